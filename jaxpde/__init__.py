@@ -1,0 +1,70 @@
+"""Solve, identify and forecast families of PDEs in JAX."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxpde import datasets, equations, metrics, nn, optim, piano, pinn, plot, solvers
+    from jaxpde.data.observations import read_observations
+    from jaxpde.data.readers import read_trajectories
+    from jaxpde.data.trajectories import Trajectories
+    from jaxpde.loading import load
+    from jaxpde.physics.conditions import Condition, Periodic
+    from jaxpde.physics.problem import Problem
+    from jaxpde.physics.shapes import Box, Disk, Polygon
+    from jaxpde.physics.unknowns import Unknown
+    from jaxpde.training.loop import DivergenceError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Box",
+    "Condition",
+    "Disk",
+    "DivergenceError",
+    "Periodic",
+    "Polygon",
+    "Problem",
+    "Trajectories",
+    "Unknown",
+    "datasets",
+    "equations",
+    "load",
+    "metrics",
+    "nn",
+    "optim",
+    "piano",
+    "pinn",
+    "plot",
+    "read_observations",
+    "read_trajectories",
+    "solvers",
+]
+
+# Names resolve on first use, so that `jaxpde --help` does not wait for JAX.
+_HOMES = {
+    "Box": "physics.shapes",
+    "Condition": "physics.conditions",
+    "Disk": "physics.shapes",
+    "DivergenceError": "training.loop",
+    "Periodic": "physics.conditions",
+    "Polygon": "physics.shapes",
+    "Problem": "physics.problem",
+    "Trajectories": "data.trajectories",
+    "Unknown": "physics.unknowns",
+    "load": "loading",
+    "read_observations": "data.observations",
+    "read_trajectories": "data.readers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxpde.{_HOMES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"jaxpde.{name}")
+    raise AttributeError(f"module 'jaxpde' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

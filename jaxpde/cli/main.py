@@ -1,0 +1,26 @@
+"""The `jaxpde` command. Commands import JAX when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from jaxpde.cli import demo, solve, trajectories
+
+app = typer.Typer(
+    help="Solve, identify and forecast families of PDEs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(demo.demo)
+app.command()(solve.solve)
+app.add_typer(trajectories.app)
+
+
+def main() -> None:
+    """Run a command. Bad input ends in one line and status 2, a diverged run in status 1."""
+    try:
+        app()
+    except (ValueError, OSError, FloatingPointError) as error:
+        print("jaxpde:", *str(error).split(), file=sys.stderr)
+        sys.exit(1 if isinstance(error, FloatingPointError) else 2)

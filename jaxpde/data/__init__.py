@@ -1,0 +1,1 @@
+"""Trajectories, observations and the readers of their files."""

@@ -1,0 +1,1 @@
+"""The training loop and the stored formats. Nothing here knows about PDEs."""

@@ -1,0 +1,96 @@
+"""Checkpoints from which a run resumes as if it had never stopped."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from jaxpde.training import storage
+
+State = TypeVar("State")
+_KIND = "checkpoint"
+
+
+@dataclass(frozen=True)
+class Snapshot(Generic[State]):
+    """A run after `step` steps. `history` has each entry of the steps' info, one value a step."""
+
+    state: State
+    step: int
+    history: dict[str, np.ndarray]
+    stopped_early: bool = False
+
+
+class Checkpoints:
+    """The latest snapshot of each stage of a run, one folder a stage.
+
+    `settings` (JSON-ready) identify the run: a checkpoint made under other settings is refused.
+    """
+
+    def __init__(self, directory: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
+        self.directory = Path(directory)
+        self.settings = json.loads(json.dumps(settings))
+        if self.directory.exists() and not self.directory.is_dir():
+            raise ValueError(f"checkpoint_dir {self.directory} is a file. Choose a folder.")
+        if storage.holds_save(self.directory):
+            raise ValueError(f"checkpoint_dir {self.directory} holds a saved model. Choose another folder.")
+
+    def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
+        description = {
+            "settings": self.settings,
+            "step": snapshot.step,
+            "stopped_early": snapshot.stopped_early,
+        }
+        leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(snapshot.state))}
+        storage.write(self._folder(stage), _KIND, description, {"state": leaves, "history": snapshot.history})
+
+    def restore(self, stage: str, like: State) -> Snapshot[State] | None:
+        """The stage's snapshot with a state shaped as `like`, or None if it has none yet."""
+        folder = self._folder(stage)
+        storage.check_writable(folder, _KIND)
+        if not storage.holds_save(folder):
+            return None
+        stored = storage.read(folder)
+        self._check_settings(stored.description["settings"])
+        expected, structure = jax.tree.flatten(like)
+        leaves = [stored.arrays["state"][str(number)] for number in range(len(stored.arrays["state"]))]
+        if [leaf.shape for leaf in leaves] != [np.shape(leaf) for leaf in expected]:
+            raise ValueError(f"The checkpoint in {folder} is of another model. Use a new checkpoint_dir.")
+        state = structure.unflatten([jnp.asarray(leaf) for leaf in leaves])
+        history = stored.arrays.get("history", {})
+        return Snapshot(state, stored.description["step"], history, stored.description["stopped_early"])
+
+    def _folder(self, stage: str) -> Path:
+        return self.directory / stage.replace(" ", "-")
+
+    def _check_settings(self, stored: dict[str, Any]) -> None:
+        then, now = (traverse_util.flatten_dict(settings, sep=".") for settings in (stored, self.settings))
+        # A setting that only one side has was added by a later release, and is no conflict.
+        changes = [
+            f"{name} was {then[name]} and is now {now[name]}"
+            for name in sorted(then.keys() & now.keys())
+            if then[name] != now[name]
+        ]
+        if changes:
+            raise ValueError(
+                f"{self.directory} belongs to another run: {'; '.join(changes)}. "
+                "Restore those settings or use a new checkpoint_dir."
+            )
+
+
+def fingerprint(tree: Any) -> str:
+    """A short digest of a pytree's arrays, to put in a run's settings in place of the data."""
+    digest = hashlib.sha256()
+    for leaf in jax.tree.leaves(tree):
+        array = np.ascontiguousarray(leaf)
+        digest.update(f"{array.shape}{array.dtype}".encode())
+        digest.update(array.data)
+    return digest.hexdigest()[:16]

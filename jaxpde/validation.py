@@ -1,0 +1,33 @@
+"""Checks of arguments, shared by every room."""
+
+import difflib
+import math
+import numbers
+from collections.abc import Iterable
+from typing import Any
+
+
+def choices(name: Any, options: Iterable[str]) -> str:
+    """The remedy for a wrong name: the nearest option, if any is near, and all of them."""
+    options = list(options)
+    near = [o for o in options if o.lower() == str(name).lower()] or difflib.get_close_matches(
+        str(name), options, 1
+    )
+    hint = f"Did you mean {near[0]!r}? " if near else ""
+    return f"{hint}Choose from: {', '.join(options)}." if options else "There are none."
+
+
+def check_choice(what: str, value: Any, options: Iterable[str]) -> None:
+    options = list(options)
+    if value not in options:
+        raise ValueError(f"Unknown {what} {value!r}. {choices(value, options)}")
+
+
+def check_count(what: str, value: Any, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or value < minimum:
+        raise ValueError(f"{what} must be a whole number of at least {minimum}, not {value!r}.")
+
+
+def check_positive(what: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{what} must be a finite number above zero, not {value!r}.")

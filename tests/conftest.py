@@ -1,0 +1,39 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import pytest
+from hypothesis import settings
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of third-party reference data; tests that need it skip without it."""
+    folder = os.environ.get("JAXPDE_REFERENCE_DATA", "")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("JAXPDE_REFERENCE_DATA does not name a folder")
+    return Path(folder)
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run Python in a new process with the given arguments."""
+
+    def run(*arguments, check=True):
+        done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True)
+        assert not check or done.returncode == 0, done.stderr
+        return done
+
+    return run
