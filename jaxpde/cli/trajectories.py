@@ -1,0 +1,5 @@
+"""The commands that work on trajectories."""
+
+import typer
+
+app = typer.Typer()
