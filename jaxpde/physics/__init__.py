@@ -1,0 +1,1 @@
+"""Domains, problems, conditions and derivatives. Nothing here trains."""

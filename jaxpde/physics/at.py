@@ -1,0 +1,121 @@
+"""What a residual sees: `at`, the fields and derivatives at one point, and `c`, the coefficients."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jaxtyping import Array
+
+from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
+from jaxpde.physics.domain import TIME
+from jaxpde.validation import check_choice, choices
+
+Read = tuple[str, Derivative]
+
+
+@dataclass(frozen=True)
+class Names:
+    """A problem's coordinates, its fields, and its unknown coefficients that vary as fields do."""
+
+    coordinates: tuple[str, ...]
+    fields: tuple[str, ...]
+    unknown_fields: tuple[str, ...] = ()
+
+    @property
+    def space(self) -> tuple[str, ...]:
+        return tuple(name for name in self.coordinates if name != TIME)
+
+
+class At:
+    """One point: `at.x`, `at.u`, `at.u_xxt`, and on a boundary the outward derivative `at.u_n`."""
+
+    def __init__(
+        self, names: Names, point: Array, normal: Array | None, read: Callable[[Read], Array]
+    ) -> None:
+        self._names, self._point, self._normal, self._read = names, point, normal, read
+        self._fields = names.fields + names.unknown_fields
+
+    def d(self, field: str, *directions: str) -> Array:
+        """A derivative by name, for long names: `at.d("u", "x1", "x1")`."""
+        check_choice("field", field, self._fields)
+        for direction in directions:
+            if direction == NORMAL:
+                self._boundary_normal()
+            else:
+                check_choice("coordinate", direction, self._names.coordinates)
+        return self._read((field, tuple(sorted(directions))))
+
+    def laplacian(self, field: str) -> Array:
+        """The sum of the second derivatives over every coordinate but `t`."""
+        check_choice("field", field, self._fields)
+        if not self._names.space:
+            raise ValueError("at.laplacian needs a space coordinate, and the domain has only t.")
+        return self._read((field, LAPLACIAN))
+
+    def normal(self, coordinate: str) -> Array:
+        """A component of the outward unit normal."""
+        check_choice("coordinate", coordinate, self._names.coordinates)
+        return self._boundary_normal()[self._names.coordinates.index(coordinate)]
+
+    def __getattr__(self, name: str) -> Array:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name in self._names.coordinates:
+            return self._point[self._names.coordinates.index(name)]
+        if name in self._fields:
+            return self.d(name)
+        readings = {
+            (field, *sorted(directions))
+            for field in self._fields
+            if name.startswith(f"{field}_")
+            for directions in _spellings(name[len(field) + 1 :], (*self._names.coordinates, NORMAL))
+            if directions
+        }
+        if len(readings) == 1:
+            return self.d(*readings.pop())
+        if readings:
+            raise ValueError(
+                f"at.{name} is ambiguous. Write one of: {', '.join(f'at.d{r}' for r in sorted(readings))}."
+            )
+        raise ValueError(
+            f"at.{name} is not a coordinate ({', '.join(self._names.coordinates)}), a field "
+            f"({', '.join(self._fields)}) or a derivative such as at.{self._fields[0]}_{self._names.coordinates[0]}. "
+            'Coefficients are read as c["name"].'
+        )
+
+    def _boundary_normal(self) -> Array:
+        if self._normal is None:
+            raise ValueError("The outward normal n exists only on a boundary. Use it in a Condition.")
+        return self._normal
+
+
+class Coefficients(Mapping[str, Any]):
+    """The coefficients at one point, by name."""
+
+    def __init__(self, constants: Mapping[str, Array], names: Names, at: At) -> None:
+        self._constants, self._at = constants, at
+        self._names = (*constants, *names.unknown_fields)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._names:
+            raise UnknownCoefficientError(f"There is no coefficient {name!r}. {choices(name, self._names)}")
+        return self._constants[name] if name in self._constants else self._at.d(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class UnknownCoefficientError(KeyError):
+    """A KeyError, so that `c.get` and `in` work, whose message prints without quotes."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def _spellings(text: str, words: tuple[str, ...]) -> list[tuple[str, ...]]:
+    if not text:
+        return [()]
+    return [(w, *rest) for w in words if text.startswith(w) for rest in _spellings(text[len(w) :], words)]

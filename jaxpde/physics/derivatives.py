@@ -1,0 +1,160 @@
+"""Derivatives of a function at one point, by a fused forward pass or by nested forward mode.
+
+A derivative is a sorted tuple of directions, such as `("t", "x", "x")`; `()` is the value itself.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, reduce
+from itertools import combinations
+from math import comb
+from operator import add, mul
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Derivative = tuple[str, ...]
+Directions = Mapping[str, Float[Array, " d"]]
+
+NORMAL = "n"
+LAPLACIAN: Derivative = ("∇²",)
+
+
+def nested(
+    function: Callable[[Array], Array],
+    point: Float[Array, " d"],
+    wanted: Iterable[Derivative],
+    directions: Directions,
+    space: Sequence[str],
+) -> dict[Derivative, Array]:
+    """The general path: any function and order. The Laplacian sums over the directions in `space`.
+
+    This is nested `jacfwd` restricted to the columns that are wanted, each of which is one `jvp`.
+    """
+
+    def along(inner: Callable[[Array], Array], name: str) -> Callable[[Array], Array]:
+        return lambda p: jax.jvp(inner, (p,), (jnp.asarray(directions[name]),))[1]
+
+    def evaluate(derivative: Derivative) -> Array:
+        if derivative == LAPLACIAN:
+            return reduce(add, (evaluate((name, name)) for name in space))
+        return reduce(along, derivative, function)(point)
+
+    # GPUs otherwise multiply float32 with 10 bits, which leaves little of a second derivative.
+    with jax.default_matmul_precision("highest"):
+        return {derivative: evaluate(derivative) for derivative in wanted}
+
+
+def fused(
+    function: Callable[["Jet"], "Jet"],
+    point: Float[Array, " d"],
+    wanted: Iterable[Derivative],
+    directions: Directions,
+    space: Sequence[str],
+) -> dict[Derivative, Array]:
+    """The same as `nested`, in one pass, for a function built from the operations of `Jet`."""
+    wanted = list(wanted)
+    carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
+    if LAPLACIAN in carried:
+        carried |= {(name,) for name in space}
+    seeds = {d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN}
+    result = function(Jet({(): point, **seeds}, tuple(sorted(carried)), tuple(space)))
+    value = result.parts[()]
+    return {d: jnp.broadcast_to(result.parts.get(d, 0.0), value.shape) for d in wanted}
+
+
+@dataclass(frozen=True)
+class Jet:
+    """A vector with the `carried` derivatives. One that is absent from `parts` is zero.
+
+    The Laplacian travels as one vector, however many coordinates it sums over.
+    """
+
+    parts: dict[Derivative, Array]
+    carried: tuple[Derivative, ...]
+    space: tuple[str, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.parts[()].shape
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.parts[()].dtype
+
+    def __matmul__(self, matrix: Array) -> "Jet":
+        return self._with(
+            {d: jnp.matmul(part, matrix, precision="highest") for d, part in self.parts.items()}
+        )
+
+    def __mul__(self, factor: Array) -> "Jet":
+        return self._with({d: part * factor for d, part in self.parts.items()})
+
+    def __add__(self, other: "Jet | Array") -> "Jet":
+        added = other.parts if isinstance(other, Jet) else {(): other}
+        return self._with(
+            self.parts | {d: self.parts[d] + p if d in self.parts else p for d, p in added.items()}
+        )
+
+    def tanh(self) -> "Jet":
+        value = jnp.tanh(self.parts[()])
+        slope = 1 - value * value
+
+        def derivative(order: int) -> Array:
+            if order == 1:
+                return slope
+            # Leibniz's rule on tanh' = 1 - tanh^2.
+            lower = [value, *map(derivative, range(1, order))]
+            n = order - 1
+            counts = {k: comb(n, k) * (1 if 2 * k == n else 2) for k in range(n // 2 + 1)}
+            return reduce(add, (-count * lower[k] * lower[n - k] for k, count in counts.items()))
+
+        return self._chain(value, derivative)
+
+    def sin(self) -> "Jet":
+        sine, cosine = jnp.sin(self.parts[()]), jnp.cos(self.parts[()])
+        return self._chain(sine, lambda order: (sine, cosine, -sine, -cosine)[order % 4])
+
+    def exp(self) -> "Jet":
+        value = jnp.exp(self.parts[()])
+        return self._chain(value, lambda order: value)
+
+    def _chain(self, value: Array, derivative: Callable[[int], Array]) -> "Jet":
+        """Faa di Bruno's formula, given the outer function's value and its derivative of each order."""
+        derivative = cache(derivative)
+        parts = {(): value}
+        for target in self.carried:
+            groupings = _groupings(target)
+            if target == LAPLACIAN:
+                groupings = groupings + Counter(((name,), (name,)) for name in self.space)
+            by_order: dict[int, list[Array]] = {}
+            for groups, count in groupings.items():
+                if all(group in self.parts for group in groups):
+                    term = reduce(mul, (self.parts[group] for group in groups))
+                    by_order.setdefault(len(groups), []).append(term if count == 1 else count * term)
+            if by_order:
+                parts[target] = reduce(
+                    add, (derivative(k) * reduce(add, terms) for k, terms in by_order.items())
+                )
+        return self._with(parts)
+
+    def _with(self, parts: dict[Derivative, Array]) -> "Jet":
+        return Jet(parts, self.carried, self.space)
+
+
+@cache
+def _groupings(derivative: Derivative) -> Counter[tuple[Derivative, ...]]:
+    """How often each product of lower derivatives occurs among the partitions of `derivative`."""
+    return Counter(tuple(sorted(partition)) for partition in _partitions(derivative))
+
+
+def _partitions(items: Derivative) -> Iterator[list[Derivative]]:
+    if not items:
+        yield []
+        return
+    for rest in _partitions(items[1:]):
+        yield [items[:1], *rest]
+        for i, group in enumerate(rest):
+            yield [*rest[:i], items[:1] + group, *rest[i + 1 :]]

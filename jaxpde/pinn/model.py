@@ -1,0 +1,151 @@
+"""The function that is fitted: a network in scaled units, and the unknown coefficients."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from flax import struct
+from jaxtyping import Array, Float
+
+from jaxpde.nn.mlp import MLP
+from jaxpde.physics import derivatives
+from jaxpde.physics.at import Names, Read
+
+UNKNOWN_FIELD = MLP(hidden=(10, 10), outputs=1, waves=True)
+
+
+@dataclass(frozen=True)
+class Sought:
+    """The part of an `Unknown` that shapes the computation. Its guess is data."""
+
+    name: str
+    positive: bool
+    of: tuple[str, ...]
+
+
+@struct.dataclass
+class Scales:
+    """Inputs are (point - center) / half, and fields offset + size * output.
+
+    An unknown is guess + step * weight, or guess * exp(weight) if positive. A field that varies by less
+    than its `floor` counts as varying by that much when residuals are judged.
+    """
+
+    center: Float[Array, " d"]
+    half: Float[Array, " d"]
+    offset: Float[Array, " fields"]
+    size: Float[Array, " fields"]
+    floor: Float[Array, " fields"]
+    guess: dict[str, Array]
+    step: dict[str, Array]
+
+
+@struct.dataclass
+class Model:
+    """`params` has the "network" and, by name, the "unknowns"."""
+
+    params: dict[str, Any]
+    scales: Scales
+    names: Names = struct.field(pytree_node=False)
+    network: nn.Module = struct.field(pytree_node=False)
+    sought: tuple[Sought, ...] = struct.field(pytree_node=False, default=())
+    fused: bool = struct.field(pytree_node=False, default=True)
+
+    @property
+    def size(self) -> int:
+        return sum(np.size(leaf) for leaf in jax.tree.leaves(self.params))
+
+    @property
+    def is_periodic(self) -> bool:
+        return isinstance(self.network, MLP) and bool(self.network.periodic)
+
+    def with_params(self, params: dict[str, Any]) -> "Model":
+        return self.replace(params=params)  # type: ignore[attr-defined]
+
+    def constants(self) -> dict[str, Array]:
+        """The unknowns that are one number, in physical units."""
+        return {s.name: self._physical(s, self.params["unknowns"][s.name]) for s in self.sought if not s.of}
+
+    def read(
+        self, reads: Sequence[Read], point: Array, normal: Array | None = None
+    ) -> Float[Array, " reads"]:
+        """Fields and derivatives at one point, in physical units."""
+        directions = dict(zip(self.names.coordinates, np.eye(len(point), dtype=point.dtype), strict=True))
+        if normal is not None:
+            directions[derivatives.NORMAL] = normal
+        sources: list[tuple[tuple[str, ...], Callable[[Any], Any], nn.Module]] = [
+            (self.names.fields, self._fields, self.network),
+            *(((s.name,), partial(self._unknown_field, s), UNKNOWN_FIELD) for s in self.sought if s.of),
+        ]
+        found = {}
+        for names, function, network in sources:
+            mine = [(name, derivative) for name, derivative in reads if name in names]
+            if mine:
+                path = derivatives.fused if self.fused and isinstance(network, MLP) else derivatives.nested
+                parts = path(function, point, dict.fromkeys(d for _, d in mine), directions, self.names.space)
+                found |= {(name, d): parts[d][names.index(name)] for name, d in mine}
+        return jnp.stack([found[read] for read in reads])
+
+    def _inputs(self, point: Any) -> Any:
+        return (point + -self.scales.center) * (1 / self.scales.half)
+
+    def _fields(self, point: Any) -> Any:
+        output = self.network.apply({"params": self.params["network"]}, self._inputs(point))
+        return output * self.scales.size + self.scales.offset
+
+    def _unknown_field(self, sought: Sought, point: Any) -> Any:
+        columns = [self.names.coordinates.index(name) for name in sought.of]
+        inputs = self._inputs(point) @ np.eye(point.shape[0], dtype=point.dtype)[:, columns]
+        return self._physical(
+            sought, UNKNOWN_FIELD.apply({"params": self.params["unknowns"][sought.name]}, inputs)
+        )
+
+    def _physical(self, sought: Sought, weight: Any) -> Any:
+        guess = self.scales.guess[sought.name]
+        if sought.positive:
+            return (weight.exp() if isinstance(weight, derivatives.Jet) else jnp.exp(weight)) * guess
+        return weight * self.scales.step[sought.name] + guess
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A JSON description and the arrays."""
+        network: dict[str, Any] = {"module": type(self.network).__name__}
+        if isinstance(self.network, MLP):
+            network = {
+                name: getattr(self.network, name) for name in ("hidden", "outputs", "waves", "periodic")
+            }
+            network["hidden"] = [int(width) for width in self.network.hidden]
+        description = {"names": asdict(self.names), "network": network, "sought": [*map(asdict, self.sought)]}
+        return description, {"params": self.params, "scales": vars(self.scales)}
+
+    @classmethod
+    def from_stored(
+        cls, description: Mapping[str, Any], arrays: Mapping[str, Any], network: nn.Module | None
+    ) -> "Model":
+        if "module" not in description["network"]:
+            network = MLP(**_tupled(description["network"]))
+        elif network is None:
+            module = description["network"]["module"]
+            raise ValueError(
+                f"This was trained with your own module. Pass it: jp.load(path, network={module}(...))."
+            )
+        return cls(
+            params={"unknowns": {}, **arrays["params"]},
+            scales=Scales(**{"guess": {}, "step": {}, **arrays["scales"]}),
+            names=Names(**_tupled(description["names"])),
+            network=network,
+            sought=tuple(Sought(**_tupled(entry)) for entry in description["sought"]),
+        )
+
+
+def cast(tree: Any, dtype: str) -> Any:
+    """Every leaf as a NumPy array of `dtype`, which JAX then keeps, given the matching x64 setting."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, dtype), tree)
+
+
+def _tupled(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in entries.items()}

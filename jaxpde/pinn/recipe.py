@@ -1,0 +1,122 @@
+"""How a PINN is trained."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+import optax
+from flax import linen as nn
+
+from jaxpde.optim.gating import Gate, linear_gate
+from jaxpde.physics.domain import SAMPLINGS
+from jaxpde.validation import check_choice, check_count, check_positive
+
+GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """Settings of `solve` and `learn_init`. `Recipe()` needs no tuning; `Recipe.paper()` is LeIn-PINN.
+
+    Attributes:
+        optimizer: "gauss-newton", "adam", "lbfgs" or an optax transformation.
+        steps: The most steps to take. None lets Gauss-Newton decide, and gives the others 20,000.
+        tolerance: Gauss-Newton stops at this relative residual. None stops when more accuracy
+            would cost much more time or, given `max_seconds`, when the error no longer falls.
+        learning_rate: Adam's first rate, which decays to zero along a cosine.
+        network: A Flax module from one point to one value per field. None builds one.
+        hidden: The layer widths of the built network. None starts small and grows as needed.
+        auto_scale: Find the scales of the inputs, fields and residuals, and the frequencies of a
+            first layer of sines. False trains a tanh network on the raw problem.
+        weights: Factors on the mean squares of "residual", "observations" and conditions by name.
+        points, boundary_points: Points inside, and on all boundaries together. None follows the network.
+        sampling: "halton" or "uniform".
+        precision: "float64" or "float32".
+        fused: Take derivatives in one forward pass, where the network allows, not by nested forward mode.
+        meta_steps, tasks_per_step, inner_steps, inner_rate, outer_rate, first_order: MAML's settings,
+            which `learn_init` uses with every optimizer but Gauss-Newton.
+        gate: `gate(layers, meta_steps)` makes GLO's schedule. None trains all layers throughout.
+    """
+
+    optimizer: str | optax.GradientTransformation = GAUSS_NEWTON
+    steps: int | None = None
+    tolerance: float | None = None
+    learning_rate: float = 5e-3
+    network: nn.Module | None = None
+    hidden: tuple[int, ...] | None = None
+    auto_scale: bool = True
+    weights: Mapping[str, float] = field(default_factory=dict, hash=False)
+    points: int | None = None
+    boundary_points: int | None = None
+    sampling: str = "halton"
+    precision: str = "float64"
+    fused: bool = True
+    meta_steps: int = 6000
+    tasks_per_step: int = 3
+    inner_steps: int = 1
+    inner_rate: float = 1e-4
+    outer_rate: float = 5e-3
+    first_order: bool = False
+    gate: Callable[[int, int], Gate] | None = linear_gate
+
+    @classmethod
+    def paper(cls, **overrides: Any) -> "Recipe":
+        """The published method. The paper gives no loss weight and no inner or outer rate: those are ours."""
+        published: dict[str, Any] = {
+            "optimizer": ADAM,
+            "steps": 50_000,
+            "hidden": None if overrides.get("network") else (50,) * 5,
+            "auto_scale": False,
+            "weights": {"residual": 0.01},
+            "points": 1000,
+            "boundary_points": 1000,
+            "precision": "float32",
+        }
+        return cls(**published | overrides)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.optimizer, optax.GradientTransformation):
+            check_choice("optimizer", self.optimizer, (GAUSS_NEWTON, ADAM, LBFGS))
+        check_choice("sampling", self.sampling, SAMPLINGS)
+        check_choice("precision", self.precision, ("float64", "float32"))
+        if self.optimizer == GAUSS_NEWTON and self.precision != "float64":
+            raise ValueError('Gauss-Newton needs precision="float64". For float32, pass optimizer="adam".')
+        if not isinstance(self.network, nn.Module | None):
+            raise ValueError(f"network must be a flax.linen Module, not {self.network!r}.")
+        if self.hidden is not None:
+            if self.network is not None:
+                raise ValueError("Pass network or hidden, not both.")
+            if not isinstance(self.hidden, tuple | list) or not self.hidden:
+                raise ValueError(f"hidden must list layer widths, as in (50, 50), not {self.hidden!r}.")
+            object.__setattr__(self, "hidden", tuple(self.hidden))
+            for width in self.hidden:
+                check_count("A width in hidden", width)
+        for name in "steps", "points", "boundary_points", "meta_steps", "tasks_per_step":
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        check_count("inner_steps", self.inner_steps, minimum=0)
+        for name in "tolerance", "learning_rate", "inner_rate", "outer_rate":
+            if getattr(self, name) is not None:
+                check_positive(name, getattr(self, name))
+        for name, weight in self.weights.items():
+            check_positive(f"The weight of {name!r}", weight)
+
+    def _settings(self) -> dict[str, Any]:
+        """The recipe as JSON. Code cannot be stored, so it appears by name."""
+
+        def plain(value: Any) -> Any:
+            if isinstance(value, optax.GradientTransformation | nn.Module) or callable(value):
+                return f"<{getattr(value, '__name__', type(value).__name__)}>"
+            if isinstance(value, Mapping):
+                return [[name, float(weight)] for name, weight in sorted(value.items())]
+            if isinstance(value, tuple):
+                return [int(width) for width in value]
+            return value.item() if hasattr(value, "item") else value
+
+        return {entry.name: plain(getattr(self, entry.name)) for entry in fields(self)}
+
+    @classmethod
+    def _from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
+        """The stored recipe, with Adam in place of a user's own optimiser and the default for other code."""
+        plain = {name: value for name, value in settings.items() if not str(value).startswith("<")}
+        return cls(**{"optimizer": ADAM} | plain | {"weights": dict(settings["weights"])})

@@ -1,0 +1,106 @@
+"""What the stages of one `solve` or `learn_init` share: randomness, checkpoints and the clock."""
+
+import math
+import os
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpde.physics.problem import Problem
+from jaxpde.pinn.recipe import Recipe
+from jaxpde.training.checkpoints import Checkpoints, Snapshot, fingerprint
+from jaxpde.training.loop import Algorithm, Callback, State, train
+from jaxpde.validation import check_choice, check_count
+
+
+@dataclass(frozen=True)
+class Run:
+    """`snapshots` gathers every finished stage. `prefix` keeps the stages of different tasks apart."""
+
+    recipe: Recipe
+    seed: int
+    checkpoints: Checkpoints | None
+    progress: bool
+    deadline: float = math.inf
+    prefix: str = ""
+    snapshots: list[Snapshot[Any]] = field(default_factory=list)
+
+    @classmethod
+    def begin(
+        cls,
+        problem: Problem,
+        recipe: Recipe,
+        seed: int,
+        checkpoint_dir: str | os.PathLike[str] | None,
+        progress: bool,
+        **identity: Any,
+    ) -> "Run":
+        """Check the arguments. `identity` is whatever else a resumed run must have unchanged."""
+        if not isinstance(problem, Problem):
+            raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
+        if not isinstance(recipe, Recipe):
+            raise ValueError(f"recipe must be a jp.pinn.Recipe, such as Recipe.paper(), not {recipe!r}.")
+        check_count("seed", seed, minimum=0)
+        for name in recipe.weights:
+            check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem._terms})
+        if checkpoint_dir is None:
+            return cls(recipe, seed, None, progress)
+        settings = {
+            "seed": int(seed),
+            "recipe": recipe._settings(),
+            "domain": str(problem.domain.describe()),
+            "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
+            "terms": [f"{t.name} {t.where} {t.reads} {t.digest}" for t in problem._terms],
+            "observations": fingerprint(dict(problem.observations or {})),
+            **identity,
+        }
+        return cls(recipe, seed, Checkpoints(checkpoint_dir, settings), progress)
+
+    @property
+    def steps(self) -> int:
+        return sum(snapshot.step for snapshot in self.snapshots)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def rng(self, *purpose: object) -> np.random.Generator:
+        """A stream that depends on the seed and its purpose alone, never on what ran before."""
+        return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
+
+    def key(self, *purpose: object) -> jax.Array:
+        return jax.random.key(int(self.rng("key", *purpose).integers(2**31)))
+
+    def train(
+        self,
+        stage: str,
+        algorithm: Algorithm[State],
+        state: State,
+        steps: int,
+        *,
+        chunk: int = 100,
+        callbacks: Sequence[Callback[State]] = (),
+    ) -> Snapshot[State]:
+        snapshot = train(
+            jax.device_put(algorithm),
+            state,
+            key=self.key(stage),
+            steps=steps,
+            stage=self.prefix + stage,
+            chunk=chunk,
+            callbacks=callbacks,
+            checkpoints=self.checkpoints,
+            deadline=self.deadline,
+            progress=self.progress,
+        )
+        self.snapshots.append(snapshot)
+        return snapshot
+
+    def history(self) -> dict[str, np.ndarray]:
+        histories = [snapshot.history for snapshot in self.snapshots if snapshot.step]
+        return {name: np.concatenate([h[name] for h in histories]) for name in (histories or [{}])[0]}

@@ -1,0 +1,178 @@
+"""What `solve` returns."""
+
+import csv
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Array
+from numpy.typing import ArrayLike
+
+from jaxpde.physics.at import Read
+from jaxpde.physics.domain import Domain
+from jaxpde.physics.shapes import from_description
+from jaxpde.pinn.model import Model, cast
+from jaxpde.pinn.sensitivity import in_chunks
+from jaxpde.pinn.verdict import Report
+from jaxpde.training import storage
+from jaxpde.validation import check_choice, check_count
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_KIND = "pinn.solution"
+_GRID_POINTS = {1: 201, 2: 101, 3: 41}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Solution:
+    """A solved problem: call it at any points, as in `solution(x=xs, t=ts)["u"]`.
+
+    Attributes:
+        report: Whether to trust it.
+        standard_errors: Of the unknown constants, from the scatter of the observations.
+        history: The loss and its terms at each step.
+    """
+
+    domain: Domain
+    report: Report
+    standard_errors: dict[str, float]
+    history: dict[str, np.ndarray]
+    _model: Model
+    _known: dict[str, np.ndarray]
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names that a call returns: the fields, then any unknown fields."""
+        return self._model.names.fields + self._model.names.unknown_fields
+
+    @property
+    def coefficients(self) -> dict[str, Any]:
+        """Every coefficient, given or found. An unknown field is a function of its coordinates."""
+        with jax.enable_x64():
+            found = {name: float(value) for name, value in self._model.constants().items()}
+        given = {name: value if value.ndim else float(value) for name, value in self._known.items()}
+        varying = {s.name: partial(self._unknown_field, s.name, s.of) for s in self._model.sought if s.of}
+        return given | found | varying
+
+    def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
+        """Each field at the points, in float64. The arguments broadcast against each other."""
+        values = self._evaluate(tuple((name, ()) for name in self.fields), coordinates)
+        return dict(zip(self.fields, values, strict=True))
+
+    def derivative(self, field: str, /, *directions: str, **coordinates: ArrayLike) -> np.ndarray:
+        """A derivative at the points: `solution.derivative("u", "x", "x", x=xs, t=ts)`."""
+        check_choice("field", field, self.fields)
+        for direction in directions:
+            check_choice("coordinate", direction, self.domain.coordinates)
+        return self._evaluate(((field, tuple(sorted(directions))),), coordinates)[0]
+
+    def export(
+        self, path: str | os.PathLike[str], /, points: int | None = None, **coordinates: ArrayLike
+    ) -> None:
+        """Write the solution on a grid to a `.csv` or `.npz` file.
+
+        Each coordinate has `points` even steps, unless its values are given. A CSV file has a row for
+        each grid point in the domain. An `.npz` file has each axis, and each field with NaN outside.
+        """
+        path = Path(path)
+        check_choice("file type", path.suffix.lower(), (".csv", ".npz"))
+        axes, mesh, fields = self._on_grid(points, coordinates)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.suffix.lower() == ".npz":
+            with open(path, "wb") as archive:
+                np.savez_compressed(archive, **axes, **fields)  # type: ignore[arg-type]
+            return
+        inside = ~np.isnan(fields[self.fields[0]])
+        with open(path, "w", newline="", encoding="utf-8") as table:
+            writer = csv.writer(table)
+            writer.writerow([*mesh, *fields])  # identifiers all, so none is a spreadsheet formula
+            writer.writerows(np.column_stack([c[inside] for c in (mesh | fields).values()]).tolist())
+
+    def plot(self, path: str | os.PathLike[str] | None = None, /, **fixed: float) -> "Figure":
+        """Draw each field, and save the figure if given a path. `fixed` holds coordinates still: `t=0.5`."""
+        from jaxpde.plot.solutions import plot_solution
+
+        return plot_solution(self, path, **fixed)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a folder that `jp.load` opens without the problem."""
+        model, arrays = self._model.to_stored()
+        description = {
+            "model": model,
+            "domain": self.domain.describe(),
+            "report": asdict(self.report),
+            "standard_errors": self.standard_errors,
+        }
+        storage.write(
+            path, _KIND, description, {"model": arrays, "known": self._known, "history": self.history}
+        )
+
+    @classmethod
+    def _from_stored(cls, stored: storage.Stored, network: nn.Module | None = None) -> "Solution":
+        description, arrays = stored.description, stored.arrays
+        return cls(
+            from_description(description["domain"]),
+            Report(**description["report"]),
+            description["standard_errors"],
+            arrays.get("history", {}),
+            Model.from_stored(description["model"], arrays["model"], network),
+            arrays.get("known", {}),
+        )
+
+    def __repr__(self) -> str:
+        return f"Solution({', '.join(self.fields)} on {self.domain!r}, converged={self.report.converged})"
+
+    def _on_grid(
+        self, points: int | None, given: Mapping[str, ArrayLike]
+    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """The axes, their mesh, and the fields on it with NaN outside the domain."""
+        for name in given:
+            check_choice("coordinate", name, self.domain.coordinates)
+        points = _GRID_POINTS.get(len(self.domain.bounds) - len(given), 21) if points is None else points
+        check_count("points", points, minimum=2)
+        axes = {
+            name: np.ravel(given[name]).astype(float) if name in given else np.linspace(*ends, points)
+            for name, ends in self.domain.bounds.items()
+        }
+        mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
+        inside = self.domain.contains(mesh)
+        if not inside.any():
+            raise ValueError(f"No point with {dict(given)} lies in the domain {self.domain!r}.")
+        return axes, mesh, {name: np.where(inside, value, np.nan) for name, value in self(**mesh).items()}
+
+    def _unknown_field(self, name: str, of: tuple[str, ...], /, **coordinates: ArrayLike) -> np.ndarray:
+        unused = {c: low for c, (low, _) in self.domain.bounds.items() if c not in of}
+        return self._evaluate(((name, ()),), {**unused, **coordinates})[0]
+
+    def _evaluate(self, reads: tuple[Read, ...], coordinates: Mapping[str, ArrayLike]) -> list[np.ndarray]:
+        names = self.domain.coordinates
+        for name in coordinates:
+            check_choice("coordinate", name, names)
+        if missing := [name for name in names if name not in coordinates]:
+            raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
+        columns = [np.asarray(coordinates[name], float) for name in names]
+        try:
+            points = np.stack(np.broadcast_arrays(*columns), axis=-1)
+        except ValueError:
+            shapes = ", ".join(f"{name} {column.shape}" for name, column in zip(names, columns, strict=True))
+            raise ValueError(
+                f"The shapes {shapes} do not broadcast. For a grid, pass {names[0]}[:, None]."
+            ) from None
+        values = np.zeros((0, len(reads)))
+        if points.size:
+            with jax.enable_x64():
+                model = jax.device_put(cast(self._model, "float64"))
+                values = in_chunks(partial(_read_points, reads, model), points.reshape(-1, len(names)))
+        return [column.reshape(points.shape[:-1]) for column in values.T]
+
+
+@partial(jax.jit, static_argnums=0)
+def _read_points(reads: tuple[Read, ...], model: Model, points: Array) -> Array:
+    return jax.vmap(partial(model.read, reads))(points)
