@@ -1,0 +1,7 @@
+"""Flax modules. Fields are laid out as (batch, *space, channels)."""
+
+from jaxpde.nn.encoder import Encoder
+from jaxpde.nn.fno import FNO
+from jaxpde.nn.spectral import DyConv, SpectralConv
+
+__all__ = ["FNO", "DyConv", "Encoder", "SpectralConv"]
