@@ -1,0 +1,70 @@
+"""All that is needed to rebuild a model's networks. It is saved with the model, field for field.
+
+A new field needs a default under which the models saved without it behave as they did.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jaxpde.nn import FNO, Encoder
+from jaxpde.piano.cropping import Shape
+
+
+@dataclass(frozen=True)
+class EncoderShape:
+    """One encoder, and the corners of the tiles whose codes make up its embedding."""
+
+    invariant: str
+    patch: Shape
+    tiles: tuple[Shape, ...]
+    width: int
+    modes: Shape
+    stride: int
+    features: int = 64
+
+    def network(self) -> Encoder:
+        return Encoder(self.width, self.modes, self.stride, self.features)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    window: int
+    grid: Shape
+    channels: int
+    encoders: tuple[EncoderShape, ...]
+    width: int
+    modes: Shape
+    padding: int
+    kernels: int
+    attention_temperature: float
+    differences: bool
+    depth: int = 4
+    head: int = 128
+
+    @classmethod
+    def from_json(cls, description: dict[str, Any]) -> "Architecture":
+        encoders = tuple(EncoderShape(**_with_tuples(encoder)) for encoder in description["encoders"])
+        return cls(**_with_tuples(description) | {"encoders": encoders})
+
+    @property
+    def embedding_size(self) -> int:
+        return sum(len(encoder.tiles) * encoder.features for encoder in self.encoders)
+
+    def operator(self) -> FNO:
+        return FNO(
+            features=self.window * self.channels,
+            width=self.width,
+            modes=self.modes,
+            depth=self.depth,
+            padding=self.padding,
+            head=self.head,
+            kernels=self.kernels,
+            temperature=self.attention_temperature,
+            start_at_zero=self.differences,  # training then starts from persistence
+        )
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_tuples(entry) for name, entry in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -1,0 +1,28 @@
+"""The optimiser of either stage, as plain numbers, so that equal settings share one compilation."""
+
+from dataclasses import dataclass
+
+import optax
+
+
+@dataclass(frozen=True)
+class Descent:
+    """AdamW. A "staircase" multiplies the rate by `drop` after each `interval` updates."""
+
+    schedule: str
+    rate: float
+    steps: int
+    drop: float
+    interval: int
+    b2: float
+    weight_decay: float = 0.0
+
+    def rates(self) -> optax.Schedule:
+        if self.schedule == "staircase":
+            return optax.exponential_decay(self.rate, self.interval, self.drop, staircase=True)
+        return optax.warmup_cosine_decay_schedule(
+            self.rate / 100, self.rate, self.steps // 20, self.steps + 1
+        )
+
+    def optimizer(self) -> optax.GradientTransformation:
+        return optax.adamw(self.rates(), b2=self.b2, weight_decay=self.weight_decay)

@@ -1,0 +1,150 @@
+"""Turn a recipe and the shape of the data into networks and budgets."""
+
+import itertools
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from jaxpde.nn.encoder import KERNEL_SIZE
+from jaxpde.piano import cropping
+from jaxpde.piano.architecture import Architecture, EncoderShape
+from jaxpde.piano.cropping import Shape
+from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.schedules import Descent
+from jaxpde.piano.splitting import Split
+
+# Grid points seen over a whole stage, which its time follows: some minutes on one core.
+_OPERATOR_POINTS = 40_960_000
+_ENCODER_POINTS = 20_480_000
+# Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
+_MOST_PASSES = 100
+_MOST_PASSES_OVER_A_SERIES = 10
+_MOST_CODE_POSITIONS = 64
+_KERNELS = 4
+
+
+@dataclass(frozen=True)
+class Stage:
+    descent: Descent
+    batch: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A recipe with nothing left open. `encoders` follows `architecture.encoders`."""
+
+    architecture: Architecture
+    encoders: tuple[Stage, ...]
+    operator: Stage
+    unroll: int
+    patience: int
+    validate_every: int
+    span: int
+    favor_early: bool
+
+
+def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...]) -> Plan:
+    n, frames, *space, channels = data.training.shape
+    grid, paper = tuple(space), recipe.sizes == "paper"
+    passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
+    most_samples = passes * n * (frames - 2 * window + 1)
+    given = {name: value for name, value in asdict(recipe).items() if value is not None}
+    sizes = (_paper_sizes(grid, len(invariants)) if paper else _auto_sizes(grid)) | given
+    steps = sizes.get("steps") or _budget(_OPERATOR_POINTS, grid, sizes["batch"], most_samples)
+    # A default rollout longer than the one that validation scores would be trained for nothing.
+    scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
+
+    encoders = tuple(_encoder_shape(invariant, grid, paper) for invariant in invariants)
+    architecture = Architecture(
+        window=window,
+        grid=grid,
+        channels=channels,
+        encoders=encoders,
+        width=sizes["width"],
+        modes=_modes(sizes["modes"], grid),
+        padding=8 if len(grid) == 1 else 4,
+        kernels=_KERNELS if encoders else 1,
+        attention_temperature=recipe.attention_temperature,
+        differences=recipe.differences,
+    )
+    descent = Descent(recipe.schedule, sizes["learning_rate"], steps, drop=0.8, interval=5000, b2=sizes["b2"])
+    return Plan(
+        architecture,
+        tuple(_encoder_stage(recipe, sizes, encoder.patch, most_samples) for encoder in encoders),
+        Stage(descent, sizes["batch"]),
+        unroll=min(sizes["unroll"], scored, frames // window - 1),
+        patience=sizes["patience"],
+        validate_every=200 if paper else max(steps // 20, 10),
+        span=data.span,
+        favor_early=recipe.favor_early and data.many_trajectories,
+    )
+
+
+def _paper_sizes(grid: Shape, encoders: int) -> dict[str, Any]:
+    shared = {
+        "steps": 200_000,
+        "batch": 100,
+        "patience": 20_000,
+        "encoder_steps": 20_001,
+        "encoder_batch": 512,
+        "b2": 0.999,
+    }
+    if len(grid) == 1:
+        return shared | {"width": 54 if encoders else 75, "modes": 16, "unroll": 3, "learning_rate": 2e-3}
+    width = (30, 21, 20)[min(encoders, 2)]
+    return shared | {"width": width, "modes": 12, "unroll": 2, "learning_rate": 1e-2}
+
+
+def _auto_sizes(grid: Shape) -> dict[str, Any]:
+    width, modes = {1: (32, 16), 2: (24, 8), 3: (12, 4)}[len(grid)]
+    batch = _clip(1024 // math.prod(grid), 4, 16)
+    return {
+        "width": width,
+        "modes": modes,
+        "batch": batch,
+        "unroll": 2,
+        "learning_rate": 2e-3,
+        "patience": 0,
+        "b2": 0.99,
+    }
+
+
+def _encoder_stage(recipe: Recipe, sizes: dict[str, Any], patch: Shape, most_samples: int) -> Stage:
+    batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
+    steps = sizes.get("encoder_steps", _budget(_ENCODER_POINTS, patch, batch, most_samples))
+    rate, b2 = recipe.encoder_learning_rate, sizes["b2"]
+    return Stage(
+        Descent(recipe.schedule, rate, steps, drop=0.5, interval=4000, b2=b2, weight_decay=0.01), batch
+    )
+
+
+def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
+    """Updates, in hundreds: what the time allows, or fewer if that would repeat the data too often."""
+    samples = min(points / math.prod(grid), most_samples)
+    return 100 * _clip(round(samples / batch / 100), 10, 400)
+
+
+def _encoder_shape(invariant: str, grid: Shape, paper: bool) -> EncoderShape:
+    patch = cropping.patch_shape(invariant, grid)
+    if len(grid) > 1:
+        width, modes = 12, 10 if paper else 12 // len(grid)
+    else:
+        width, modes = (16, 8) if invariant == "boundary" else (10 if paper else 16, 10)
+    stride = next(s for s in itertools.count(1) if _code_positions(patch, s) <= _MOST_CODE_POSITIONS)
+    tiles = cropping.tile_corners(invariant, grid, patch)
+    return EncoderShape(invariant, patch, tiles, width, _modes(modes, patch), stride)
+
+
+def _code_positions(patch: Shape, stride: int) -> int:
+    """The points left after the encoder's two convolutions, each of which gets its own dense weights."""
+    for _ in range(2):
+        patch = tuple(max(size - KERNEL_SIZE, 0) // stride + 1 for size in patch)
+    return math.prod(patch)
+
+
+def _modes(most: int, grid: Shape) -> Shape:
+    return (*(min(most, (size + 1) // 2) for size in grid[:-1]), min(most, grid[-1] // 2 + 1))
+
+
+def _clip(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)

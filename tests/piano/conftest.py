@@ -1,0 +1,50 @@
+from contextlib import contextmanager
+
+import jax
+import numpy as np
+import pytest
+
+import jaxpde as jp
+
+
+@pytest.fixture(scope="session")
+def waves():
+    """Waves that travel left or right, in two channels: one near 280 and one near 1e-3."""
+    generator = np.random.default_rng(0)
+    speed = generator.choice([-0.3, 0.3], 60)
+    phase = generator.uniform(0, 2 * np.pi, 60)
+    t, x = np.ogrid[:17, : 2 * np.pi : 15j]
+    angle = x - speed[:, None, None] * t + phase[:, None, None]
+    values = np.stack([280 + 5 * np.sin(angle), 1e-3 * (1 + np.cos(angle))], axis=-1)
+    return jp.Trajectories(values, "n t x c", parameters={"speed": speed})
+
+
+@pytest.fixture(scope="session")
+def small_recipe():
+    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=100, encoder_batch=16)
+
+
+@pytest.fixture(scope="session")
+def model(waves, small_recipe):
+    return jp.piano.fit(waves[:48], window=4, recipe=small_recipe)
+
+
+@pytest.fixture
+def compilations():
+    """A context that lists what JAX compiles within it."""
+
+    @contextmanager
+    def watch():
+        seen = []
+
+        def listener(event, seconds, **details):
+            if event.endswith("backend_compile_duration"):
+                seen.append(details)
+
+        jax.monitoring.register_event_duration_secs_listener(listener)
+        try:
+            yield seen
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listener)
+
+    return watch
