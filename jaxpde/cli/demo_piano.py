@@ -1,0 +1,44 @@
+"""The forecasting half of `jaxpde demo`: Burgers' equation under a force that the model is never told."""
+
+from pathlib import Path
+
+import numpy as np
+
+import jaxpde as jp
+from jaxpde.plot import forecasts
+
+_WINDOW = 20
+
+
+def run(folder: Path, progress: bool) -> list[Path]:
+    """Train on E1, print the errors on new trajectories, and return the figures written."""
+    from matplotlib.figure import Figure
+
+    data = jp.datasets.generate("e1", n=1000, frames=200, seed=0)
+    training, test = data[:800], data[800:]
+    recipe = jp.piano.Recipe(steps=4000, encoder_steps=2000)
+    model = jp.piano.fit(training, window=_WINDOW, recipe=recipe, progress=progress)
+
+    history, truth = test.values[:, :_WINDOW], test.values[:, _WINDOW:]
+    predicted = model.forecast(history, frames=truth.shape[1])
+    errors, persistence = (
+        jp.metrics.relative_l2(guess, truth, axis=(2, 3)).mean(axis=1)
+        for guess in (predicted, np.broadcast_to(history[:, -1:], truth.shape))
+    )
+    print(
+        f"Burgers under a hidden force, {len(test)} new trajectories, {truth.shape[1]} frames ahead: "
+        f"relative l2 error {errors.mean():.2%}; repeating the last frame gives {persistence.mean():.0%}."
+    )
+
+    forces = np.array(jp.datasets.E1_FORCES)[test.parameters["force"]]
+    shown = np.argsort(errors)[len(errors) // 2]
+    figure = Figure(figsize=(10, 7.5), layout="constrained")
+    top, bottom = figure.subfigures(2, height_ratios=(3, 4))
+    forecasts.forecast(predicted[shown, ..., 0], truth[shown, ..., 0], figure=top)
+    top.suptitle(f"The median forecast: error {errors[shown]:.2%}, hidden force {forces[shown]}")
+    forecasts.embedding(model.embed(history), forces, figure=bottom)
+    bottom.suptitle("New trajectories by their hidden force, which training never saw as a label")
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / "forecast.png"
+    figure.savefig(path, dpi=110)
+    return [path]

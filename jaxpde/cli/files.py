@@ -1,0 +1,65 @@
+"""What the trajectory commands read and write."""
+
+import os
+import re
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jaxpde as jp
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from jaxpde.data.trajectories import Trajectories
+    from jaxpde.piano import Model
+
+
+def read_frames(file: Path, variable: str | None, axes: str | None, time: str) -> "Trajectories":
+    """The frames START:STOP of a file."""
+    bounds = re.fullmatch(r"(-?\d+)?:(-?\d+)?", time.strip())
+    if not bounds:
+        raise ValueError(f"--time {time} is not a range of frames. Write START:STOP, as in :500 or 500:.")
+    frames = slice(*(bound and int(bound) for bound in bounds.groups()))
+    data = jp.read_trajectories(file, variable=variable, axes=axes)
+    count = data.values.shape[1]
+    if not range(count)[frames]:
+        raise ValueError(f"--time {time} selects none of the {count} frames of {file}. Widen it.")
+    return data[:, frames]
+
+
+def read_model(folder: Path) -> "Model":
+    model = jp.load(folder)
+    if not isinstance(model, jp.piano.Model):
+        raise ValueError(f"{folder} is not a forecasting model. Give a folder made by `jaxpde train`.")
+    return model
+
+
+def check_output_file(path: Path, suffix: str, source: Path | None = None) -> None:
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise ValueError(f"--out {path} must be a file whose name ends in {suffix}.")
+    if source and source.exists() and path.exists() and path.samefile(source):
+        raise ValueError(f"--out {path} would overwrite the input. Choose another name.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise ValueError(f"--out {path} is read-only. Choose another name.")
+    prepare_folder(path.parent)
+
+
+def prepare_folder(folder: Path) -> None:
+    """Make `folder`, and find out before any long work whether it takes files."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise ValueError(f"Cannot write in {folder}: {error.strerror}. Choose another --out.") from error
+
+
+def write_csv(table: "pd.DataFrame", path: Path) -> None:
+    """Write a table in which no text can run as a spreadsheet's formula."""
+    table.map(_as_text).rename(columns=_as_text).to_csv(path, index=False)
+
+
+def _as_text(cell: Any) -> Any:
+    cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

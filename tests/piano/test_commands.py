@@ -1,0 +1,99 @@
+"""The trajectory commands, the figures and the experiment, as a user runs them."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import jaxpde as jp
+from jaxpde.cli.trajectories import app
+from jaxpde.data.readers import write_netcdf
+from jaxpde.plot import forecasts
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        done = CliRunner().invoke(app, line.split(), catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.output
+
+    return run
+
+
+def test_from_generated_data_to_a_forecast(command):
+    command("generate e1 --n 12 --frames 16 --out e1.nc")
+    command("train e1.nc --window 4 --time :12 --invariant none --steps 40 --out runs/model")
+    command("forecast runs/model e1.nc --time :12 --out next.npy")
+    printed = command("evaluate runs/model e1.nc --time 8: --out errors.csv")
+
+    truth = jp.datasets.generate("e1", n=12, frames=16).values[:, 12:]
+    errors = pd.read_csv("errors.csv")
+    expected = np.sqrt(np.mean((np.load("next.npy") - truth) ** 2, axis=(0, 2, 3)))
+    np.testing.assert_allclose(errors["rmse"], expected, rtol=1e-4)
+    assert (errors["rmse"] < errors["persistence_rmse"]).all()
+    assert "persistence_rmse" in printed
+    with pytest.raises(ValueError, match="no encoder"):
+        command("embed runs/model e1.nc --out embeddings.csv")
+
+
+def test_embed_writes_parameters_and_keeps_their_text_from_running(command, model, waves):
+    model.save("model")
+    parameters = {"label": ["=1+1", "calm"], "speed": [-0.3, 0.3]}
+    write_netcdf(jp.Trajectories(waves.values[:2], "n t x c", parameters=parameters), "waves.nc")
+    command("embed model waves.nc --time :4 --out embeddings.csv")
+    table = pd.read_csv("embeddings.csv")
+    assert table["label"].tolist() == ["'=1+1", "calm"] and table["speed"].tolist() == [-0.3, 0.3]
+    np.testing.assert_allclose(table.filter(like="embedding_"), model.embed(waves[:2, :4]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("train runs.npy --axes ntxc --window 4 --out runs.npy/model", "Cannot write"),
+        ("train runs.npy --axes ntxc --window 4 --out .", "did not write"),
+        ("train runs.npy --axes ntxc --window 4 --out m --checkpoint-dir m/c", "its own folder"),
+        ("train runs.npy --axes ntxc --time 5 --out model", "START:STOP"),
+        ("train runs.npy --axes ntxc --time 50: --out model", "none of the 17 frames"),
+        ("train runs.npy --axes ntxc --recipe best --out model", "default, paper"),
+        ("forecast model runs.npy --out runs.npy", "overwrite the input"),
+        ("generate e1 --out e1.txt", "ends in .nc"),
+        ("generate e9 --out e9.nc", "Choose from: e1"),
+    ],
+)
+def test_bad_commands_stop_before_any_work(command, waves, compilations, line, message):
+    np.save("runs.npy", waves.values)
+    with compilations() as seen, pytest.raises(ValueError, match=message):
+        command(line)
+    assert not seen
+
+
+def test_the_forecast_figure_shows_truth_forecast_and_error():
+    truth = np.arange(24.0).reshape(2, 3, 4)
+    shown = [axes.images[0].get_array() for axes in forecasts.forecast(3 * truth, truth).axes[:3]]
+    np.testing.assert_array_equal(shown, [truth[-1], 3 * truth[-1], 2 * truth[-1]])
+
+
+def test_the_embedding_figure_keeps_distances_in_a_plane():
+    (axes,) = forecasts.embedding([[0, 0, 1], [3, 4, 1], [0, 0, 1]], ["a", "b", "a"]).axes
+    first, second = (points.get_offsets()[0] for points in axes.collections)
+    assert np.linalg.norm(first - second) == pytest.approx(5)
+
+
+def test_the_e1_experiment_writes_its_cells_and_skips_them_next_time(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("sklearn")
+    from experiments import piano_e1
+
+    monkeypatch.setattr("sys.argv", ["piano_e1", "--preset", "smoke", "--out", str(tmp_path)])
+    piano_e1.main()
+    table = capsys.readouterr().out
+    figures = json.loads((tmp_path / "piano_e1" / "smoke" / "piano-0.json").read_text())["figures"]
+    assert f"{100 * figures['training_l2']:.3f}" in table and 0 <= figures["probe_accuracy"] <= 1
+
+    monkeypatch.delattr(jp.piano, "fit")
+    piano_e1.main()
+    assert capsys.readouterr().out == table
