@@ -45,8 +45,8 @@ PRESETS = {
     "smoke": Preset(
         (40, 8, 8), (0,), dict.fromkeys(INVARIANTS, Recipe(steps=10, encoder_steps=10, width=8, batch=4))
     ),
-    # Width 49 gives the FNO as many parameters as PIANO's operator and encoder together.
-    "cpu": Preset((1000, 200, 200), (0, 1, 2), {"fno": Recipe(width=49), "piano": Recipe()}),
+    # Width 51 gives the FNO at least as many parameters as PIANO's operator and encoder together.
+    "cpu": Preset((1000, 200, 200), (0, 1, 2), {"fno": Recipe(width=51), "piano": Recipe()}),
     "paper": Preset((1000, 200, 200), (0, 1, 2), dict.fromkeys(INVARIANTS, Recipe.paper())),
 }
 
