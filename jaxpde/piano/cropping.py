@@ -1,11 +1,10 @@
 """Where patches are cut: in pairs for contrastive training, and as tiles for an embedding.
 
-| Invariant      | The hidden physics is             | The two patches of a pair |
-| -------------- | --------------------------------- | ------------------------- |
-| temporal       | fixed in time, varying in space   | share a position          |
-| spatiotemporal | the same everywhere               | lie anywhere              |
-| boundary       | at the walls                      | share a position at a wall|
-| global         | fixed in time; nothing else known | are the whole grid        |
+Invariant        The hidden physics is               The two patches of a pair
+temporal         fixed in time, varying in space     share a position
+spatiotemporal   the same everywhere                 lie anywhere
+boundary         at the walls                        share a position at a wall
+global           fixed in time; nothing else known   are the whole grid
 """
 
 import itertools

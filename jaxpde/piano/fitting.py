@@ -151,9 +151,9 @@ def _check_arguments(
             )
         check_finite(f"The {name}", given.values)
 
-    invariants = (
-        tuple(invariant) if isinstance(invariant, list | tuple) else () if invariant is None else (invariant,)
-    )
+    if invariant is None:
+        return ()
+    invariants = tuple(invariant) if isinstance(invariant, list | tuple) else (invariant,)
     for name in invariants:
         check_choice("invariant", name, INVARIANTS)
     if len(set(invariants)) < len(invariants):

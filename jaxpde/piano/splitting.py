@@ -31,7 +31,7 @@ def split(values: np.ndarray, window: int, validation: np.ndarray | None) -> Spl
     many = n >= _FEWEST_TO_SPLIT_BY_TRAJECTORY
     if validation is not None:
         _check_length("The validation data", validation, window, windows=2)
-    by_time = validation is None and not many
+    by_time = validation is None and not many and (n == 1 or frames >= 3 * window)
     _check_length("The data", values, window, windows=3 if by_time else 2)
 
     if by_time:

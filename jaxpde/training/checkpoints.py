@@ -42,6 +42,7 @@ class Checkpoints:
             raise ValueError(f"checkpoint_dir {self.directory} is a file. Choose a folder.")
         if storage.holds_save(self.directory):
             raise ValueError(f"checkpoint_dir {self.directory} holds a saved model. Choose another folder.")
+        self.directory.mkdir(parents=True, exist_ok=True)  # fails now, not at the first save
 
     def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
         description = {

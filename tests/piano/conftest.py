@@ -21,7 +21,7 @@ def waves():
 
 @pytest.fixture(scope="session")
 def small_recipe():
-    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=100, encoder_batch=16)
+    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=600, encoder_batch=16)
 
 
 @pytest.fixture(scope="session")

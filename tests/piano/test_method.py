@@ -129,6 +129,11 @@ def test_many_trajectories_are_split_whole():
     assert min(held_out) < 30 < max(held_out)
 
 
+def test_a_few_trajectories_too_short_to_split_by_time_give_up_one():
+    parts = split(numbered(3, 25, 3), 10, None)
+    assert len(parts.training) == 2 and not np.intersect1d(parts.training, parts.cases).size
+
+
 def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves):
     cases = model._units.to_standard(waves.values[:8])
     history, future = cases[:, :4], cases[:, 4:]
