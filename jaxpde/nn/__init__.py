@@ -2,6 +2,7 @@
 
 from jaxpde.nn.encoder import Encoder
 from jaxpde.nn.fno import FNO
+from jaxpde.nn.mlp import MLP
 from jaxpde.nn.spectral import DyConv, SpectralConv
 
-__all__ = ["FNO", "DyConv", "Encoder", "SpectralConv"]
+__all__ = ["FNO", "MLP", "DyConv", "Encoder", "SpectralConv"]

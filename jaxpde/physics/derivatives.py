@@ -15,6 +15,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpde.physics.trigonometry import sine_and_cosine
+
 Derivative = tuple[str, ...]
 Directions = Mapping[str, Float[Array, " d"]]
 
@@ -114,7 +116,7 @@ class Jet:
         return self._chain(value, derivative)
 
     def sin(self) -> "Jet":
-        sine, cosine = jnp.sin(self.parts[()]), jnp.cos(self.parts[()])
+        sine, cosine = sine_and_cosine(self.parts[()])
         return self._chain(sine, lambda order: (sine, cosine, -sine, -cosine)[order % 4])
 
     def exp(self) -> "Jet":

@@ -19,11 +19,12 @@ from jaxpde.pinn.model import Model, cast
 from jaxpde.pinn.objective import Objective, known_coefficients
 from jaxpde.pinn.recipe import LBFGS
 from jaxpde.pinn.run import Run
+from jaxpde.pinn.survey import survey
 from jaxpde.training.loop import Callback, Info
 
 _DEFAULT_STEPS = 20_000
 
-State = tuple[Any, optax.OptState]
+State = tuple[Any, Any]
 
 
 @struct.dataclass
@@ -52,17 +53,22 @@ class Descent:
 
 @struct.dataclass
 class QuasiNewton(Descent):
-    """L-BFGS on one fixed set of points. A step that would not lower the loss is not taken."""
+    """L-BFGS on one fixed set of points. A step that would not lower the loss is counted, not taken."""
+
+    def init(self) -> State:
+        params, memory = super().init()
+        return params, (memory, 0)
 
     def loss(self, params: Any, key: PRNGKeyArray) -> tuple[Array, Info]:
         return super().loss(params, jax.random.key(0))
 
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Info]:
-        (params, memory), info = super().step(key, state)
+        before, (memory, failures) = state
+        (params, memory), info = super().step(key, (before, memory))
         lower = optax.tree.get(memory, "value") < info["loss"]
         # After a failed search the curvature pairs are suspect, so they are forgotten.
-        fallback = state[0], self.optimizer.init(state[0])
-        return jax.tree.map(lambda a, b: jnp.where(lower, a, b), (params, memory), fallback), info
+        taken, refused = (params, (memory, 0 * failures)), (before, (self.optimizer.init(before), failures + 1))
+        return jax.tree.map(lambda a, b: jnp.where(lower, a, b), taken, refused), info
 
 
 @struct.dataclass
@@ -99,8 +105,7 @@ def descend(problem: Problem, model: Model, run: Run) -> tuple[Model, str]:
     callbacks = []
     if recipe.optimizer == LBFGS:
         algorithm = QuasiNewton(objective, known, lbfgs())
-        # The memory is empty only after a failed line search; from an empty one, the same would follow.
-        callbacks = [Callback(1, _stop_if_stuck)]
+        callbacks = [Callback(10, _stop_if_stuck)]
     elif isinstance(recipe.optimizer, str):
         algorithm = Descent(objective, known, cosine_adam(recipe.learning_rate, steps))
     else:
@@ -139,6 +144,8 @@ def meta_descend(members: list[Problem], model: Model, run: Run) -> Model:
 
 def _objective(problem: Problem, model: Model, run: Run) -> Objective:
     sizes = {term.name: np.ones(term.size) for term in problem._terms}
+    if run.recipe.auto_scale:
+        sizes |= survey(problem, run.rng("survey")).sizes
     return cast(Objective.build(problem, model, run.recipe, sizes, run.rng("pools")), run.recipe.precision)
 
 
@@ -147,7 +154,8 @@ def _layers_in_order(model: Model) -> tuple[str, ...]:
 
 
 def _stop_if_stuck(step: int, state: State) -> tuple[State, bool]:
-    return state, False
+    """Stop at a failed line search that had no memory to forget: the next would fail in the same way."""
+    return state, bool(state[1][1] > 1)
 
 
 # Optimisers are compared by identity, so equal settings must give the same one to share compiled code.

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -9,12 +10,16 @@ from numpy.typing import ArrayLike
 
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.descent import meta_descend
-from jaxpde.pinn.initial import initial_model
+from jaxpde.pinn.growth import minimise
+from jaxpde.pinn.initial import fresh_model
+from jaxpde.pinn.model import Model
 from jaxpde.pinn.objective import known_coefficients
-from jaxpde.pinn.recipe import Recipe
+from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.start import LearnedStart
 from jaxpde.training.checkpoints import fingerprint
+
+_ROUGH = 1e-3
 
 
 def learn_init(
@@ -37,8 +42,22 @@ def learn_init(
         run.checkpoints.settings["tasks"] = fingerprint([known_coefficients(member) for member in members])
 
     with jax.enable_x64():
-        models = (meta_descend(members, initial_model(members[-1], run, ()), run),)
+        if run.recipe.optimizer == GAUSS_NEWTON:
+            models = _continuation(members, run)
+        else:
+            models = (meta_descend(members, fresh_model(members[-1], run), run),)
     return LearnedStart(run.recipe, run.history(), models)
+
+
+def _continuation(members: list[Problem], run: Run) -> tuple[Model, ...]:
+    """Solve each member from the one before. A rough solution is as good a start as a polished one."""
+    recipe = replace(run.recipe, tolerance=run.recipe.tolerance or _ROUGH)
+    models: list[Model] = []
+    for number, member in enumerate(members, start=1):
+        own = replace(run, recipe=recipe, prefix=f"task {number} ", snapshots=[])
+        models.append(minimise(member, models[-1] if models else None, own)[0])
+        run.snapshots.extend(own.snapshots)
+    return tuple(models)
 
 
 def _members(problem: Problem, tasks: Iterable[Mapping[str, ArrayLike]]) -> list[Problem]:

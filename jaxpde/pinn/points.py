@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxpde.physics.domain import Domain
+from jaxpde.physics.domain import TIME, Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import Term
 
@@ -32,6 +32,17 @@ def draw_rows(
         for names in (domain.coordinates, [name for name, _ in term.reads])
     )
     return {"point": points, "target": np.nan_to_num(readings), "seen": 1.0 * ~np.isnan(readings)}
+
+
+def draw_early_rows(problem: Problem, term: Term, count: int, rng: np.random.Generator, horizon: float) -> Rows:
+    """`count` rows within the first share `horizon` of the time span."""
+    if horizon >= 1:
+        return draw_rows(problem, term, count, rng)
+    start, end = problem.domain.bounds[TIME]
+    rows = draw_rows(problem, term, int(count / horizon) + 1, rng)
+    times = rows["point"][:, problem.domain.coordinates.index(TIME)]
+    early = np.flatnonzero(times <= max(start + horizon * (end - start), times.min()))
+    return take(rows, np.resize(early, count))
 
 
 def observation_count(problem: Problem) -> int:

@@ -18,6 +18,21 @@ from jaxpde.training.loop import Algorithm, Callback, State, train
 from jaxpde.validation import check_choice, check_count
 
 
+@dataclass
+class Pace:
+    """How long the latest step took."""
+
+    seconds_per_step: float = 0.0
+    _then: tuple[int, float] = (0, 0.0)
+
+    def watch(self, step: int, state: State) -> tuple[State, bool]:
+        now = time.monotonic()
+        if step == self._then[0] + 1 and step > 1:
+            self.seconds_per_step = now - self._then[1]
+        self._then = step, now
+        return state, False
+
+
 @dataclass(frozen=True)
 class Run:
     """`snapshots` gathers every finished stage. `prefix` keeps the stages of different tasks apart."""
@@ -29,6 +44,7 @@ class Run:
     deadline: float = math.inf
     prefix: str = ""
     snapshots: list[Snapshot[Any]] = field(default_factory=list)
+    pace: Pace = field(default_factory=Pace)
 
     @classmethod
     def begin(

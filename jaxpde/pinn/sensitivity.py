@@ -1,7 +1,8 @@
 """Residuals on the host, with their slopes in what they read, and from those their natural sizes."""
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -30,8 +31,20 @@ def in_chunks(function: Callable[[Any], Any], rows: Any) -> Any:
 
 
 @dataclass(frozen=True)
+class Yardstick:
+    """What residuals are measured against: the domain's half-widths, and how much each field varies."""
+
+    names: Names
+    half: np.ndarray
+    spreads: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Linearised:
-    """A term at some rows: what it reads there, its residuals, and their slopes."""
+    """A term at some rows: what it reads there, its residuals, and their slopes.
+
+    Under a model it also has each field's value and gradient at the rows.
+    """
 
     term: Term
     rows: Rows
@@ -39,28 +52,44 @@ class Linearised:
     residuals: Float[np.ndarray, "n size"]
     slopes: Float[np.ndarray, "n size reads"]
     constant_slopes: dict[str, np.ndarray]
+    fields: Mapping[str, Float[np.ndarray, "n 1+d"]] | None = None
 
-    def gentlest(self, names: Names, half: np.ndarray) -> Float[np.ndarray, " reads"]:
-        """What each read would be for a field that changes by one over half of the domain."""
-        rate = dict(zip(names.coordinates, 1 / half, strict=True))
-        rate[LAPLACIAN[0]] = sum(rate[name] ** 2 for name in names.space)
-        if "normal" in self.rows:
-            rate[NORMAL] = np.mean(np.abs(self.rows["normal"]) @ (1 / half))
-        return np.array([np.prod([rate[d] for d in derivative]) for _, derivative in self.term.reads])
+    def leverage(self, unknown: str) -> Float[np.ndarray, " size"]:
+        """The mean slope of each residual in an unknown, be it a constant or a field."""
+        if unknown in self.constant_slopes:
+            return np.abs(self.constant_slopes[unknown]).mean(axis=0)
+        return np.abs(self.slopes).mean(axis=0) @ [1.0 * (read == (unknown, ())) for read in self.term.reads]
 
-    def magnitudes(
-        self, names: Names, half: np.ndarray, spreads: Mapping[str, float]
-    ) -> Float[np.ndarray, "n reads"]:
-        """How large each read is. A value counts by its field's spread, since its zero is arbitrary."""
-        least = self.gentlest(names, half) * [spreads[name] for name, _ in self.term.reads]
+    def gentlest(self, yardstick: Yardstick) -> Float[np.ndarray, "n reads"]:
+        """What each read would be for a field that changes by its spread over half of the domain."""
+        return self._implied(yardstick, lambda name: 1 / yardstick.half)
+
+    def magnitudes(self, yardstick: Yardstick) -> Float[np.ndarray, "n reads"]:
+        """How large each read is. A value counts by its field's spread, since its zero is arbitrary.
+
+        A Laplacian or a flux may vanish where the field is far from flat, so the gradient has a say.
+        """
+
+        def rates(name: str) -> np.ndarray:
+            gradient = np.abs(self.fields[name][:, 1:]) if self.fields else 0
+            return np.maximum(1 / yardstick.half, gradient / max(yardstick.spreads[name], 1e-300))
+
         is_derivative = [bool(derivative) and self.term.kind != "seam" for _, derivative in self.term.reads]
-        return np.maximum(least, np.abs(self.values) * is_derivative)
+        return np.maximum(self._implied(yardstick, rates), np.abs(self.values) * is_derivative)
 
-    def sizes(
-        self, names: Names, half: np.ndarray, spreads: Mapping[str, float]
-    ) -> Float[np.ndarray, "n size"]:
+    def sizes(self, yardstick: Yardstick) -> Float[np.ndarray, "n size"]:
         """The size, at each row, of the parts that cancel in a residual. It has the residual's units."""
-        return np.einsum("nmr,nr->nm", np.abs(self.slopes), self.magnitudes(names, half, spreads))
+        return np.einsum("nmr,nr->nm", np.abs(self.slopes), self.magnitudes(yardstick))
+
+    def _implied(self, yardstick: Yardstick, rates: Callable[[str], np.ndarray]) -> np.ndarray:
+        implied = np.empty(self.values.shape)
+        for column, (name, derivative) in enumerate(self.term.reads):
+            along = rates(name)
+            rate = dict(zip(yardstick.names.coordinates, along.T, strict=True))
+            rate[LAPLACIAN[0]] = sum(rate[coordinate] ** 2 for coordinate in yardstick.names.space)
+            rate[NORMAL] = np.sum(np.abs(self.rows.get("normal", 0)) * along, axis=-1)
+            implied[:, column] = math.prod((rate[d] for d in derivative), start=yardstick.spreads[name])
+        return implied
 
 
 def linearise(term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str, Any]) -> Linearised:
@@ -70,23 +99,41 @@ def linearise(term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str
 
 
 def linearise_model(term: Term, model: Model, known: Mapping[str, Any], rows: Rows) -> Linearised:
+    model = jax.device_put(model)
     values = in_chunks(partial(_read, term, model), rows)
-    return linearise(term, values, rows, {**known, **model.constants()})
+    part = linearise(term, values, rows, {**known, **model.constants()})
+    return replace(part, fields=in_chunks(partial(_fields_and_gradients, model), rows["point"]))
 
 
-def field_spreads(linearised: list[Linearised], floors: Mapping[str, float]) -> dict[str, float]:
-    """Each field's largest standard deviation over the rows of any term, but at least its floor."""
-    spreads = dict(floors)
-    for part in linearised:
-        for (name, derivative), column in zip(part.term.reads, part.values.T, strict=True):
-            if not derivative:
-                spreads[name] = max(spreads[name], float(np.std(column)))
-    return spreads
+def measure(model: Model, parts: list[Linearised], least: np.ndarray) -> Yardstick:
+    """A field's spread is its largest standard deviation over the rows of any term, or at `least` this."""
+    floors = dict(zip(model.names.fields, least, strict=True))
+    floors |= {name: 0.1 * model.scales.step[name] for name in model.names.unknown_fields}
+    spreads = {
+        name: float(max(floor, *(np.std(part.fields[name][:, 0]) for part in parts if part.fields)))
+        for name, floor in floors.items()
+    }
+    return Yardstick(model.names, model.scales.half, spreads)
+
+
+def natural_size(unknown: str, parts: list[Linearised], yardstick: Yardstick) -> float:
+    """The least change in an unknown that would change some residual by its whole size."""
+    sizes = [part.sizes(yardstick).mean(axis=0) for part in parts]
+    leverage = max(np.max(p.leverage(unknown) / np.where(s > 0, s, np.inf)) for p, s in zip(parts, sizes, strict=True))
+    return float(1 / leverage) if leverage > 0 else 1.0
 
 
 @partial(jax.jit, static_argnums=0)
 def _read(term: Term, model: Model, rows: Row) -> Array:
     return jax.vmap(partial(read_row, term, model))(rows)
+
+
+@jax.jit
+def _fields_and_gradients(model: Model, points: Array) -> dict[str, Array]:
+    names = model.names.fields + model.names.unknown_fields
+    reads = [(name, d) for name in names for d in [(), *((c,) for c in model.names.coordinates)]]
+    table = jax.vmap(partial(model.read, reads))(points).reshape(len(points), len(names), -1)
+    return {name: table[:, index] for index, name in enumerate(names)}
 
 
 @partial(jax.jit, static_argnums=0)

@@ -8,16 +8,21 @@ import jax
 
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.descent import descend
-from jaxpde.pinn.initial import initial_model
+from jaxpde.pinn.growth import minimise
+from jaxpde.pinn.initial import adopt, fresh_model
 from jaxpde.pinn.model import Model
 from jaxpde.pinn.objective import known_coefficients
-from jaxpde.pinn.recipe import Recipe
+from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.solution import Solution
 from jaxpde.pinn.start import LearnedStart
+from jaxpde.pinn.uncertainty import standard_errors
 from jaxpde.pinn.verdict import Report, examine, judge
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.validation import check_positive
+
+# Kept back from max_seconds for the report, without and with standard errors.
+_SECONDS_TO_JUDGE = {False: 3.0, True: 15.0}
 
 
 def solve(
@@ -45,16 +50,26 @@ def solve(
     run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, init=fingerprint(starts))
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
-        run = replace(run, deadline=began + max_seconds)
+        run = replace(run, deadline=began + max_seconds - min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds))
 
     with jax.enable_x64():
-        model = initial_model(problem, run, starts)
-        model, ending = descend(problem, model, run)
+        start = _nearest([adopt(model, problem, run) for model in starts], problem, run)
+        if recipe.optimizer == GAUSS_NEWTON:
+            model, ending = minimise(problem, start, run)
+        else:
+            model, ending = descend(problem, start or fresh_model(problem, run), run)
         found = examine(problem, model, run.rng("verdict"))
-        errors: dict[str, float] = {}
+        errors = standard_errors(problem, model, run)
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
     return Solution(problem.domain, report, errors, run.history(), model, known_coefficients(problem))
+
+
+def _nearest(models: list[Model], problem: Problem, run: Run) -> Model | None:
+    """Of the members that a start has solved, the one that comes closest to solving this problem."""
+    if len(models) < 2:
+        return next(iter(models), None)
+    return min(models, key=lambda model: sum(examine(problem, model, run.rng("nearest")).residuals.values()))
 
 
 def _start_models(init: LearnedStart | Solution | None) -> tuple[Model, ...]:

@@ -8,11 +8,12 @@ import numpy as np
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.terms import order_along
+from jaxpde.physics.terms import OBSERVATIONS, order_along
 from jaxpde.pinn.model import Model
 from jaxpde.pinn.objective import known_coefficients, trained_terms
-from jaxpde.pinn.points import draw_rows
-from jaxpde.pinn.sensitivity import Linearised, field_spreads, linearise_model
+from jaxpde.pinn.points import draw_early_rows
+from jaxpde.pinn.posedness import missing_information
+from jaxpde.pinn.sensitivity import Linearised, Yardstick, linearise_model, measure
 
 ACCEPTED_RESIDUAL = 0.02
 # Readings may be noisy, so only a fit that explains little of them fails.
@@ -42,11 +43,15 @@ class Report:
 
 @dataclass(frozen=True)
 class Examination:
-    """A model's terms on fresh points, and the fields' spreads there."""
+    """A model's terms on fresh points, and their relative residuals."""
 
     parts: list[Linearised]
-    spreads: dict[str, float]
+    yardstick: Yardstick
     residuals: dict[str, float]
+
+    @property
+    def misfit(self) -> float:
+        return self.residuals.get(OBSERVATIONS, 0.0)
 
     @property
     def worst(self) -> tuple[str, float]:
@@ -56,27 +61,24 @@ class Examination:
         return name, self.residuals[name]
 
 
-def examine(problem: Problem, model: Model, rng: np.random.Generator) -> Examination:
-    known = known_coefficients(problem)
-    parts = [
-        linearise_model(term, model, known, draw_rows(problem, term, _FRESH_POINTS[term.kind], rng))
-        for term in trained_terms(problem, model)
-    ]
-    spreads = field_spreads(parts, spread_floors(model))
+def examine(
+    problem: Problem, model: Model, rng: np.random.Generator, counts: Mapping[str, int] | None = None, horizon: float = 1
+) -> Examination:
+    """Look at each term on `counts` new points, within the share `horizon` of the time span."""
+    known, parts = known_coefficients(problem), []
+    for term in trained_terms(problem, model):
+        count = counts[term.name] if counts else _FRESH_POINTS[term.kind]
+        parts.append(linearise_model(term, model, known, draw_early_rows(problem, term, count, rng, horizon)))
+    yardstick = measure(model, parts, model.scales.floor)
     residuals = {term.name: 0.0 for term in problem._terms}
     for part in parts:
-        size = part.sizes(model.names, model.scales.half, spreads).mean(axis=0)
+        size = part.sizes(yardstick).mean(axis=0)
         if part.term.kind == "equation" and problem.observations is None:
-            size = np.fmin(size, _drift_size(part, model, spreads))
+            size = np.fmin(size, _drift_size(part, yardstick))
         error = np.abs(part.residuals).mean(axis=0)
         with np.errstate(divide="ignore", invalid="ignore"):
             residuals[part.term.name] = float(np.max(np.where(error == 0, 0, error / size)))
-    return Examination(parts, spreads, residuals)
-
-
-def spread_floors(model: Model) -> dict[str, float]:
-    floors = dict(zip(model.names.fields, map(float, model.scales.floor), strict=True))
-    return floors | {name: 0.1 * float(model.scales.step[name]) for name in model.names.unknown_fields}
+    return Examination(parts, yardstick, residuals)
 
 
 def judge(
@@ -86,11 +88,11 @@ def judge(
     name, worst = found.worst
     if not np.isfinite(worst) and not all(np.isfinite(part.residuals).all() for part in found.parts):
         return False, f"The term {name!r} is not finite at some points. Look for a singularity in it."
-    if gap := _missing_information(problem):
+    if gap := missing_information(problem):
         return False, gap
     if not worst <= ACCEPTED_RESIDUAL:
         return False, f"{_symptom(problem, found)} {ending}"
-    if found.residuals.get("observations", 0.0) > _ACCEPTED_MISFIT:
+    if found.misfit > _ACCEPTED_MISFIT:
         return False, (
             "The equation holds but does not explain the observations. "
             "Check their units, the conditions and the guesses."
@@ -103,18 +105,18 @@ def judge(
     return True, f"The largest relative residual on fresh points is {worst:.1e}, in {name!r}."
 
 
-def _drift_size(part: Linearised, model: Model, spreads: Mapping[str, float]) -> np.ndarray:
+def _drift_size(part: Linearised, yardstick: Yardstick) -> np.ndarray:
     """The residual that would change a field by its whole spread over the time span; NaN if steady.
 
     An evolution equation accumulates its residual. A wave that wrongly dies out leaves a residual that
     is small beside u_t, but not beside this. Only diffusion, which forgets errors, earns more room.
     """
-    names, half = model.names, model.scales.half
+    names = yardstick.names
     if TIME not in names.coordinates:
         return np.full(part.term.size, np.nan)
     slopes = np.abs(part.slopes).mean(axis=0)
-    least = part.gentlest(names, half) * [spreads[name] for name, _ in part.term.reads]
-    actual = part.magnitudes(names, half, spreads).mean(axis=0)
+    least = part.gentlest(yardstick).mean(axis=0)
+    actual = part.magnitudes(yardstick).mean(axis=0)
     in_time = np.array([order_along(d, TIME, names) for _, d in part.term.reads])
     diffusive = np.array([d == LAPLACIAN or len(d) > 1 for _, d in part.term.reads]) & (in_time == 0)
     # For u_tt this is the size of u_t over the time span; for u_t, of u.
@@ -144,46 +146,6 @@ def _has_collapsed(problem: Problem, found: Examination) -> bool:
     if TIME not in problem.domain.coordinates:
         return False
     times = equation.rows["point"][:, problem.domain.coordinates.index(TIME)]
-    early, late = (
-        np.std(equation.values[side], axis=0)
-        for side in (times < np.quantile(times, 0.05), times > np.quantile(times, 0.75))
-    )
+    fields = np.column_stack([table[:, 0] for table in (equation.fields or {}).values()])
+    early, late = fields[times < np.quantile(times, 0.05)].std(axis=0), fields[times > np.quantile(times, 0.75)].std(axis=0)
     return bool(np.all(late < 0.3 * early))
-
-
-def _missing_information(problem: Problem) -> str | None:
-    """A small residual proves nothing if other functions satisfy the problem too."""
-    if problem.observations is not None:
-        return None
-    equation, *conditions = problem._terms
-    if equation.size < len(problem.fields):
-        return (
-            f"There are {len(problem.fields)} fields but only {equation.size} equations, and no observations."
-        )
-    domain, names = problem.domain, problem._names
-    covered = {edge for term in conditions if term.kind == "condition" for edge in term.where}
-    covered |= {f"{coordinate}_{side}" for coordinate in problem._periodic for side in ("min", "max")}
-    orders = {c: max(order_along(d, c, names) for _, d in equation.reads) for c in domain.coordinates}
-    faces = {e: np.abs(domain.sample_boundary(e, 16)[1]).max(axis=0) > 0 for e in domain.boundaries}
-    crossed = {
-        e: [c for c, crosses in zip(orders, face, strict=True) if crosses] for e, face in faces.items()
-    }
-    if orders.get(TIME) and not any(TIME in crossed[edge] for edge in covered):
-        return (
-            "There is no initial condition, so many functions satisfy the problem. Add a Condition on t_min."
-        )
-    if not conditions and any(orders.values()):
-        return "There is no condition and no observation, so many functions satisfy the problem."
-    for edge in domain.boundaries:
-        if (
-            edge not in covered
-            and any(orders[c] > 1 for c in crossed[edge] if c != TIME)
-            and orders.keys() - {TIME}
-        ):
-            if len(orders) == 1 and sum(term.size for term in conditions) >= max(orders.values()):
-                continue  # an ODE may have all its conditions at one end
-            return (
-                f"The boundary {edge!r} has no condition, so many functions satisfy the problem. "
-                "For an insulated edge or an axis of symmetry, add a Condition with the outward derivative."
-            )
-    return None

@@ -1,0 +1,121 @@
+"""Damped Gauss-Newton (Levenberg-Marquardt) for any sum of squares over rows, and any pytree."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, PyTree
+import os
+K = lambda n, d: float(os.environ.get(n, d))
+
+# By name: `function(params, row) -> residuals`, and the rows, stacked along their first axis.
+Blocks = Mapping[str, tuple[Callable[[PyTree, PyTree], Array], PyTree]]
+
+_JACOBIAN_ENTRIES = int(K("ENT", 2**20))
+_STRIPS = int(K("STRIPS", 5))
+_CORRECTIONS = int(K("CORR", 4))
+_ATTEMPTS = 8
+_LEAST_DAMPING = K("LEAST", 1e-17)
+
+
+class GaussNewtonState(NamedTuple):
+    """`damping` is relative to the largest diagonal entry of the Gauss-Newton matrix."""
+
+    params: PyTree
+    damping: Float[Array, ""] | float = 1e-2
+
+
+def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNewtonState, dict[str, Array]]:
+    """One step on the sum of all squared residuals. It never raises that sum, and needs float64.
+
+    The info has the "loss" before the step and each block's share of it.
+    """
+    weights, unravel = ravel_pytree(state.params)
+
+    @jax.jit  # traced once for its several uses
+    def residuals(weights: Array) -> dict[str, Array]:
+        return {name: jax.vmap(f, (None, 0))(unravel(weights), rows) for name, (f, rows) in blocks.items()}
+
+    start, pull_back = jax.vjp(residuals, weights)
+    shares = {name: jnp.sum(part**2) for name, part in start.items()}
+    loss = _sum_of_squares(start)
+    matrix = gauss_newton_matrix(blocks, state.params)
+    largest = jnp.max(jnp.diag(matrix))
+
+    def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        damping, _, _, tries = carry
+        shift = damping * largest
+        factor = jax.lax.linalg.cholesky(matrix + shift * jnp.eye(len(weights)), symmetrize_input=False)
+
+        # The first pass is the classical step. Each further one reuses the factor to bend the step
+        # along the valley that the residuals' curvature makes, at a small part of a Jacobian's cost.
+        def refine(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+            step, current, best, least, _, passes, predicted = carry
+            gradient = pull_back(current)[0]
+            step = step - jax.scipy.linalg.cho_solve((factor, True), gradient + shift * step)
+            predicted = jnp.where(passes == 0, shift * step @ step - gradient @ step, predicted)
+            current = residuals(weights + step)
+            reached = _sum_of_squares(current)
+            lower = reached < least
+            go_on = lower & ((passes == 0) | (least - reached > K("MORE", 0.02) * (loss - reached)))
+            return step, current, jnp.where(lower, step, best), jnp.fmin(reached, least), go_on, passes + 1, predicted
+
+        zero = jnp.zeros_like(weights)
+        _, _, step, reached, _, _, predicted = jax.lax.while_loop(
+            lambda carry: carry[4] & (carry[5] <= _CORRECTIONS), refine, (zero, start, zero, jnp.inf, True, 0, 0.0)
+        )
+        gain = (loss - reached) / predicted
+        accepted = reached < loss
+        change = jnp.select([~accepted, gain > K("GOOD", 0.6), gain > K("FAIR", 0.3)], [K("UP", 4.0), 1 / K("DOWN", 3), 1.0], 2.0)
+        return jnp.clip(damping * change, _LEAST_DAMPING, 1e4), jnp.where(accepted, step, 0), accepted, tries + 1
+
+    damping, step, _, tries = jax.lax.while_loop(
+        lambda carry: ~carry[2] & (carry[3] < _ATTEMPTS),
+        attempt,
+        (jnp.asarray(state.damping, weights.dtype), jnp.zeros_like(weights), False, 0),
+    )
+    return GaussNewtonState(unravel(weights + step), damping), {"loss": loss, **shares}
+
+
+def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights weights"]:
+    """The lower triangle of J^T J, in the order of `ravel_pytree`. J never exists whole."""
+    count = sum(np.size(leaf) for leaf in jax.tree.leaves(params))
+    lengths = {name: len(jax.tree.leaves(rows)[0]) for name, (_, rows) in blocks.items()}
+    residuals = sum(
+        jax.eval_shape(jax.vmap(function, (None, 0)), params, rows).size for function, rows in blocks.values()
+    )
+    pieces = -(-residuals // max(_JACOBIAN_ENTRIES // count, 512))
+    edges = np.unique(np.linspace(0, count, _STRIPS + 1).astype(int))
+
+    def transposed_jacobian(name: str, piece: Array) -> Array:
+        function, rows = blocks[name]
+        width = -(-lengths[name] // pieces)
+        index = piece * width + jnp.arange(width)
+        chosen = jax.tree.map(lambda column: column[jnp.minimum(index, lengths[name] - 1)], rows)
+
+        def of_row(row: PyTree, real: Array) -> PyTree:
+            return jax.jacrev(lambda params: jnp.ravel(function(params, row)) * real)(params)
+
+        leaves = jax.tree.leaves(jax.vmap(of_row)(chosen, index < lengths[name]))
+        return jnp.concatenate([leaf.reshape(leaf.shape[0] * leaf.shape[1], -1).T for leaf in leaves])
+
+    # With the rows last, XLA's product runs twice as fast; in strips, it skips the upper triangle.
+    def add(strips: list[Array], piece: Array) -> tuple[list[Array], None]:
+        jacobian = jnp.concatenate([transposed_jacobian(name, piece) for name in blocks], axis=1)
+        jacobian = jax.lax.optimization_barrier(jacobian)
+        return [
+            strip + jnp.einsum("ir,jr->ij", jacobian[low:high], jacobian[:high], precision="highest")
+            for strip, low, high in zip(strips, edges, edges[1:], strict=False)
+        ], None
+
+    dtype = jnp.result_type(*jax.tree.leaves(params))
+    empty = [jnp.zeros((high - low, high), dtype) for low, high in zip(edges, edges[1:], strict=False)]
+    strips, _ = jax.lax.scan(add, empty, jnp.arange(pieces))
+    return jnp.concatenate([jnp.pad(strip, ((0, 0), (0, count - strip.shape[1]))) for strip in strips])
+
+
+def _sum_of_squares(parts: Mapping[str, Array]) -> Array:
+    return jnp.stack([jnp.sum(part**2) for part in parts.values()]).sum()
