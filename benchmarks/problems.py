@@ -31,14 +31,18 @@ def convection(data: Path, beta: float = 80) -> Case:
     x, t = np.meshgrid(np.linspace(0, 2 * np.pi, 256), np.linspace(0, 1, 200))
     truth = jp.equations.convection_solution(x, t, beta)
     problem = jp.equations.convection(beta=beta)
-    return Case(problem, lambda s: {"MAE": float(np.abs(s(x=x, t=t)["u"] - truth).mean())}, {"MAE": 1e-4}, 120)
+    return Case(
+        problem, lambda s: {"MAE": float(np.abs(s(x=x, t=t)["u"] - truth).mean())}, {"MAE": 1e-4}, 120
+    )
 
 
 def helmholtz(data: Path, a1: int = 6, a2: int = 6) -> Case:
     x, y = np.meshgrid(np.linspace(-1, 1, 256), np.linspace(-1, 1, 256))
     truth = jp.equations.helmholtz_solution(x, y, a1, a2)
     problem = jp.equations.helmholtz(a1=a1, a2=a2)
-    return Case(problem, lambda s: {"MAE": float(np.abs(s(x=x, y=y)["u"] - truth).mean())}, {"MAE": 1e-4}, 120)
+    return Case(
+        problem, lambda s: {"MAE": float(np.abs(s(x=x, y=y)["u"] - truth).mean())}, {"MAE": 1e-4}, 120
+    )
 
 
 def burgers(data: Path) -> Case:
@@ -117,14 +121,22 @@ def cavity(data: Path) -> Case:
 def wake(data: Path) -> Case:
     def navier_stokes(at, c):
         return (
-            at.u_t + c["advection"] * (at.u * at.u_x + at.v * at.u_y) + at.p_x - c["viscosity"] * at.laplacian("u"),
-            at.v_t + c["advection"] * (at.u * at.v_x + at.v * at.v_y) + at.p_y - c["viscosity"] * at.laplacian("v"),
+            at.u_t
+            + c["advection"] * (at.u * at.u_x + at.v * at.u_y)
+            + at.p_x
+            - c["viscosity"] * at.laplacian("u"),
+            at.v_t
+            + c["advection"] * (at.u * at.v_x + at.v * at.v_y)
+            + at.p_y
+            - c["viscosity"] * at.laplacian("v"),
             at.u_x + at.v_y,
         )
 
     file = loadmat(data / "pinn/cylinder_nektar_wake.mat")
     (x, y), t, velocity, pressure = file["X_star"].T, file["t"].ravel(), file["U_star"], file["p_star"]
-    place, frame = np.unravel_index(np.random.default_rng(0).choice(pressure.size, 5000, False), pressure.shape)
+    place, frame = np.unravel_index(
+        np.random.default_rng(0).choice(pressure.size, 5000, False), pressure.shape
+    )
     u, v = velocity[place, :, frame].T
     problem = jp.Problem(
         domain=jp.Box(x=(1, 8), y=(-2, 2), t=(0, t[-1])),

@@ -8,17 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
-import os
-K = lambda n, d: float(os.environ.get(n, d))
 
 # By name: `function(params, row) -> residuals`, and the rows, stacked along their first axis.
 Blocks = Mapping[str, tuple[Callable[[PyTree, PyTree], Array], PyTree]]
 
-_JACOBIAN_ENTRIES = int(K("ENT", 2**20))
-_STRIPS = int(K("STRIPS", 5))
-_CORRECTIONS = int(K("CORR", 4))
+_JACOBIAN_ENTRIES = 2**20
+_STRIPS = 5
+_CORRECTIONS = 4
 _ATTEMPTS = 8
-_LEAST_DAMPING = K("LEAST", 1e-17)
+_LEAST_DAMPING = 1e-17
 
 
 class GaussNewtonState(NamedTuple):
@@ -60,17 +58,32 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
             current = residuals(weights + step)
             reached = _sum_of_squares(current)
             lower = reached < least
-            go_on = lower & ((passes == 0) | (least - reached > K("MORE", 0.02) * (loss - reached)))
-            return step, current, jnp.where(lower, step, best), jnp.fmin(reached, least), go_on, passes + 1, predicted
+            go_on = lower & ((passes == 0) | (least - reached > 0.02 * (loss - reached)))
+            return (
+                step,
+                current,
+                jnp.where(lower, step, best),
+                jnp.fmin(reached, least),
+                go_on,
+                passes + 1,
+                predicted,
+            )
 
         zero = jnp.zeros_like(weights)
         _, _, step, reached, _, _, predicted = jax.lax.while_loop(
-            lambda carry: carry[4] & (carry[5] <= _CORRECTIONS), refine, (zero, start, zero, jnp.inf, True, 0, 0.0)
+            lambda carry: carry[4] & (carry[5] <= _CORRECTIONS),
+            refine,
+            (zero, start, zero, jnp.inf, True, 0, 0.0),
         )
         gain = (loss - reached) / predicted
         accepted = reached < loss
-        change = jnp.select([~accepted, gain > K("GOOD", 0.6), gain > K("FAIR", 0.3)], [K("UP", 4.0), 1 / K("DOWN", 3), 1.0], 2.0)
-        return jnp.clip(damping * change, _LEAST_DAMPING, 1e4), jnp.where(accepted, step, 0), accepted, tries + 1
+        change = jnp.select([~accepted, gain > 0.6, gain > 0.3], [4.0, 1 / 3, 1.0], 2.0)
+        return (
+            jnp.clip(damping * change, _LEAST_DAMPING, 1e4),
+            jnp.where(accepted, step, 0),
+            accepted,
+            tries + 1,
+        )
 
     damping, step, _, tries = jax.lax.while_loop(
         lambda carry: ~carry[2] & (carry[3] < _ATTEMPTS),

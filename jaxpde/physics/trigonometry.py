@@ -20,11 +20,15 @@ def sine_and_cosine(x: Array) -> tuple[Array, Array]:
     sign = 1 - 2 * (turns - 2 * jnp.floor(turns / 2))
     square = rest * rest
     # The barrier keeps XLA from computing the series again in each of their many uses.
-    return jax.lax.optimization_barrier((sign * rest * _horner(_SINE, square), sign * _horner(_COSINE, square)))
+    return jax.lax.optimization_barrier(
+        (sign * rest * _horner(_SINE, square), sign * _horner(_COSINE, square))
+    )
 
 
 @sine_and_cosine.defjvp
-def _derivative(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+def _derivative(
+    primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
     sine, cosine = sine_and_cosine(*primals)
     return (sine, cosine), (cosine * tangents[0], -sine * tangents[0])
 

@@ -53,7 +53,10 @@ class Setting:
     @cached_property
     def owners(self) -> dict[Term, np.ndarray]:
         """For each term, a matrix that is one where a read (row) is of a field (column)."""
-        return {t: np.array([[1.0 * (name == f) for f in self.names.fields] for name, _ in t.reads]) for t in self.rows}
+        return {
+            t: np.array([[1.0 * (name == f) for f in self.names.fields] for name, _ in t.reads])
+            for t in self.rows
+        }
 
 
 def find_levels(setting: Setting) -> np.ndarray:
@@ -84,7 +87,9 @@ def find_spreads(setting: Setting, levels: np.ndarray, settled: np.ndarray) -> t
     A pressure that no condition mentions gets its spread from the terms beside its gradient.
     `settled` holds spreads that are already known, and NaN for the others.
     """
-    drives = np.concatenate([np.abs(setting.at(t, setting.uniform(t, levels)).residuals).mean(0) for t in setting.rows])
+    drives = np.concatenate(
+        [np.abs(setting.at(t, setting.uniform(t, levels)).residuals).mean(0) for t in setting.rows]
+    )
     is_condition = np.concatenate([[term.kind != "equation"] * term.size for term in setting.rows])
     spreads = np.where(np.isnan(settled), np.where(levels != 0, np.abs(levels), 1.0), settled)
     unit = setting.yardstick(np.ones(len(levels)))

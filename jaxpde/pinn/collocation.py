@@ -4,71 +4,87 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxpde.optim.gauss_newton import K
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.model import Model
 from jaxpde.pinn.objective import trained_terms
 from jaxpde.pinn.points import Rows, share_points, take
 from jaxpde.pinn.recipe import Recipe
-from jaxpde.pinn.sensitivity import Linearised
 from jaxpde.pinn.verdict import Examination
 
-CANDIDATES_PER_POINT = int(K("POOL", 6))
-_RESIDUALS_PER_WEIGHT = K("OVER", 4)
-_BOUNDARY_SHARE = K("BND", 0.3)
+CANDIDATES_PER_POINT = 6
+_MOST_COPIES = 8
+_INSIDE_PER_WEIGHT, _BOUNDARY_PER_INSIDE = 2.8, 3 / 7
 _READINGS = 8192
-
 
 
 def count_points(problem: Problem, model: Model, recipe: Recipe) -> dict[str, int]:
     """Several times more residuals than weights, or the network would fit the points and not between."""
     terms = trained_terms(problem, model)
-    residuals = _RESIDUALS_PER_WEIGHT * max(model.size, 500)
-    inside = recipe.points or int((1 - _BOUNDARY_SHARE) * residuals / terms[0].size ** K("SYS", 0.7))
-    boundary = recipe.boundary_points or int(inside * _BOUNDARY_SHARE / (1 - _BOUNDARY_SHARE))
-    return share_points(problem, terms, inside, boundary, _READINGS)
+    # A system has several residuals at a point, but they say less than as many points would.
+    inside = recipe.points or int(_INSIDE_PER_WEIGHT * np.clip(model.size, 500, 5500) / terms[0].size ** 0.7)
+    return share_points(
+        problem, terms, inside, recipe.boundary_points or int(_BOUNDARY_PER_INSIDE * inside), _READINGS
+    )
 
 
 def choose_rows(
-    domain: Domain, found: Examination, counts: Mapping[str, int], recipe: Recipe, determined: bool, rng: np.random.Generator
+    domain: Domain,
+    found: Examination,
+    counts: Mapping[str, int],
+    recipe: Recipe,
+    determined: bool,
+    rng: np.random.Generator,
 ) -> dict[str, Rows]:
-    """Rows of each term, with a "weight" on each residual that leaves it without units."""
+    """Rows of each term, with a "weight" on each residual that leaves it without units.
+
+    `determined` says whether the conditions would fix the solution without any readings.
+    """
     chosen = {}
     for part in found.parts:
-        term, sizes = part.term, part.sizes(found.yardstick)
-        typical = np.where(sizes.any(axis=0), sizes.mean(axis=0), 1.0)
-        count = counts[term.name]
+        term, count, sizes = part.term, counts[part.term.name], part.sizes(found.yardstick)
+        weight = np.tile(1 / np.where(sizes.any(axis=0), sizes.mean(axis=0), 1.0), (len(sizes), 1))
         if term.kind == "observations":
-            index = np.arange(count)
-            weight = np.tile(_trust_in_readings(found, determined) / typical, (count, 1))
+            index, weight = np.arange(count), weight * _trust_in_readings(found, determined)
         else:
-            weight = 1 / np.maximum(typical, K("LOC", 0) * sizes)
-            if K("ROB", 1):
-                r = np.abs(part.residuals * weight)
-                weight = weight / np.sqrt(np.maximum(1, r / (K("ROB", 1) * r.mean(axis=0) + 1e-300))) ** K("ROBP", 1)
-            index = _where_needed(part, weight, count, rng)
-            weight = weight[index] * (1 if term.kind == "equation" else K("CB", 1))
-        weight = weight * np.sqrt(recipe.weights.get(term.name, 1.0) / count)
-        chosen[term.name] = take(part.rows, index) | {"weight": weight}
+            weight = weight * _huber(part.residuals)
+            index = _where_needed(
+                part.residuals * weight, count, _MOST_COPIES if term.kind == "equation" else 1, rng
+            )
+        rows = take(part.rows, index)
         if term.kind == "equation":
-            chosen[term.name]["point"] = _spread_copies(domain, part.rows["point"], index, rng)
+            rows["point"] = _spread_copies(domain, part.rows["point"], index, rng)
+        chosen[term.name] = rows | {
+            "weight": weight[index] * np.sqrt(recipe.weights.get(term.name, 1.0) / count)
+        }
     return chosen
 
 
-def _where_needed(part: Linearised, weight: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Half of the rows evenly spread, and half drawn in proportion to their squared residuals."""
-    even = count - int(count * K("ADAPT" if part.term.kind == "equation" else "BADAPT", 0.5))
-    squares = np.nan_to_num(np.sum((part.residuals * weight)[even:] ** 2, axis=1)) ** (K("POW", 2) / 2)
-    copies = int(K("CAP", 8)) if part.term.kind == "equation" else 1
+def _huber(residuals: np.ndarray) -> np.ndarray:
+    """Factors under which a residual above the mean counts by its size, not its square.
+
+    Large residuals already attract the points. Squared as well, a singular corner would take the whole fit.
+    """
+    sizes = np.abs(np.nan_to_num(residuals, posinf=0, neginf=0))
+    return np.maximum(1, sizes / (sizes.mean(axis=0) + 1e-300)) ** -0.5
+
+
+def _where_needed(residuals: np.ndarray, count: int, copies: int, rng: np.random.Generator) -> np.ndarray:
+    """Half of the rows evenly spread, and half drawn by their squared residuals, each up to `copies` times."""
+    even = count - count // 2
+    squares = np.nan_to_num(np.sum(residuals[even:] ** 2, axis=1), nan=np.inf)
     scores = np.log(squares + 1e-300) + rng.gumbel(size=(copies, len(squares)))
-    return np.concatenate([np.arange(even), even + np.argsort(-scores.ravel())[: count - even] % len(squares)])
+    return np.concatenate(
+        [np.arange(even), even + np.argsort(-scores.ravel())[: count - even] % len(squares)]
+    )
 
 
-def _spread_copies(domain: Domain, points: np.ndarray, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """`points[index]`, with each repeat moved to a new place nearby, so a thin layer gets more than it caught."""
+def _spread_copies(
+    domain: Domain, points: np.ndarray, index: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """`points[index]`, with each repeat moved to a place nearby, so a thin layer gets more than it caught."""
     spacing = np.ptp(points, axis=0) * len(points) ** (-1 / points.shape[1])
-    moved = points[index] + spacing * rng.normal(size=(len(index), len(spacing))) * K("JIT", 0.7)
+    moved = points[index] + 0.7 * spacing * rng.normal(size=(len(index), len(spacing)))
     usable = domain.contains(dict(zip(domain.coordinates, moved.T, strict=True)), tolerance=0)
     usable[np.unique(index, return_index=True)[1]] = False
     return np.where(usable[:, None], moved, points[index])
@@ -80,5 +96,5 @@ def _trust_in_readings(found: Examination, determined: bool) -> float:
     Without full conditions they alone keep the fit from a trivial solution, so they count for more,
     and a fit that does not yet explain them never lets go of them.
     """
-    eased = (K("KD", 2) if determined else K("KU", 10)) * np.sqrt(found.worst[1])
-    return float(np.clip(max(eased, 10 * found.misfit**2), 1e-4, K("CB", 1)))
+    eased = (2 if determined else 10) * np.sqrt(found.worst[1])
+    return float(np.clip(np.fmax(eased, 10 * found.misfit**2), 1e-4, 1))

@@ -67,7 +67,10 @@ class QuasiNewton(Descent):
         (params, memory), info = super().step(key, (before, memory))
         lower = optax.tree.get(memory, "value") < info["loss"]
         # After a failed search the curvature pairs are suspect, so they are forgotten.
-        taken, refused = (params, (memory, 0 * failures)), (before, (self.optimizer.init(before), failures + 1))
+        taken, refused = (
+            (params, (memory, 0 * failures)),
+            (before, (self.optimizer.init(before), failures + 1)),
+        )
         return jax.tree.map(lambda a, b: jnp.where(lower, a, b), taken, refused), info
 
 

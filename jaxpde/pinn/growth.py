@@ -1,153 +1,189 @@
 """The default solver's strategy: where to start, when to march in time, when to widen, when to stop."""
 
 import math
-import time
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from jaxpde.optim.gauss_newton import K
+from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.initial import fresh_model
 from jaxpde.pinn.model import Model
-from jaxpde.pinn.networks import WIDTHS, next_widths, widen
+from jaxpde.pinn.networks import next_widths, widen
 from jaxpde.pinn.posedness import is_initial_value_problem
-from jaxpde.pinn.rounds import STEPS_PER_ROUND, Fit, Next, Progress, Stage
+from jaxpde.pinn.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, Next, Progress, Stage
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.verdict import ACCEPTED_RESIDUAL
 
-MOST_WEIGHTS = 7000
+_MOST_WEIGHTS = 7000
+_MOST_STEPS = 100_000
 _ROUNDING = 1e-13
-_FIRST_HORIZON = 1 / 8
-_PROMISING = K("PROM", 0.02)
+_TRIAL_STEPS = 2 * STEPS_PER_ROUND
+_MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
+# An evolution accumulates its residual and may amplify it. A steady problem smooths it.
+_ROOM_WHEN_STEADY = 10
+# A wider network has twice the weights and twice the points, and must be compiled.
+_COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
 
 
 @dataclass(frozen=True)
-class _Budget:
-    """What a network may take when the user gives no time: a cheap one is pushed further than a dear one."""
+class _Effort:
+    """What networks of up to so many `weights` get by default: a cheap one is pushed further than a dear one.
 
+    It stops at the relative residual `goal`, after `steps`, or after `patience` rounds of little gain.
+    It is then widened if the residual is above `widen_above`.
+    """
+
+    weights: float
+    goal: float
     steps: int
-    good_enough: float
     patience: int
+    widen_above: float
 
 
-_BUDGETS = (_Budget(600, 1e-7, 4), _Budget(300, K("G1", 1e-5), 3), _Budget(120, K("G2", 1e-4), 2))
-_WORTH_WIDENING = (K("W0", 1e-5), K("W1", 1e-4))
+_EFFORTS = (
+    _Effort(weights=1000, goal=1e-7, steps=600, patience=4, widen_above=3e-5),
+    _Effort(weights=2100, goal=3e-5, steps=240, patience=3, widen_above=1e-3),
+    _Effort(weights=math.inf, goal=3e-4, steps=100, patience=2, widen_above=math.inf),
+)
+
+
+@dataclass(frozen=True)
+class _Search:
+    problem: Problem
+    run: Run
+
+    @property
+    def timed(self) -> bool:
+        return self.run.deadline < math.inf
+
+    @property
+    def steps_left(self) -> int:
+        return (self.run.recipe.steps or _MOST_STEPS) - self.run.steps
+
+    @property
+    def exhausted(self) -> bool:
+        return self.steps_left <= 0 or self.run.seconds_left <= 0
+
+    def first_fit(self, start: Model | None) -> Fit:
+        """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
+        fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
+        if start and fit.error > ACCEPTED_RESIDUAL and self.run.recipe.auto_scale and not self.exhausted:
+            # A start from far away can be a trap.
+            fit = _better(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
+        if self.exhausted or (fit.error < self.effort(fit.model).goal and not self.problem.observations):
+            return fit
+        marched = self.march() if fit.error > _MARCH_ABOVE else None
+        if not (marched and marched.horizon == 1 and marched.error < ACCEPTED_RESIDUAL):
+            fit = _better(fit, self.train(fit, "solve"))
+            if fit.error < ACCEPTED_RESIDUAL:
+                return fit
+            marched = marched or self.march()
+        # A march that got stuck on the way, and not at once, needs only a wider network.
+        if (
+            marched
+            and HORIZON_STEP < marched.horizon < 1
+            and self.wider(marched.model)
+            and not self.exhausted
+        ):
+            return marched
+        return _better(fit, marched) if marched else fit
+
+    def march(self) -> Fit | None:
+        """Early times first. Fitting all at once can settle on a late state that never followed from them."""
+        enough_steps = self.steps_left > STEPS_PER_ROUND / HORIZON_STEP
+        if self.exhausted or not enough_steps or not is_initial_value_problem(self.problem):
+            return None
+        return self.train(Fit(fresh_model(self.problem, self.run), math.inf, math.inf, HORIZON_STEP), "march")
+
+    def grow(self, fit: Fit) -> Fit:
+        while not self.exhausted and (widths := self.wider(fit.model)):
+            if fit.horizon == 1 and fit.error < self.effort(fit.model).widen_above:
+                break
+            wide = widen(fit.model, widths, self.run.rng("widen", widths))
+            later = self.train(replace(fit, model=wide), f"width {widths[0]}")
+            if _better(fit, later) is fit:
+                break
+            fit = later
+        return fit
+
+    def trial(self, model: Model, name: str) -> Fit:
+        if model.size > _MOST_WEIGHTS:
+            raise ValueError(
+                f"Gauss-Newton takes at most {_MOST_WEIGHTS} weights, as its memory grows with their square, "
+                f'and this network has {model.size}. Use a smaller one, or Recipe(optimizer="adam").'
+            )
+        return Stage(self.problem, model, self.run, name).fit(
+            min(_TRIAL_STEPS, self.steps_left),
+            lambda progress: Next.STOP if progress.errors[0] < ACCEPTED_RESIDUAL else Next.REPEAT,
+        )
+
+    def train(self, fit: Fit, name: str) -> Fit:
+        if self.exhausted:
+            return fit
+        effort = self.effort(fit.model)
+
+        def decide(progress: Progress) -> Next:
+            widens = self.wider(fit.model) is not None
+            if progress.horizon < 1:
+                return _while_marching(progress, widens)
+            if progress.errors[0] < effort.goal and progress.misfit_settled(10 * effort.goal):
+                return Next.STOP
+            # With nothing better to spend it on, the time or the steps that the user gave go to this network.
+            patient = not widens and (self.timed or self.run.recipe.steps is not None)
+            stalled = (
+                progress.stalled(12, gain=1.05) if patient else progress.stalled(effort.patience, gain=1.3)
+            )
+            return Next.STOP if stalled else Next.REPEAT
+
+        steps = min(effort.steps * (1 if fit.horizon == 1 else 2), self.steps_left)
+        return Stage(self.problem, fit.model, self.run, name).fit(steps, decide, fit.horizon, fit.damping)
+
+    def effort(self, model: Model) -> _Effort:
+        effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
+        if recipe.tolerance or self.timed:
+            goal = recipe.tolerance or _ROUNDING
+            return replace(
+                effort,
+                goal=goal,
+                widen_above=goal,
+                steps=_MOST_STEPS if self.timed else recipe.steps or 2 * effort.steps,
+            )
+        room = 1 if TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
+        return replace(
+            effort,
+            goal=room * effort.goal,
+            widen_above=room * effort.widen_above,
+            steps=recipe.steps or effort.steps,
+        )
+
+    def wider(self, model: Model) -> tuple[int, ...] | None:
+        """The next widths, if there are any and the time left would give them a few rounds."""
+        widths = None if self.run.recipe.hidden else next_widths(model)
+        needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
+        allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
+        return widths if allowed and self.run.seconds_left > needed else None
 
 
 def minimise(problem: Problem, start: Model | None, run: Run) -> tuple[Model, str]:
-    """The best model found, and why the search ended."""
-    fit = _first_fit(problem, start, run)
-    while (widths := _wider(fit, run)) and not _exhausted(run):
-        wide = widen(fit.model, widths, run.rng("widen", widths))
-        if wide.size > MOST_WEIGHTS:
-            break
-        wider = _train(problem, replace(fit, model=wide), run, f"width {widths[0]}")
-        if _better(fit, wider) is fit:
-            break
-        fit = wider
-
-    if run.recipe.steps is not None and run.steps >= run.recipe.steps:
-        return fit.model, f"All {run.recipe.steps} steps were used. Allow more."
-    if run.deadline < math.inf:
-        return fit.model, "The time was too short, or the fit stalled. Try a larger max_seconds."
-    return fit.model, (
+    """The best model found, and what to do if it is not good enough."""
+    search = _Search(problem, run)
+    model = search.grow(search.first_fit(start)).model
+    if search.steps_left <= 0:
+        return model, f"All {run.steps} steps were used. Allow more."
+    if run.seconds_left <= 0:
+        return model, "The time ran out. Raise max_seconds."
+    return model, (
         "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
-        "If there is none, pass max_seconds to allow a larger network, or start from an easier member."
+        "If there is none, give a long max_seconds to allow a larger network, or start from an easier member."
     )
 
 
-def _first_fit(problem: Problem, start: Model | None, run: Run) -> Fit:
-    """A short trial decides how to begin: from the start, afresh, or afresh with early times first."""
-    fit = _trial(problem, start or fresh_model(problem, run), run, "trial")
-    if fit.error > _PROMISING and not _exhausted(run):
-        fresh = start and run.recipe.auto_scale and _trial(problem, fresh_model(problem, run), run, "trial afresh")
-        if fresh and fresh.score < fit.score:
-            fit, start = fresh, None
-    if fit.error > _PROMISING and is_initial_value_problem(problem) and _steps_left(run) > 10 * STEPS_PER_ROUND:
-        # Fitting all times at once can settle on a late state that never followed from the early one.
-        fit = replace(fit, model=fresh_model(problem, run), horizon=_FIRST_HORIZON, damping=1e-2, score=np.inf)
-    if _exhausted(run) or fit.error < _goal(fit.model, run) and not problem.observations:
-        return fit
-    return _better(fit, _train(problem, fit, run, "solve"))
+def _while_marching(progress: Progress, widens: bool) -> Next:
+    if progress.errors[0] < max(_ADVANCE_BELOW, 1.1 * float(progress.error_before)):
+        return Next.ADVANCE
+    if not progress.stalled(3, gain=1.3):
+        return Next.REPEAT
+    return Next.STOP if widens else Next.ADVANCE
 
 
 def _better(earlier: Fit, later: Fit) -> Fit:
-    return later if later.horizon > earlier.horizon or later.score < earlier.score else earlier
-
-
-def _wider(fit: Fit, run: Run) -> tuple[int, ...] | None:
-    widths = None if run.recipe.hidden else next_widths(fit.model)
-    if widths is None or (fit.horizon == 1 and fit.error < _goal(fit.model, run)):
-        return None
-    if run.deadline < math.inf:
-        return widths if _affordable(fit.model, run) else None
-    if run.recipe.tolerance:
-        return widths
-    level = _level(fit.model)
-    return widths if level < len(_WORTH_WIDENING) and (fit.horizon < 1 or fit.error > _WORTH_WIDENING[level]) else None
-
-
-def _trial(problem: Problem, model: Model, run: Run, name: str) -> Fit:
-    def decide(progress: Progress) -> Next:
-        return Next.STOP if progress.errors[0] < _PROMISING else Next.REPEAT
-
-    steps = min(int(K("TRIAL", 2)) * STEPS_PER_ROUND, _steps_left(run))
-    return Stage(problem, _checked(model), run, name).fit(steps, decide)
-
-
-def _train(problem: Problem, fit: Fit, run: Run, name: str) -> Fit:
-    model = fit.model
-    goal, can_widen = _goal(model, run), not run.recipe.hidden and next_widths(model) is not None
-    open_ended = run.deadline < math.inf or run.recipe.tolerance or run.recipe.steps
-    budget = _BUDGETS[min(_level(model), len(_BUDGETS) - 1)]
-
-    def decide(progress: Progress) -> Next:
-        error, misfits = progress.errors[0], np.asarray(progress.misfits)
-        widens = can_widen and (run.deadline == math.inf or _affordable(model, run))
-        if progress.horizon < 1:
-            stuck = progress.stalled(rounds=3, gain=1.3)
-            # A fit that is poor from the outset lacks no weights: the problem has a jump at its start.
-            if error < max(K("ADV", 1e-2), 1.1 * progress.error_before) or (stuck and not (widens and progress.error_before)):
-                return Next.ADVANCE
-            return Next.STOP if stuck else Next.REPEAT
-        settled = misfits[0] <= 10 * goal or 0.99 * misfits[1] < misfits[0] < 1.01 * misfits[1] < np.inf
-        patient = open_ended and not widens
-        stalled = progress.stalled(12, 1.05) if patient else progress.stalled(int(K("SR", budget.patience)), K("SG", 1.3))
-        return Next.STOP if stalled or (error < goal and settled) else Next.REPEAT
-
-    steps = _steps_left(run) if open_ended else budget.steps * (1 if fit.horizon == 1 else 2)
-    return Stage(problem, model, run, name).fit(steps, decide, fit.horizon, fit.damping)
-
-
-def _goal(model: Model, run: Run) -> float:
-    if run.recipe.tolerance or run.deadline < math.inf:
-        return run.recipe.tolerance or _ROUNDING
-    return _BUDGETS[min(_level(model), len(_BUDGETS) - 1)].good_enough
-
-
-def _level(model: Model) -> int:
-    widths = next_widths(model)
-    return WIDTHS.index(widths) - 1 if widths else int(np.searchsorted([1000, 2000], model.size))
-
-
-def _affordable(model: Model, run: Run) -> bool:
-    """Whether the time left buys a compilation and a few rounds of the next network, at eight times the cost."""
-    return run.seconds_left > 10 + K("AFF", 3) * STEPS_PER_ROUND * 7 * run.pace.seconds_per_step
-
-
-def _steps_left(run: Run) -> int:
-    return (run.recipe.steps or 100_000) - run.steps
-
-
-def _exhausted(run: Run) -> bool:
-    return _steps_left(run) <= 0 or run.seconds_left <= 0
-
-
-def _checked(model: Model) -> Model:
-    if model.size > MOST_WEIGHTS:
-        raise ValueError(
-            f"Gauss-Newton takes at most {MOST_WEIGHTS} weights, as its memory grows with their square, and this "
-            f'network has {model.size}. Use a smaller one, or Recipe(optimizer="adam") or "lbfgs".'
-        )
-    return model
+    return min(earlier, later, key=lambda fit: (-fit.horizon, fit.score))

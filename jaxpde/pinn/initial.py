@@ -69,7 +69,9 @@ def _scales(problem: Problem, run: Run) -> Scales:
         return survey(problem, run.rng("survey")).scales
     inputs, outputs = np.zeros(len(problem.domain.coordinates)), np.zeros(len(problem.fields))
     guesses = {name: np.asarray(unknown.guess) for name, unknown in problem._unknowns.items()}
-    return Scales(inputs, inputs + 1, outputs, outputs + 1, outputs, guesses, dict.fromkeys(guesses, np.ones(())))
+    return Scales(
+        inputs, inputs + 1, outputs, outputs + 1, outputs, guesses, dict.fromkeys(guesses, np.ones(()))
+    )
 
 
 def _sought(problem: Problem) -> tuple[Sought, ...]:

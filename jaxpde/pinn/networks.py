@@ -7,24 +7,25 @@ import numpy as np
 from jaxpde.nn.mlp import MLP
 from jaxpde.pinn.model import Model
 from jaxpde.pinn.waves import Frequencies, snap
-from jaxpde.optim.gauss_newton import K
 
 # The widths of the default network, as it grows. Each has about twice the weights of the one before.
 WIDTHS = ((20, 14, 14), (28, 22, 22), (40, 32, 32), (56, 44, 44))
 
-_SMOOTH = K("SMOOTH", 2.0)
-_FIRST_OUTPUT = K("OUT", 0.01)
+_SMOOTH = 2.0
+_FIRST_OUTPUT = 0.01
 
 
 def seed_weights(network: MLP, inputs: int, found: Frequencies, rng: np.random.Generator) -> dict[str, Any]:
     """Up to half of the sines take the frequencies `found`, and the rest are smooth. The output starts small."""
-    chosen = found[: int(network.hidden[0] * K("FOUND", 0.5))]
+    chosen = found[: network.hidden[0] // 2]
     smooth = rng.normal(size=(network.hidden[0] - len(chosen), inputs)) * _SMOOTH
     first, *middle, last = network.layer_names
     params = {first: _sines(snap(np.concatenate([chosen, smooth]), network.periodic), rng)}
     for name, fan_in, width in zip(middle, network.hidden, network.hidden[1:], strict=False):
         params[name] = _tanhs(fan_in, width, rng)
-    output = rng.normal(size=(network.hidden[-1], network.outputs)) * _FIRST_OUTPUT / np.sqrt(network.hidden[-1])
+    output = (
+        rng.normal(size=(network.hidden[-1], network.outputs)) * _FIRST_OUTPUT / np.sqrt(network.hidden[-1])
+    )
     params[last] = {"kernel": output, "bias": np.zeros(network.outputs)}
     if middle:
         params[last]["shortcut"] = np.zeros((network.hidden[0], network.outputs))
@@ -45,7 +46,7 @@ def widen(model: Model, hidden: tuple[int, ...], rng: np.random.Generator) -> Mo
     network, old = model.network.clone(hidden=hidden), model.params["network"]
     frequencies = old[network.layer_names[0]]["kernel"].T
     parents = frequencies[rng.integers(len(frequencies), size=hidden[0])]
-    children = parents * rng.uniform(0.5, K("CHILD", 2.0), parents.shape) + rng.normal(size=parents.shape) * _SMOOTH
+    children = parents * rng.uniform(0.5, 2.0, parents.shape) + rng.normal(size=parents.shape) * _SMOOTH
     params = seed_weights(network, frequencies.shape[1], frequencies[:0], rng)
     params[network.layer_names[0]] = _sines(snap(children, network.periodic), rng)
     for layer, arrays in old.items():
@@ -61,4 +62,7 @@ def _sines(frequencies: Frequencies, rng: np.random.Generator) -> dict[str, np.n
 
 
 def _tanhs(fan_in: int, width: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    return {"kernel": rng.normal(size=(fan_in, width)) * K("GAIN", 0.7) / np.sqrt(fan_in), "bias": rng.normal(size=width) * 0.3}
+    return {
+        "kernel": rng.normal(size=(fan_in, width)) * 0.7 / np.sqrt(fan_in),
+        "bias": rng.normal(size=width) * 0.3,
+    }

@@ -34,7 +34,9 @@ def draw_rows(
     return {"point": points, "target": np.nan_to_num(readings), "seen": 1.0 * ~np.isnan(readings)}
 
 
-def draw_early_rows(problem: Problem, term: Term, count: int, rng: np.random.Generator, horizon: float) -> Rows:
+def draw_early_rows(
+    problem: Problem, term: Term, count: int, rng: np.random.Generator, horizon: float
+) -> Rows:
     """`count` rows within the first share `horizon` of the time span."""
     if horizon >= 1:
         return draw_rows(problem, term, count, rng)

@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, K, gauss_newton_step
+from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, gauss_newton_step
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import Row, Term
 from jaxpde.pinn.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
@@ -23,11 +23,10 @@ from jaxpde.pinn.run import Run
 from jaxpde.pinn.verdict import Examination, examine
 from jaxpde.training.loop import Callback, Info
 
-STEPS_PER_ROUND = int(K("R", 20))
+STEPS_PER_ROUND = 20
 _REMEMBERED_ROUNDS = 16
-_ADVANCE_BELOW = K("ADV", 2e-3)
-_LONGEST_ADVANCE = K("ADVL", 0.125)
-HOOK = [None]
+HORIZON_STEP = 1 / 8
+_MISFIT_SHARE = 0.1
 
 
 class Next(Enum):
@@ -39,7 +38,8 @@ class Next(Enum):
 class Progress(NamedTuple):
     """Each of the latest rounds' worst relative residual and misfit, newest first; inf before the first.
 
-    Only the share `horizon` of the time span is fitted. `best` is the best so far over all of it.
+    Only the share `horizon` of the time span is fitted. `error_before` is the error at which the shorter
+    one was left. `best` are the parameters to keep.
     """
 
     errors: Any
@@ -49,10 +49,6 @@ class Progress(NamedTuple):
     best: Any
     best_score: Any
 
-    @property
-    def scores(self) -> np.ndarray:
-        return np.asarray(self.errors) + _MISFIT_SHARE * np.asarray(self.misfits)
-
     def stalled(self, rounds: int, gain: float) -> bool:
         """Whether so many rounds have lowered neither the error nor the misfit by the factor `gain`."""
         return np.isfinite(np.asarray(self.misfits)[rounds]) and all(
@@ -60,8 +56,9 @@ class Progress(NamedTuple):
             for series in (np.asarray(self.errors), np.asarray(self.misfits))
         )
 
-
-_MISFIT_SHARE = 0.1
+    def misfit_settled(self, negligible: float) -> bool:
+        latest, before = np.asarray(self.misfits)[:2]
+        return latest <= negligible or 0.99 * before < latest < 1.01 * before < np.inf
 
 
 class RoundState(NamedTuple):
@@ -117,20 +114,22 @@ class Stage:
     def counts(self) -> dict[str, int]:
         return count_points(self.problem, self.model, self.run.recipe)
 
-    def fit(self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2) -> Fit:
-        """Train until `enough`. With a `horizon` below one, march: extend it whenever the fit is good."""
+    def fit(
+        self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2
+    ) -> Fit:
+        """Train over the share `horizon` of the time span. After each round, `decide` what follows."""
 
         def between_rounds(step: int, state: RoundState) -> tuple[RoundState, bool]:
             params = state.optimizer.params
             found = self.examine(params, step, state.progress.horizon)
             progress = _recorded(state.progress, params, found)
-            if HOOK[0]:
-                HOOK[0](self, step, state, found)
             decision = decide(progress)
             if decision is Next.ADVANCE:
-                progress = _begun(params, min(progress.horizon + K("ADVL", 0.125), 1.0), progress.errors[0])
+                progress = _begun(params, min(progress.horizon + HORIZON_STEP, 1.0), progress.errors[0])
                 found = self.examine(params, step, progress.horizon)
-            return _on_device(RoundState(state.optimizer, self.rows(found, step), progress)), decision is Next.STOP
+            return _on_device(
+                RoundState(state.optimizer, self.rows(found, step), progress)
+            ), decision is Next.STOP
 
         params = self.model.params
         first = self.examine(params, 0, horizon)
@@ -145,18 +144,29 @@ class Stage:
         )
         optimizer, _, progress = cast(final.state, "float64")
         if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):
-            progress = _recorded(progress, optimizer.params, self.examine(optimizer.params, -1, progress.horizon))
+            progress = _recorded(
+                progress, optimizer.params, self.examine(optimizer.params, -1, progress.horizon)
+            )
         model = self.model.with_params(progress.best)
         error = self.examine(progress.best, -1, progress.horizon).worst[1]
-        return Fit(model, error, float(progress.best_score), float(progress.horizon), float(optimizer.damping))
+        return Fit(
+            model, error, float(progress.best_score), float(progress.horizon), float(optimizer.damping)
+        )
 
     def examine(self, params: Any, step: int, horizon: float) -> Examination:
-        candidates = {name: max(CANDIDATES_PER_POINT * count, 0) for name, count in self.counts.items()}
+        candidates = {name: CANDIDATES_PER_POINT * count for name, count in self.counts.items()}
         rng = self.run.rng(self.name, "candidates", step)
         return examine(self.problem, self.model.with_params(params), rng, candidates, float(horizon))
 
     def rows(self, found: Examination, step: int) -> dict[str, Rows]:
-        return choose_rows(self.problem.domain, found, self.counts, self.run.recipe, self._determined, self.run.rng(self.name, "rows", step))
+        return choose_rows(
+            self.problem.domain,
+            found,
+            self.counts,
+            self.run.recipe,
+            self._determined,
+            self.run.rng(self.name, "rows", step),
+        )
 
     @cached_property
     def _determined(self) -> bool:
@@ -171,11 +181,12 @@ def _begun(params: Any, horizon: float, error_before: float = 0.0) -> Progress:
 def _recorded(progress: Progress, params: Any, found: Examination) -> Progress:
     error = np.nan_to_num(found.worst[1], nan=np.inf, posinf=np.inf)
     progress = progress._replace(
-        errors=np.r_[error, np.asarray(progress.errors)[:-1]], misfits=np.r_[found.misfit, np.asarray(progress.misfits)[:-1]]
+        errors=np.r_[error, np.asarray(progress.errors)[:-1]],
+        misfits=np.r_[found.misfit, np.asarray(progress.misfits)[:-1]],
     )
     # With readings the weights shift from round to round, and the latest are the ones to trust.
     if found.misfit > 0 or error <= progress.best_score:
-        return progress._replace(best=params, best_score=progress.scores[0])
+        return progress._replace(best=params, best_score=error + _MISFIT_SHARE * found.misfit)
     return progress
 
 

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.recipe import Recipe
+from jaxpde.pinn.recipe import ADAM, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Snapshot, fingerprint
 from jaxpde.training.loop import Algorithm, Callback, State, train
 from jaxpde.validation import check_choice, check_count
@@ -66,7 +66,7 @@ class Run:
             check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem._terms})
         if checkpoint_dir is None:
             return cls(recipe, seed, None, progress)
-        settings = {
+        settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
             "domain": str(problem.domain.describe()),
@@ -75,6 +75,8 @@ class Run:
             "observations": fingerprint(dict(problem.observations or {})),
             **identity,
         }
+        if recipe.optimizer != ADAM:  # without a schedule, a finished run can be given more steps
+            del settings["recipe"]["steps"]
         return cls(recipe, seed, Checkpoints(checkpoint_dir, settings), progress)
 
     @property

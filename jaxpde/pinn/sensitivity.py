@@ -119,7 +119,9 @@ def measure(model: Model, parts: list[Linearised], least: np.ndarray) -> Yardsti
 def natural_size(unknown: str, parts: list[Linearised], yardstick: Yardstick) -> float:
     """The least change in an unknown that would change some residual by its whole size."""
     sizes = [part.sizes(yardstick).mean(axis=0) for part in parts]
-    leverage = max(np.max(p.leverage(unknown) / np.where(s > 0, s, np.inf)) for p, s in zip(parts, sizes, strict=True))
+    leverage = max(
+        np.max(p.leverage(unknown) / np.where(s > 0, s, np.inf)) for p, s in zip(parts, sizes, strict=True)
+    )
     return float(1 / leverage) if leverage > 0 else 1.0
 
 

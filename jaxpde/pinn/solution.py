@@ -26,7 +26,7 @@ from jaxpde.validation import check_choice, check_count
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_KIND = "pinn.solution"
+KIND = "pinn.solution"
 _GRID_POINTS = {1: 201, 2: 101, 3: 41}
 
 
@@ -99,7 +99,7 @@ class Solution:
         """Draw each field, and save the figure if given a path. `fixed` holds coordinates still: `t=0.5`."""
         from jaxpde.plot.solutions import plot_solution
 
-        return plot_solution(self, path, **fixed)
+        return plot_solution(self, path, fixed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `jp.load` opens without the problem."""
@@ -111,7 +111,7 @@ class Solution:
             "standard_errors": self.standard_errors,
         }
         storage.write(
-            path, _KIND, description, {"model": arrays, "known": self._known, "history": self.history}
+            path, KIND, description, {"model": arrays, "known": self._known, "history": self.history}
         )
 
     @classmethod

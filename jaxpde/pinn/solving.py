@@ -50,7 +50,12 @@ def solve(
     run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, init=fingerprint(starts))
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
-        run = replace(run, deadline=began + max_seconds - min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds))
+        run = replace(
+            run,
+            deadline=began
+            + max_seconds
+            - min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds),
+        )
 
     with jax.enable_x64():
         start = _nearest([adopt(model, problem, run) for model in starts], problem, run)

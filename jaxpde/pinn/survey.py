@@ -47,12 +47,18 @@ def survey(problem: Problem, rng: np.random.Generator) -> Survey:
     sizes = {p.term.name: p.sizes(setting.yardstick(spreads)).mean(axis=0) for p in parts}
     for seam in (term for term in problem._terms if term.kind == "seam"):
         half = setting.half[problem.domain.coordinates.index(seam.where[0])]
-        sizes[seam.name] = np.array([spreads[problem.fields.index(f)] / half ** len(d) for f, d in seam.reads])
+        sizes[seam.name] = np.array(
+            [spreads[problem.fields.index(f)] / half ** len(d) for f, d in seam.reads]
+        )
     steps = {
-        name: u.guess if u.positive else max(abs(u.guess), natural_size(name, parts, setting.yardstick(spreads)))
+        name: u.guess
+        if u.positive
+        else max(abs(u.guess), natural_size(name, parts, setting.yardstick(spreads)))
         for name, u in problem._unknowns.items()
     }
-    scales = Scales(setting.center, setting.half, offsets, spreads, _FLOOR * spreads, dict(setting.guesses), steps)
+    scales = Scales(
+        setting.center, setting.half, offsets, spreads, _FLOOR * spreads, dict(setting.guesses), steps
+    )
     return Survey(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
 
 
@@ -62,5 +68,7 @@ def _setting(problem: Problem, rng: np.random.Generator) -> Setting:
     counts = share_points(problem, terms, 2048, 1024, 2048)
     rows = {term: draw_rows(problem, term, counts[term.name], rng) for term in terms}
     guesses = {name: unknown.guess for name, unknown in problem._unknowns.items()}
-    constants = known_coefficients(problem) | {n: np.asarray(guesses[n]) for n in problem._shapes() if n in guesses}
+    constants = known_coefficients(problem) | {
+        n: np.asarray(guesses[n]) for n in problem._shapes() if n in guesses
+    }
     return Setting(problem._names, (low + high) / 2, (high - low) / 2, rows, constants, guesses)

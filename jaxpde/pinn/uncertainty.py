@@ -11,7 +11,7 @@ from flax import traverse_util
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
-from jaxpde.optim.gauss_newton import K, gauss_newton_matrix
+from jaxpde.optim.gauss_newton import gauss_newton_matrix
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.pinn.model import Model
@@ -53,9 +53,11 @@ def standard_errors(problem: Problem, model: Model, run: Run) -> dict[str, float
         effect = sum(np.sum(part[number] ** 2) for part in responses.values())
         variance = sum(np.sum(part[number] ** 2 * scatter[name]) for name, part in responses.items())
         unit = values[s.name] if s.positive else model.scales.step[s.name]
-        if K("V", 0):
-            print(s.name, "effect", effect**0.5, "physics", physics**0.5)
-        move = 1 if s.positive else max(abs(values[s.name]), natural_size(s.name, found.parts, found.yardstick)) / unit
+        move = (
+            1
+            if s.positive
+            else max(abs(values[s.name]), natural_size(s.name, found.parts, found.yardstick)) / unit
+        )
         determined = effect * move**2 > 10 * physics + 1e-18
         errors[s.name] = float(abs(unit) * np.sqrt(variance) / effect) if determined else np.inf
     return errors
@@ -87,9 +89,12 @@ def _responses(
     ridge = _RIDGE * jnp.trace(matrix) * jnp.eye(len(weights))
     factor = jax.lax.linalg.cholesky(matrix + ridge, symmetrize_input=False)
     residuals, respond = jax.linearize(
-        lambda w: {name: jax.vmap(function, (None, 0))(w, own) for name, (function, own) in blocks.items()}, weights
+        lambda w: {name: jax.vmap(function, (None, 0))(w, own) for name, (function, own) in blocks.items()},
+        weights,
     )
     places = unravel(jnp.arange(len(weights), dtype=weights.dtype))
-    units = jnp.stack([jnp.arange(len(weights)) == places["unknowns", name] for name in names]).astype(weights.dtype)
+    units = jnp.stack([jnp.arange(len(weights)) == places["unknowns", name] for name in names]).astype(
+        weights.dtype
+    )
     moves = jax.scipy.linalg.cho_solve((factor, True), units.T).T
     return residuals, jax.vmap(respond)(moves / jnp.sum(moves * units, axis=1, keepdims=True))

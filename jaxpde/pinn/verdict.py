@@ -16,6 +16,7 @@ from jaxpde.pinn.posedness import missing_information
 from jaxpde.pinn.sensitivity import Linearised, Yardstick, linearise_model, measure
 
 ACCEPTED_RESIDUAL = 0.02
+_ROOM_FOR_SMOOTHING = 0.3
 # Readings may be noisy, so only a fit that explains little of them fails.
 _ACCEPTED_MISFIT = 0.5
 _FRESH_POINTS = {"equation": 8192, "condition": 2048, "seam": 1024, "observations": 8192}
@@ -62,7 +63,11 @@ class Examination:
 
 
 def examine(
-    problem: Problem, model: Model, rng: np.random.Generator, counts: Mapping[str, int] | None = None, horizon: float = 1
+    problem: Problem,
+    model: Model,
+    rng: np.random.Generator,
+    counts: Mapping[str, int] | None = None,
+    horizon: float = 1,
 ) -> Examination:
     """Look at each term on `counts` new points, within the share `horizon` of the time span."""
     known, parts = known_coefficients(problem), []
@@ -73,11 +78,13 @@ def examine(
     residuals = {term.name: 0.0 for term in problem._terms}
     for part in parts:
         size = part.sizes(yardstick).mean(axis=0)
-        if part.term.kind == "equation" and problem.observations is None:
-            size = np.fmin(size, _drift_size(part, yardstick))
-        error = np.abs(part.residuals).mean(axis=0)
+        if part.term.kind == "equation":
+            if problem.observations is None:
+                size = np.fmin(size, _drift_size(part, yardstick))
+            size = np.maximum(size, _ROOM_FOR_SMOOTHING * _smoothing_size(part, yardstick))
         with np.errstate(divide="ignore", invalid="ignore"):
-            residuals[part.term.name] = float(np.max(np.where(error == 0, 0, error / size)))
+            ratios = np.where(part.residuals == 0, 0, np.abs(part.residuals) / size)
+        residuals[part.term.name] = float(ratios.mean(axis=0).max())
     return Examination(parts, yardstick, residuals)
 
 
@@ -105,6 +112,24 @@ def judge(
     return True, f"The largest relative residual on fresh points is {worst:.1e}, in {name!r}."
 
 
+def _smoothing_size(part: Linearised, yardstick: Yardstick) -> np.ndarray:
+    """The size of the diffusive parts at each row.
+
+    They are unbounded at a corner where conditions jump, and so is the residual of any smooth function.
+    It does little harm there, since diffusion keeps it local.
+    """
+    return np.einsum(
+        "nmr,nr->nm", np.abs(part.slopes), part.magnitudes(yardstick) * _is_diffusive(part, yardstick)
+    )
+
+
+def _is_diffusive(part: Linearised, yardstick: Yardstick) -> np.ndarray:
+    """Which reads are higher derivatives in space. None are, in a wave equation, which forgets nothing."""
+    in_time = np.array([order_along(d, TIME, yardstick.names) for _, d in part.term.reads])
+    higher = np.array([d == LAPLACIAN or len(d) in (2, 4) for _, d in part.term.reads])
+    return higher & (in_time == 0) & (in_time.max() < 2)
+
+
 def _drift_size(part: Linearised, yardstick: Yardstick) -> np.ndarray:
     """The residual that would change a field by its whole spread over the time span; NaN if steady.
 
@@ -118,12 +143,10 @@ def _drift_size(part: Linearised, yardstick: Yardstick) -> np.ndarray:
     least = part.gentlest(yardstick).mean(axis=0)
     actual = part.magnitudes(yardstick).mean(axis=0)
     in_time = np.array([order_along(d, TIME, names) for _, d in part.term.reads])
-    diffusive = np.array([d == LAPLACIAN or len(d) > 1 for _, d in part.term.reads]) & (in_time == 0)
     # For u_tt this is the size of u_t over the time span; for u_t, of u.
     share = 1 / np.maximum(in_time, 1)
     drift = slopes @ np.where(in_time > 0, least**share * actual ** (1 - share), 0)
-    oscillates = slopes @ (in_time > 1) > 0
-    return np.where(drift > 0, drift + ~oscillates * (slopes @ (least * diffusive)), np.nan)
+    return np.where(drift > 0, drift + slopes @ (least * _is_diffusive(part, yardstick)), np.nan)
 
 
 def _symptom(problem: Problem, found: Examination) -> str:
@@ -147,5 +170,8 @@ def _has_collapsed(problem: Problem, found: Examination) -> bool:
         return False
     times = equation.rows["point"][:, problem.domain.coordinates.index(TIME)]
     fields = np.column_stack([table[:, 0] for table in (equation.fields or {}).values()])
-    early, late = fields[times < np.quantile(times, 0.05)].std(axis=0), fields[times > np.quantile(times, 0.75)].std(axis=0)
+    early, late = (
+        fields[times < np.quantile(times, 0.05)].std(axis=0),
+        fields[times > np.quantile(times, 0.75)].std(axis=0),
+    )
     return bool(np.all(late < 0.3 * early))

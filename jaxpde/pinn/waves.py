@@ -58,10 +58,14 @@ class _Reader:
                     for direction, axis in zip(plain, along, strict=True):
                         factor = factor * rows["normal"][:, axis] if direction == NORMAL else factor
                     key = names.fields.index(name), tuple(along.count(axis) for axis in axes)
-                    entries.setdefault(key, np.zeros((len(self.points), len(term.reads))))[:, column] += factor
+                    entries.setdefault(key, np.zeros((len(self.points), len(term.reads))))[:, column] += (
+                        factor
+                    )
         self.owner = np.eye(len(names.fields))[[field for field, _ in entries]]
         self.powers = np.array([powers for _, powers in entries]).reshape(-1, len(axes))
-        self.expansion = np.array(list(entries.values())).reshape(-1, len(self.points), len(term.reads)).transpose(1, 2, 0)
+        self.expansion = (
+            np.array(list(entries.values())).reshape(-1, len(self.points), len(term.reads)).transpose(1, 2, 0)
+        )
 
     def symbols(self, frequencies: Frequencies) -> Complex[np.ndarray, "plain waves"]:
         return np.prod((1j * frequencies) ** self.powers[:, None], axis=-1)
@@ -80,7 +84,9 @@ class _Reader:
         effect = np.tensordot(slopes, by_field.conj(), 1) * self.waves(frequencies).conj()[:, None, :, None]
         return effect.view(float).reshape(slopes.shape[0] * slopes.shape[1], -1)
 
-    def promise(self, slopes: np.ndarray, residuals: np.ndarray, frequencies: Frequencies) -> tuple[np.ndarray, np.ndarray]:
+    def promise(
+        self, slopes: np.ndarray, residuals: np.ndarray, frequencies: Frequencies
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Each wave's correlation with the residuals, and its own squared effect, per field."""
         phases = self.points.astype(np.float32) @ frequencies.T.astype(np.float32)
         pulls = np.einsum("nmq,nm->qn", slopes, residuals).astype(np.float32)
@@ -91,7 +97,11 @@ class _Reader:
 
 
 def pursue(
-    setting: Setting, levels: np.ndarray, spreads: np.ndarray, periodic: tuple[int, ...], rng: np.random.Generator
+    setting: Setting,
+    levels: np.ndarray,
+    spreads: np.ndarray,
+    periodic: tuple[int, ...],
+    rng: np.random.Generator,
 ) -> Waves:
     """Each round linearises the problem, tries new frequencies, keeps the most useful and refits."""
     readers = {term: _Reader(setting, term, spreads) for term in setting.rows}
@@ -99,7 +109,9 @@ def pursue(
     for term, reader in readers.items():
         sizes = setting.typical(term, levels, spreads).sizes(setting.yardstick(spreads))
         emphasis = 1 if term.kind == "equation" else _EMPHASIS_ON_DATA
-        weights[term] = emphasis / np.where(sizes.any(axis=0), sizes.mean(axis=0), np.inf) / np.sqrt(len(reader.points))
+        weights[term] = (
+            emphasis / np.where(sizes.any(axis=0), sizes.mean(axis=0), np.inf) / np.sqrt(len(reader.points))
+        )
     uniform = {term: setting.uniform(term, levels) for term in readers}
 
     def evaluate(values: dict[Term, np.ndarray]) -> tuple[float, dict[Term, tuple[np.ndarray, np.ndarray]]]:
@@ -116,7 +128,9 @@ def pursue(
     for round_ in range(_ROUNDS if loss > 0 else 0):
         plain = {t: slopes @ readers[t].expansion for t, (slopes, _) in weighted.items()}
         candidates = snap(_candidates(kept, 0.7**round_, rng), periodic)
-        promises = [readers[t].promise(plain[t], residuals, candidates) for t, (_, residuals) in weighted.items()]
+        promises = [
+            readers[t].promise(plain[t], residuals, candidates) for t, (_, residuals) in weighted.items()
+        ]
         correlation, effect = (np.sum(parts, axis=0) for parts in zip(*promises, strict=True))
         scores = np.sum(np.abs(correlation) ** 2 / (effect + 1e-12), axis=0)
         tried = np.concatenate([kept, candidates[np.argsort(-scores)[:_SHORTLIST]], smooth])
@@ -170,5 +184,9 @@ def _most_useful(gram: np.ndarray, pull: np.ndarray, group: int) -> list[int]:
         for column in range(order[-1] * group, (order[-1] + 1) * group):
             pivot = np.sqrt(max(diagonal[column], _RIDGE * gram[column, column]))
             row = (gram[column] - factor[:, column] @ factor) / pivot
-            pull, diagonal, factor = pull - row * pull[column] / pivot, diagonal - row**2, np.vstack([factor, row])
+            pull, diagonal, factor = (
+                pull - row * pull[column] / pivot,
+                diagonal - row**2,
+                np.vstack([factor, row]),
+            )
     return order

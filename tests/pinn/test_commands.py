@@ -1,0 +1,64 @@
+"""The commands, examples and experiments of the solving half."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxpde as jp
+from jaxpde.cli import demo_pinn
+
+ROOT = Path(__file__).parent.parent.parent
+EXAMPLES = ROOT / "examples"
+
+
+def test_solve_writes_the_cantilevers_exact_deflection(python, tmp_path):
+    done = python("-m", "jaxpde", "solve", EXAMPLES / "beam.py", "--out", tmp_path)
+    table = pd.read_csv(tmp_path / "solution.csv")
+    x = table["x"]
+    np.testing.assert_allclose(table["w"], -5e3 * x**2 * (54 - 12 * x + x**2) / (24 * 1.6e6), atol=1e-7)
+    assert "Converged" in done.stdout and (tmp_path / "solution.png").exists()
+    assert jp.load(tmp_path / "solution").report.converged
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x = 1", "must set `problem"),
+        ("x = (", "SyntaxError"),
+        ("x = 1\ny = z", "line 2: NameError"),
+        (None, "not a file"),
+    ],
+)
+def test_a_faulty_file_ends_in_one_line(python, tmp_path, text, message):
+    if text:
+        (tmp_path / "mine.py").write_text(text)
+    done = python("-m", "jaxpde", "solve", tmp_path / "mine.py", "--out", tmp_path, check=False)
+    assert done.returncode == 2 and message in done.stderr and done.stderr.count("\n") == 1
+
+
+def test_the_plate_example_finds_the_conductivity_behind_its_readings():
+    problem = runpy.run_path(EXAMPLES / "plate.py")["problem"]
+    solution = jp.pinn.solve(problem, recipe=jp.pinn.Recipe(tolerance=2e-3), progress=False)
+    assert abs(solution.coefficients["k"] - 45) < 3 * solution.standard_errors["k"] < 0.5
+
+
+def test_the_burgers_example_matches_the_reference(python, reference_data):
+    done = python(EXAMPLES / "burgers.py", reference_data / "pinn" / "burgers_shock.mat")
+    assert float(re.search(r"error: (\S+)", done.stdout)[1]) < 1e-3
+
+
+def test_the_demo_trains_from_the_shipped_start(tmp_path, capsys):
+    (figure,) = demo_pinn.run(tmp_path, progress=False, steps=20)
+    assert figure.stat().st_size > 10_000 and len(set(re.findall(r"MAE (\S+)", capsys.readouterr().out))) == 2
+
+
+def test_the_helmholtz_experiment_writes_its_result(python, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    python("-m", "experiments.lein_helmholtz", "--preset", "smoke", "--runs", tmp_path, "--results", tmp_path)
+    figures = json.loads((tmp_path / "lein_helmholtz" / "smoke-seed0.json").read_text())["figures"]
+    assert figures["learned"]["mae"] > 0.3 and not figures["xavier"]["converged"]
