@@ -1,6 +1,7 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) for any sum of squares over rows, and any pytree."""
 
 from collections.abc import Callable, Mapping
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -85,7 +86,7 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
             tries + 1,
         )
 
-    damping, step, _, tries = jax.lax.while_loop(
+    damping, step, _, _ = jax.lax.while_loop(
         lambda carry: ~carry[2] & (carry[3] < _ATTEMPTS),
         attempt,
         (jnp.asarray(state.damping, weights.dtype), jnp.zeros_like(weights), False, 0),
@@ -125,7 +126,7 @@ def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights
         ], None
 
     dtype = jnp.result_type(*jax.tree.leaves(params))
-    empty = [jnp.zeros((high - low, high), dtype) for low, high in zip(edges, edges[1:], strict=False)]
+    empty = [jnp.zeros((high - low, high), dtype) for low, high in pairwise(edges)]
     strips, _ = jax.lax.scan(add, empty, jnp.arange(pieces))
     return jnp.concatenate([jnp.pad(strip, ((0, 0), (0, count - strip.shape[1]))) for strip in strips])
 

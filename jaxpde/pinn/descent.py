@@ -102,7 +102,7 @@ def descend(problem: Problem, model: Model, run: Run) -> tuple[Model, str]:
     """The trained model, and why training ended."""
     recipe = run.recipe
     steps = recipe.steps or _DEFAULT_STEPS
-    objective = _objective(problem, model, run)
+    objective = build_objective(problem, model, run)
     known = cast(known_coefficients(problem), recipe.precision)
     algorithm: Descent
     callbacks = []
@@ -132,7 +132,7 @@ def meta_descend(members: list[Problem], model: Model, run: Run) -> Model:
     # Flax lists a user's layers in the order in which they first run; sorting would not.
     layers = model.network.layer_names if isinstance(model.network, MLP) else _layers_in_order(model)
     algorithm = MetaDescent(
-        _objective(members[-1], model, run),
+        build_objective(members[-1], model, run),
         cast(tasks, recipe.precision),
         _outer_optimizer(recipe.outer_rate, recipe.gate, layers, recipe.meta_steps),
         np.asarray(recipe.inner_rate, recipe.precision),
@@ -145,7 +145,7 @@ def meta_descend(members: list[Problem], model: Model, run: Run) -> Model:
     return model.with_params(cast(final.state[0], "float64"))
 
 
-def _objective(problem: Problem, model: Model, run: Run) -> Objective:
+def build_objective(problem: Problem, model: Model, run: Run) -> Objective:
     sizes = {term.name: np.ones(term.size) for term in problem._terms}
     if run.recipe.auto_scale:
         sizes |= survey(problem, run.rng("survey")).sizes

@@ -131,13 +131,10 @@ class Stage:
                 RoundState(state.optimizer, self.rows(found, step), progress)
             ), decision is Next.STOP
 
-        params = self.model.params
-        first = self.examine(params, 0, horizon)
-        state = RoundState(GaussNewtonState(params, damping), self.rows(first, 0), _begun(params, horizon))
         final = self.run.train(
             self.name,
             LeastSquares.of(self.problem, self.model),
-            _on_device(state),
+            self.begin(horizon, damping),
             steps,
             chunk=1,
             callbacks=[Callback(1, self.run.pace.watch), Callback(STEPS_PER_ROUND, between_rounds)],
@@ -152,6 +149,11 @@ class Stage:
         return Fit(
             model, error, float(progress.best_score), float(progress.horizon), float(optimizer.damping)
         )
+
+    def begin(self, horizon: float = 1, damping: float = 1e-2) -> RoundState:
+        params = self.model.params
+        rows = self.rows(self.examine(params, 0, horizon), 0)
+        return _on_device(RoundState(GaussNewtonState(params, damping), rows, _begun(params, horizon)))
 
     def examine(self, params: Any, step: int, horizon: float) -> Examination:
         candidates = {name: CANDIDATES_PER_POINT * count for name, count in self.counts.items()}
