@@ -60,10 +60,10 @@ def main() -> None:
         )
         learning, without, with_start = (median(run[key] for run in runs) for key in runs[0])
         repaid = f"{learning / (without - with_start):.1f}" if with_start < without else "never"
-        print(
-            f"| {name} | {learning:.1f} | {without:.1f} | {with_start:.1f} | {without / with_start:.1f} | {repaid} |",
-            flush=True,
+        figures = " | ".join(
+            f"{value:.1f}" for value in (learning, without, with_start, without / with_start)
         )
+        print(f"| {name} | {figures} | {repaid} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ def run(folder: Path, progress: bool) -> list[Path]:
     forces = np.array(jp.datasets.E1_FORCES)[test.parameters["force"]]
     shown = np.argsort(errors)[len(errors) // 2]
     figure = Figure(figsize=(10, 7.5), layout="constrained")
-    top, bottom = figure.subfigures(2, height_ratios=(3, 4))
+    top, bottom = figure.subfigures(2, squeeze=False, height_ratios=(3, 4)).flat
     forecasts.forecast(predicted[shown, ..., 0], truth[shown, ..., 0], figure=top)
     top.suptitle(f"The median forecast: error {errors[shown]:.2%}, hidden force {forces[shown]}")
     forecasts.embedding(model.embed(history), forces, figure=bottom)

@@ -20,7 +20,7 @@ def read_frames(file: Path, variable: str | None, axes: str | None, time: str) -
     bounds = re.fullmatch(r"(-?\d+)?:(-?\d+)?", time.strip())
     if not bounds:
         raise ValueError(f"--time {time} is not a range of frames. Write START:STOP, as in :500 or 500:.")
-    frames = slice(*(bound and int(bound) for bound in bounds.groups()))
+    frames = slice(*(int(bound) if bound else None for bound in bounds.groups()))
     data = jp.read_trajectories(file, variable=variable, axes=axes)
     count = data.values.shape[1]
     if not range(count)[frames]:

@@ -41,7 +41,7 @@ def solve(
 
     solution = jp.pinn.solve(
         problem,
-        init=init and jp.load(init, network=getattr(recipe, "network", None)),
+        init=_read_start(init, recipe) if init else None,
         recipe=recipe,
         seed=seed,
         checkpoint_dir=checkpoint_dir,
@@ -70,6 +70,11 @@ def _run(file: Path) -> dict[str, Any]:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == str(file)]
         place = f"{file}, line {lines[-1]}" if lines else file
         raise ValueError(f"{place}: {type(error).__name__}: {error}") from error
+
+
+def _read_start(folder: Path, recipe: Any) -> Any:
+    network = getattr(recipe, "network", None)
+    return jp.load(folder, network=network) if network else jp.load(folder)
 
 
 def _problem(defined: dict[str, Any], file: Path) -> "jp.Problem":

@@ -1,5 +1,6 @@
 """The commands that generate, learn from and forecast trajectories."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -68,7 +69,10 @@ def train(
     from jaxpde.piano.model import KIND
     from jaxpde.training.storage import check_writable
 
-    recipes = {"default": jp.piano.Recipe, "paper": jp.piano.Recipe.paper}
+    recipes: dict[str, Callable[..., jp.piano.Recipe]] = {
+        "default": jp.piano.Recipe,
+        "paper": jp.piano.Recipe.paper,
+    }
     check_choice("recipe", recipe, recipes)
     data = files.read_frames(file, variable, axes, time)
     check_writable(out, KIND)

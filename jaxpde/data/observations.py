@@ -110,7 +110,8 @@ def as_observations(given: Any) -> Observations:
             f"observations must map names to columns, not be a {type(given).__name__}. "
             "For a file, pass jp.read_observations(path)."
         )
-    columns, faults = {}, {}
+    columns: dict[str, np.ndarray] = {}
+    faults = {}
     for name in given:
         try:
             columns[str(name)] = np.ma.asarray(given[name], float).filled(np.nan).copy()

@@ -108,8 +108,8 @@ def _find_headings(text: str, path: str | os.PathLike[str]) -> tuple[str, int, l
             if number > _LINES_BEFORE_NUMBERS:
                 break
     raise ValueError(
-        f"{path} has no row of headings with rows of numbers under it. It needs a heading for each coordinate "
-        "and field, as in 'x,y,u', separated by commas, semicolons or tabs."
+        f"{path} has no row of headings with rows of numbers under it. It needs a heading for each "
+        "coordinate and field, as in 'x,y,u', separated by commas, semicolons or tabs."
     )
 
 

@@ -68,7 +68,7 @@ def real_array(what: str, array: ArrayLike) -> np.ndarray:
             "Give a complex field as two channels, its real and imaginary parts."
         )
     values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
-    return np.where(np.ma.getmaskarray(array), np.nan, values) if np.ma.is_masked(array) else values
+    return np.where(np.ma.asarray(array).mask, np.nan, values) if np.ma.is_masked(array) else values
 
 
 def check_finite(what: str, values: np.ndarray) -> None:

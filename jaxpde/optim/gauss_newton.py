@@ -16,6 +16,7 @@ Blocks = Mapping[str, tuple[Callable[[PyTree, PyTree], Array], PyTree]]
 _JACOBIAN_ENTRIES = 2**20
 _STRIPS = 5
 _CORRECTIONS = 4
+_WORTH_A_PASS = 0.02
 _ATTEMPTS = 8
 _LEAST_DAMPING = 1e-17
 
@@ -25,6 +26,27 @@ class GaussNewtonState(NamedTuple):
 
     params: PyTree
     damping: Float[Array, ""] | float = 1e-2
+
+
+class _Attempt(NamedTuple):
+    """A step at one damping. The damping rises until a step lowers the loss."""
+
+    damping: Array
+    step: Array
+    accepted: Any = False
+    number: Any = 0
+
+
+class _Passes(NamedTuple):
+    """The latest step with its residuals, the best with its loss, and the fall that the first predicted."""
+
+    step: Array
+    residuals: dict[str, Array]
+    best: Array
+    least: Any = np.inf
+    predicted: Any = 0.0
+    go_on: Any = True
+    number: Any = 0
 
 
 def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNewtonState, dict[str, Array]]:
@@ -42,56 +64,41 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
     shares = {name: jnp.sum(part**2) for name, part in start.items()}
     loss = _sum_of_squares(start)
     matrix = gauss_newton_matrix(blocks, state.params)
-    largest = jnp.max(jnp.diag(matrix))
+    largest, zero = jnp.max(jnp.diag(matrix)), jnp.zeros_like(weights)
 
-    def attempt(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-        damping, _, _, tries = carry
-        shift = damping * largest
+    def attempt(last: _Attempt) -> _Attempt:
+        shift = last.damping * largest
         factor = jax.lax.linalg.cholesky(matrix + shift * jnp.eye(len(weights)), symmetrize_input=False)
 
         # The first pass is the classical step. Each further one reuses the factor to bend the step
         # along the valley that the residuals' curvature makes, at a small part of a Jacobian's cost.
-        def refine(carry: tuple[Any, ...]) -> tuple[Any, ...]:
-            step, current, best, least, _, passes, predicted = carry
-            gradient = pull_back(current)[0]
-            step = step - jax.scipy.linalg.cho_solve((factor, True), gradient + shift * step)
-            predicted = jnp.where(passes == 0, shift * step @ step - gradient @ step, predicted)
+        def refine(so_far: _Passes) -> _Passes:
+            gradient, first = pull_back(so_far.residuals)[0], so_far.number == 0
+            step = so_far.step - jax.scipy.linalg.cho_solve((factor, True), gradient + shift * so_far.step)
             current = residuals(weights + step)
             reached = _sum_of_squares(current)
-            lower = reached < least
-            go_on = lower & ((passes == 0) | (least - reached > 0.02 * (loss - reached)))
-            return (
-                step,
-                current,
-                jnp.where(lower, step, best),
-                jnp.fmin(reached, least),
-                go_on,
-                passes + 1,
-                predicted,
+            lower = reached < so_far.least
+            return _Passes(
+                step=step,
+                residuals=current,
+                best=jnp.where(lower, step, so_far.best),
+                least=jnp.fmin(reached, so_far.least),
+                predicted=jnp.where(first, shift * step @ step - gradient @ step, so_far.predicted),
+                go_on=lower & (first | (so_far.least - reached > _WORTH_A_PASS * (loss - reached))),
+                number=so_far.number + 1,
             )
 
-        zero = jnp.zeros_like(weights)
-        _, _, step, reached, _, _, predicted = jax.lax.while_loop(
-            lambda carry: carry[4] & (carry[5] <= _CORRECTIONS),
-            refine,
-            (zero, start, zero, jnp.inf, True, 0, 0.0),
+        passes = jax.lax.while_loop(
+            lambda p: p.go_on & (p.number <= _CORRECTIONS), refine, _Passes(zero, start, zero)
         )
-        gain = (loss - reached) / predicted
-        accepted = reached < loss
+        gain, accepted = (loss - passes.least) / passes.predicted, passes.least < loss
         change = jnp.select([~accepted, gain > 0.6, gain > 0.3], [4.0, 1 / 3, 1.0], 2.0)
-        return (
-            jnp.clip(damping * change, _LEAST_DAMPING, 1e4),
-            jnp.where(accepted, step, 0),
-            accepted,
-            tries + 1,
-        )
+        damping = jnp.clip(last.damping * change, _LEAST_DAMPING, 1e4)
+        return _Attempt(damping, jnp.where(accepted, passes.best, 0), accepted, last.number + 1)
 
-    damping, step, _, _ = jax.lax.while_loop(
-        lambda carry: ~carry[2] & (carry[3] < _ATTEMPTS),
-        attempt,
-        (jnp.asarray(state.damping, weights.dtype), jnp.zeros_like(weights), False, 0),
-    )
-    return GaussNewtonState(unravel(weights + step), damping), {"loss": loss, **shares}
+    first_attempt = _Attempt(jnp.asarray(state.damping, weights.dtype), zero)
+    final = jax.lax.while_loop(lambda a: ~a.accepted & (a.number < _ATTEMPTS), attempt, first_attempt)
+    return GaussNewtonState(unravel(weights + final.step), final.damping), {"loss": loss, **shares}
 
 
 def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights weights"]:

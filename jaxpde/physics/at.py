@@ -79,8 +79,8 @@ class At:
             )
         raise ValueError(
             f"at.{name} is not a coordinate ({', '.join(self._names.coordinates)}), a field "
-            f"({', '.join(self._fields)}) or a derivative such as at.{self._fields[0]}_{self._names.coordinates[0]}. "
-            'Coefficients are read as c["name"].'
+            f"({', '.join(self._fields)}) or a derivative such as "
+            f'at.{self._fields[0]}_{self._names.coordinates[0]}. Coefficients are read as c["name"].'
         )
 
     def _boundary_normal(self) -> Array:

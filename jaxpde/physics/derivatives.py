@@ -61,7 +61,9 @@ def fused(
     carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
     if LAPLACIAN in carried:
         carried |= {(name,) for name in space}
-    seeds = {d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN}
+    seeds: dict[Derivative, Array] = {
+        d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN
+    }
     result = function(Jet({(): point, **seeds}, tuple(sorted(carried)), tuple(space)))
     value = result.parts[()]
     return {d: jnp.broadcast_to(result.parts.get(d, 0.0), value.shape) for d in wanted}
@@ -126,7 +128,7 @@ class Jet:
     def _chain(self, value: Array, derivative: Callable[[int], Array]) -> "Jet":
         """Faa di Bruno's formula, given the outer function's value and its derivative of each order."""
         derivative = cache(derivative)
-        parts = {(): value}
+        parts: dict[Derivative, Array] = {(): value}
         for target in self.carried:
             groupings = _groupings(target)
             if target == LAPLACIAN:

@@ -103,7 +103,7 @@ class Domain(ABC):
     def check_boundary(self, name: str) -> None:
         if self._measures.get(name) == 0:
             raise ValueError(
-                f"The boundary {name!r} has no points: it lies outside the domain, or another shape covers it."
+                f"The boundary {name!r} has no points: it lies outside the domain or under another shape."
             )
         check_choice("boundary", name, self.boundaries)
 

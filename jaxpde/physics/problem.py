@@ -165,8 +165,8 @@ def _checked(coefficients: Mapping[str, Coefficient], domain: Domain) -> Mapping
         array = np.asarray(value)
         if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
             raise ValueError(
-                f"Coefficient {name!r} must be a finite number, an array of them or an Unknown, not {value!r}. "
-                "Write one that varies into the residual itself."
+                f"Coefficient {name!r} must be a finite number, an array of them or an Unknown, "
+                f"not {value!r}. Write one that varies into the residual itself."
             )
         checked[name] = array.astype(float) if array.ndim else float(array)
     return MappingProxyType(checked)

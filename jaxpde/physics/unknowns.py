@@ -23,7 +23,7 @@ class Unknown:
         guess = self.guess.item() if getattr(self.guess, "shape", None) == () else self.guess  # type: ignore[attr-defined]
         if not isinstance(guess, numbers.Real) or not math.isfinite(guess):
             raise ValueError(f"An Unknown's guess must be one finite number, not {self.guess!r}.")
-        if self.positive and not guess > 0:
+        if self.positive and float(guess) <= 0:
             raise ValueError(f"A positive Unknown needs a guess above zero, not {guess}.")
         object.__setattr__(self, "guess", float(guess))
         object.__setattr__(self, "of", (self.of,) if isinstance(self.of, str) else tuple(self.of))

@@ -1,6 +1,6 @@
 """The first stage: an encoder learns to tell which patches share their physics."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -78,7 +78,8 @@ class Contrastive:
 
         def loss(weights: dict[str, Weights]) -> Array:
             codes = self.encoder.network().apply(weights["encoder"], features)
-            return contrastive_loss(Projector().apply(weights["projector"], codes), self.temperature)
+            projected: Any = Projector().apply(weights["projector"], codes)
+            return contrastive_loss(projected, self.temperature)
 
         value, gradient = jax.value_and_grad(loss)(state.weights)
         updates, optimizer = self.descent.optimizer().update(gradient, state.optimizer, state.weights)

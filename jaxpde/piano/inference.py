@@ -34,7 +34,7 @@ def embed(architecture: Architecture, weights: Sequence[Weights], windows: Array
             )
             for corner in encoder.tiles
         ]
-        codes = encoder.network().apply(own, jnp.concatenate(tiles))
+        codes: Any = encoder.network().apply(own, jnp.concatenate(tiles))
         parts.append(unit_length(jnp.concatenate(jnp.split(codes, len(tiles)), axis=-1)))
     return (
         unit_length(jnp.concatenate(parts, axis=-1)) if parts else jnp.zeros((len(windows), 0), jnp.float32)
@@ -42,10 +42,10 @@ def embed(architecture: Architecture, weights: Sequence[Weights], windows: Array
 
 
 def advance(
-    architecture: Architecture, weights: Weights, changes: Changes | None, windows: Array, **condition: Array
+    architecture: Architecture, weights: Weights, changes: Changes | None, windows: Array, **condition: Any
 ) -> Array:
     """The next window. `condition` is the operator's `embedding` or its `mixed` kernels."""
-    output = architecture.operator().apply(weights, to_features(windows, changes), **condition)
+    output: Any = architecture.operator().apply(weights, to_features(windows, changes), **condition)
     return from_features(output, windows, changes)
 
 
@@ -59,7 +59,7 @@ def rollout(
     embeddings: Array,
 ) -> Float[Array, "batch frames *space c"]:
     """Personalise the operator once, then feed it its own output `calls` times."""
-    condition = {}
+    condition: dict[str, Any] = {}
     if architecture.encoders:
         condition["mixed"] = architecture.operator().apply(weights, embeddings, method="mix")
 

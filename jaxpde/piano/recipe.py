@@ -80,7 +80,7 @@ class Recipe:
                 check_positive(name, value)
             # NumPy's scalars would not go into a saved description.
             if isinstance(value, numbers.Real) and not isinstance(value, bool):
-                object.__setattr__(self, name, (int if name in _LEAST_COUNTS else float)(value))
+                object.__setattr__(self, name, round(float(value)) if name in _LEAST_COUNTS else float(value))
 
 
 _LEAST_COUNTS = {

@@ -70,7 +70,7 @@ def _huber(residuals: np.ndarray) -> np.ndarray:
 
 
 def _where_needed(residuals: np.ndarray, count: int, copies: int, rng: np.random.Generator) -> np.ndarray:
-    """Half of the rows evenly spread, and half drawn by their squared residuals, each up to `copies` times."""
+    """Half of the rows even, and half drawn by their squared residuals, each up to `copies` times."""
     even = count - count // 2
     squares = np.nan_to_num(np.sum(residuals[even:] ** 2, axis=1), nan=np.inf)
     scores = np.log(squares + 1e-300) + rng.gumbel(size=(copies, len(squares)))

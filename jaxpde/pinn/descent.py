@@ -135,7 +135,7 @@ def meta_descend(members: list[Problem], model: Model, run: Run) -> Model:
         build_objective(members[-1], model, run),
         cast(tasks, recipe.precision),
         _outer_optimizer(recipe.outer_rate, recipe.gate, layers, recipe.meta_steps),
-        np.asarray(recipe.inner_rate, recipe.precision),
+        cast(recipe.inner_rate, recipe.precision),
         recipe.tasks_per_step,
         recipe.inner_steps,
         recipe.first_order,

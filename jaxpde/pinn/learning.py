@@ -64,7 +64,7 @@ def _members(problem: Problem, tasks: Iterable[Mapping[str, ArrayLike]]) -> list
     listed = list(tasks) if isinstance(tasks, Iterable) else []
     if not listed or not all(isinstance(task, Mapping) and task for task in listed):
         raise ValueError(
-            f'tasks must be a list of coefficient values, as in [{{"nu": 0.1}}, {{"nu": 0.05}}], not {tasks!r}.'
+            f'tasks must list coefficient values, as in [{{"nu": 0.1}}, {{"nu": 0.05}}], not {tasks!r}.'
         )
     members = [problem.with_observations(None).with_coefficients(**task) for task in listed]
     for number, (task, member) in enumerate(zip(listed, members, strict=True), start=1):

@@ -36,13 +36,13 @@ class Scales:
     than its `floor` counts as varying by that much when residuals are judged.
     """
 
-    center: Float[Array, " d"]
-    half: Float[Array, " d"]
-    offset: Float[Array, " fields"]
-    size: Float[Array, " fields"]
-    floor: Float[Array, " fields"]
-    guess: dict[str, Array]
-    step: dict[str, Array]
+    center: Float[np.ndarray, " d"]
+    half: Float[np.ndarray, " d"]
+    offset: Float[np.ndarray, " fields"]
+    size: Float[np.ndarray, " fields"]
+    floor: Float[np.ndarray, " fields"]
+    guess: Mapping[str, Any]
+    step: Mapping[str, Any]
 
 
 @struct.dataclass
@@ -75,14 +75,16 @@ class Model:
         self, reads: Sequence[Read], point: Array, normal: Array | None = None
     ) -> Float[Array, " reads"]:
         """Fields and derivatives at one point, in physical units."""
-        directions = dict(zip(self.names.coordinates, np.eye(len(point), dtype=point.dtype), strict=True))
+        directions: dict[str, Any] = dict(
+            zip(self.names.coordinates, np.eye(len(point), dtype=point.dtype), strict=True)
+        )
         if normal is not None:
             directions[derivatives.NORMAL] = normal
         sources: list[tuple[tuple[str, ...], Callable[[Any], Any], nn.Module]] = [
             (self.names.fields, self._fields, self.network),
             *(((s.name,), partial(self._unknown_field, s), UNKNOWN_FIELD) for s in self.sought if s.of),
         ]
-        found = {}
+        found: dict[Read, Array] = {}
         for names, function, network in sources:
             mine = [(name, derivative) for name, derivative in reads if name in names]
             if mine:
@@ -95,7 +97,7 @@ class Model:
         return (point + -self.scales.center) * (1 / self.scales.half)
 
     def _fields(self, point: Any) -> Any:
-        output = self.network.apply({"params": self.params["network"]}, self._inputs(point))
+        output: Any = self.network.apply({"params": self.params["network"]}, self._inputs(point))
         return output * self.scales.size + self.scales.offset
 
     def _unknown_field(self, sought: Sought, point: Any) -> Any:

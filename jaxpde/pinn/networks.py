@@ -16,7 +16,7 @@ _FIRST_OUTPUT = 0.01
 
 
 def seed_weights(network: MLP, inputs: int, found: Frequencies, rng: np.random.Generator) -> dict[str, Any]:
-    """Up to half of the sines take the frequencies `found`, and the rest are smooth. The output starts small."""
+    """Up to half of the sines take the frequencies `found`; the rest are smooth. The output is small."""
     chosen = found[: network.hidden[0] // 2]
     smooth = rng.normal(size=(network.hidden[0] - len(chosen), inputs)) * _SMOOTH
     first, *middle, last = network.layer_names

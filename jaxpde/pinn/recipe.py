@@ -119,4 +119,6 @@ class Recipe:
     def _from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
         """The stored recipe, with Adam in place of a user's own optimiser and the default for other code."""
         plain = {name: value for name, value in settings.items() if not str(value).startswith("<")}
-        return cls(**{"optimizer": ADAM} | plain | {"weights": dict(settings["weights"])})
+        plain["weights"] = dict(settings["weights"])
+        plain.setdefault("optimizer", ADAM)
+        return cls(**plain)

@@ -48,7 +48,7 @@ def standard_errors(problem: Problem, model: Model, run: Run) -> dict[str, float
         freedom = max(seen.sum() - len(sought), 1) / seen.sum()
         scatter[OBSERVATIONS] = seen * scatter[OBSERVATIONS].sum(0) / np.maximum(seen.sum(0), 1) / freedom
 
-    errors, values = {}, model.constants()
+    errors, values = {}, {name: float(value) for name, value in model.constants().items()}
     for number, s in enumerate(sought):
         effect = sum(np.sum(part[number] ** 2) for part in responses.values())
         variance = sum(np.sum(part[number] ** 2 * scatter[name]) for name, part in responses.items())

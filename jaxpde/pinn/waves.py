@@ -173,7 +173,7 @@ def _candidates(kept: Frequencies, reach: float, rng: np.random.Generator) -> Fr
 
 
 def _most_useful(gram: np.ndarray, pull: np.ndarray, group: int) -> list[int]:
-    """Forward selection of waves, each a `group` of columns: a Cholesky factorisation that picks its pivots."""
+    """Forward selection of waves, each a `group` of columns, by a pivoted Cholesky factorisation."""
     pull, diagonal = pull.copy(), np.diag(gram).copy()
     factor = np.zeros((0, len(pull)))
     order: list[int] = []

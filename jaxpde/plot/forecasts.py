@@ -70,7 +70,7 @@ def embedding(
         figure.colorbar(axes.scatter(x, y, c=labels, s=16), ax=axes)
         return figure
     for number, name in enumerate(classes):
-        style = {"color": f"C{number % 10}", "marker": _MARKERS[number // 10 % len(_MARKERS)]}
+        style: dict = {"color": f"C{number % 10}", "marker": _MARKERS[number // 10 % len(_MARKERS)]}
         axes.scatter(x[labels == name], y[labels == name], s=16, label=str(name), **style)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return figure

@@ -65,7 +65,7 @@ class Checkpoints:
         leaves = [stored.arrays["state"][str(number)] for number in range(len(stored.arrays["state"]))]
         if [leaf.shape for leaf in leaves] != [np.shape(leaf) for leaf in expected]:
             raise ValueError(f"The checkpoint in {folder} is of another model. Use a new checkpoint_dir.")
-        state = structure.unflatten([jnp.asarray(leaf) for leaf in leaves])
+        state = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
         history = stored.arrays.get("history", {})
         return Snapshot(state, stored.description["step"], history, stored.description["stopped_early"])
 
