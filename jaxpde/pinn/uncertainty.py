@@ -85,16 +85,16 @@ def _responses(
         return function(traverse_util.unflatten_dict(leaves | unravel(weights)), row)
 
     blocks = {name: (partial(of_free, function), own) for name, (function, own) in fit.blocks(rows).items()}
+    index = jnp.arange(len(weights), dtype=weights.dtype)
+    units = jnp.stack([index == unravel(index)["unknowns", name] for name in names]).astype(weights.dtype)
     matrix = gauss_newton_matrix(blocks, weights)
-    ridge = _RIDGE * jnp.trace(matrix) * jnp.eye(len(weights))
+    # An unknown that ends far from its guess has a huge entry, which must not stiffen the rest.
+    diagonal = jnp.diag(matrix)
+    ridge = _RIDGE * jnp.diag(jnp.maximum(diagonal, diagonal @ (1 - units.sum(axis=0))))
     factor = jax.lax.linalg.cholesky(matrix + ridge, symmetrize_input=False)
     residuals, respond = jax.linearize(
         lambda w: {name: jax.vmap(function, (None, 0))(w, own) for name, (function, own) in blocks.items()},
         weights,
-    )
-    places = unravel(jnp.arange(len(weights), dtype=weights.dtype))
-    units = jnp.stack([jnp.arange(len(weights)) == places["unknowns", name] for name in names]).astype(
-        weights.dtype
     )
     moves = jax.scipy.linalg.cho_solve((factor, True), units.T).T
     return residuals, jax.vmap(respond)(moves / jnp.sum(moves * units, axis=1, keepdims=True))

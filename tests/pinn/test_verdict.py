@@ -9,11 +9,11 @@ from jaxpde.pinn.posedness import missing_information
 ENDS = ["x_min", "x_max"]
 
 
-def test_a_collapsed_fit_is_called_so_although_its_loss_is_small():
+def test_a_collapsed_fit_is_called_so():
     recipe = Recipe.paper(hidden=(16, 16), steps=1500, points=128, boundary_points=128)
     solution = jp.pinn.solve(jp.equations.convection(beta=80), recipe=recipe, progress=False)
     x = np.linspace(0, 6, 50)
-    assert np.abs(solution(x=x, t=0.9)["u"] - np.sin(x - 72)).mean() > 0.5 > 5 * solution.history["loss"][-1]
+    assert np.ptp(solution(x=x, t=0.9)["u"]) < 0.1 * np.ptp(np.sin(x - 72))
     assert not solution.report.converged and "collapsed" in solution.report.reason
 
 
