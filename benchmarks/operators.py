@@ -10,7 +10,7 @@ import numpy as np
 import jaxpde as jp
 from benchmarks.timing import Timing, compare
 from jaxpde.nn import SpectralConv
-from jaxpde.nn.fourier import faster_method
+from jaxpde.nn.fourier import faster_method, wavenumbers
 from jaxpde.piano.pushforward import Pushforward
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.sizing import make_plan
@@ -41,7 +41,7 @@ def spectral_layers() -> Rows:
         }
         size = f"{' x '.join(map(str, grid))} points, {modes[0]} modes"
         for method, timing in compare(calls).items():
-            chosen = " (chosen)" if method == faster_method(modes) else ""
+            chosen = " (chosen)" if method == faster_method(wavenumbers(grid, modes)) else ""
             rows.append((f"spectral layer, {size}, {method}{chosen}", timing))
     return rows
 

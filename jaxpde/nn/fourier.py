@@ -22,8 +22,10 @@ _MOST_MODES_FOR_PRODUCTS = 128
 _EXACT = jax.lax.Precision.HIGHEST  # a GPU would otherwise round the transform to 10 bits
 
 
-def faster_method(modes: Sequence[int]) -> Method:
-    return "matmul" if max(modes) <= _MOST_MODES_FOR_PRODUCTS else "fft"
+def faster_method(kept: Sequence[np.ndarray]) -> Method:
+    """Every axis but the last is transformed in complex numbers, so its modes count twice."""
+    modes = 2 * sum(map(len, kept[:-1])) + len(kept[-1])
+    return "matmul" if modes <= _MOST_MODES_FOR_PRODUCTS else "fft"
 
 
 def wavenumbers(space: Sequence[int], modes: Sequence[int]) -> list[np.ndarray]:

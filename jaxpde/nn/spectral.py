@@ -104,7 +104,7 @@ def _convolve(
     for axis, numbers in enumerate(kept):
         if len(numbers) < kernel.shape[axis]:
             kernel = jnp.take(kernel, numbers % kernel.shape[axis], axis)
-    method = fourier.faster_method([len(k) for k in kept]) if layer.method == "auto" else layer.method
+    method = fourier.faster_method(kept) if layer.method == "auto" else layer.method
     by_real, by_imaginary = jnp.split(multiply(fourier.transform(x, kept, method), kernel), 2, axis=-1)
     y = fourier.invert(by_real + fourier.times_i(by_imaginary), kept, space, method)
     return jnp.moveaxis(y, -2, layer.batch_axis)
