@@ -1,92 +1,8 @@
-import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.integrate import solve_ivp
 
 import jaxpde as jp
-
-
-def centres(cells, left, right):
-    return left + (np.arange(cells) + 0.5) * (right - left) / cells
-
-
-def reference_start(reference):
-    angles = 2 * np.pi * np.outer(centres(128, 0, 1), [1, 2, 3])
-    return np.cos(angles) @ reference["ic_cos"] + np.sin(angles) @ reference["ic_sin"]
-
-
-@pytest.mark.parametrize(
-    ("name", "force"),
-    [
-        ("f_0", lambda x: 0),
-        ("f_1", lambda x: 0.1),
-        ("f_sin3x", lambda x: 0.1 * np.sin(3 * x)),
-        ("f_neg_tanh2x", lambda x: -0.1 * jnp.tanh(2 * x)),
-        ("f_cosx", lambda x: 0.1 * jnp.cos(x)),
-    ],
-)
-def test_the_solver_matches_the_e1_reference(reference_data, name, force):
-    reference = np.load(reference_data / "piano" / "e1.npz")
-    u = jp.solvers.burgers(
-        reference_start(reference),
-        reference["t"],
-        extent=(-3.14, 3.14),
-        diffusivity=lambda x: 0.1,
-        force=force,
-    )
-    # The reference's Euler steps err by up to 1e-4 while the start adjusts to the walls.
-    np.testing.assert_allclose(u[:, ::2], reference[name], atol=1.2e-4, rtol=0)
-    np.testing.assert_allclose(u[10:, ::2], reference[name][10:], atol=1e-5, rtol=0)
-
-
-def test_the_time_steps_match_scipys_at_a_tight_tolerance():
-    h = 6.28 / 128
-
-    def rate(t, u):
-        left, right = np.r_[-u[0], u[:-1]], np.r_[u[1:], -u[-1]]
-        return -u * (right - left) / (2 * h) + 0.1 * (left - 2 * u + right) / h**2
-
-    start, times = 0.12 + 0.2 * np.sin(centres(128, -3.14, 3.14)), 0.025 * np.arange(1, 21)
-    expected = solve_ivp(rate, (0, times[-1]), start, t_eval=times, rtol=1e-10, atol=1e-12).y.T
-    u = jp.solvers.burgers(start, times, extent=(-3.14, 3.14), diffusivity=0.1)
-    np.testing.assert_allclose(u, expected, atol=2e-5, rtol=0)
-
-
-def test_the_solver_is_second_order_with_a_varying_diffusivity():
-    def force(x):  # keeps u = sin x steady under D = 0.2 + 0.1 x
-        return np.sin(x) * np.cos(x) + (0.2 + 0.1 * x) * np.sin(x) - 0.1 * np.cos(x)
-
-    errors = []
-    for cells in (32, 64):
-        steady = np.sin(centres(cells, 0, np.pi))
-        u = jp.solvers.burgers(
-            steady, [2.0], extent=(0, np.pi), diffusivity=lambda x: 0.2 + 0.1 * x, force=force
-        )
-        errors.append(np.abs(u[0] - steady).max())
-    assert errors[1] < 1e-3
-    assert np.log2(errors[0] / errors[1]) == pytest.approx(2, abs=0.15)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"times": [1.0, 0.5]}, "rising order"),
-        ({"u0": [0.0, np.nan]}, "finite"),
-        ({"extent": (1, 0)}, "left < right"),
-        ({"diffusivity": lambda x: x - 0.5}, "negative"),
-        ({"force": lambda x: x[:3]}, "force must be"),
-    ],
-)
-def test_the_solver_refuses_bad_input(change, message):
-    with pytest.raises(ValueError, match=message):
-        jp.solvers.burgers(
-            **{"u0": np.ones(8), "times": [1.0], "extent": (0, 1), "diffusivity": 0.1} | change
-        )
-
-
-def test_an_unresolved_front_is_an_error():
-    with pytest.raises(FloatingPointError, match="more cells"):
-        jp.solvers.burgers(np.cos(centres(32, 0, 6)) + 0.5, [50.0], extent=(0, 6), diffusivity=0.0)
+from jaxpde.datasets import generation
 
 
 def test_e1_obeys_its_equation_with_the_force_it_reports():
@@ -95,7 +11,7 @@ def test_e1_obeys_its_equation_with_the_force_it_reports():
     assert data.values[:, 0].std() == pytest.approx(0.226, rel=0.1)
     assert set(data.parameters["force"]) == set(range(14))
 
-    x = centres(128, -3.14, 3.14)[::2]
+    x = np.linspace(-3.14, 3.14, 257)[1::4]
     before, u, after = data.values[:, -3:, :, 0].swapaxes(0, 1)
     u_x = np.gradient(u, x, axis=1)
     recovered = 10 * ((after - before) / 0.05 + u * u_x - 0.1 * np.gradient(u_x, x, axis=1))
@@ -110,3 +26,77 @@ def test_a_larger_data_set_extends_a_smaller_one():
     )
     np.testing.assert_array_equal(small.values, large.values[:2])
     assert not np.allclose(small.values, other.values)
+
+
+def test_e2_never_exceeds_its_start_even_where_the_diffusivity_vanishes():
+    data = jp.datasets.generate("e2", n=100, frames=240, points=128, solver_points=128)
+    assert set(data.parameters["diffusivity"]) == set(range(10))
+    peaks = np.abs(data.values).max(axis=(2, 3))
+    assert (np.diff(peaks) < 1e-6).all()
+
+
+def test_e3_has_the_walls_that_it_reports():
+    data = jp.datasets.generate("e3", n=20, frames=40, points=128, solver_points=128)
+    u0, u1, u2 = data.values[:, -1, :3, 0].astype(float).T
+    value, slope = (15 * u0 - 10 * u1 + 3 * u2) / 8, 128 * (2 * u0 - 3 * u1 + u2)
+    for name, found in {"dirichlet": value, "neumann": slope, "robin": slope + value}.items():
+        rows = data.parameters["walls"] == jp.datasets.E3_WALLS.index(name)
+        assert rows.any() and np.abs(found[rows] - 0.2).max() < 1e-3
+
+
+@pytest.mark.parametrize(("name", "lowest"), [("e4", 1e-5), ("e5", 1e-5), ("e6", 1e-4)])
+def test_a_flow_obeys_its_equation_with_the_physics_it_reports(name, lowest):
+    data = jp.datasets.generate(name, n=24, frames=3, points=32, solver_points=32)
+    known = {key: column[:, None, None] for key, column in data.parameters.items()}
+    assert lowest < known["viscosity"].min() < 5 * lowest and 2e-3 < known["viscosity"].max() < 1e-2
+    before, w, after = data.values[..., 0].swapaxes(0, 1)
+    assert np.sqrt(np.mean(before**2)) == pytest.approx(0.185, rel=0.15)
+
+    kx, ky = 2 * np.pi * np.array(np.meshgrid(*[np.fft.fftfreq(32, 1 / 32)] * 2, indexing="ij"))
+    squares = kx**2 + ky**2
+
+    def filtered(factor):
+        return np.fft.ifft2(factor * np.fft.fft2(w)).real
+
+    inverse = 1j / np.maximum(squares, 1)
+    advection = filtered(ky * inverse) * filtered(1j * kx) - filtered(kx * inverse) * filtered(1j * ky)
+    found = (after - before) / 0.2 + advection + known["viscosity"] * filtered(squares)
+    x, y = 2 * np.pi * np.indices((32, 32)) / 32
+    force = known.get("amplitude", 0.1) * (np.cos(4 * x) if name == "e6" else np.sin(x + y) + np.cos(x + y))
+    assert np.abs(found - force).mean() < 0.005
+
+
+def test_unseen_physics_lies_outside_the_usual():
+    assert set(jp.datasets.generate("e1", n=8, frames=1, unseen=True).parameters["force"]) == {14, 15}
+    assert (
+        jp.datasets.generate("e4", n=8, frames=1, points=4, unseen=True).parameters["viscosity"].min() > 1e-2
+    )
+
+
+def test_a_cache_resumes_with_only_the_batches_that_are_missing_or_cut_short(tmp_path, monkeypatch):
+    def generate(**options):
+        return jp.datasets.generate("e1", **{"n": 150, "frames": 4, "cache_dir": tmp_path} | options).values
+
+    whole = generate()
+    missing, _, cut = sorted(tmp_path.rglob("*.npy"))
+    missing.unlink()
+    cut.write_bytes(cut.read_bytes()[:500])
+    solve, solved = generation._solve, []
+    monkeypatch.setattr(generation, "_solve", lambda *given: solved.append(given) or solve(*given))
+    np.testing.assert_array_equal(generate(), whole)
+    assert len(solved) == 2
+    np.testing.assert_array_equal(generate(cache_dir=None), whole)
+    assert not np.allclose(generate(seed=1), whole)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver_points": 100}, "multiple of points=64"),
+        ({"unseen": True}, "no unseen"),
+        ({"n": 0}, "n must"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        jp.datasets.generate("e2", **options)

@@ -1,0 +1,97 @@
+"""`generate`: a data set in batches, each of which a cache can keep."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from jaxpde.data.trajectories import Trajectories
+from jaxpde.datasets import flows, intervals
+from jaxpde.datasets.family import Family, Physics
+from jaxpde.validation import check_choice, check_count
+
+_FAMILIES = intervals.FAMILIES | flows.FAMILIES
+# Raise it with any change to the numbers, so that no cache mixes old batches with new.
+_EDITION = 1
+
+
+def generate(
+    name: str,
+    *,
+    n: int = 1000,
+    frames: int = 200,
+    seed: int = 0,
+    points: int = 64,
+    solver_points: int | None = None,
+    unseen: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> Trajectories:
+    """Simulate `n` trajectories, with their hidden values in `.parameters`.
+
+    name  equation                     parameters
+    e1    Burgers, 1-D                 force, an index of `E1_FORCES`
+    e2    Burgers, 1-D                 diffusivity, an index of `E2_DIFFUSIVITIES`
+    e3    reaction and diffusion, 1-D  walls, an index of `E3_WALLS`
+    e4    Navier-Stokes, 2-D           viscosity, from 1e-5 to 1e-2
+    e5    Navier-Stokes, 2-D           viscosity likewise, and the force's amplitude, from 0 to 0.2
+    e6    Kolmogorov flow, 2-D         viscosity, from 1e-4 to 1e-2
+
+    A larger `n` or `frames` extends the data that the same seed gave.
+
+    Args:
+        points: Grid points kept on each axis.
+        solver_points: Those that are solved on, a multiple of `points`. By default as in the paper: twice
+            as many in 1-D, and four times in 2-D, where a CPU is much faster with fewer.
+        unseen: Draw physics from outside the usual set: for e1 the forces cos 4x and sin 4x, numbered 14
+            and 15, and for e4 viscosities from 1e-2 to 1e-1.
+        cache_dir: A folder that keeps each finished batch. The same call resumes from it, or just reads it.
+    """
+    from rich.console import Console
+    from rich.progress import track
+
+    check_choice("data set", name, _FAMILIES)
+    family = _FAMILIES[name]
+    for what, count, least in ("n", n, 1), ("frames", frames, 1), ("seed", seed, 0), ("points", points, 4):
+        check_count(what, count, least)
+    fine = family.refinement * points if solver_points is None else solver_points
+    check_count("solver_points", fine, points)
+    if fine % points:
+        raise ValueError(f"solver_points must be a multiple of points={points}, not {fine}.")
+    draw = family.draw_unseen if unseen else family.draw
+    if draw is None:
+        raise ValueError(f"{name} has no unseen physics. Use e1 or e4.")
+    label = f"{name}{'-unseen' * bool(unseen)}-seed{seed}-{frames}frames-{points}of{fine}-v{_EDITION}"
+    folder = None if cache_dir is None else Path(cache_dir).expanduser() / label
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+
+    start_generator, physics_generator = np.random.default_rng(seed).spawn(2)
+    physics = draw(physics_generator, n)
+    values = np.empty((n, frames, *[points] * family.dimensions), np.float32)
+    batches = range(0, n, family.batch)
+    for first in track(batches, name, console=Console(stderr=True), disable=not progress):
+        end = min(first + family.batch, n)
+        starts = family.random_starts(start_generator, end - first, fine)
+        own = {key: column[first:end] for key, column in physics.items()}
+        solve = partial(_solve, family, starts, own, frames, fine // points)
+        values[first:end] = _cached(folder / f"{first}-{end}.npy", solve) if folder else solve()
+    return Trajectories(values, axes="ntxy"[: values.ndim], parameters=physics)
+
+
+def _solve(family: Family, starts: np.ndarray, physics: Physics, frames: int, stride: int) -> np.ndarray:
+    fine = family.solve(starts, family.frame_interval * np.arange(1, frames + 1), **physics)
+    return fine[np.s_[:, :] + (np.s_[::stride],) * family.dimensions].astype(np.float32)
+
+
+def _cached(path: Path, solve: Callable[[], np.ndarray]) -> np.ndarray:
+    try:
+        return np.load(path)
+    except (FileNotFoundError, EOFError, ValueError):  # not made yet, or cut short
+        values = solve()
+    draft = path.with_suffix(f".{os.getpid()}.npy")  # jobs may share the folder
+    np.save(draft, values)
+    draft.replace(path)
+    return values
