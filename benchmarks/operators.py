@@ -11,6 +11,8 @@ import jaxpde as jp
 from benchmarks.timing import Timing, compare
 from jaxpde.nn import SpectralConv
 from jaxpde.nn.fourier import faster_method, wavenumbers
+from jaxpde.piano import Recipe
+from jaxpde.piano.contrastive import Contrastive
 from jaxpde.piano.pushforward import Pushforward
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.sizing import make_plan
@@ -28,6 +30,7 @@ LAYERS = [
     (2, (256, 256), (64, 64), 8),
 ]
 WINDOW = 20
+KEY = jax.random.key(0)
 
 
 def spectral_layers() -> Rows:
@@ -51,30 +54,42 @@ def gradient_call(layer: SpectralConv, x: jax.Array) -> Callable[[], object]:
     return partial(jax.jit(gradient), jax.jit(layer.init)(jax.random.key(1), x), x)
 
 
-def training_step(grid: tuple[int, ...], steps: int) -> Rows:
-    """The default recipe's update: sampling, the push-forward calls, the gradient and AdamW."""
-    data = split(np.random.default_rng(0).standard_normal((12, 200, *grid, 1), np.float32), WINDOW, None)
-    plan = make_plan(jp.piano.Recipe(), data, WINDOW, invariants=())
+def operator_updates(values: np.ndarray, recipe: Recipe, invariants: tuple[str, ...], steps: int) -> partial:
+    """The updates that `fit` runs: sampling, the push-forward calls, the gradient and AdamW."""
+    data = split(values, WINDOW, values[:1])
+    plan = make_plan(recipe, data, WINDOW, invariants)
     algorithm = Pushforward(
-        values=jnp.asarray(data.training),
-        embeddings=jnp.zeros((len(data.training), 1, 0)),
-        changes=Changes.of(data.training, WINDOW),
+        values=jnp.asarray(values),
+        embeddings=jnp.ones((len(values), 1, plan.architecture.embedding_size)),
+        changes=Changes.of(values, WINDOW) if recipe.differences else None,
         architecture=plan.architecture,
         descent=plan.operator.descent,
         span=data.span,
         batch=plan.operator.batch,
         unroll=plan.unroll,
     )
-    key = jax.random.key(0)
-    size = f"{' x '.join(map(str, grid))} points, width {plan.architecture.width}, batch {algorithm.batch}"
-    call = partial(run_chunk, algorithm, algorithm.init(key), key, 0, steps, steps)
-    return list(compare({f"FNO training step, {size}": call}, steps, rounds=3).items())
+    return partial(run_chunk, algorithm, algorithm.init(KEY), KEY, 0, steps, steps)
+
+
+def encoder_updates(values: np.ndarray, recipe: Recipe, invariants: tuple[str, ...], steps: int) -> partial:
+    plan = make_plan(recipe, split(values, WINDOW, values[:1]), WINDOW, invariants)
+    shape, stage = plan.architecture.encoders[0], plan.encoders[0]
+    algorithm = Contrastive(
+        jnp.asarray(values), recipe.temperature, shape, stage.descent, WINDOW, plan.span, stage.batch
+    )
+    return partial(run_chunk, algorithm, algorithm.init(KEY), KEY, 0, steps, steps)
+
+
+def training_step(grid: tuple[int, ...], steps: int) -> Rows:
+    values = np.random.default_rng(0).standard_normal((12, 200, *grid, 1), np.float32)
+    name = f"FNO training step, default recipe, {' x '.join(map(str, grid))} points"
+    return list(compare({name: operator_updates(values, Recipe(), (), steps)}, steps, rounds=3).items())
 
 
 def rollout() -> Rows:
     """`Model.forecast` at the paper's size: scaling, embedding, mixing and 11 calls."""
     data = jp.datasets.generate("e1", n=200, frames=2 * WINDOW)
-    model = jp.piano.fit(data, recipe=jp.piano.Recipe.paper(steps=1, batch=1, encoder_steps=0))
+    model = jp.piano.fit(data, recipe=Recipe.paper(steps=1, batch=1, encoder_steps=0))
     jax.clear_caches()  # `fit` has compiled the embedding
     call = partial(model.forecast, data[:, :WINDOW], frames=11 * WINDOW)
     return list(compare({"PIANO rollout, 200 trajectories, 11 calls": call}, rounds=3).items())

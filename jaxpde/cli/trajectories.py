@@ -24,19 +24,37 @@ Seed = Annotated[int, Option(help="The random seed.")]
 
 @app.command()
 def generate(
-    name: Annotated[str, Argument(help="The data set: e1.")],
+    name: Annotated[str, Argument(help="The data set: e1 to e6.")],
     out: Annotated[Path, Option(help="The .nc file to write.")],
     n: Annotated[int, Option(help="Trajectories.")] = 1000,
     frames: Annotated[int, Option(help="Frames in each.")] = 200,
     seed: Seed = 0,
+    points: Annotated[int, Option(help="Grid points kept on each axis.")] = 64,
+    solver_points: Annotated[
+        int | None, Option(help="Points solved on. By default the paper's: 2 x in 1-D, a slow 4 x in 2-D.")
+    ] = None,
+    cache_dir: Annotated[
+        Path | None, Option(help="Keeps finished batches, to resume. By default jaxpde-cache beside --out.")
+    ] = None,
+    progress: Annotated[bool, Option(help="Show progress.")] = True,
 ) -> None:
     """Simulate one of the PIANO paper's data sets, with its hidden parameters."""
     from jaxpde.data.readers import write_netcdf
 
     files.check_output_file(out, ".nc")
-    data = jp.datasets.generate(name, n=n, frames=frames, seed=seed)
+    cache_dir = cache_dir or out.with_name("jaxpde-cache")
+    data = jp.datasets.generate(
+        name,
+        n=n,
+        frames=frames,
+        seed=seed,
+        points=points,
+        solver_points=solver_points,
+        cache_dir=cache_dir,
+        progress=progress,
+    )
     write_netcdf(data, out)
-    print(f"Wrote {data} to {out}")
+    print(f"Wrote {data} to {out}. The cache {cache_dir} can be deleted.")
 
 
 @app.command()
@@ -51,10 +69,13 @@ def train(
         list[str] | None,
         Option(
             help="temporal (the default), spatiotemporal, boundary or global; repeat it for several. "
-            "none trains a plain FNO."
+            "none trains the plain backbone."
         ),
     ] = None,
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
+    backbone: Annotated[
+        str, Option(help="fno, unet or ffno; or, with --invariant none, mwt or lordnet.")
+    ] = "fno",
     steps: Annotated[
         int | None, Option(help="Updates of the operator. By default, chosen from the data.")
     ] = None,
@@ -83,7 +104,7 @@ def train(
         data,
         window=window,
         invariant=None if invariant == ["none"] else invariant or "temporal",
-        recipe=recipes[recipe](steps=steps, encoder_steps=encoder_steps),
+        recipe=recipes[recipe](backbone=backbone, steps=steps, encoder_steps=encoder_steps),
         seed=seed,
         checkpoint_dir=checkpoint_dir,
         progress=progress,

@@ -1,8 +1,12 @@
 """Flax modules. Fields are laid out as (batch, *space, channels)."""
 
 from jaxpde.nn.encoder import Encoder
+from jaxpde.nn.ffno import FFNO
 from jaxpde.nn.fno import FNO
+from jaxpde.nn.lordnet import LordNet
 from jaxpde.nn.mlp import MLP
+from jaxpde.nn.mwt import MWT
 from jaxpde.nn.spectral import DyConv, SpectralConv
+from jaxpde.nn.unet import UNet
 
-__all__ = ["FNO", "MLP", "DyConv", "Encoder", "SpectralConv"]
+__all__ = ["FFNO", "FNO", "MLP", "MWT", "DyConv", "Encoder", "LordNet", "SpectralConv", "UNet"]

@@ -1,13 +1,11 @@
 """PIANO's encoder of physical invariants, and the projector that trains it."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 from flax import linen
 from jaxtyping import Array, Float
 
-from jaxpde.nn.layers import Linear, gelu, with_coordinates
+from jaxpde.nn.layers import Linear, gelu, neighbourhoods, with_coordinates
 from jaxpde.nn.spectral import SpectralConv
 
 KERNEL_SIZE = 4
@@ -32,7 +30,9 @@ class Encoder(linen.Module):
             spectral = SpectralConv(self.width, self.modes, batch_axis=-2, name=f"spectral_{layer}")
             v = gelu(spectral(v) + Linear(self.width, name=f"pointwise_{layer}")(v))
         for layer in range(2):
-            v = gelu(Linear(self.width, name=f"convolution_{layer}")(_neighbourhoods(v, self.stride)))
+            v = gelu(
+                Linear(self.width, name=f"convolution_{layer}")(neighbourhoods(v, KERNEL_SIZE, self.stride))
+            )
         flat = jnp.moveaxis(v, -2, 0).reshape(len(patch), -1)
         return Linear(self.features, name="output")(gelu(Linear(128, name="hidden")(flat)))
 
@@ -43,12 +43,3 @@ class Projector(linen.Module):
     @linen.compact
     def __call__(self, h: Float[Array, "batch d"]) -> Float[Array, "batch 32"]:
         return Linear(32, use_bias=False)(jax.nn.relu(Linear(64, use_bias=False)(h)))
-
-
-def _neighbourhoods(v: Float[Array, "*space batch channels"], stride: int) -> Array:
-    """What an unpadded convolution sees, as channels: XLA's own has a slow gradient on a CPU."""
-    taps = []
-    for size in v.shape[:-2]:
-        reach = min(KERNEL_SIZE, size)
-        taps.append([slice(tap, size - reach + tap + 1, stride) for tap in range(reach)])
-    return jnp.concatenate([v[where] for where in itertools.product(*taps)], axis=-1)

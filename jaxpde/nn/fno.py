@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from flax import linen
 from jaxtyping import Array, Float
 
-from jaxpde.nn.layers import Linear, gelu, with_coordinates
+from jaxpde.nn.layers import Linear, crop_to, gelu, pad_to, with_coordinates
 from jaxpde.nn.spectral import DyConv, SpectralConv
 
 
@@ -45,10 +45,9 @@ class FNO(linen.Module):
     def __call__(self, x: Array, embedding: Array | None = None, *, mixed: Array | None = None) -> Array:
         space = x.shape[1:-1]
         v = self.lift(with_coordinates(jnp.moveaxis(x, 0, -2)))
-        v = jnp.pad(v, [(0, self.padding)] * len(space) + [(0, 0)] * 2)
+        v = pad_to(v, [size + self.padding for size in space])
         for layer, (spectral, pointwise) in enumerate(zip(self.spectral, self.pointwise, strict=True)):
             v = gelu(v) if layer else v
             filtered = spectral(v, embedding, mixed=mixed) if isinstance(spectral, DyConv) else spectral(v)
             v = filtered + pointwise(v)
-        v = v[tuple(slice(size) for size in space)]
-        return jnp.moveaxis(self.output(gelu(self.hidden(v))), -2, 0)
+        return jnp.moveaxis(self.output(gelu(self.hidden(crop_to(v, space)))), -2, 0)

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-import jax
 import jax.numpy as jnp
 from flax import linen
 from jaxtyping import Array, Float
 
 from jaxpde.nn import fourier
-from jaxpde.nn.layers import Linear, gelu, uniform
+from jaxpde.nn.layers import uniform
+from jaxpde.nn.mixing import Mixing
 from jaxpde.validation import check_choice
+
+Multiply = Callable[[Array, Array], Array]
 
 
 class SpectralConv(linen.Module):
@@ -29,10 +31,10 @@ class SpectralConv(linen.Module):
     @linen.compact
     def __call__(self, x: Array) -> Array:
         kernel = self.param("kernel", _kernel_init, _kernel_shape(self.modes, x.shape[-1], self.features))
-        return _convolve(self, x, kernel, _multiply)
+        return _apply(self, x, kernel, multiply_shared)
 
 
-class DyConv(linen.Module):
+class DyConv(Mixing):
     """A `SpectralConv` whose kernel is a mix of several, weighted by attention to an embedding.
 
     Call it with an `embedding`, or with the `mixed` kernels that `mix` made from it: the result is the
@@ -49,31 +51,23 @@ class DyConv(linen.Module):
     def setup(self) -> None:
         *lead, inputs, outputs = _kernel_shape(self.modes, self.features, self.features)
         self.kernel = self.param("kernel", _kernel_init, (*lead, self.kernels, inputs, outputs))
-        self.hidden = [Linear(128), Linear(128)]
-        self.logits = Linear(self.kernels)
+        self.set_up_attention(self.kernels)
 
-    def attention(self, embedding: Float[Array, "batch d"]) -> Float[Array, "batch kernels"]:
-        for layer in self.hidden:
-            embedding = gelu(layer(embedding))
-        return jax.nn.softmax(self.logits(embedding) / self.temperature)
-
-    def mix(self, embedding: Float[Array, "batch d"]) -> Array:
+    def mix(self, embedding: Float[Array, "batch d"] | None) -> Array:
         """Each sample's own kernel, as (*modes, batch, inputs, 2 * features)."""
-        return jnp.einsum("bk,...kio->...bio", self.attention(embedding), self.kernel)
+        return jnp.einsum("bk,...kio->...bio", self.attention(embedding, self.temperature), self.kernel)
 
     def __call__(self, x: Array, embedding: Array | None = None, *, mixed: Array | None = None) -> Array:
         if mixed is not None:
-            return _convolve(self, x, mixed, lambda z, own: jnp.einsum("...pbi,...bio->...pbo", z, own))
-        if embedding is None:
-            raise ValueError("A DyConv needs an embedding, or the kernels that `mix` made from one.")
-        weights = self.attention(embedding)
+            return _apply(self, x, mixed, lambda z, own: jnp.einsum("...pbi,...bio->...pbo", z, own))
+        weights = self.attention(embedding, self.temperature)
 
         # Weighting the input instead of the kernel never builds a kernel per sample, nor its gradient.
         def multiply(z: Array, kernels: Array) -> Array:
             weighted = (z[..., None, :] * weights[:, :, None]).reshape(*z.shape[:-1], -1)
-            return _multiply(weighted, kernels.reshape(*kernels.shape[:-3], -1, kernels.shape[-1]))
+            return multiply_shared(weighted, kernels.reshape(*kernels.shape[:-3], -1, kernels.shape[-1]))
 
-        return _convolve(self, x, self.kernel, multiply)
+        return _apply(self, x, self.kernel, multiply)
 
 
 def _kernel_shape(modes: Sequence[int], inputs: int, outputs: int) -> tuple[int, ...]:
@@ -85,13 +79,29 @@ def _kernel_init(key: Array, shape: tuple[int, ...]) -> Array:
     return uniform(key, shape, 0.0, 2 / (shape[-2] * shape[-1]))
 
 
-def _multiply(z: Array, kernel: Array) -> Array:
+def multiply_shared(z: Array, kernel: Array) -> Array:
     return (z.reshape(*z.shape[:-3], -1, z.shape[-1]) @ kernel).reshape(*z.shape[:-1], -1)
 
 
-def _convolve(
-    layer: SpectralConv | DyConv, x: Array, kernel: Array, multiply: Callable[[Array, Array], Array]
+def convolve(
+    x: Float[Array, "*space batch channels"],
+    kernel: Array,
+    multiply: Multiply,
+    method: fourier.Method = "auto",
 ) -> Array:
+    """Filter `x` by a kernel whose leading axes are the modes. `multiply` applies it to a spectrum."""
+    space = x.shape[:-2]
+    modes = (*(count // 2 for count in kernel.shape[: len(space) - 1]), kernel.shape[len(space) - 1])
+    kept = fourier.wavenumbers(space, modes)
+    for axis, numbers in enumerate(kept):
+        if len(numbers) < kernel.shape[axis]:
+            kernel = jnp.take(kernel, numbers % kernel.shape[axis], axis)
+    method = fourier.faster_method(kept) if method == "auto" else method
+    by_real, by_imaginary = jnp.split(multiply(fourier.transform(x, kept, method), kernel), 2, axis=-1)
+    return fourier.invert(by_real + fourier.times_i(by_imaginary), kept, space, method)
+
+
+def _apply(layer: SpectralConv | DyConv, x: Array, kernel: Array, multiply: Multiply) -> Array:
     check_choice("method", layer.method, fourier.METHODS)
     if x.ndim != len(layer.modes) + 2:
         raise ValueError(
@@ -99,12 +109,4 @@ def _convolve(
             f"channel axis, but its shape is {x.shape}."
         )
     x = jnp.moveaxis(x, layer.batch_axis, -2).astype(jnp.result_type(x, kernel))
-    space = x.shape[:-2]
-    kept = fourier.wavenumbers(space, layer.modes)
-    for axis, numbers in enumerate(kept):
-        if len(numbers) < kernel.shape[axis]:
-            kernel = jnp.take(kernel, numbers % kernel.shape[axis], axis)
-    method = fourier.faster_method(kept) if layer.method == "auto" else layer.method
-    by_real, by_imaginary = jnp.split(multiply(fourier.transform(x, kept, method), kernel), 2, axis=-1)
-    y = fourier.invert(by_real + fourier.times_i(by_imaginary), kept, space, method)
-    return jnp.moveaxis(y, -2, layer.batch_axis)
+    return jnp.moveaxis(convolve(x, kernel, multiply, layer.method), -2, layer.batch_axis)

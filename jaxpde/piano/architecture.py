@@ -6,7 +6,9 @@ A new field needs a default under which the models saved without it behave as th
 from dataclasses import dataclass
 from typing import Any
 
-from jaxpde.nn import FNO, Encoder
+from flax import linen
+
+from jaxpde.nn import FFNO, FNO, MWT, Encoder, LordNet, UNet
 from jaxpde.piano.cropping import Shape
 
 
@@ -40,6 +42,7 @@ class Architecture:
     differences: bool
     depth: int = 4
     head: int = 128
+    backbone: str = "fno"
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
@@ -50,18 +53,30 @@ class Architecture:
     def embedding_size(self) -> int:
         return sum(len(encoder.tiles) * encoder.features for encoder in self.encoders)
 
-    def operator(self) -> FNO:
-        return FNO(
-            features=self.window * self.channels,
-            width=self.width,
-            modes=self.modes,
-            depth=self.depth,
-            padding=self.padding,
-            head=self.head,
-            kernels=self.kernels,
-            temperature=self.attention_temperature,
-            start_at_zero=self.differences,  # training then starts from persistence
-        )
+    def operator(self) -> linen.Module:
+        features = self.window * self.channels
+        shared: dict[str, Any] = {
+            "features": features,
+            "width": self.width,
+            "depth": self.depth,
+            "start_at_zero": self.differences,  # training then starts from persistence
+        }
+        personal: dict[str, Any] = shared | {
+            "kernels": self.kernels,
+            "temperature": self.attention_temperature,
+        }
+        match self.backbone:
+            case "fno":
+                return FNO(modes=self.modes, padding=self.padding, head=self.head, **personal)
+            case "unet":
+                return UNet(inputs=features, **personal)
+            case "ffno":
+                return FFNO(modes=self.modes, head=self.head, **personal)
+            case "mwt":
+                return MWT(modes=self.modes, order=max(5 - len(self.grid), 2), head=self.head, **shared)
+            case "lordnet":
+                return LordNet(head=self.head, **shared)
+        raise ValueError(f"This model's backbone, {self.backbone!r}, is from a later jaxpde. Upgrade it.")
 
 
 def _with_tuples(value: Any) -> Any:

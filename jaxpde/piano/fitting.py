@@ -13,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.data.trajectories import Trajectories, check_finite
 from jaxpde.piano import inference
+from jaxpde.piano.backbones import BACKBONES
 from jaxpde.piano.contrastive import Contrastive
 from jaxpde.piano.cropping import INVARIANTS
 from jaxpde.piano.model import Model, Report
@@ -47,7 +48,7 @@ def fit(
         window: The frames that the model reads, and predicts with each call.
         invariant: Where the hidden physics lies: "temporal" (fixed in time, varying in space, like a
             force), "spatiotemporal" (the same everywhere, like a viscosity), "boundary" or "global". A
-            list trains one encoder for each; None trains a plain FNO.
+            list trains one encoder for each; None trains the plain backbone.
         validation: What picks the best weights. By default a sixth of the trajectories (at most 200) is
             held out, or with fewer than six of them the last sixth of the frames.
         recipe: `Recipe()` by default.
@@ -93,18 +94,19 @@ def fit(
     histories, futures = cases[:, :window], cases[:, window:]
     validate = Validation(architecture, changes, histories, embed(histories), futures, plan.patience)
 
-    start, _ = validate(0, algorithm.init(init_key))
+    start, _ = validate(0, algorithm.init(init_key, () if recipe.contrastive else encoders))
     callbacks = [Callback(plan.validate_every, validate)]
     run = trainer(algorithm, start, key=step_key, steps=descent.steps, stage="operator", callbacks=callbacks)
     best = (validate(run.step, run.state)[0] if run.step % plan.validate_every else run.state).best
+    operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
     report = Report(
-        parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, best.weights))),
+        parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
         steps=run.step,
         best_step=int(best.step),
         validation_error=float(best.error),
         persistence_error=validate.error(histories[:, -1:]),
     )
-    return Model(architecture, units, changes, encoders, best.weights, report)
+    return Model(architecture, units, changes, encoders, operator, report)
 
 
 def _train_encoders(
@@ -154,6 +156,8 @@ def _check_arguments(
     if invariant is None:
         return ()
     invariants = tuple(invariant) if isinstance(invariant, list | tuple) else (invariant,)
+    if invariants and not BACKBONES[recipe.backbone].personal:
+        raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. Set the invariant to None.")
     for name in invariants:
         check_choice("invariant", name, INVARIANTS)
     if len(set(invariants)) < len(invariants):

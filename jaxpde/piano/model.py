@@ -119,7 +119,7 @@ class Model:
     def __repr__(self) -> str:
         shape = self._architecture
         invariants = [encoder.invariant for encoder in shape.encoders]
-        frame = f"grid={shape.grid}, channels={shape.channels}"
+        frame = f"grid={shape.grid}, channels={shape.channels}, backbone={shape.backbone!r}"
         return f"Model(window={shape.window}, {frame}, invariant={invariants})"
 
     @classmethod

@@ -1,5 +1,6 @@
 """The second stage: the operator learns from the ends of its own short rollouts."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -10,22 +11,29 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.cropping import cut, random_starts
-from jaxpde.piano.inference import Weights, advance
+from jaxpde.piano.inference import Weights, advance, embed
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info
 
 
+class Networks(NamedTuple):
+    """What this stage trains. `encoders` is empty if the contrastive stage has trained them."""
+
+    operator: Weights
+    encoders: Sequence[Weights] = ()
+
+
 class Best(NamedTuple):
     """The weights with the least validation error so far."""
 
-    weights: Weights
+    weights: Networks
     error: Array
     step: Array
 
 
 class OperatorState(NamedTuple):
-    weights: Weights
+    weights: Networks
     optimizer: optax.OptState
     best: Best
 
@@ -34,6 +42,7 @@ class Batch(NamedTuple):
     history: Array
     target: Array
     embedding: Array
+    embedded_frames: Array
     calls: Array
 
 
@@ -55,10 +64,10 @@ class Pushforward:
     favor_early: bool = struct.field(pytree_node=False, default=False)
 
     @jax.jit
-    def init(self, key: PRNGKeyArray) -> OperatorState:
+    def init(self, key: PRNGKeyArray, encoders: Sequence[Weights] = ()) -> OperatorState:
         shape = self.architecture
         features = jnp.zeros((1, *shape.grid, shape.window * shape.channels))
-        weights = shape.operator().init(key, features, self.embeddings[:1, 0])
+        weights = Networks(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders)
         best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
         return OperatorState(weights, self.descent.optimizer().init(weights), best)
 
@@ -74,19 +83,23 @@ class Pushforward:
             keys[3], (self.batch,), earliest, jnp.minimum(starts // window, last) + 1
         )
         history, target = (cut(self.values, runs, starts + lead * window, window) for lead in (0, calls))
-        return Batch(history, target, self.embeddings[runs, embedded], calls)
+        embedded_frames = cut(self.values, runs, embedded * window, window)
+        return Batch(history, target, self.embeddings[runs, embedded], embedded_frames, calls)
 
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
         batch = self.sample(key)
 
-        def call(weights: Weights, windows: Array) -> Array:
-            return advance(self.architecture, weights, self.changes, windows, embedding=batch.embedding)
+        def call(weights: Networks, windows: Array) -> Array:
+            embedding = batch.embedding
+            if weights.encoders:
+                embedding = embed(self.architecture, weights.encoders, batch.embedded_frames)
+            return advance(self.architecture, weights.operator, self.changes, windows, embedding=embedding)
 
         history = batch.history
         if self.unroll > 1:
             history = jax.lax.fori_loop(1, batch.calls, lambda _, w: call(state.weights, w), history)
 
-        def loss(weights: Weights) -> Array:
+        def loss(weights: Networks) -> Array:
             # The floor keeps the gradient finite when a batch is predicted exactly.
             return jnp.sqrt(jnp.mean((call(weights, history) - batch.target) ** 2) + 1e-20)
 

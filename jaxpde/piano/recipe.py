@@ -4,6 +4,7 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from jaxpde.piano.backbones import BACKBONES
 from jaxpde.validation import check_choice, check_count, check_positive
 
 
@@ -12,14 +13,17 @@ class Recipe:
     """`Recipe()` is the best that we know and `Recipe.paper()` the published method.
 
     Attributes:
+        backbone: The operator: "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
         sizes: What a field left at None becomes: "auto" fits it to the data and to minutes on a CPU;
             "paper" takes the published value for data of that dimension.
         steps, batch, learning_rate: Updates of the operator, windows per update, and the peak rate.
-        width, modes: The operator's channels, and its Fourier modes per axis (fewer on a small grid).
+        width, modes: The operator's channels (polynomials, for "mwt"), and its
+            Fourier modes per axis (fewer on a small grid).
         unroll: The most calls in a training rollout. Only the last one gets a gradient.
         patience: Stop after this many updates without a better validation error. 0 never stops early.
         encoder_steps, encoder_batch, encoder_learning_rate: The same for the contrastive stage.
         temperature: Of the contrastive loss.
+        contrastive: False skips that stage, and trains the encoder along with the operator.
         attention_temperature: Of the softmax that mixes the operator's kernels.
         schedule: "cosine" warms up and decays to zero; "staircase" falls by a factor at fixed intervals.
         standardize: Scale each channel to zero mean and unit variance.
@@ -29,6 +33,7 @@ class Recipe:
             and forecasts begin. It has no effect on fewer than six trajectories.
     """
 
+    backbone: str = "fno"
     sizes: Literal["auto", "paper"] = "auto"
     steps: int | None = None
     batch: int | None = None
@@ -41,6 +46,7 @@ class Recipe:
     encoder_batch: int | None = None
     encoder_learning_rate: float = 3e-3
     temperature: float = 0.5
+    contrastive: bool = True
     attention_temperature: float = 1.0
     schedule: Literal["cosine", "staircase"] = "cosine"
     standardize: bool = True
@@ -65,6 +71,7 @@ class Recipe:
         return cls(**published | overrides)
 
     def __post_init__(self) -> None:
+        check_choice("backbone", self.backbone, BACKBONES)
         check_choice("sizes", self.sizes, ("auto", "paper"))
         check_choice("schedule", self.schedule, ("cosine", "staircase"))
         check_choice("embed_from", self.embed_from, ("start", "earlier"))
@@ -72,7 +79,7 @@ class Recipe:
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if name in ("standardize", "differences", "favor_early") and not isinstance(value, bool):
+            if isinstance(field.default, bool) and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
             if name in _LEAST_COUNTS:
                 check_count(name, value, _LEAST_COUNTS[name])

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.piano.architecture import Architecture
-from jaxpde.piano.inference import in_batches, rollout
+from jaxpde.piano.inference import embed, in_batches, rollout
 from jaxpde.piano.pushforward import Best, OperatorState
 from jaxpde.piano.scaling import Changes
 
@@ -35,8 +35,11 @@ class Validation:
     def __call__(self, step: int, state: OperatorState) -> tuple[OperatorState, bool]:
         frames = self.futures.shape[1]
         calls = math.ceil(frames / self.architecture.window)
-        forecast = partial(rollout, self.architecture, calls, state.weights, self.changes)
-        error = self.error(in_batches(forecast, self.histories, self.embeddings)[:, :frames])
+        embeddings = self.embeddings
+        if state.weights.encoders:
+            embeddings = in_batches(partial(embed, self.architecture, state.weights.encoders), self.histories)
+        forecast = partial(rollout, self.architecture, calls, state.weights.operator, self.changes)
+        error = self.error(in_batches(forecast, self.histories, embeddings)[:, :frames])
         if error < state.best.error:
             state = state._replace(best=Best(state.weights, jnp.float32(error), jnp.int32(step)))
         return state, 0 < self.patience <= step - int(state.best.step)

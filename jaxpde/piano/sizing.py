@@ -8,6 +8,7 @@ from typing import Any
 from jaxpde.nn.encoder import KERNEL_SIZE
 from jaxpde.piano import cropping
 from jaxpde.piano.architecture import Architecture, EncoderShape
+from jaxpde.piano.backbones import BACKBONES, Backbone
 from jaxpde.piano.cropping import Shape
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.schedules import Descent
@@ -49,7 +50,8 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
     passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
     most_samples = passes * n * (frames - 2 * window + 1)
     given = {name: value for name, value in asdict(recipe).items() if value is not None}
-    sizes = (_paper_sizes(grid, len(invariants)) if paper else _auto_sizes(grid)) | given
+    backbone = BACKBONES[recipe.backbone]
+    sizes = (_paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)) | given
     steps = sizes.get("steps") or _budget(_OPERATOR_POINTS, grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
@@ -66,6 +68,8 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         kernels=_KERNELS if encoders else 1,
         attention_temperature=recipe.attention_temperature,
         differences=recipe.differences,
+        depth=backbone.depth,
+        backbone=recipe.backbone,
     )
     descent = Descent(recipe.schedule, sizes["learning_rate"], steps, drop=0.8, interval=5000, b2=sizes["b2"])
     return Plan(
@@ -80,8 +84,13 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
     )
 
 
-def _paper_sizes(grid: Shape, encoders: int) -> dict[str, Any]:
-    shared = {
+def _paper_sizes(backbone: Backbone, grid: Shape, encoders: int) -> dict[str, Any]:
+    space = len(grid) - 1
+    return {
+        "width": _entry(_entry(backbone.paper_widths, space), encoders),
+        "modes": _entry(backbone.paper_modes, space),
+        "learning_rate": _entry(backbone.paper_rates, space),
+        "unroll": _entry((3, 2), space),
         "steps": 200_000,
         "batch": 100,
         "patience": 20_000,
@@ -89,19 +98,13 @@ def _paper_sizes(grid: Shape, encoders: int) -> dict[str, Any]:
         "encoder_batch": 512,
         "b2": 0.999,
     }
-    if len(grid) == 1:
-        return shared | {"width": 54 if encoders else 75, "modes": 16, "unroll": 3, "learning_rate": 2e-3}
-    width = (30, 21, 20)[min(encoders, 2)]
-    return shared | {"width": width, "modes": 12, "unroll": 2, "learning_rate": 1e-2}
 
 
-def _auto_sizes(grid: Shape) -> dict[str, Any]:
-    width, modes = {1: (32, 16), 2: (24, 8), 3: (12, 4)}[len(grid)]
-    batch = _clip(1024 // math.prod(grid), 4, 16)
+def _auto_sizes(backbone: Backbone, grid: Shape) -> dict[str, Any]:
     return {
-        "width": width,
-        "modes": modes,
-        "batch": batch,
+        "width": _entry(backbone.widths, len(grid) - 1),
+        "modes": _entry((16, 8, 4), len(grid) - 1),
+        "batch": _clip(1024 // math.prod(grid), 4, 16),
         "unroll": 2,
         "learning_rate": 2e-3,
         "patience": 0,
@@ -109,9 +112,14 @@ def _auto_sizes(grid: Shape) -> dict[str, Any]:
     }
 
 
+def _entry(table: tuple[Any, ...], index: int) -> Any:
+    return table[min(index, len(table) - 1)]
+
+
 def _encoder_stage(recipe: Recipe, sizes: dict[str, Any], patch: Shape, most_samples: int) -> Stage:
     batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
     steps = sizes.get("encoder_steps", _budget(_ENCODER_POINTS, patch, batch, most_samples))
+    steps = steps if recipe.contrastive else 0
     rate, b2 = recipe.encoder_learning_rate, sizes["b2"]
     return Stage(
         Descent(recipe.schedule, rate, steps, drop=0.5, interval=4000, b2=b2, weight_decay=0.01), batch

@@ -1,7 +1,5 @@
 """The trajectory commands, the figures and the experiment, as a user runs them."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -82,18 +80,3 @@ def test_the_embedding_figure_keeps_distances_in_a_plane():
     (axes,) = forecasts.embedding([[0, 0, 1], [3, 4, 1], [0, 0, 1]], ["a", "b", "a"]).axes
     first, second = (points.get_offsets()[0] for points in axes.collections)
     assert np.linalg.norm(first - second) == pytest.approx(5)
-
-
-def test_the_e1_experiment_writes_its_cells_and_skips_them_next_time(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("sklearn")
-    from experiments import piano_e1
-
-    monkeypatch.setattr("sys.argv", ["piano_e1", "--preset", "smoke", "--out", str(tmp_path)])
-    piano_e1.main()
-    table = capsys.readouterr().out
-    figures = json.loads((tmp_path / "piano_e1" / "smoke" / "piano-0.json").read_text())["figures"]
-    assert f"{100 * figures['training_l2']:.3f}" in table and 0 <= figures["probe_accuracy"] <= 1
-
-    monkeypatch.delattr(jp.piano, "fit")
-    piano_e1.main()
-    assert capsys.readouterr().out == table

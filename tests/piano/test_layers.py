@@ -3,9 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxpde.nn import FNO, DyConv, SpectralConv
-from jaxpde.nn.encoder import _neighbourhoods
-from jaxpde.nn.layers import gelu
+from jaxpde.nn import FNO, DyConv, SpectralConv, fourier
+from jaxpde.nn.layers import gelu, neighbourhoods
 
 KEY = jax.random.key(0)
 
@@ -91,8 +90,21 @@ def test_the_encoders_convolution_equals_xlas():
     expected = jax.lax.conv_general_dilated(
         x, kernel, (2, 2), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"), precision="highest"
     )
-    seen = np.asarray(jax.jit(_neighbourhoods, static_argnums=1)(np.moveaxis(x, 0, -2), 2))
+    seen = np.asarray(jax.jit(neighbourhoods, static_argnums=(1, 2))(np.moveaxis(x, 0, -2), 4, 2))
     np.testing.assert_allclose(np.moveaxis(seen @ kernel.reshape(-1, 5), -2, 0), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("grid", "modes", "method"),
+    [
+        ((64,), (16,), "matmul"),
+        ((4096,), (1024,), "fft"),
+        ((64, 64), (12, 12), "matmul"),
+        ((256, 256), (64, 64), "fft"),
+    ],
+)
+def test_the_method_chosen_is_the_one_that_benchmarks_found_faster(grid, modes, method):
+    assert fourier.faster_method(fourier.wavenumbers(grid, modes)) == method
 
 
 def test_gelu_is_the_exact_form():

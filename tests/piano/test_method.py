@@ -8,7 +8,7 @@ import pytest
 from jaxpde.piano import Recipe, cropping
 from jaxpde.piano.contrastive import Contrastive, contrastive_loss
 from jaxpde.piano.inference import rollout
-from jaxpde.piano.pushforward import Best, OperatorState, Pushforward
+from jaxpde.piano.pushforward import Best, Networks, OperatorState, Pushforward
 from jaxpde.piano.selection import Validation
 from jaxpde.piano.sizing import make_plan
 from jaxpde.piano.splitting import split
@@ -22,8 +22,10 @@ def numbered(n, frames, *grid):
     return np.broadcast_to(values.reshape(n, frames, *[1] * len(grid), 1), (n, frames, *grid, 1))
 
 
-def paper_plan(grid, *invariants):
-    return make_plan(Recipe.paper(), split(numbered(6, 200, *grid), 20, None), 20, invariants)
+def paper_plan(grid, *invariants, backbone="fno"):
+    return make_plan(
+        Recipe.paper(backbone=backbone), split(numbered(6, 200, *grid), 20, None), 20, invariants
+    )
 
 
 def count(module, *shapes):
@@ -47,6 +49,29 @@ def test_the_paper_recipe_has_the_published_sizes(grid, invariants, operator, en
     assert shape.embedding_size == embedding
     assert count(shape.operator(), (1, *grid, 20), (1, embedding)) == operator
     assert [count(e.network(), (1, *e.patch, 20)) for e in shape.encoders] == encoders
+
+
+@pytest.mark.parametrize(
+    ("backbone", "dimensions", "encoders", "published"),
+    [
+        ("unet", 1, 0, 859_754),
+        ("unet", 1, 1, 712_904),
+        ("unet", 2, 0, 3_037_600),
+        ("unet", 2, 1, 1_756_554),
+        ("unet", 2, 2, 1_789_322),
+        ("ffno", 2, 0, 2_012_868),
+        ("ffno", 2, 1, 1_704_252),
+        ("ffno", 2, 2, 1_629_070),
+        ("mwt", 1, 0, pytest.approx(789_000, abs=500)),
+        ("mwt", 2, 0, pytest.approx(2_295_000, abs=500)),
+        ("lordnet", 1, 0, pytest.approx(810_000, rel=0.01)),
+        ("lordnet", 2, 0, pytest.approx(2_069_000, rel=0.01)),
+    ],
+)
+def test_the_other_backbones_have_the_published_sizes(backbone, dimensions, encoders, published):
+    grid = (64,) * dimensions
+    shape = paper_plan(grid, *("spatiotemporal", "temporal")[:encoders], backbone=backbone).architecture
+    assert count(shape.operator(), (1, *grid, 20), (1, shape.embedding_size)) == published
 
 
 def test_the_paper_recipe_has_the_published_schedules():
@@ -110,8 +135,9 @@ def test_pushforward_targets_lie_as_many_windows_ahead_as_there_are_calls():
     algorithm = Pushforward(values, embeddings, None, plan.architecture, plan.operator.descent, 60, 500, 3)
     batches = [jax.jit(Pushforward.sample)(algorithm, jax.random.key(seed)) for seed in range(12)]
     assert {int(batch.calls) for batch in batches} == {1, 2, 3}
-    for history, target, embedding, calls in map(jax.device_get, batches):
+    for history, target, embedding, embedded_frames, calls in map(jax.device_get, batches):
         assert (target - history == 20 * calls).all()
+        assert (embedded_frames[:, 0, 0] == embedding).all()
         age = history[:, 0, 0] - embedding
         assert age.min() == 0 and 40 < age.max() < 60
 
@@ -138,7 +164,7 @@ def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves
     cases = model._units.to_standard(waves.values[:8])
     history, future = cases[:, :4], cases[:, 4:]
     validate = Validation(model._architecture, model._changes, history, model._embed(history), future, 20)
-    good, bad = model._operator, jax.tree.map(np.zeros_like, model._operator)
+    good, bad = Networks(model._operator), Networks(jax.tree.map(np.zeros_like, model._operator))
 
     state, stop = validate(10, OperatorState(good, None, Best(bad, np.inf, 0)))
     assert not stop

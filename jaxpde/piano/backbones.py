@@ -1,0 +1,28 @@
+"""The operators that a recipe can name, and their sizes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """Each tuple goes by the data's dimensions, from 1; its last entry serves any more.
+
+    A paper width is a tuple by the number of encoders, likewise. Where the paper has no such model, it is
+    the one of the nearest size. `personal` says whether an embedding can personalise the operator.
+    """
+
+    depth: int
+    personal: bool
+    widths: tuple[int, ...]
+    paper_widths: tuple[tuple[int, ...], ...]
+    paper_modes: tuple[int, ...] = (16, 12)
+    paper_rates: tuple[float, ...] = (2e-3,)
+
+
+BACKBONES = {
+    "fno": Backbone(4, True, (32, 24, 12), ((75, 54), (30, 21, 20)), paper_rates=(2e-3, 1e-2)),
+    "unet": Backbone(4, True, (12, 10, 6), ((18, 16), (20, 15))),
+    "ffno": Backbone(6, True, (32, 24, 16), ((59, 46), (80, 60, 58)), paper_rates=(1e-3,)),
+    "mwt": Backbone(3, False, (9, 3, 1), ((13,), (3,)), paper_modes=(16,)),
+    "lordnet": Backbone(4, False, (24, 24, 16), ((46,), (60,))),
+}
