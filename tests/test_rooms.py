@@ -46,7 +46,7 @@ def test_imports_go_down():
 
 @pytest.mark.parametrize("folder", ["experiments", "benchmarks", "examples"])
 def test_scripts_use_no_private_name(folder):
-    for path in (ROOT / folder).glob("*.py"):
+    for path in (ROOT / folder).rglob("*.py"):
         nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         names = [node.attr for node in nodes if isinstance(node, ast.Attribute)]
         names += [part for name in imported_names(path) for part in name.split(".")]

@@ -1,0 +1,1 @@
+"""What the PIANO experiments share."""

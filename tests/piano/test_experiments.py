@@ -1,0 +1,73 @@
+import importlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import jaxpde as jp
+from experiments import cells, piano_report
+from experiments.piano.scores import forecast_errors
+
+pytest.importorskip("umap")
+EXPERIMENTS = sorted(
+    {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")} - {"piano_report"}
+)
+
+
+def test_every_experiment_runs_its_smoke_preset_and_reports_its_cells(tmp_path, capsys, request):
+    """In one test, since they share models and compilations."""
+    for name in EXPERIMENTS:
+        arguments = ["--preset", "smoke", "--runs", str(tmp_path)]
+        if name == "piano_weather":  # the last, which skips without its data
+            arguments += ["--data", str(request.getfixturevalue("reference_data"))]
+        experiment = importlib.import_module(f"experiments.{name}")
+        cells.main(name, experiment.cells, experiment.report, arguments)
+        printed = capsys.readouterr().out
+        written = [path for path in (tmp_path / "results").rglob("*.json") if name in str(path)]
+        assert len(written) == printed.count("Running") > 0 and "nan" not in printed
+        assert set(json.loads(written[0].read_text())) == {
+            "settings",
+            "figures",
+            "seconds",
+            "commit",
+            "hardware",
+        }
+
+
+def test_umap_orders_a_curve():
+    angle = np.random.default_rng(0).uniform(0, 4, 60)
+    found = jp.piano.analysis.umap(np.column_stack([np.cos(angle), np.sin(angle), 0 * angle]), 1)
+    assert jp.piano.analysis.correlations(found, angle)["rank"] > 0.95
+
+
+def test_shards_cover_each_cell_once_and_finished_cells_are_skipped_unless_their_settings_differ(tmp_path):
+    ran = []
+
+    def run(shard, size=1):
+        listed = [cells.Cell(f"c{i}", {"size": (size,)}, lambda i=i: ran.append(i) or {}) for i in range(7)]
+        cells.main("", lambda job: listed, str, ["--runs", str(tmp_path), "--shard", shard])
+
+    run("1/3")
+    assert ran == [1, 4]
+    for shard in "2/3", "3/3", "0/3", "1/1":
+        run(shard)
+    assert sorted(ran) == list(range(7))
+    with pytest.raises(SystemExit, match="2"):
+        run("1/1", size=2)
+
+
+def test_errors_are_split_at_the_end_of_the_training_domain():
+    values = 1 + np.random.default_rng(0).random((2, 60, 5, 4, 1))
+
+    class Scaled:
+        def forecast(self, history, frames):
+            return values[:, 20:] * np.repeat([1.1, 1.5], [30, 10])[:, None, None, None]
+
+    errors = forecast_errors(Scaled(), jp.Trajectories(values, "n t x y c"), 50)
+    assert list(errors.values()) == pytest.approx([0.1, 0.1, 0.5, 0.5])
+
+
+def test_the_published_tables_are_those_of_the_result_files(tmp_path):
+    page = piano_report.PAGE.read_text(encoding="utf-8")
+    assert piano_report.BLOCK.search(page) and piano_report.rewritten(page, tmp_path) == page
