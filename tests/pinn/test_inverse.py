@@ -1,3 +1,5 @@
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -91,7 +93,7 @@ def test_an_unknown_field_of_x_alone_is_recovered(tmp_path):
 
 
 MILLION_ROWS = """
-import resource, numpy as np, jaxpde as jp
+import re, numpy as np, jaxpde as jp
 rng = np.random.default_rng(0)
 t = 2 * rng.random(10**6)
 problem = jp.Problem(
@@ -100,10 +102,13 @@ problem = jp.Problem(
 )
 solution = jp.pinn.solve(problem, recipe=jp.pinn.Recipe(hidden=(10, 8), steps=40), progress=False)
 error = np.abs(solution(t=t)["u"] - 5 * np.exp(-2.5 * t)).max()
-print(solution.coefficients["rate"], error, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20)
+# getrusage would give the peak of the parent process instead, if that is higher.
+peak = re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]
+print(solution.coefficients["rate"], error, int(peak) / 2**20)
 """
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 def test_a_million_readings_train_and_predict_in_bounded_memory(python):
     rate, error, gigabytes = map(float, python("-c", MILLION_ROWS).stdout.split())
     assert rate == pytest.approx(2.5, rel=2e-3) and error < 0.01 and gigabytes < 2
