@@ -8,6 +8,8 @@ import pytest
 from hypothesis import settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Compiling UMAP takes a minute; on the tests' few rows, plain Python is sooner.
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

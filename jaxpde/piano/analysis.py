@@ -17,7 +17,7 @@ from jaxpde.validation import check_count
 __all__ = ["cluster_scores", "correlations", "probe_classes", "probe_values", "umap"]
 
 _MOST_FOLDS = 5
-_NEIGHBOURS = 15
+_NEIGHBOURS, _MOST_NEIGHBOURS = 15, 200
 
 
 def probe_classes(
@@ -73,8 +73,11 @@ def umap(embeddings: ArrayLike, dimensions: int = 2, *, seed: int = 0) -> Float[
     x = _rows(embeddings)
     check_count("dimensions", dimensions)
     check_count("The number of embeddings", len(x), dimensions + 2)
-    neighbours = min(_NEIGHBOURS, len(x) - 1)
-    reducer = _extra("umap").UMAP(neighbours, dimensions, random_state=seed, n_jobs=1)
+    # On a line, points cannot pass each other, and with few neighbours UMAP tears a curve into pieces.
+    wanted = int(np.clip(len(x) // 2, _NEIGHBOURS, _MOST_NEIGHBOURS)) if dimensions == 1 else _NEIGHBOURS
+    reducer = _extra("umap").UMAP(
+        min(wanted, len(x) - 1), dimensions, random_state=seed, n_jobs=1, compatibility_layout=True
+    )
     return reducer.fit_transform(x).astype(float)
 
 

@@ -9,7 +9,6 @@ import jaxpde as jp
 from experiments import cells, piano_report
 from experiments.piano.scores import forecast_errors
 
-pytest.importorskip("umap")
 EXPERIMENTS = sorted(
     {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")} - {"piano_report"}
 )

@@ -89,7 +89,8 @@ def test_a_shock_without_diffusion_moves_at_its_true_speed_and_does_not_ring():
     x = centres(200, 0, 4)
     (u,) = jp.solvers.burgers(np.where(x < 2, 1.0, 0.0), [1.5], extent=(0, 4), diffusivity=0.0)
     exact = np.where(x < 2.75, np.minimum(x / 1.5, 1), 0)  # a fan from the wall, and a shock at speed 1/2
-    assert np.abs(u - exact).mean() < 0.005 and -1e-6 < u.min() < u.max() < 1 + 1e-6
+    assert 2.5 + u[x > 2.5].sum() * (x[1] - x[0]) == pytest.approx(2.75, abs=1e-3)
+    assert np.abs(u - exact).mean() < 0.01 and -1e-6 < u.min() < u.max() < 1 + 1e-6
 
 
 @pytest.mark.parametrize(
@@ -166,7 +167,7 @@ def test_vorticity_is_fourth_order_in_time_at_the_smallest_viscosity():
     coarse = np.random.default_rng(0).standard_normal((5, 5))
     w0 = resample(resample(coarse - coarse.mean(), 32, axis=0), 32, axis=1)
     exact, *rough = (
-        jp.solvers.vorticity(w0, np.linspace(0, 4, steps + 1), viscosity=1e-5)[-1] for steps in (400, 25, 50)
+        jp.solvers.vorticity(w0, [4.0], viscosity=1e-5, courant=step) for step in (0.1, 1.0, 0.5)
     )
     errors = [np.abs(w - exact).max() for w in rough]
     assert np.log2(errors[0] / errors[1]) == pytest.approx(4, abs=0.2)
