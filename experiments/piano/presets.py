@@ -56,7 +56,8 @@ _CPU_1D = Study(
     counts=(1000, 100, 200),
 )
 _CPU_2D = Study(
-    Recipe(steps=6000),
+    # On training data, the default's 5,000 encoder updates left viscosities under 1e-4 unordered.
+    Recipe(steps=6000, encoder_steps=16_000),
     dict.fromkeys(PAIR, 1),
     dict(zip(TITLES, (24, 16, 9, 8, 52, 39, 3, 62), strict=True)),
     counts=(1000, 16, 200),
