@@ -1,23 +1,39 @@
-"""When an embedding helps on E1: FNO and PIANO+FNO on plain frames and on differences between frames.
+"""When an embedding helps on E1 and E2: FNO and PIANO+FNO on plain frames and on their differences.
 
-A linear probe of the operator's own input shows how much of the force each form already displays.
+A linear probe of the operator's own input shows how much of the physics each form already displays.
+At equal size PIANO is the narrower network, so an FNO of its width is trained too.
 """
+
+from dataclasses import replace
 
 import numpy as np
 
 from experiments.cells import Cell, Figures, Job, main, over_seeds, table
 from experiments.piano import scores
-from experiments.piano.presets import PAIR, WINDOW
+from experiments.piano.presets import WINDOW
 from experiments.piano.runs import TEST, TRAINING, Run, finished
 
 NAME = "piano_gain"
 
 
-def pair(job: Job, differences: bool) -> list[Run]:
-    if differences == Run(job, "e1").recipe.differences:
-        return [Run(job, "e1", model) for model in PAIR]
-    variant = "differences" if differences else "frames"
-    return [Run(job, "e1", model, variant=variant, changes={"differences": differences}) for model in PAIR]
+def rows(job: Job) -> list[tuple[str, bool]]:
+    """Data sets, and whether the input is differences."""
+    if job.preset == "smoke":
+        return [("e1", True)]
+    return [(data_set, differences) for data_set in ("e1", "e2") for differences in (False, True)]
+
+
+def models(job: Job, data_set: str, differences: bool) -> list[Run]:
+    """An FNO of PIANO's size, one of its width if that differs, and PIANO."""
+    piano = Run(job, data_set)
+    if differences != piano.recipe.differences:
+        variant = "differences" if differences else "frames"
+        piano = replace(piano, variant=variant, changes={"differences": differences})
+    fno = replace(piano, model="fno")
+    if fno.recipe.width == piano.recipe.width:
+        return [fno, fno, piano]
+    changes = {**piano.changes, "width": piano.recipe.width}
+    return [fno, replace(fno, variant=f"narrow-{fno.variant}".rstrip("-"), changes=changes), piano]
 
 
 def last_input(run: Run, part: int) -> np.ndarray:
@@ -26,22 +42,25 @@ def last_input(run: Run, part: int) -> np.ndarray:
 
 
 def measure(run: Run) -> Figures:
-    errors = scores.forecast_errors(run.trained(), run.data(TEST), run.study.frames[0])
-    return errors | {"probe": scores.probe(run, last_input(run, TRAINING), last_input(run, TEST))}
+    model = run.trained()
+    shown = scores.embeddings(run, model) if run.invariant else [last_input(run, p) for p in (TRAINING, TEST)]
+    errors = scores.forecast_errors(model, run.data(TEST), run.study.frames[0])
+    return errors | {"probe": scores.probe(run, *shown)}
 
 
 def cells(job: Job) -> list[Cell]:
-    forms = (True,) if job.preset == "smoke" else (True, False)
-    return [run.cell(NAME, measure) for differences in forms for run in pair(job, differences)]
+    return [run.cell(NAME, measure) for row in rows(job) for run in models(job, *row)]
 
 
 def report(job: Job) -> str:
     lines = []
-    for differences, title in {False: "Plain frames", True: "Differences"}.items():
-        ours = [finished(NAME, [run]) for run in pair(job, differences)]
+    for data_set, differences in rows(job):
+        ours = [finished(NAME, [run]) for run in models(job, data_set, differences)]
+        probed = (over_seeds(runs, "probe", digits=2) for runs in (ours[0], ours[-1]))
         errors = (over_seeds(runs, "training_l2", 100, 2) for runs in ours)
-        lines.append([title, over_seeds(ours[0], "probe"), *errors])
-    return table(["Input", "Probe accuracy of one such frame", "FNO, training l2", "PIANO+FNO"], lines)
+        lines.append([data_set.upper(), "Differences" if differences else "Plain frames", *probed, *errors])
+    probes = ["Probe of the last input", "Probe of the embedding"]
+    return table(["Data", "Input", *probes, "FNO, equal size", "FNO, equal width", "PIANO+FNO"], lines)
 
 
 if __name__ == "__main__":

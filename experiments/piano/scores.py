@@ -33,14 +33,14 @@ def forecast_errors(model: Model, test: jp.Trajectories, training_frames: int) -
 
 
 def hidden_value(data: jp.Trajectories) -> np.ndarray:
-    """E1's force, or the logarithm of E4's viscosity."""
+    """The class in 1-D, or the logarithm of the viscosity."""
     known = data.parameters
-    return known["force"] if "force" in known else np.log10(known["viscosity"])
+    return np.log10(known["viscosity"]) if "viscosity" in known else next(iter(known.values()))
 
 
 def probe(run: Run, training: np.ndarray, test: np.ndarray) -> float:
-    """From rows for the run's training and test data: the accuracy on E1, or the relative error on E4."""
-    fitted = analysis.probe_classes if run.data_set == "e1" else analysis.probe_values
+    """From rows for the run's training and test data: the accuracy in 1-D, or the relative error in 2-D."""
+    fitted = analysis.probe_classes if run.data_set < "e4" else analysis.probe_values
     return fitted(training, hidden_value(run.data(TRAINING)), test, hidden_value(run.data(TEST)))
 
 
