@@ -37,7 +37,7 @@ class Run:
     def recipe(self) -> jp.piano.Recipe:
         width = self.study.widths.get(self.model, self.study.recipe.width)
         backbone = self.model.removeprefix("piano+")
-        return replace(replace(self.study.recipe, backbone=backbone, width=width), **self.changes)
+        return replace(self.study.recipe, **{"backbone": backbone, "width": width, **self.changes})
 
     @property
     def invariant(self) -> tuple[str, ...]:
