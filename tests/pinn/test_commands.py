@@ -51,7 +51,7 @@ def test_the_plate_example_finds_the_conductivity_behind_its_readings():
 def test_the_burgers_example_matches_the_reference(reference_data, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["burgers.py", str(reference_data / "pinn" / "burgers_shock.mat")])
     monkeypatch.setattr(jp.pinn, "solve", partial(jp.pinn.solve, recipe=jp.pinn.Recipe(tolerance=3e-3)))
-    runpy.run_path(EXAMPLES / "burgers.py", run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "burgers.py"), run_name="__main__")
     assert float(re.search(r"error: (\S+)", capsys.readouterr().out)[1]) < 1e-2
 
 
