@@ -1,6 +1,6 @@
 """When an embedding helps on E1 and E2: FNO and PIANO+FNO on plain frames and on their differences.
 
-A linear probe of the operator's own input shows how much of the physics each form already displays.
+Linear probes show how plainly the operator's last input, and the embedding, display the physics.
 At equal size PIANO is the narrower network, so an FNO of its width is trained too.
 """
 
