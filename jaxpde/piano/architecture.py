@@ -10,6 +10,7 @@ from flax import linen
 
 from jaxpde.nn import FFNO, FNO, MWT, Encoder, LordNet, UNet
 from jaxpde.piano.cropping import Shape
+from jaxpde.training.storage import with_tuples
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,8 @@ class Architecture:
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
-        encoders = tuple(EncoderShape(**_with_tuples(encoder)) for encoder in description["encoders"])
-        return cls(**_with_tuples(description) | {"encoders": encoders})
+        encoders = tuple(EncoderShape(**with_tuples(encoder)) for encoder in description["encoders"])
+        return cls(**with_tuples(description) | {"encoders": encoders})
 
     @property
     def embedding_size(self) -> int:
@@ -77,9 +78,3 @@ class Architecture:
             case "lordnet":
                 return LordNet(head=self.head, **shared)
         raise ValueError(f"This model's backbone, {self.backbone!r}, is from a later jaxpde. Upgrade it.")
-
-
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _with_tuples(entry) for name, entry in value.items()}
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -73,7 +73,6 @@ def fit(
             "recipe": asdict(recipe),
         }
         checkpoints = Checkpoints(checkpoint_dir, identity | asdict(plan))
-        checkpoints.directory.mkdir(parents=True, exist_ok=True)
     trainer = partial(train, checkpoints=checkpoints, progress=progress)
 
     units = Units.of(parts.training, recipe.standardize)

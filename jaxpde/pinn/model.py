@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics import derivatives
 from jaxpde.physics.at import Names, Read
+from jaxpde.training.storage import with_tuples
 
 UNKNOWN_FIELD = MLP(hidden=(10, 10), outputs=1, waves=True)
 
@@ -129,7 +130,7 @@ class Model:
         cls, description: Mapping[str, Any], arrays: Mapping[str, Any], network: nn.Module | None
     ) -> "Model":
         if "module" not in description["network"]:
-            network = MLP(**_tupled(description["network"]))
+            network = MLP(**with_tuples(description["network"]))
         elif network is None:
             module = description["network"]["module"]
             raise ValueError(
@@ -138,16 +139,12 @@ class Model:
         return cls(
             params={"unknowns": {}, **arrays["params"]},
             scales=Scales(**{"guess": {}, "step": {}, **arrays["scales"]}),
-            names=Names(**_tupled(description["names"])),
+            names=Names(**with_tuples(description["names"])),
             network=network,
-            sought=tuple(Sought(**_tupled(entry)) for entry in description["sought"]),
+            sought=tuple(Sought(**with_tuples(entry)) for entry in description["sought"]),
         )
 
 
 def cast(tree: Any, dtype: str) -> Any:
     """Every leaf as a NumPy array of `dtype`, which JAX then keeps, given the matching x64 setting."""
     return jax.tree.map(lambda leaf: np.asarray(leaf, dtype), tree)
-
-
-def _tupled(entries: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in entries.items()}

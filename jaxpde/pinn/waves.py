@@ -29,15 +29,11 @@ Frequencies = Float[np.ndarray, "waves d"]
 
 @dataclass(frozen=True)
 class Waves:
-    """The most useful frequencies first, the `fields` that they give inside, and what each term reads.
-
-    `unexplained` is the share of the loss that is left.
-    """
+    """The most useful frequencies first, the `fields` that they give inside, and what each term reads."""
 
     frequencies: Frequencies
     fields: Float[np.ndarray, "n fields"]
     values: dict[Term, np.ndarray]
-    unexplained: float
 
 
 class _Reader:
@@ -124,7 +120,6 @@ def pursue(
     inside = next(iter(readers.values()))
     kept, values, shapes = np.zeros((0, dimension)), uniform, np.zeros((len(inside.points), fields))
     loss, weighted = evaluate(values)
-    first_loss = loss
     for round_ in range(_ROUNDS if loss > 0 else 0):
         plain = {t: slopes @ readers[t].expansion for t, (slopes, _) in weighted.items()}
         candidates = snap(_candidates(kept, 0.7**round_, rng), periodic)
@@ -151,7 +146,7 @@ def pursue(
                 values, (loss, weighted) = moved, trial
                 shapes = shapes + share * ((inside.waves(tried) @ solved).real - shapes)
                 break
-    return Waves(kept, levels + spreads * shapes, values, loss / first_loss if first_loss else 0.0)
+    return Waves(kept, levels + spreads * shapes, values)
 
 
 def snap(frequencies: Frequencies, periodic: tuple[int, ...]) -> Frequencies:

@@ -111,6 +111,13 @@ def read(path: str | os.PathLike[str]) -> Stored:
     return Stored(header["kind"], header["description"], arrays)
 
 
+def with_tuples(value: Any) -> Any:
+    """A stored description with tuples again where JSON made lists, so that it can be hashed."""
+    if isinstance(value, dict):
+        return {name: with_tuples(entry) for name, entry in value.items()}
+    return tuple(map(with_tuples, value)) if isinstance(value, list) else value
+
+
 def _is_leftover(name: str) -> bool:
     """Whether `name` is the debris of an interrupted first save, or a file manager's hidden file."""
     return name == _DRAFT or name == ".DS_Store" or bool(_ARRAYS.fullmatch(name))
