@@ -40,8 +40,9 @@ def hidden_value(data: jp.Trajectories) -> np.ndarray:
 
 def probe(run: Run, training: np.ndarray, test: np.ndarray) -> float:
     """From rows for the run's training and test data: the accuracy in 1-D, or the relative error in 2-D."""
-    fitted = analysis.probe_classes if run.data_set < "e4" else analysis.probe_values
-    return fitted(training, hidden_value(run.data(TRAINING)), test, hidden_value(run.data(TEST)))
+    known, test_known = (hidden_value(run.data(part)) for part in (TRAINING, TEST))
+    fitted = analysis.probe_classes if np.issubdtype(known.dtype, np.integer) else analysis.probe_values
+    return fitted(training, known, test, test_known)
 
 
 def embeddings(run: Run, model: Model) -> list[np.ndarray]:
