@@ -51,12 +51,15 @@ def nested(
 
 def fused(
     function: Callable[["Jet"], "Jet"],
-    point: Float[Array, " d"],
+    point: Float[Array, "d *batch"],
     wanted: Iterable[Derivative],
     directions: Directions,
     space: Sequence[str],
 ) -> dict[Derivative, Array]:
-    """The same as `nested`, in one pass, for a function built from the operations of `Jet`."""
+    """The same as `nested`, in one pass, for a function built from the operations of `Jet`.
+
+    Points may come as columns, and the directions then do too.
+    """
     wanted = list(wanted)
     carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
     if LAPLACIAN in carried:
@@ -69,11 +72,31 @@ def fused(
     return {d: jnp.broadcast_to(result.parts.get(d, 0.0), value.shape) for d in wanted}
 
 
+def adjoint(
+    function: Callable[["Jet"], "Jet"],
+    point: Float[Array, "d *batch"],
+    wanted: Iterable[Derivative],
+    directions: Directions,
+    space: Sequence[str],
+) -> dict[Derivative, Array]:
+    """The same as `fused` for the slopes of one output, which a single backward pass gives together."""
+    value, pull_back = jax.vjp(lambda p: function(Jet({(): p}, (), tuple(space))).parts[()], point)
+    (gradient,) = pull_back(jnp.ones_like(value))
+    return {d: (gradient * directions[d[0]]).sum(0, keepdims=True) if d else value for d in wanted}
+
+
+def are_several_slopes(wanted: Iterable[Derivative]) -> bool:
+    """Whether `adjoint` gives these, and sooner than `fused`."""
+    derivatives = [d for d in wanted if d]
+    return len(derivatives) > 1 and all(len(d) == 1 and d != LAPLACIAN for d in derivatives)
+
+
 @dataclass(frozen=True)
 class Jet:
     """A vector with the `carried` derivatives. One that is absent from `parts` is zero.
 
-    The Laplacian travels as one vector, however many coordinates it sums over.
+    The Laplacian travels as one vector, however many coordinates it sums over. A batch lies along a
+    second axis: a CPU multiplies long rows much faster than rows as short as a layer.
     """
 
     parts: dict[Derivative, Array]
@@ -82,22 +105,24 @@ class Jet:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.parts[()].shape
+        return self.parts[()].shape[:1]
 
     @property
     def dtype(self) -> jnp.dtype:
         return self.parts[()].dtype
 
     def __matmul__(self, matrix: Array) -> "Jet":
-        return self._with(
-            {d: jnp.matmul(part, matrix, precision="highest") for d, part in self.parts.items()}
-        )
+        def product(part: Array) -> Array:
+            factors = (part, matrix) if part.ndim == 1 else (matrix.T, part)
+            return jnp.matmul(*factors, precision="highest")
+
+        return self._with({d: product(part) for d, part in self.parts.items()})
 
     def __mul__(self, factor: Array) -> "Jet":
-        return self._with({d: part * factor for d, part in self.parts.items()})
+        return self._with({d: part * self._aligned(factor) for d, part in self.parts.items()})
 
     def __add__(self, other: "Jet | Array") -> "Jet":
-        added = other.parts if isinstance(other, Jet) else {(): other}
+        added = other.parts if isinstance(other, Jet) else {(): self._aligned(other)}
         return self._with(
             self.parts | {d: self.parts[d] + p if d in self.parts else p for d, p in added.items()}
         )
@@ -143,6 +168,9 @@ class Jet:
                     add, (derivative(k) * reduce(add, terms) for k, terms in by_order.items())
                 )
         return self._with(parts)
+
+    def _aligned(self, vector: Array) -> Array:
+        return vector if self.parts[()].ndim == 1 else jnp.reshape(vector, (-1, 1))
 
     def _with(self, parts: dict[Derivative, Array]) -> "Jet":
         return Jet(parts, self.carried, self.space)

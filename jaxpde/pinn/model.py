@@ -73,24 +73,30 @@ class Model:
         return {s.name: self._physical(s, self.params["unknowns"][s.name]) for s in self.sought if not s.of}
 
     def read(
-        self, reads: Sequence[Read], point: Array, normal: Array | None = None
-    ) -> Float[Array, " reads"]:
-        """Fields and derivatives at one point, in physical units."""
+        self, reads: Sequence[Read], point: Float[Array, "d *batch"], normal: Array | None = None
+    ) -> Float[Array, "reads *batch"]:
+        """Fields and derivatives in physical units, at one point or at columns of points."""
+        batched, fuses = point.ndim > 1, self.fused and isinstance(self.network, MLP)
+        if batched and not fuses:
+            return jax.vmap(partial(self.read, reads), 1, 1)(point, normal)
+        axes = np.eye(len(point), dtype=point.dtype)
         directions: dict[str, Any] = dict(
-            zip(self.names.coordinates, np.eye(len(point), dtype=point.dtype), strict=True)
+            zip(self.names.coordinates, axes[..., None] if batched else axes, strict=True)
         )
         if normal is not None:
             directions[derivatives.NORMAL] = normal
-        sources: list[tuple[tuple[str, ...], Callable[[Any], Any], nn.Module]] = [
-            (self.names.fields, self._fields, self.network),
-            *(((s.name,), partial(self._unknown_field, s), UNKNOWN_FIELD) for s in self.sought if s.of),
+        sources: list[tuple[tuple[str, ...], Callable[[Any], Any], bool]] = [
+            (self.names.fields, self._fields, fuses),
+            *(((s.name,), partial(self._unknown_field, s), self.fused) for s in self.sought if s.of),
         ]
         found: dict[Read, Array] = {}
-        for names, function, network in sources:
-            mine = [(name, derivative) for name, derivative in reads if name in names]
-            if mine:
-                path = derivatives.fused if self.fused and isinstance(network, MLP) else derivatives.nested
-                parts = path(function, point, dict.fromkeys(d for _, d in mine), directions, self.names.space)
+        for names, function, fused in sources:
+            if mine := [(name, derivative) for name, derivative in reads if name in names]:
+                wanted = dict.fromkeys(d for _, d in mine)
+                path = derivatives.fused if fused else derivatives.nested
+                if batched and len(names) == 1 and derivatives.are_several_slopes(wanted):
+                    path = derivatives.adjoint
+                parts = path(function, point, wanted, directions, self.names.space)
                 found |= {(name, d): parts[d][names.index(name)] for name, d in mine}
         return jnp.stack([found[read] for read in reads])
 

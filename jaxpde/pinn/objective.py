@@ -38,6 +38,14 @@ def residual_at(term: Term, model: Model, known: Mapping[str, Array], row: Row) 
     return term.evaluate(read_row(term, model, row), row, {**known, **model.constants()})
 
 
+def residuals_at(
+    term: Term, model: Model, known: Mapping[str, Array], rows: Row
+) -> Float[Array, "rows size"]:
+    """`residual_at` for many rows, in the layout that trains fastest."""
+    values = read_row(term, model, {name: column.T for name, column in rows.items()})
+    return jax.vmap(term.evaluate, (1, 0, None))(values, rows, {**known, **model.constants()})
+
+
 @struct.dataclass
 class Objective:
     """The weighted mean squares of the terms, on `counts` points drawn afresh from `pools`.
@@ -83,6 +91,6 @@ class Objective:
             pool = self.pools[term.name]
             run = (offset + jnp.arange(count, dtype=jnp.int32)) % len(pool["point"])
             rows = {name: column[run] for name, column in pool.items()}
-            residuals = jax.vmap(partial(residual_at, term, model, known))(rows)
+            residuals = residuals_at(term, model, known, rows)
             shares[term.name] = jnp.sum((residuals * self.factors[term.name]) ** 2) / count
         return jnp.stack(list(shares.values())).sum(), shares
