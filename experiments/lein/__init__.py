@@ -1,0 +1,1 @@
+"""What the LeIn-PINN experiments share."""
