@@ -6,10 +6,8 @@ import jax
 
 import jaxpde as jp
 from benchmarks.timing import Timing, compare
-from jaxpde.pinn.descent import Descent, build_objective, cosine_adam
+from jaxpde.pinn.descent import Descent
 from jaxpde.pinn.initial import fresh_model
-from jaxpde.pinn.model import cast
-from jaxpde.pinn.objective import known_coefficients
 from jaxpde.pinn.rounds import LeastSquares, Stage
 from jaxpde.pinn.run import Run
 from jaxpde.training.loop import run_chunk
@@ -23,9 +21,7 @@ def adam_steps(fused: bool) -> partial:
     """The paper's network and points."""
     run = Run.begin(PROBLEM, jp.pinn.Recipe.paper(fused=fused), 0, None, False)
     with jax.enable_x64():
-        objective = build_objective(PROBLEM, fresh_model(PROBLEM, run), run)
-    known = cast(known_coefficients(PROBLEM), "float32")
-    algorithm = jax.device_put(Descent(objective, known, cosine_adam(5e-3, STEPS)))
+        algorithm = jax.device_put(Descent.of(PROBLEM, fresh_model(PROBLEM, run), run, STEPS))
     return partial(run_chunk, algorithm, algorithm.init(), jax.random.key(0), 0, STEPS, STEPS)
 
 

@@ -119,32 +119,15 @@ def cavity(data: Path) -> Case:
 
 
 def wake(data: Path) -> Case:
-    def navier_stokes(at, c):
-        return (
-            at.u_t
-            + c["advection"] * (at.u * at.u_x + at.v * at.u_y)
-            + at.p_x
-            - c["viscosity"] * at.laplacian("u"),
-            at.v_t
-            + c["advection"] * (at.u * at.v_x + at.v * at.v_y)
-            + at.p_y
-            - c["viscosity"] * at.laplacian("v"),
-            at.u_x + at.v_y,
-        )
-
     file = loadmat(data / "pinn/cylinder_nektar_wake.mat")
     (x, y), t, velocity, pressure = file["X_star"].T, file["t"].ravel(), file["U_star"], file["p_star"]
     place, frame = np.unravel_index(
         np.random.default_rng(0).choice(pressure.size, 5000, False), pressure.shape
     )
     u, v = velocity[place, :, frame].T
-    problem = jp.Problem(
-        domain=jp.Box(x=(1, 8), y=(-2, 2), t=(0, t[-1])),
-        fields=("u", "v", "p"),
-        coefficients={"advection": jp.Unknown(0.0), "viscosity": jp.Unknown(0.0)},
-        residual=navier_stokes,
-        observations={"x": x[place], "y": y[place], "t": t[frame], "u": u, "v": v},
-    )
+    problem = jp.equations.navier_stokes(
+        jp.Box(x=(1, 8), y=(-2, 2), t=(0, t[-1])), viscosity=jp.Unknown(0.0), advection=jp.Unknown(0.0)
+    ).with_observations({"x": x[place], "y": y[place], "t": t[frame], "u": u, "v": v})
 
     def score(solution: jp.pinn.Solution) -> dict[str, float]:
         found = solution(x=x[:, None], y=y[:, None], t=t)["p"]

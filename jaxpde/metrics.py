@@ -3,9 +3,14 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-__all__ = ["relative_l2", "relative_linf", "rmse"]
+__all__ = ["error_spectrum", "mae", "mean_log_energy", "relative_l2", "relative_linf", "rmse"]
 
 Axis = int | tuple[int, ...] | None
+
+
+def mae(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -> np.ndarray:
+    """The mean absolute error."""
+    return np.abs(_error(prediction, truth)).mean(axis)
 
 
 def rmse(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -> np.ndarray:
@@ -21,6 +26,29 @@ def relative_l2(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -
 def relative_linf(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -> np.ndarray:
     """The largest error over the largest magnitude of the truth."""
     return _ratio(np.abs(_error(prediction, truth)).max(axis), np.abs(np.asarray(truth, float)).max(axis))
+
+
+def error_spectrum(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -> np.ndarray:
+    """The amplitude of the absolute error, on an even grid, at 0, 1, 2, ... cycles across the grid.
+
+    The transform is along `axis`. Each entry is the root mean square over the other axes and over the
+    modes whose wavenumber rounds to it.
+    """
+    error = np.abs(_error(prediction, truth))
+    axes = tuple(range(error.ndim)) if axis is None else tuple(np.atleast_1d(axis))
+    if not axes or not error.size:
+        raise ValueError("A spectrum needs values on a grid, along at least one axis.")
+    power = np.abs(np.fft.fftn(error, axes=axes, norm="forward")) ** 2
+    cycles = np.meshgrid(*(np.fft.fftfreq(n, 1 / n) for n in error.shape), indexing="ij", sparse=True)
+    rings = np.broadcast_to(np.rint(np.sqrt(sum(cycles[a] ** 2 for a in axes))), error.shape).astype(int)
+    whole = min(error.shape[a] for a in axes) // 2 + 1
+    return np.sqrt(np.bincount(rings.ravel(), power.ravel())[:whole] / np.bincount(rings.ravel())[:whole])
+
+
+def mean_log_energy(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = None) -> float:
+    """The mean of log10 of the squared `error_spectrum`, in which every frequency counts alike."""
+    with np.errstate(divide="ignore"):
+        return float(2 * np.log10(error_spectrum(prediction, truth, axis=axis)).mean())
 
 
 def _error(prediction: ArrayLike, truth: ArrayLike) -> np.ndarray:

@@ -17,11 +17,16 @@ def task_loss(params, task, key):
     return jnp.mean((jnp.tanh(x * params[:3]) @ params[3:] - jnp.sin(task * x[:, 0])) ** 2), {}
 
 
-@pytest.mark.parametrize("inner_steps", [1, 3])
-def test_the_meta_gradient_equals_finite_differences_and_not_the_first_order_one(inner_steps):
+@pytest.mark.parametrize(
+    ("inner_steps", "direction"), [(1, None), (3, None), (2, optax.scale_by_adam(eps_root=1e-12))]
+)
+def test_the_meta_gradient_equals_finite_differences_and_not_the_first_order_one(inner_steps, direction):
     def meta(params, first_order=False):
         settings = {"inner_rate": 0.2, "inner_steps": inner_steps, "first_order": first_order}
-        return maml_loss(task_loss, params, jnp.array([1.0, 2.0]), jax.random.key(0), **settings)[0]
+        tasks = jnp.array([1.0, 2.0])
+        return maml_loss(task_loss, params, tasks, jax.random.key(0), inner_direction=direction, **settings)[
+            0
+        ]
 
     params, value = np.random.default_rng(0).normal(size=6), jax.jit(meta)
     differences = np.array([(value(params + e) - value(params - e)) / 2e-6 for e in 1e-6 * np.eye(6)])

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 TaskLoss = Callable[[PyTree, PyTree, PRNGKeyArray], tuple[Array, Any]]
@@ -19,22 +20,28 @@ def maml_loss(
     inner_rate: float,
     inner_steps: int = 1,
     first_order: bool = False,
+    inner_direction: optax.GradientTransformation | None = None,
 ) -> tuple[Array, Any]:
     """The mean over tasks of `loss(params, task, key) -> (value, aux)` after gradient descent on each.
 
     `tasks` are stacked along the first axis. Every evaluation gets its own key, so the outer loss sees
     fresh data. `jax.grad` of this is the second-order meta-gradient, or with `first_order` the
-    approximation that treats the inner gradients as constants.
+    approximation that treats the inner gradients as constants. `inner_direction` reshapes those gradients
+    before the rate applies: `optax.scale_by_adam(eps_root=1e-12)` makes the inner optimiser Adam.
     """
+    direction = inner_direction or optax.identity()
 
     def after_adapting(task: PyTree, key: PRNGKeyArray) -> tuple[Array, Any]:
-        def descend(current: PyTree, key: PRNGKeyArray) -> tuple[PyTree, None]:
+        def descend(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, None]:
+            current, moments = state
             at = jax.lax.stop_gradient(current) if first_order else current
             gradient, _ = jax.grad(loss, has_aux=True)(at, task, key)
-            return jax.tree.map(lambda p, g: p - inner_rate * g, current, gradient), None
+            update, moments = direction.update(gradient, moments, at)
+            return (jax.tree.map(lambda p, u: p - inner_rate * u, current, update), moments), None
 
         keys = jax.random.split(key, inner_steps + 1)
-        adapted, _ = jax.lax.scan(descend, params, keys[1:], unroll=inner_steps == 1)
+        start = params, direction.init(params)
+        (adapted, _), _ = jax.lax.scan(descend, start, keys[1:], unroll=inner_steps == 1)
         return loss(adapted, task, keys[0])
 
     count = len(jax.tree.leaves(tasks)[0])

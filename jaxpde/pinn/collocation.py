@@ -7,9 +7,9 @@ import numpy as np
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.model import Model
-from jaxpde.pinn.objective import trained_terms
 from jaxpde.pinn.points import Rows, share_points, take
 from jaxpde.pinn.recipe import Recipe
+from jaxpde.pinn.residuals import trained_terms
 from jaxpde.pinn.verdict import Examination
 
 CANDIDATES_PER_POINT = 6

@@ -16,6 +16,7 @@ from jaxpde.pinn.verdict import ACCEPTED_RESIDUAL
 _MOST_WEIGHTS = 7000
 _MOST_STEPS = 100_000
 _ROUNDING = 1e-13
+_ROUGH = 1e-3
 _TRIAL_STEPS = 2 * STEPS_PER_ROUND
 _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 # An evolution accumulates its residual and may amplify it. A steady problem smooths it.
@@ -187,3 +188,14 @@ def _while_marching(progress: Progress, widens: bool) -> Next:
 
 def _better(earlier: Fit, later: Fit) -> Fit:
     return min(earlier, later, key=lambda fit: (-fit.horizon, fit.score))
+
+
+def continuation(members: list[Problem], start: Model | None, run: Run) -> tuple[Model, ...]:
+    """Solve each member from the one before. A rough solution is as good a start as a polished one."""
+    recipe = replace(run.recipe, tolerance=run.recipe.tolerance or _ROUGH)
+    models: list[Model] = []
+    for number, member in enumerate(members, start=1):
+        own = replace(run, recipe=recipe, prefix=f"task {number} ", snapshots=[])
+        models.append(minimise(member, models[-1] if models else start, own)[0])
+        run.snapshots.extend(own.snapshots)
+    return tuple(models)

@@ -1,7 +1,6 @@
-"""A problem's residuals under a model, and the loss made of them."""
+"""The loss that the gradient optimisers lower."""
 
 from collections.abc import Mapping
-from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -10,40 +9,15 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.terms import Row, Term
-from jaxpde.physics.unknowns import Unknown
-from jaxpde.pinn.model import Model
-from jaxpde.pinn.points import Rows, draw_rows, share_points
-from jaxpde.pinn.recipe import Recipe
+from jaxpde.physics.terms import Term
+from jaxpde.pinn.model import Model, cast
+from jaxpde.pinn.points import Rows, draw_rows, share_points, take
+from jaxpde.pinn.residuals import residuals_at, trained_terms
+from jaxpde.pinn.run import Run
+from jaxpde.pinn.survey import survey
 
 _POOL = 2**17
 _DEFAULT_POINTS = 1000
-
-
-def trained_terms(problem: Problem, model: Model) -> tuple[Term, ...]:
-    """Every term but those that the network satisfies by construction."""
-    return tuple(term for term in problem._terms if not (term.kind == "seam" and model.is_periodic))
-
-
-def known_coefficients(problem: Problem) -> dict[str, np.ndarray]:
-    return {name: np.asarray(v) for name, v in problem.coefficients.items() if not isinstance(v, Unknown)}
-
-
-def read_row(term: Term, model: Model, row: Row) -> Float[Array, " reads"]:
-    values = model.read(term.reads, row["point"], row.get("normal"))
-    return values - model.read(term.reads, row["mirror"]) if term.kind == "seam" else values
-
-
-def residual_at(term: Term, model: Model, known: Mapping[str, Array], row: Row) -> Float[Array, " size"]:
-    return term.evaluate(read_row(term, model, row), row, {**known, **model.constants()})
-
-
-def residuals_at(
-    term: Term, model: Model, known: Mapping[str, Array], rows: Row
-) -> Float[Array, "rows size"]:
-    """`residual_at` for many rows, in the layout that trains fastest."""
-    values = read_row(term, model, {name: column.T for name, column in rows.items()})
-    return jax.vmap(term.evaluate, (1, 0, None))(values, rows, {**known, **model.constants()})
 
 
 @struct.dataclass
@@ -61,16 +35,12 @@ class Objective:
     counts: tuple[int, ...] = struct.field(pytree_node=False)
 
     @classmethod
-    def build(
-        cls,
-        problem: Problem,
-        model: Model,
-        recipe: Recipe,
-        sizes: Mapping[str, np.ndarray],
-        rng: np.random.Generator,
-    ) -> "Objective":
-        """`sizes` are the typical sizes of each term's residuals, by which they are divided."""
-        terms = trained_terms(problem, model)
+    def build(cls, problem: Problem, model: Model, run: Run) -> "Objective":
+        """In the recipe's precision. Automatic scaling divides each residual by its typical size."""
+        recipe, rng, terms = run.recipe, run.rng("pools"), trained_terms(problem, model)
+        sizes = {term.name: np.ones(term.size) for term in terms}
+        if recipe.auto_scale:
+            sizes |= survey(problem, run.rng("survey")).sizes
         inside = recipe.points or _DEFAULT_POINTS
         counts = share_points(problem, terms, inside, recipe.boundary_points or _DEFAULT_POINTS, inside)
         pools = {}
@@ -78,19 +48,31 @@ class Objective:
             size = np.iinfo(int).max if term.kind == "observations" else max(_POOL, 8 * counts[term.name])
             pools[term.name] = draw_rows(problem, term, size, rng, recipe.sampling)
         factors = {t.name: np.sqrt(recipe.weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
-        return cls(model, pools, factors, terms, tuple(counts.values()))
+        return cast(cls(model, pools, factors, terms, tuple(counts.values())), recipe.precision)
+
+    def draw(self, key: PRNGKeyArray, fixed: bool = False) -> dict[str, Rows]:
+        """A run of each pool. `fixed` takes the first always, except of readings, which all must be seen."""
+        offsets = jax.random.randint(key, (len(self.terms),), 0, 2**30, jnp.int32)
+        rows = {}
+        for term, count, offset in zip(self.terms, self.counts, offsets, strict=True):
+            pool, first = self.pools[term.name], 0 if fixed and term.kind != "observations" else offset
+            rows[term.name] = take(pool, (first + jnp.arange(count, dtype=jnp.int32)) % len(pool["point"]))
+        return rows
+
+    def squares(
+        self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]
+    ) -> dict[str, Float[Array, " rows"]]:
+        """The weighted squared residual at each row, for the terms in `rows`."""
+        model = self.model.with_params(params)
+        return {
+            t.name: jnp.sum((residuals_at(t, model, known, rows[t.name]) * self.factors[t.name]) ** 2, axis=1)
+            for t in self.terms
+            if t.name in rows
+        }
 
     def loss(
-        self, params: dict, known: Mapping[str, Array], key: PRNGKeyArray
+        self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]
     ) -> tuple[Array, dict[str, Array]]:
         """The total, and each term's share of it."""
-        model = self.model.with_params(params)
-        offsets = jax.random.randint(key, (len(self.terms),), 0, 2**30, jnp.int32)
-        shares = {}
-        for term, count, offset in zip(self.terms, self.counts, offsets, strict=True):
-            pool = self.pools[term.name]
-            run = (offset + jnp.arange(count, dtype=jnp.int32)) % len(pool["point"])
-            rows = {name: column[run] for name, column in pool.items()}
-            residuals = residuals_at(term, model, known, rows)
-            shares[term.name] = jnp.sum((residuals * self.factors[term.name]) ** 2) / count
+        shares = jax.tree.map(jnp.mean, self.squares(params, known, rows))
         return jnp.stack(list(shares.values())).sum(), shares

@@ -1,6 +1,7 @@
 """The points at which each term of a problem is evaluated."""
 
 import numpy as np
+from jaxtyping import Array
 
 from jaxpde.physics.domain import TIME, Domain
 from jaxpde.physics.problem import Problem
@@ -63,7 +64,7 @@ def share_points(
     return {term.name: counts.get(term.kind, each) for term in terms}
 
 
-def take(rows: Rows, index: np.ndarray) -> Rows:
+def take(rows: Rows, index: np.ndarray | Array) -> Rows:
     return {name: column[index] for name, column in rows.items()}
 
 

@@ -1,14 +1,19 @@
 """How a PINN is trained."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import numpy as np
 import optax
 from flax import linen as nn
 
 from jaxpde.optim.gating import Gate, linear_gate
 from jaxpde.physics.domain import SAMPLINGS
+from jaxpde.physics.problem import Problem
+from jaxpde.pinn.annealing import BALANCINGS
+from jaxpde.pinn.resampling import FIXED, FRESH, RESAMPLINGS
+from jaxpde.pinn.tasks import Task, identity, listed_tasks
 from jaxpde.validation import check_choice, check_count, check_positive
 
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
@@ -31,10 +36,19 @@ class Recipe:
         weights: Factors on the mean squares of "residual", "observations" and conditions by name.
         points, boundary_points: Points inside, and on all boundaries together. None follows the network.
         sampling: "halton" or "uniform".
+        resampling: How `solve` renews the points of Adam or an optax optimiser: "fresh" at each step,
+            "fixed" for never, or towards large residuals by "r3" or "rad".
+        balancing: "annealing" or "damped-annealing" lets `solve` adapt the weights of the conditions and
+            observations, with those same optimisers.
+        curriculum: Easier members, as for `learn_init`, that `solve` goes through first, each from the one
+            before. A gradient optimiser shares its steps equally among them and the problem.
         precision: "float64" or "float32".
         fused: Take derivatives in one forward pass, where the network allows, not by nested forward mode.
+        standard_errors: False leaves them out, and with them the check that the data determine the unknowns.
         meta_steps, tasks_per_step, inner_steps, inner_rate, outer_rate, first_order: MAML's settings,
             which `learn_init` uses with every optimizer but Gauss-Newton.
+        inner_direction: An optax transformation of MAML's inner gradients. None is plain descent.
+        outer_optimizer: An optax transformation for MAML's outer update, in place of Adam at `outer_rate`.
         gate: `gate(layers, meta_steps)` makes GLO's schedule. None trains all layers throughout.
     """
 
@@ -49,14 +63,20 @@ class Recipe:
     points: int | None = None
     boundary_points: int | None = None
     sampling: str = "halton"
+    resampling: str = FRESH
+    balancing: str | None = None
+    curriculum: Sequence[Task] = field(default=(), hash=False)
     precision: str = "float64"
     fused: bool = True
+    standard_errors: bool = True
     meta_steps: int = 6000
     tasks_per_step: int = 3
     inner_steps: int = 1
     inner_rate: float = 1e-4
     outer_rate: float = 5e-3
     first_order: bool = False
+    inner_direction: optax.GradientTransformation | None = None
+    outer_optimizer: optax.GradientTransformation | None = None
     gate: Callable[[int, int], Gate] | None = linear_gate
 
     @classmethod
@@ -81,6 +101,7 @@ class Recipe:
         check_choice("precision", self.precision, ("float64", "float32"))
         if self.optimizer == GAUSS_NEWTON and self.precision != "float64":
             raise ValueError('Gauss-Newton needs precision="float64". For float32, pass optimizer="adam".')
+        self._check_methods()
         if not isinstance(self.network, nn.Module | None):
             raise ValueError(f"network must be a flax.linen Module, not {self.network!r}.")
         if self.hidden is not None:
@@ -101,6 +122,22 @@ class Recipe:
         for name, weight in self.weights.items():
             check_positive(f"The weight of {name!r}", weight)
 
+    def _check_methods(self) -> None:
+        check_choice("resampling", self.resampling, RESAMPLINGS)
+        if self.balancing is not None:
+            check_choice("balancing", self.balancing, BALANCINGS)
+        usable = {GAUSS_NEWTON: (FRESH,), LBFGS: (FRESH, FIXED)}.get(str(self.optimizer))
+        if usable and (self.balancing or self.resampling not in usable):
+            option = f"balancing={self.balancing!r}" if self.balancing else f"resampling={self.resampling!r}"
+            raise ValueError(f'{option} does not apply to {self.optimizer}. Pass optimizer="adam".')
+        empty = isinstance(self.curriculum, tuple | list) and not self.curriculum
+        object.__setattr__(self, "curriculum", () if empty else listed_tasks("curriculum", self.curriculum))
+        if self.steps and isinstance(self.steps, int) and self.steps <= len(self.curriculum):
+            raise ValueError(f"{self.steps} steps cannot be shared among a curriculum this long. Take more.")
+        for name in "inner_direction", "outer_optimizer":
+            if not isinstance(getattr(self, name), optax.GradientTransformation | None):
+                raise ValueError(f"{name} must be an optax transformation, not {getattr(self, name)!r}.")
+
     def _settings(self) -> dict[str, Any]:
         """The recipe as JSON. Code cannot be stored, so it appears by name."""
 
@@ -113,12 +150,20 @@ class Recipe:
                 return [int(width) for width in value]
             return value.item() if hasattr(value, "item") else value
 
-        return {entry.name: plain(getattr(self, entry.name)) for entry in fields(self)}
+        settings = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        settings["curriculum"] = [
+            f"<Problem {identity(task)}>"
+            if isinstance(task, Problem)
+            else {name: np.asarray(value).tolist() for name, value in task.items()}
+            for task in self.curriculum
+        ]
+        return {name: plain(value) for name, value in settings.items()}
 
     @classmethod
     def _from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
         """The stored recipe, with Adam in place of a user's own optimiser and the default for other code."""
         plain = {name: value for name, value in settings.items() if not str(value).startswith("<")}
         plain["weights"] = dict(settings["weights"])
+        plain["curriculum"] = [task for task in settings.get("curriculum", ()) if isinstance(task, Mapping)]
         plain.setdefault("optimizer", ADAM)
         return cls(**plain)

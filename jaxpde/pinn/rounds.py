@@ -16,9 +16,9 @@ from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import Row, Term
 from jaxpde.pinn.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
 from jaxpde.pinn.model import Model, cast
-from jaxpde.pinn.objective import known_coefficients, residual_at, trained_terms
 from jaxpde.pinn.points import Rows
 from jaxpde.pinn.posedness import missing_information
+from jaxpde.pinn.residuals import known_coefficients, residual_at, trained_terms
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.verdict import Examination, examine
 from jaxpde.training.loop import Callback, Info

@@ -120,5 +120,9 @@ class Run:
         return snapshot
 
     def history(self) -> dict[str, np.ndarray]:
-        histories = [snapshot.history for snapshot in self.snapshots if snapshot.step]
-        return {name: np.concatenate([h[name] for h in histories]) for name in (histories or [{}])[0]}
+        """A term that a stage lacks, as a curriculum's tasks may lack observations, is NaN there."""
+        stages = [snapshot for snapshot in self.snapshots if snapshot.step]
+        return {
+            name: np.concatenate([s.history.get(name, np.full(s.step, np.nan)) for s in stages])
+            for name in dict.fromkeys(name for stage in stages for name in stage.history)
+        }

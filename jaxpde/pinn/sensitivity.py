@@ -14,8 +14,8 @@ from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.terms import Row, Term
 from jaxpde.pinn.model import Model
-from jaxpde.pinn.objective import read_row
 from jaxpde.pinn.points import Rows
+from jaxpde.pinn.residuals import read_row
 
 _CHUNK = 1024
 

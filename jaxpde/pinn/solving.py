@@ -1,25 +1,31 @@
-"""`solve`: from a problem to a judged solution."""
+"""`solve` and `solve_many`: from problems to judged solutions."""
 
 import os
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import jax
 
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.descent import descend
-from jaxpde.pinn.growth import minimise
-from jaxpde.pinn.initial import adopt, fresh_model
+from jaxpde.pinn.growth import continuation, minimise
+from jaxpde.pinn.initial import adopt
 from jaxpde.pinn.model import Model
-from jaxpde.pinn.objective import known_coefficients
-from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
+from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
+from jaxpde.pinn.residuals import known_coefficients
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.solution import Solution
+from jaxpde.pinn.stages import Attempt, descend
 from jaxpde.pinn.start import LearnedStart
+from jaxpde.pinn.tasks import check_one_family, identity, members_for
 from jaxpde.pinn.uncertainty import standard_errors
 from jaxpde.pinn.verdict import Report, examine, judge
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.validation import check_positive
+
+Init = LearnedStart | Solution | None
+Monitor = Callable[[int, Solution], object]
 
 # Kept back from max_seconds for the report, without and with standard errors.
 _SECONDS_TO_JUDGE = {False: 3.0, True: 15.0}
@@ -28,12 +34,13 @@ _SECONDS_TO_JUDGE = {False: 3.0, True: 15.0}
 def solve(
     problem: Problem,
     *,
-    init: LearnedStart | Solution | None = None,
+    init: Init = None,
     recipe: Recipe | None = None,
     seed: int = 0,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
     max_seconds: float | None = None,
+    monitor: Monitor | None = None,
 ) -> Solution:
     """Solve a problem and find its unknowns. Read `solution.report` before you trust the result.
 
@@ -42,29 +49,106 @@ def solve(
         recipe: `Recipe()` by default, or the recipe that made a learned start.
         checkpoint_dir: A folder where the run is saved as it goes, and from which it resumes.
         max_seconds: Time for the whole call. The default recipe uses it while the error still falls.
+        monitor: `monitor(step, solution)` sees the unfinished solution at 50 even steps of a gradient
+            optimiser, after any curriculum. It has no effect on training.
     """
     began = time.monotonic()
-    starts = _start_models(init)
     if recipe is None:
         recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
-    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, init=fingerprint(starts))
+    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, init=fingerprint(_start_models(init)))
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
-        run = replace(
-            run,
-            deadline=began
-            + max_seconds
-            - min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds),
-        )
+        kept_back = min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds)
+        run = replace(run, deadline=began + max_seconds - kept_back)
+    if monitor and recipe.optimizer == GAUSS_NEWTON:
+        raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
 
     with jax.enable_x64():
-        start = _nearest([adopt(model, problem, run) for model in starts], problem, run)
+        attempt = _attempt(problem, run, init, monitor)
         if recipe.optimizer == GAUSS_NEWTON:
-            model, ending = minimise(problem, start, run)
+            model, ending = _by_gauss_newton(attempt)
         else:
-            model, ending = descend(problem, start or fresh_model(problem, run), run)
-        found = examine(problem, model, run.rng("verdict"))
-        errors = standard_errors(problem, model, run)
+            (model,), ending = descend([attempt])
+        return _judged(attempt, model, ending, began)
+
+
+def solve_many(
+    problems: Sequence[Problem],
+    *,
+    recipe: Recipe,
+    init: Init | Sequence[Init] = None,
+    seed: int | Sequence[int] = 0,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    monitor: Monitor | Sequence[Monitor | None] | None = None,
+) -> list[Solution]:
+    """Solve members of one family at once, by `vmap`, with Adam or an optax optimiser.
+
+    Each solution is the one that `solve` gives, up to rounding. `init`, `seed` and `monitor` are one for
+    all, or a list with one for each. This keeps a GPU busy; on a CPU, run a `solve` on each core instead.
+    """
+    began = time.monotonic()
+    if not isinstance(problems, Sequence) or not problems:
+        raise ValueError(f"problems must be a list of jp.Problem, not {problems!r}.")
+    inits, seeds, monitors = (
+        _one_each(name, given, len(problems))
+        for name, given in {"init": init, "seed": seed, "monitor": monitor}.items()
+    )
+    runs = [Run.begin(p, recipe, s, None, progress) for p, s in zip(problems, seeds, strict=True)]
+    if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
+        raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
+    check_one_family("problem", problems)
+    runs[0] = Run.begin(
+        problems[0],
+        recipe,
+        seeds[0],
+        checkpoint_dir,
+        progress,
+        init=fingerprint([_start_models(each) for each in inits]),
+        members=[f"{identity(p)}, seed {s}" for p, s in zip(problems, seeds, strict=True)],
+    )
+    with jax.enable_x64():
+        attempts = list(map(_attempt, problems, runs, inits, monitors))
+        models, ending = descend(attempts)
+        return [_judged(a, model, ending, began) for a, model in zip(attempts, models, strict=True)]
+
+
+def _one_each(name: str, given: Any, count: int) -> list[Any]:
+    if not hasattr(given, "__len__") or isinstance(given, str):
+        return [given] * count
+    if len(given) != count:
+        raise ValueError(
+            f"{name} lists {len(given)} for {count} problems. Give one for each, or one for all."
+        )
+    return list(given)
+
+
+def _attempt(problem: Problem, run: Run, init: Init, monitor: Monitor | None) -> Attempt:
+    if not (monitor is None or callable(monitor)):
+        raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
+
+    def watch(step: int, model: Model) -> None:
+        assert monitor
+        report = Report(False, "Training goes on.", {}, step, 0.0)
+        monitor(step, Solution(problem.domain, report, {}, {}, model, known_coefficients(problem)))
+
+    start = _nearest([adopt(model, problem, run) for model in _start_models(init)], problem, run)
+    return Attempt(problem, run, start, watch if monitor else None)
+
+
+def _by_gauss_newton(attempt: Attempt) -> tuple[Model, str]:
+    problem, run, start = attempt.problem, attempt.run, attempt.start
+    if run.recipe.curriculum:
+        members = members_for(problem, run.recipe.curriculum)
+        solved = continuation(members, start and adopt(start, members[0], run), run)
+        start = adopt(solved[-1], problem, run)
+    return minimise(problem, start, run)
+
+
+def _judged(attempt: Attempt, model: Model, ending: str, began: float) -> Solution:
+    problem, run = attempt.problem, attempt.run
+    found = examine(problem, model, run.rng("verdict"))
+    errors = standard_errors(problem, model, run) if run.recipe.standard_errors else {}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
     return Solution(problem.domain, report, errors, run.history(), model, known_coefficients(problem))
@@ -77,7 +161,7 @@ def _nearest(models: list[Model], problem: Problem, run: Run) -> Model | None:
     return min(models, key=lambda model: sum(examine(problem, model, run.rng("nearest")).residuals.values()))
 
 
-def _start_models(init: LearnedStart | Solution | None) -> tuple[Model, ...]:
+def _start_models(init: Init) -> tuple[Model, ...]:
     if isinstance(init, LearnedStart):
         return init._models
     if isinstance(init, Solution):

@@ -7,8 +7,8 @@ import numpy as np
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.balance import COUPLING, Setting, find_levels, find_spreads
 from jaxpde.pinn.model import Scales
-from jaxpde.pinn.objective import known_coefficients
 from jaxpde.pinn.points import draw_rows, share_points
+from jaxpde.pinn.residuals import known_coefficients
 from jaxpde.pinn.sensitivity import natural_size
 from jaxpde.pinn.waves import Waves, pursue
 

@@ -10,9 +10,9 @@ from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS, order_along
 from jaxpde.pinn.model import Model
-from jaxpde.pinn.objective import known_coefficients, trained_terms
 from jaxpde.pinn.points import draw_early_rows
 from jaxpde.pinn.posedness import missing_information
+from jaxpde.pinn.residuals import known_coefficients, trained_terms
 from jaxpde.pinn.sensitivity import Linearised, Yardstick, linearise_model, measure
 
 ACCEPTED_RESIDUAL = 0.02

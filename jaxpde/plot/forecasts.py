@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxpde.plot.canvas import new_figure
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
@@ -38,7 +40,7 @@ def forecast(
     }
     layout = {"aspect": "auto", "origin": "lower"} if over_time else {}
 
-    figure = figure or _new_figure(11, 3.2)
+    figure = figure or new_figure(11, 3.2)
     row = figure.subplots(1, 3, sharey=True)
     for axes, (title, (values, colours)) in zip(row, panels.items(), strict=True):
         image = axes.imshow(values, **colours, **layout)
@@ -62,7 +64,7 @@ def embedding(
     centred = embeddings - embeddings.mean(axis=0)
     x, y = np.linalg.svd(centred, full_matrices=False).Vh[:2] @ centred.T
 
-    figure = figure or _new_figure(6.5, 4.5)
+    figure = figure or new_figure(6.5, 4.5)
     axes = figure.subplots()
     axes.set(title="Embedding", xlabel="first principal axis", ylabel="second principal axis")
     classes = np.unique(labels)
@@ -74,9 +76,3 @@ def embedding(
         axes.scatter(x[labels == name], y[labels == name], s=16, label=str(name), **style)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return figure
-
-
-def _new_figure(width: float, height: float) -> "Figure":
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(width, height), layout="constrained")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from jaxpde.nn import MLP
-from jaxpde.physics.derivatives import LAPLACIAN, fused, nested
+from jaxpde.physics.derivatives import LAPLACIAN, adjoint, fused, nested
 from jaxpde.physics.trigonometry import sine_and_cosine
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -47,6 +47,27 @@ def test_fused_and_nested_derivatives_equal_full_jacobians(seed, hidden, waves, 
     for path in fused, nested:
         for derivative, value in path(function, point, wanted, directions, "xy").items():
             np.testing.assert_allclose(value, oracle(derivative), rtol=1e-10, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("path", "wanted"), [(adjoint, [(), ("t",), ("n",)]), (fused, [("n", "x"), LAPLACIAN])]
+)
+def test_columns_of_points_get_the_derivatives_of_each_point(path, wanted):
+    points, normals = np.random.default_rng(0).normal(size=(2, 3, 5))
+    network = MLP((5, 5), 1, waves=True)  # as wide as the batch, so that a wrong axis would not raise
+    shapes = jax.eval_shape(network.init, jax.random.key(0), points[:, 0])
+    params = jax.tree.map(lambda leaf: np.random.default_rng(1).normal(size=leaf.shape), shapes)
+
+    def function(x):
+        return network.apply(params, x)
+
+    columns = {name: axis[:, None] for name, axis in AXES.items()} | {"n": normals}
+    found = path(function, jnp.asarray(points), wanted, columns, "xy")
+    expected = jax.vmap(lambda p, n: nested(function, p, wanted, AXES | {"n": n}, "xy"), 1, 1)(
+        points, normals
+    )
+    for derivative in wanted:
+        np.testing.assert_allclose(found[derivative], expected[derivative], rtol=1e-10)
 
 
 def test_the_polynomial_sine_is_exact_to_rounding():

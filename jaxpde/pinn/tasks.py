@@ -1,0 +1,72 @@
+"""The easier members of a family, from which a start is learned or through which a curriculum leads."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxpde.physics.problem import Problem
+from jaxpde.training.checkpoints import fingerprint
+
+# Values for some coefficients, or a whole member with its own observations.
+Task = Mapping[str, ArrayLike] | Problem
+
+
+def listed_tasks(what: str, tasks: Iterable[Task]) -> tuple[Task, ...]:
+    listed = tuple(tasks) if isinstance(tasks, Iterable) else ()
+    if not listed or not all(isinstance(task, Mapping | Problem) and task for task in listed):
+        raise ValueError(
+            f'{what} must list coefficient values, as in [{{"nu": 0.1}}, {{"nu": 0.05}}], or Problems, '
+            f"not {tasks!r}."
+        )
+    return listed
+
+
+def members_for(problem: Problem, tasks: Sequence[Task]) -> list[Problem]:
+    """The problem's observations belong to one member, so tasks given by their values do without them."""
+    unobserved = problem.with_observations(None)
+    members = [t if isinstance(t, Problem) else unobserved.with_coefficients(**t) for t in tasks]
+    by_values = [(number, task) for number, task in enumerate(tasks, start=1) if isinstance(task, Mapping)]
+    for number, task in by_values[1:]:
+        first, names = by_values[0]
+        if set(task) != set(names):
+            raise ValueError(
+                f"Task {first} sets {sorted(names)} but task {number} sets {sorted(task)}. Make them alike."
+            )
+    for number, member in enumerate(members, start=1):
+        if member._unknowns:
+            raise ValueError(
+                f"Task {number} leaves {next(iter(member._unknowns))!r} unknown. Give it a value."
+            )
+    if (members[0].fields, members[0].domain.coordinates) != (problem.fields, problem.domain.coordinates):
+        raise ValueError(f"Task 1 is {members[0]!r}, which is not of the family of {problem!r}.")
+    check_one_family("task", members)
+    return members
+
+
+def check_one_family(what: str, members: Sequence[Problem]) -> None:
+    """Members that are trained together may differ in the values of coefficients and observations alone."""
+
+    def traits(member: Problem) -> dict[str, object]:
+        return {
+            "domain": member.domain.describe(),
+            "fields": member.fields,
+            "unknowns": {name: (u.positive, u.of) for name, u in member._unknowns.items()},
+            "coefficients' shapes": member._shapes(),
+            "equation or conditions": member._traced,
+            "observed fields": member._terms[len(member._traced) :],
+        }
+
+    first = traits(members[0])
+    for number, member in enumerate(members[1:], start=2):
+        if differing := [name for name, trait in traits(member).items() if trait != first[name]]:
+            raise ValueError(
+                f"{what.capitalize()} {number} differs from {what} 1 in its {differing[0]}. "
+                "Make them all from one problem, by with_coefficients and with_observations."
+            )
+
+
+def identity(member: Problem) -> str:
+    """A digest of what tells one member of a family from another."""
+    values = {name: np.asarray(getattr(v, "guess", v)) for name, v in member.coefficients.items()}
+    return fingerprint([values, dict(member.observations or {})])
