@@ -1,15 +1,21 @@
 """The command line that experiments share: presets, shards, and cells that are each run once."""
 
 import argparse
+import fcntl
 import json
+import multiprocessing
 import os
 import re
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from experiments.results import write_result
@@ -33,10 +39,26 @@ class Job:
     def result(self, cell: str) -> Path:
         return self.results / self.preset / f"{cell}.json"
 
+    def checkpoints(self, name: str) -> Path:
+        return self.runs / "checkpoints" / self.preset / name
+
     def figures(self, cells: Iterable[str]) -> list[Figures]:
         """Of those cells that have finished."""
         paths = filter(Path.exists, map(self.result, cells))
         return [json.loads(path.read_text(encoding="utf-8"))["figures"] for path in paths]
+
+    @contextmanager
+    def lock(self, name: str, wait: bool = True) -> Iterator[bool]:
+        """Keep other processes from the same work. Without `wait`, this is false if one is at it."""
+        path = self.runs / "locks" / self.preset / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with open(path, "w") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                held = True
+            except BlockingIOError:
+                held = False
+            yield held
 
     def save(self, figure: "Figure", name: str) -> None:
         self.pictures.mkdir(parents=True, exist_ok=True)
@@ -57,8 +79,12 @@ def main(
     cells: Callable[[Job], Sequence[Cell]],
     report: Callable[[Job], str],
     arguments: Sequence[str] | None = None,
+    one_per_core: bool = False,
 ) -> None:
-    """Run this shard's unfinished cells, then print the tables and draw the figures of all finished ones."""
+    """Run this shard's unfinished cells, then print the tables and draw the figures of all finished ones.
+
+    `one_per_core` is for cells that a second core would barely speed up.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--preset", choices=("smoke", "cpu", "paper"), default="cpu")
     parser.add_argument("--shard", type=_shard, default="1/1", metavar="I/N", help="run one share of N")
@@ -68,14 +94,21 @@ def main(
     parser.add_argument(
         "--data", type=Path, default=os.environ.get("JAXPDE_REFERENCE_DATA", "."), help="the reference data"
     )
+    parser.add_argument("--workers", type=int, help="processes that run cells, each on a core of its own")
     given = parser.parse_args(arguments)
     job = Job(given.preset, given.runs, given.results or given.runs / "results", given.runs, given.data)
-    chosen = [cell for cell in cells(job) if given.only in cell.name]
-    if given.only and not chosen:
+    if given.only and not any(given.only in cell.name for cell in cells(job)):
         parser.error(f"no cell's name contains {given.only!r}")
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    if given.workers is None and not (one_per_core and jax.default_backend() == "cpu"):
+        given.workers = 1
+    cores, work = cores[: given.workers], partial(_work, cells, job, given.only, given.shard)
     try:
-        for cell in chosen[given.shard]:
-            _run(cell, job.result(cell.name))
+        if len(cores) < 2:
+            work()
+        else:
+            with ProcessPoolExecutor(len(cores), multiprocessing.get_context("spawn")) as pool:
+                list(pool.map(work, cores))
     except (ValueError, FileNotFoundError) as error:
         parser.exit(2, f"{error}\n")
     print(report(job))
@@ -91,6 +124,17 @@ def over_seeds(runs: Sequence[Figures], key: str, scale: float = 1, digits: int 
     if not values.size:
         return ""
     return f"{values.mean():.{digits}f}" + (f" ± {values.std():.{digits}f}" if values.size > 1 else "")
+
+
+def _work(
+    cells: Callable[[Job], Sequence[Cell]], job: Job, only: str, shard: slice, core: int | None = None
+) -> None:
+    if core is not None:
+        os.sched_setaffinity(0, {core})
+    for cell in [cell for cell in cells(job) if only in cell.name][shard]:
+        with job.lock(cell.name, wait=False) as mine:
+            if mine:
+                _run(cell, job.result(cell.name))
 
 
 def _run(cell: Cell, result: Path) -> None:

@@ -59,7 +59,7 @@ class Run:
             validation=self.data(VALIDATION),
             recipe=self.recipe,
             seed=self.seed,
-            checkpoint_dir=self.job.runs / "checkpoints" / self.job.preset / self.name,
+            checkpoint_dir=self.job.checkpoints(self.name),
             progress=True,
         )
 
