@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
 import numpy as np
 
 import jaxpde as jp
@@ -63,6 +64,26 @@ class Convection(Family):
 
     def easier(self, case: float) -> list:
         return np.arange(5, case, 5).tolist()
+
+
+class ScaledConvection(Convection):
+    """The same residuals, over coordinates that run from -1 to 1."""
+
+    name = "convection-scaled"
+    family = jp.Problem(
+        jp.Box(x=(-1, 1), t=(-1, 1)),
+        "u",
+        lambda at, c: 2 * at.u_t + c["beta"] / np.pi * at.u_x,
+        coefficients={"beta": 1},
+        conditions={
+            "start": jp.Condition("t_min", lambda at, c: at.u + jnp.sin(np.pi * at.x)),
+            "periodic": jp.Periodic("x"),
+        },
+    )
+
+    def truth(self, case: float) -> tuple[Grid, np.ndarray]:
+        grid, values = super().truth(case)
+        return {"x": grid["x"] / np.pi - 1, "t": 2 * grid["t"] - 1}, values
 
 
 class Helmholtz(Family):
@@ -126,5 +147,5 @@ def _observed_wake(reynolds: int) -> jp.Problem:
     return jp.equations.navier_stokes(domain, 1 / reynolds).with_observations(readings)
 
 
-CONVECTION, HELMHOLTZ = Convection(), Helmholtz()
+CONVECTION, SCALED_CONVECTION, HELMHOLTZ = Convection(), ScaledConvection(), Helmholtz()
 FORWARD_WAKE, INVERSE_WAKE = Wake("wake-forward", False), Wake("wake-inverse", True)

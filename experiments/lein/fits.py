@@ -79,7 +79,7 @@ class Fit:
             return None
         settings = self.settings
         recipe = {name: value for name, value in settings["recipe"].items() if name not in _OF_THE_FIT_ALONE}
-        name = f"lein_starts/{self.family.kind}-{_digest([settings | {'recipe': recipe}, self.seed])}"
+        name = f"lein_starts/{self.family.name}-{_digest([settings | {'recipe': recipe}, self.seed])}"
         with self.job.lock(name):
             return jp.pinn.learn_init(
                 self.problem,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
-from experiments import cells, piano_report
+from experiments import cells, pages, piano_report
 from experiments.piano.scores import forecast_errors
 
 EXPERIMENTS = sorted(
@@ -69,4 +69,4 @@ def test_errors_are_split_at_the_end_of_the_training_domain():
 
 def test_the_published_tables_are_those_of_the_result_files(tmp_path):
     page = piano_report.PAGE.read_text(encoding="utf-8")
-    assert piano_report.BLOCK.search(page) and piano_report.rewritten(page, tmp_path) == page
+    assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page
