@@ -1,4 +1,4 @@
-"""Each method's weight on the residual, from three tries on a case outside the tables."""
+"""Each method's weight on the residual, from the same tries on a case outside the tables."""
 
 from experiments.cells import Cell, Job, main, table
 from experiments.lein.families import CONVECTION, HELMHOLTZ, INVERSE_WAKE, Family
