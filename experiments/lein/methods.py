@@ -39,8 +39,8 @@ _TUNED_AS = {"ungated": "lein", "r3-learned": "r3"}
 WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1), "wake": (0.1, 1.0, 10.0)}
 # The best of them in `lein_tuning`, in the order of TUNED.
 _CHOSEN = {
-    "convection": (0.03,) * 7,
-    "helmholtz": (1e-3,) * 7,
+    "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03, 0.03),
+    "helmholtz": (1e-2, 1e-3, 1e-2, 0.1, 1e-4, 1e-4, 1e-4),
     "wake": (1.0,) * 7,
 }
 
