@@ -82,7 +82,7 @@ class Fit:
         name = f"lein_starts/{self.family.name}-{_digest([settings | {'recipe': recipe}, self.seed])}"
         with self.job.lock(name):
             return jp.pinn.learn_init(
-                self.problem,
+                self.family.problem(self.family.tasks[-1]),
                 [self.family.task(case) for case in settings["tasks"]],
                 recipe=jp.pinn.Recipe.paper(**recipe, **self.code),
                 seed=self.seed,
