@@ -36,7 +36,7 @@ TUNED = ("vanilla", "curriculum", "dynamic", "balanced", "r3", "rad", "lein")
 _TUNED_AS = {"ungated": "lein", "r3-learned": "r3"}
 
 # The weights on the residual that each tuned method tries.
-WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1), "wake": (0.1, 1.0, 10.0)}
+WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1), "wake": (0.01, 0.1, 1.0)}
 # The best of them in `lein_tuning`, in the order of TUNED.
 _CHOSEN = {
     "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03, 0.03),
