@@ -3,10 +3,23 @@
 from jaxpde.nn.encoder import Encoder
 from jaxpde.nn.ffno import FFNO
 from jaxpde.nn.fno import FNO
+from jaxpde.nn.gated import GatedEncoder, GatedOperator
 from jaxpde.nn.lordnet import LordNet
 from jaxpde.nn.mlp import MLP
 from jaxpde.nn.mwt import MWT
 from jaxpde.nn.spectral import DyConv, SpectralConv
 from jaxpde.nn.unet import UNet
 
-__all__ = ["FFNO", "FNO", "MLP", "MWT", "DyConv", "Encoder", "LordNet", "SpectralConv", "UNet"]
+__all__ = [
+    "FFNO",
+    "FNO",
+    "MLP",
+    "MWT",
+    "DyConv",
+    "Encoder",
+    "GatedEncoder",
+    "GatedOperator",
+    "LordNet",
+    "SpectralConv",
+    "UNet",
+]

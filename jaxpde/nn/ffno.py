@@ -55,7 +55,7 @@ class FFNO(linen.Module):
         v = self.lift(jnp.moveaxis(x, 0, -2))
         for layer, filters in enumerate(self.filters):
             kernels = filters(embedding) if layer or mixed is None else mixed
-            filtered = reduce(jnp.add, (_along(v, axis, kernel) for axis, kernel in enumerate(kernels)))
+            filtered = reduce(jnp.add, (filter_along(v, axis, kernel) for axis, kernel in enumerate(kernels)))
             change = self.contract[layer](jax.nn.relu(self.expand[layer](filtered)))
             v = v + change
         # As published, the head is linear and reads the last change alone.
@@ -90,7 +90,7 @@ class _AxisKernels(Mixing):
         return [jnp.einsum("bk,mkio->mbio", weights, kernel) for kernel in self.axes]
 
 
-def _along(v: Float[Array, "*space batch channels"], axis: int, kernel: Array) -> Array:
+def filter_along(v: Float[Array, "*space batch channels"], axis: int, kernel: Array) -> Array:
     """Filter one axis, with the others folded into the batch."""
 
     def multiply_own(z: Array, own: Array) -> Array:

@@ -16,6 +16,11 @@ def gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
 
 
+def unit_length(vectors: Array) -> Array:
+    """Rows of length 1, with a finite gradient at zero."""
+    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)
+
+
 def uniform(key: Array, shape: tuple[int, ...], low: float, high: float) -> Array:
     # Drawn flat, which compiles twice as fast.
     return jax.random.uniform(key, (math.prod(shape),), jnp.float32, low, high).reshape(shape)
