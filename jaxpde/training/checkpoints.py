@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -11,7 +11,6 @@ from typing import Any, Generic, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
 
 from jaxpde.training import storage
 
@@ -73,18 +72,29 @@ class Checkpoints:
         return self.directory / stage.replace(" ", "-")
 
     def _check_settings(self, stored: dict[str, Any]) -> None:
-        then, now = (traverse_util.flatten_dict(settings, sep=".") for settings in (stored, self.settings))
-        # A setting that only one side has was added by a later release, and is no conflict.
-        changes = [
-            f"{name} was {then[name]} and is now {now[name]}"
-            for name in sorted(then.keys() & now.keys())
-            if then[name] != now[name]
-        ]
-        if changes:
+        if changes := list(_changes(stored, self.settings)):
             raise ValueError(
                 f"{self.directory} belongs to another run: {'; '.join(changes)}. "
                 "Restore those settings or use a new checkpoint_dir."
             )
+
+
+def _changes(then: Any, now: Any, name: str = "") -> Iterator[str]:
+    """A setting that only one side has was added by a later release, and is no conflict."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        for key in sorted(then.keys() & now.keys()):
+            yield from _changes(then[key], now[key], f"{name}.{key}".lstrip("."))
+    elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        if any(any(_changes(*pair)) for pair in zip(then, now, strict=True)):
+            yield f"{name} was {then} and is now {now}"
+    elif then != now:
+        yield f"{name} was {then} and is now {now}"
+
+
+def stored_settings(directory: str | os.PathLike[str]) -> dict[str, Any]:
+    """Those of the run that left checkpoints here, if one did."""
+    saves = (storage.read_header(found.parent) for found in Path(directory).glob(f"*/{storage.DESCRIPTION}"))
+    return next((save["description"]["settings"] for save in saves if save["kind"] == _KIND), {})
 
 
 def fingerprint(tree: Any) -> str:

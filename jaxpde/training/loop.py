@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import jax
@@ -41,6 +41,14 @@ class Callback(Generic[State]):
     function: Callable[[int, State], tuple[State, bool]]
 
 
+@dataclass(frozen=True)
+class Rounds(Generic[State]):
+    """For data that does not fit on the device: `algorithm(number)` holds the data of one round of steps."""
+
+    steps: int
+    algorithm: Callable[[int], Algorithm[State]]
+
+
 class DivergenceError(FloatingPointError):
     """A loss stopped being finite. `last_good` is the latest snapshot from before that."""
 
@@ -50,7 +58,7 @@ class DivergenceError(FloatingPointError):
 
 
 def train(
-    algorithm: Algorithm[State],
+    algorithm: Algorithm[State] | Rounds[State],
     state: State,
     *,
     key: PRNGKeyArray,
@@ -73,15 +81,19 @@ def train(
     if run.stopped_early or run.step >= steps:
         return run
 
+    rounds = algorithm if isinstance(algorithm, Rounds) else Rounds(steps, lambda _: algorithm)
+    of_round = lru_cache(maxsize=1)(rounds.algorithm)
+    intervals = rounds.steps, *(callback.every for callback in callbacks)
     saved_step, saved_at = run.step, time.monotonic()
     seconds_per_step = math.inf
     with progress_bar(stage, steps, enabled=progress) as advance:
         try:
             while run.step < steps and not run.stopped_early and (began := time.monotonic()) < deadline:
                 affordable = int(min(_SECONDS_PER_CHUNK, deadline - began) / seconds_per_step)
-                until_callbacks = (c.every - run.step % c.every for c in callbacks)
-                count = min(chunk, steps - run.step, max(affordable, 1), *until_callbacks)
-                state, info = run_chunk(algorithm, run.state, key, run.step, count, chunk)
+                until_pauses = (every - run.step % every for every in intervals)
+                count = min(chunk, steps - run.step, max(affordable, 1), *until_pauses)
+                current = of_round(run.step // rounds.steps)
+                state, info = run_chunk(current, run.state, key, run.step, count, chunk)
                 new = {name: np.asarray(values)[:count] for name, values in info.items()}
                 seconds_per_step = max(time.monotonic() - began, 1e-6) / count
                 _check_finite(new, run, stage)

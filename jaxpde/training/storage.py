@@ -42,7 +42,7 @@ def check_writable(path: str | os.PathLike[str], kind: str) -> None:
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, and a save is a folder. Choose another path.")
     if holds_save(folder):
-        found = _read_header(folder)["kind"]
+        found = read_header(folder)["kind"]
         if found != kind:
             raise ValueError(
                 f"{folder} holds a {found}, which a {kind} would replace. Choose another folder."
@@ -95,7 +95,7 @@ def read(path: str | os.PathLike[str]) -> Stored:
         raise FileNotFoundError(f"{folder} does not exist.")
     if not holds_save(folder):
         raise ValueError(f"{folder} is not a folder saved by jaxpde: it has no {DESCRIPTION}.")
-    header = _read_header(folder)
+    header = read_header(folder)
     blanks = [np.zeros(entry["shape"], entry["dtype"]) for entry in header["index"]]
     wanted = {str(number): blank for number, blank in enumerate(blanks) if blank.size}
     try:
@@ -123,7 +123,7 @@ def _is_leftover(name: str) -> bool:
     return name == _DRAFT or name == ".DS_Store" or bool(_ARRAYS.fullmatch(name))
 
 
-def _read_header(folder: Path) -> dict[str, Any]:
+def read_header(folder: Path) -> dict[str, Any]:
     try:
         header = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
         version = header["format_version"]
