@@ -1,25 +1,29 @@
 """Fields over time, in one layout whatever the source."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-AXES = "ntxyzc"
-_AXES_HELP = (
-    "Name each axis in the array's order with n (trajectory), t (time), x, y, z (space) or c (channel), "
-    'as in "n t x".'
-)
+from jaxpde.data import times
+from jaxpde.data.axes import AXES, parse_axes
+from jaxpde.data.inspection import Inspection, inspect
+from jaxpde.data.labels import Labels
+from jaxpde.data.lazy import Lazy, Values, select
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class Trajectories:
-    """Runs of a system on a regular grid, at even steps of time.
+    """Runs of a system on a regular grid, at even steps of time. NaN marks a missing value, such as land.
 
     `axes` names the axes of `array` in order, from n (trajectory), t, x, y, z and c (channel); n and c
     may be absent. `values` is always (n, t, *space, c), with space in the order x, y, z, and shares
-    memory with the array where it can. `parameters` holds what is known about each trajectory; it
-    is for analysis, and training never reads it.
+    memory with the array where it can. For a large file it reads the parts that are indexed.
+    `parameters` holds what is known about each trajectory; training reads only those that it is told to.
 
     `data[:800]` selects trajectories and `data[:, :100]` frames.
     """
@@ -28,19 +32,62 @@ class Trajectories:
         self, array: ArrayLike, axes: str, *, parameters: Mapping[str, ArrayLike] | None = None
     ) -> None:
         values = real_array("The array", array)
-        letters = _parse_axes(axes, values.shape)
+        letters = parse_axes(axes, values.shape)
         values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
         values = values if "n" in letters else values[None]
-        self.values: np.ndarray = values if "c" in letters else values[..., None]
-        if not self.values.size:
-            raise ValueError(f"There are no values: the shape (n, t, *space, c) is {self.values.shape}.")
-        self.parameters = {name: np.asarray(column) for name, column in (parameters or {}).items()}
+        self._fill(values if "c" in letters else values[..., None], None, parameters or {})
+
+    @classmethod
+    def _labelled(
+        cls, values: Values, labels: Labels | None, parameters: Mapping[str, Any]
+    ) -> "Trajectories":
+        data = cls.__new__(cls)
+        data._fill(values, labels, parameters)
+        return data
+
+    def _fill(self, values: Values, labels: Labels | None, parameters: Mapping[str, Any]) -> None:
+        if not values.size:
+            raise ValueError(f"There are no values: the shape (n, t, *space, c) is {values.shape}.")
+        self.values: np.ndarray = values  # type: ignore[assignment]  # a Lazy acts as one
+        self._given_labels = labels
+        self.parameters = {name: np.asarray(column) for name, column in parameters.items()}
         for name, column in self.parameters.items():
             if column.shape[:1] != (len(self),):
                 raise ValueError(
                     f"Parameter {name!r} has the shape {column.shape}. "
                     f"Give one value for each of the {len(self)} trajectories."
                 )
+
+    @property
+    def _labels(self) -> Labels:
+        return self._given_labels or Labels.plain(self.values.shape)
+
+    @property
+    def times(self) -> np.ndarray | None:
+        """Each frame's date or time, if the file gave them."""
+        return self._labels.times
+
+    @property
+    def channels(self) -> list[str]:
+        """Each channel's name, such as t2m or t[level=500]."""
+        return list(self._labels.channels())
+
+    def inspect(self) -> Inspection:
+        """Look through all the values for faults. Print the result."""
+        return inspect(self.values, self._labels)
+
+    def following(self, forecast: ArrayLike) -> "Trajectories":
+        """A forecast (n, frames, *space, c) of these trajectories, with their labels and the next times."""
+        values, shape = real_array("The forecast", forecast), self.values.shape
+        if values.shape[:1] + values.shape[2:] != shape[:1] + shape[2:]:
+            raise ValueError(f"The forecast has the shape {values.shape}, and does not continue {self}.")
+        known = self.times is not None and len(self.times) > 1
+        later = times.continued(np.asarray(self.times), values.shape[1]) if known else None
+        return self._labelled(values, replace(self._labels, times=later), self.parameters)
+
+    def to_xarray(self) -> "xr.Dataset":
+        """With the names, coordinates and units of the file that this came from."""
+        return self._labels.dataset(np.asarray(self.values), self.parameters)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -50,50 +97,28 @@ class Trajectories:
         if len(rest) > 1 or not isinstance(frames, slice):
             raise ValueError("Select as data[trajectories, start:stop]. For anything else, use data.values.")
         runs = runs if isinstance(runs, slice) else np.atleast_1d(runs)
-        axes = "nt" + "xyz"[: self.values.ndim - 3] + "c"
         parameters = {name: column[runs] for name, column in self.parameters.items()}
-        return Trajectories(self.values[:, frames][runs], axes, parameters=parameters)
+        labels = self._given_labels and self._given_labels.at(frames)
+        return self._labelled(select(self.values, runs, frames), labels, parameters)
 
     def __repr__(self) -> str:
         n, frames, *space, channels = self.values.shape
         return f"Trajectories(n={n}, frames={frames}, grid={tuple(space)}, channels={channels})"
 
 
-def real_array(what: str, array: ArrayLike) -> np.ndarray:
-    """`array` as native float32 or float64, with masked entries as NaN."""
-    values = np.asarray(array)
-    if not np.can_cast(values.dtype, np.float64, "same_kind"):
+def real_type(what: str, dtype: np.dtype) -> np.dtype:
+    """Native float32 if that holds every number of this type, and otherwise float64."""
+    if not np.can_cast(dtype, np.float64, "same_kind"):
         raise ValueError(
-            f"{what} must hold real numbers, not {values.dtype}. "
+            f"{what} must hold real numbers, not {dtype}. "
             "Give a complex field as two channels, its real and imaginary parts."
         )
-    values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
-    return np.where(np.ma.asarray(array).mask, np.nan, values) if np.ma.is_masked(array) else values
+    return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 
-def check_finite(what: str, values: np.ndarray) -> None:
-    """Refuse NaN and infinity in an array laid out as `Trajectories.values`."""
-    bad = ~np.isfinite(values)
-    if bad.any():
-        run, frame, *_ = np.unravel_index(bad.argmax(), bad.shape)
-        raise ValueError(
-            f"{what} holds NaN or infinity in {bad.sum()} of {bad.size} values, first in trajectory {run}, "
-            f"frame {frame}. Fill them, or cut them away."
-        )
-
-
-def _parse_axes(axes: str, shape: tuple[int, ...]) -> str:
-    if not isinstance(axes, str):
-        raise ValueError(f"axes must be a string, not {axes!r}. {_AXES_HELP}")
-    letters = "".join(axes.replace(",", " ").split())
-    faults = [
-        (set(letters) - set(AXES), f"has letters other than {', '.join(AXES)}"),
-        (len(set(letters)) < len(letters), "repeats a letter"),
-        (len(letters) != len(shape), f"names {len(letters)} axes, but the array has the shape {shape}"),
-        ("t" not in letters, "has no time axis"),
-        (not set(letters) & set("xyz"), "has no space axis"),
-    ]
-    for found, fault in faults:
-        if found:
-            raise ValueError(f"axes={axes!r} {fault}. {_AXES_HELP}")
-    return letters
+def real_array(what: str, array: ArrayLike) -> np.ndarray:
+    """`array` in its `real_type`, with masked entries as NaN."""
+    values = np.asarray(array)
+    values = values.astype(real_type(what, values.dtype), copy=False)
+    masked = not isinstance(array, Lazy) and np.ma.is_masked(array)
+    return np.where(np.ma.asarray(array).mask, np.nan, values) if masked else values

@@ -3,13 +3,14 @@
 A new field needs a default under which the models saved without it behave as they did.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from flax import linen
 
-from jaxpde.nn import FFNO, FNO, MWT, Encoder, LordNet, UNet
+from jaxpde.nn import FFNO, FNO, MWT, Encoder, GatedEncoder, GatedOperator, LordNet, UNet
 from jaxpde.piano.cropping import Shape
+from jaxpde.piano.known import Known
 from jaxpde.training.storage import with_tuples
 
 
@@ -24,13 +25,19 @@ class EncoderShape:
     modes: Shape
     stride: int
     features: int = 64
+    kind: str = "fourier"
+    channels: int = 1
 
-    def network(self) -> Encoder:
+    def network(self) -> linen.Module:
+        if self.kind == "gated":
+            return GatedEncoder(self.width, self.channels, self.features)
         return Encoder(self.width, self.modes, self.stride, self.features)
 
 
 @dataclass(frozen=True)
 class Architecture:
+    """If `tiled`, the grid is that of a tile. If `masked`, NaN marks missing values."""
+
     window: int
     grid: Shape
     channels: int
@@ -44,15 +51,24 @@ class Architecture:
     depth: int = 4
     head: int = 128
     backbone: str = "fno"
+    periodic: tuple[bool, ...] = ()
+    masked: bool = False
+    tiled: bool = False
+    known: tuple[Known, ...] = ()
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
         encoders = tuple(EncoderShape(**with_tuples(encoder)) for encoder in description["encoders"])
-        return cls(**with_tuples(description) | {"encoders": encoders})
+        known = tuple(Known(**with_tuples(parameter)) for parameter in description.get("known", ()))
+        return cls(**with_tuples(description) | {"encoders": encoders, "known": known})
 
     @property
     def embedding_size(self) -> int:
-        return sum(len(encoder.tiles) * encoder.features for encoder in self.encoders)
+        codes = sum(len(encoder.tiles) * encoder.features for encoder in self.encoders)
+        return codes + sum(parameter.size for parameter in self.known)
+
+    def plain(self) -> "Architecture":
+        return replace(self, encoders=(), known=(), kernels=1)
 
     def operator(self) -> linen.Module:
         features = self.window * self.channels
@@ -67,6 +83,14 @@ class Architecture:
             "temperature": self.attention_temperature,
         }
         match self.backbone:
+            case "gated":
+                return GatedOperator(
+                    modes=self.modes,
+                    periodic=self.periodic,
+                    padding=self.padding,
+                    personal=self.embedding_size > 0,
+                    **shared,
+                )
             case "fno":
                 return FNO(modes=self.modes, padding=self.padding, head=self.head, **personal)
             case "unet":

@@ -1,6 +1,8 @@
 """The operators that a recipe can name, and their sizes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -9,6 +11,8 @@ class Backbone:
 
     A paper width is a tuple by the number of encoders, likewise. Where the paper has no such model, it is
     the one of the nearest size. `personal` says whether an embedding can personalise the operator.
+    `points` are the grid points that the operator and an encoder see in a stage, which its time follows.
+    `settings` fill what a recipe leaves open.
     """
 
     depth: int
@@ -17,9 +21,20 @@ class Backbone:
     paper_widths: tuple[tuple[int, ...], ...]
     paper_modes: tuple[int, ...] = (16, 12)
     paper_rates: tuple[float, ...] = (2e-3,)
+    points: tuple[int, int] = (40_960_000, 20_480_000)
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
+
+_OURS = {
+    "optimizer": "soap",
+    "loss": "relative",
+    "encoder": "gated",
+    "plain_first": True,
+    "learning_rate": 5e-3,
+}
 
 BACKBONES = {
+    "gated": Backbone(4, True, (32, 32, 16), ((64,),), points=(20_480_000, 8_192_000), settings=_OURS),
     "fno": Backbone(4, True, (32, 24, 12), ((75, 54), (30, 21, 20)), paper_rates=(2e-3, 1e-2)),
     "unet": Backbone(4, True, (12, 10, 6), ((18, 16), (20, 15))),
     "ffno": Backbone(6, True, (32, 24, 16), ((59, 46), (80, 60, 58)), paper_rates=(1e-3,)),

@@ -9,10 +9,11 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.nn.encoder import Projector
+from jaxpde.nn.layers import unit_length
 from jaxpde.piano import cropping
 from jaxpde.piano.architecture import EncoderShape
-from jaxpde.piano.inference import Weights, unit_length
-from jaxpde.piano.scaling import to_features
+from jaxpde.piano.inference import Weights
+from jaxpde.piano.scaling import filled, to_features
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info
 
@@ -42,6 +43,7 @@ class Contrastive:
     span: int = struct.field(pytree_node=False)
     batch: int = struct.field(pytree_node=False)
     favor_early: bool = struct.field(pytree_node=False, default=False)
+    masked: bool = struct.field(pytree_node=False, default=False)
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
@@ -73,8 +75,9 @@ class Contrastive:
         )
 
     def step(self, key: PRNGKeyArray, state: ContrastiveState) -> tuple[ContrastiveState, Info]:
-        # Plain frames: differences magnify the transients, and the encoder then learns those instead.
-        features = to_features(self.pairs(key))
+        # Differences at the data's scale would magnify the transients, and the encoder would learn those.
+        pairs = self.pairs(key)
+        features = to_features(filled(pairs)[0] if self.masked else pairs)
 
         def loss(weights: dict[str, Weights]) -> Array:
             codes = self.encoder.network().apply(weights["encoder"], features)

@@ -9,23 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.nn.layers import unit_length
 from jaxpde.piano.architecture import Architecture
-from jaxpde.piano.scaling import Changes, from_features, to_features
+from jaxpde.piano.scaling import Changes, filled, from_features, to_features
 
 Weights = Any
 
 _POINTS_PER_BATCH = 4096
 
 
-def unit_length(vectors: Array) -> Array:
-    """Rows of length 1, with a finite gradient at zero."""
-    return vectors * jax.lax.rsqrt(jnp.sum(vectors**2, axis=-1, keepdims=True) + 1e-12)
-
-
 @partial(jax.jit, static_argnames="architecture")
 def embed(architecture: Architecture, weights: Sequence[Weights], windows: Array) -> Float[Array, "batch d"]:
     """Split each window into tiles, encode them, and merge the codes into one vector of length 1."""
-    features = to_features(windows)
+    features = to_features(filled(windows)[0] if architecture.masked else windows)
     parts = []
     for encoder, own in zip(architecture.encoders, weights, strict=True):
         tiles = [
@@ -41,12 +37,23 @@ def embed(architecture: Architecture, weights: Sequence[Weights], windows: Array
     )
 
 
+def conditions(
+    architecture: Architecture, weights: Sequence[Weights], windows: np.ndarray, known: np.ndarray
+) -> Float[np.ndarray, "batch d"]:
+    """What personalises the operator: the windows' embeddings, their `known` parameters, or nothing."""
+    if architecture.encoders:
+        return in_batches(partial(embed, architecture, weights), windows)
+    return known[:, : architecture.embedding_size]
+
+
 def advance(
     architecture: Architecture, weights: Weights, changes: Changes | None, windows: Array, **condition: Any
 ) -> Array:
     """The next window. `condition` is the operator's `embedding` or its `mixed` kernels."""
+    windows, absent = filled(windows) if architecture.masked else (windows, None)
     output: Any = architecture.operator().apply(weights, to_features(windows, changes), **condition)
-    return from_features(output, windows, changes)
+    following = from_features(output, windows, changes)
+    return following if absent is None else jnp.where(absent, jnp.nan, following)
 
 
 @partial(jax.jit, static_argnames=("architecture", "calls"))
@@ -60,7 +67,7 @@ def rollout(
 ) -> Float[Array, "batch frames *space c"]:
     """Personalise the operator once, then feed it its own output `calls` times."""
     condition: dict[str, Any] = {}
-    if architecture.encoders:
+    if architecture.embedding_size:
         condition["mixed"] = architecture.operator().apply(weights, embeddings, method="mix")
 
     def call(current: Array, _: None) -> tuple[Array, Array]:

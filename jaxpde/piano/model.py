@@ -1,12 +1,13 @@
 """A trained forecaster."""
 
+import copy
 import math
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +15,30 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from jaxpde.data.trajectories import Trajectories, check_finite, real_array
-from jaxpde.piano import inference
+from jaxpde.data.lazy import Values
+from jaxpde.data.trajectories import Trajectories, real_array
+from jaxpde.nn.layers import unit_length
+from jaxpde.piano import adaptation, checks, inference
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.evaluation import errors_by_lead
 from jaxpde.piano.inference import Weights
+from jaxpde.piano.known import encode
+from jaxpde.piano.novelty import Novelty, View
+from jaxpde.piano.pools import VALUES_PER_POOL, Pool
+from jaxpde.piano.pushforward import Networks, Pushforward
 from jaxpde.piano.scaling import Changes, Units
+from jaxpde.piano.stages import window_embeddings
+from jaxpde.piano.tiling import Tiling
 from jaxpde.training import storage
-from jaxpde.validation import check_count
+from jaxpde.validation import check_choice, check_count
 
 if TYPE_CHECKING:
     import pandas as pd
 
 KIND = "piano.model"
+
+History = ArrayLike | Trajectories
+Parameters = Mapping[str, ArrayLike] | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,7 @@ class Report:
     """How training went. The errors are mean relative l2 errors of the same validation rollouts.
 
     They are taken after scaling, so compare them with each other; `Model.evaluate` has physical units.
+    The steps are those of the last stage. `plain_error` is the plain backbone's, if that was trained first.
     """
 
     parameters: int
@@ -41,12 +54,14 @@ class Report:
     best_step: int
     validation_error: float
     persistence_error: float
+    plain_error: float | None = None
 
 
 class Model:
     """Forecasts and embeddings in physical units. `fit` and `jp.load` make one.
 
     A history is `Trajectories`, or an array (n, window, *space, c), on the grid of the training data.
+    A model that was told parameters takes them from the `Trajectories`, or from `parameters`.
     """
 
     def __init__(
@@ -57,12 +72,17 @@ class Model:
         encoders: Sequence[Weights],
         operator: Weights,
         report: Report,
+        novelty: Novelty | None = None,
+        layout: checks.Layout | None = None,
     ) -> None:
         self._architecture = architecture
         self._units = units
         self._changes = changes
         self._encoders = list(encoders)
         self._operator = operator
+        self._novelty = novelty
+        self._layout = layout or {}
+        self._shift = np.zeros(architecture.embedding_size, np.float32)
         self.report = report
 
     @property
@@ -71,76 +91,203 @@ class Model:
         return self._architecture.window
 
     def forecast(
-        self, history: ArrayLike | Trajectories, frames: int
+        self, history: History, frames: int, *, parameters: Parameters = None
     ) -> Float[np.ndarray, "n frames *space c"]:
-        """The `frames` frames that follow each history."""
+        """The `frames` frames that follow each history. Points that it never shows stay NaN."""
         check_count("frames", frames)
         physical = self._check_history(history)
-        windows = self._units.to_standard(physical)
-        calls = math.ceil(frames / self.window)
-        rollout = partial(inference.rollout, self._architecture, calls, self._operator, self._changes)
-        standard = inference.in_batches(rollout, windows, self._embed(windows))[:, :frames]
-        if not np.isfinite(standard).all():
+        tiling, windows, embeddings = self._read(physical, self._told(history, parameters, len(physical)))
+        novel = (
+            self._novelty and tiling.by_trajectory(self._novelty.score(windows, embeddings)).mean(axis=1) > 1
+        )
+        if np.any(novel):
             warnings.warn(
-                "The forecast blew up. Ask for fewer frames, or check that the history has the units "
-                "of the training data.",
-                RuntimeWarning,
+                f"{np.sum(novel)} of {len(physical)} histories are unlike the training data "
+                "(novelty above 1), so their forecasts may be poor. "
+                "Check the units, or adapt the model to examples of their physics.",
                 stacklevel=2,
             )
-        return self._units.to_physical(standard).astype(physical.dtype, copy=False)
+        return self._forecast(tiling, windows, embeddings, frames).astype(physical.dtype, copy=False)
 
-    def embed(self, history: ArrayLike | Trajectories) -> Float[np.ndarray, "n d"]:
+    def embed(self, history: History) -> Float[np.ndarray, "n d"]:
         """A vector of length 1 for each history. Like physics gives like vectors."""
         if not self._encoders:
             raise ValueError("This model has no encoder. Train one with an invariant, such as temporal.")
-        return self._embed(self._units.to_standard(self._check_history(history)))
+        physical = self._check_history(history)
+        tiling, _, embeddings = self._read(physical, self._told(history, None, len(physical)))
+        if len(embeddings) == len(physical):
+            return embeddings
+        return np.asarray(unit_length(jnp.asarray(tiling.by_trajectory(embeddings).mean(axis=1))))
 
-    def evaluate(self, data: Trajectories, frames: int) -> "pd.DataFrame":
+    def novelty(self, history: History, *, parameters: Parameters = None) -> Float[np.ndarray, " n"]:
+        """How unlike the training data each history is. About 1 in 50 like the validation data is above 1."""
+        if self._novelty is None:
+            raise ValueError("This model was saved without a measure of novelty. Train it again.")
+        physical = self._check_history(history)
+        tiling, windows, embeddings = self._read(physical, self._told(history, parameters, len(physical)))
+        return tiling.by_trajectory(self._novelty.score(windows, embeddings)).mean(axis=1)
+
+    def evaluate(self, data: Trajectories, frames: int, *, period: int | None = None) -> "pd.DataFrame":
         """Errors by lead and channel, over forecasts of `frames` frames from starts all through `data`.
 
-        The columns are lead, channel, rmse, persistence_rmse (of repeating the history's last frame)
-        and relative_l2.
+        The columns are lead, channel, rmse, persistence_rmse (of repeating the history's last frame),
+        relative_l2 and skill (the share of persistence's error that the model removes). With a `period`
+        in frames, such as a day, periodic_rmse is that of repeating the last period.
         """
         check_count("frames", frames)
+        check_count("period", 1 if period is None else period)
         values = self._check_frames("The data", data)
-        return errors_by_lead(self.forecast, values, self.window, frames)
+        told = self._told(data, None, len(values))
+
+        def forecast(histories: np.ndarray, runs: np.ndarray) -> np.ndarray:
+            checks.check_values("The data", histories, self._architecture.masked)
+            return self._forecast(*self._read(histories, told[runs]), frames)
+
+        return errors_by_lead(forecast, values, self.window, frames, period)
+
+    def adapt(
+        self,
+        examples: Trajectories,
+        *,
+        part: Literal["weights", "context"] = "weights",
+        steps: int | None = None,
+        seed: int = 0,
+        progress: bool = False,
+    ) -> "Model":
+        """A new model for the physics of a few `examples`, each at least two windows long.
+
+        `part` is what is fitted: the operator's "weights", or only the "context", a shift of the embedding.
+        """
+        check_choice("part", part, ("weights", "context"))
+        if part == "context" and not self._architecture.embedding_size:
+            raise ValueError('This model has no embedding, and so no context. Use part="weights".')
+        algorithm, told = self._on_examples("examples", examples, part, steps, seed)
+        adapted = copy.copy(self)
+        if part == "context":
+            frozen = algorithm.replace(frozen=self._operator)  # type: ignore[attr-defined]
+            start = Networks(None, shift=jnp.zeros_like(self._shift))
+            adapted._shift = self._shift + np.asarray(
+                adaptation.fine_tuned(frozen, start, seed, progress).shift
+            )
+        else:
+            adapted._operator = adaptation.fine_tuned(
+                algorithm, Networks(self._operator), seed, progress
+            ).operator
+        if self._novelty:
+            adapted._novelty = self._novelty.including(
+                self._architecture, self._encoders, (algorithm.values, told)
+            )
+        return adapted
+
+    def meta_train(
+        self, data: Trajectories, *, steps: int | None = None, seed: int = 0, progress: bool = False
+    ) -> "Model":
+        """A new model, trained on `data` by MAML and GLO to be a start for `adapt`."""
+        algorithm, _ = self._on_examples("data", data, "weights", steps, seed)
+        start = copy.copy(self)
+        start._operator = adaptation.meta_trained(algorithm, self._operator, seed, progress)
+        return start
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a folder that `jp.load` opens."""
-        description = {"architecture": asdict(self._architecture), "report": asdict(self.report)}
+        description = {
+            "architecture": asdict(self._architecture),
+            "report": asdict(self.report),
+            "layout": self._layout,
+        }
         arrays = {
             "units": self._units._asdict(),
             "changes": self._changes._asdict() if self._changes else {},
             "encoders": {str(number): weights for number, weights in enumerate(self._encoders)},
             "operator": self._operator,
+            "novelty": {name: view._asdict() for name, view in self._novelty.views.items()}
+            if self._novelty
+            else {},
+            "shift": self._shift,
         }
         storage.write(path, KIND, description, arrays)
 
     def __repr__(self) -> str:
         shape = self._architecture
         invariants = [encoder.invariant for encoder in shape.encoders]
-        frame = f"grid={shape.grid}, channels={shape.channels}, backbone={shape.backbone!r}"
-        return f"Model(window={shape.window}, {frame}, invariant={invariants})"
+        told = f"parameters={[one.name for one in shape.known]}" if shape.known else f"invariant={invariants}"
+        frame = f"{'tile' if shape.tiled else 'grid'}={shape.grid}, channels={shape.channels}"
+        return f"Model(window={shape.window}, {frame}, backbone={shape.backbone!r}, {told})"
 
     @classmethod
     def _from_stored(cls, stored: storage.Stored, **options: Any) -> "Model":
         if options:
             raise ValueError(f"A forecasting model loads by itself. Leave out {', '.join(options)}.")
-        architecture = Architecture.from_json(stored.description["architecture"])
-        arrays = dict(stored.arrays)
-        units = Units(**arrays.pop("units"))
-        arrays = jax.tree.map(jnp.asarray, arrays)
-        changes = Changes(**arrays["changes"]) if architecture.differences else None
-        encoders = [arrays["encoders"][str(number)] for number in range(len(architecture.encoders))]
-        return cls(
-            architecture, units, changes, encoders, arrays["operator"], Report(**stored.description["report"])
+        description, arrays = stored.description, stored.arrays
+        shape, on_device = (
+            Architecture.from_json(description["architecture"]),
+            partial(jax.tree.map, jnp.asarray),
         )
+        views = {name: View(**view) for name, view in arrays.get("novelty", {}).items()}
+        model = cls(
+            shape,
+            Units(**arrays["units"]),
+            Changes(**on_device(arrays["changes"])) if shape.differences else None,
+            [on_device(arrays["encoders"][str(number)]) for number in range(len(shape.encoders))],
+            on_device(arrays["operator"]),
+            Report(**description["report"]),
+            Novelty(views) if views else None,
+            description.get("layout"),
+        )
+        model._shift = arrays.get("shift", model._shift)
+        return model
 
-    def _embed(self, windows: np.ndarray) -> np.ndarray:
-        embed = partial(inference.embed, self._architecture, self._encoders)
-        return inference.in_batches(embed, windows)
+    def _told(self, data: History, parameters: Parameters, n: int) -> np.ndarray:
+        if parameters and not self._architecture.known:
+            raise ValueError("This model was trained without known parameters. Leave them out.")
+        own = data.parameters if isinstance(data, Trajectories) else {}
+        return encode(self._architecture.known, {**own, **(parameters or {})}, n)
 
-    def _check_history(self, history: ArrayLike | Trajectories) -> np.ndarray:
+    def _read(self, physical: np.ndarray, told: np.ndarray) -> tuple[Tiling, np.ndarray, np.ndarray]:
+        """Histories as tiles in standard units, with what personalises the operator for each."""
+        tiling = Tiling(physical.shape[2:-1], self._architecture.grid)
+        windows, told = tiling.cut(self._units.to_standard(physical)), np.tile(told, (len(tiling.boxes), 1))
+        return tiling, windows, inference.conditions(self._architecture, self._encoders, windows, told)
+
+    def _forecast(
+        self, tiling: Tiling, windows: np.ndarray, embeddings: np.ndarray, frames: int
+    ) -> np.ndarray:
+        def rollout(tiles: np.ndarray, calls: int) -> np.ndarray:
+            call = partial(inference.rollout, self._architecture, calls, self._operator, self._changes)
+            standard = inference.in_batches(call, tiles, embeddings + self._shift)
+            if not (np.isfinite(standard[:, :frames]) | np.isnan(tiles).all(axis=1, keepdims=True)).all():
+                warnings.warn(
+                    "The forecast blew up. Ask for fewer frames, or check that the history has the units "
+                    "of the training data.",
+                    RuntimeWarning,
+                    stacklevel=5,
+                )
+            return standard
+
+        standard = tiling.rollout(rollout, windows, math.ceil(frames / self.window))
+        return self._units.to_physical(standard[:, :frames])
+
+    def _on_examples(
+        self, name: str, data: Trajectories, part: str, steps: int | None, seed: int
+    ) -> tuple[Pushforward, np.ndarray]:
+        check_count("steps", 1 if steps is None else steps)
+        check_count("seed", seed, minimum=0)
+        checks.check_is_trajectories(name, data)
+        shape, values = self._architecture, self._check_frames(f"The {name}", data)
+        if values.shape[1] < 2 * self.window:
+            raise ValueError(
+                f"The {name} has {values.shape[1]} frames, and this model needs {2 * self.window}: "
+                "a history and a target. Give longer trajectories."
+            )
+        tile = None if values.shape[2:-1] == shape.grid else shape.grid
+        pool = Pool.of(values, self.window, tile, stream=values.size > VALUES_PER_POOL)
+        pieces, runs = pool.draw(self._units, seed, 0)
+        checks.check_values(f"The {name}", pieces, shape.masked)
+        told = self._told(data, None, len(values))[runs]
+        embeddings = window_embeddings(shape, self._encoders, pieces, told) + self._shift
+        return adaptation.on_examples(shape, self._changes, pieces, embeddings, part, steps), told
+
+    def _check_history(self, history: History) -> np.ndarray:
         values = self._check_frames("The history", history)
         if values.shape[1] != self.window:
             remedy = (
@@ -149,12 +296,16 @@ class Model:
             raise ValueError(
                 f"The history has {values.shape[1]} frames; the model's window is {self.window}. {remedy}."
             )
+        values = np.asarray(values)
+        checks.check_values("The history", values, self._architecture.masked)
         return values
 
-    def _check_frames(self, what: str, data: ArrayLike | Trajectories) -> np.ndarray:
+    def _check_frames(self, what: str, data: History) -> Values:
         values = data.values if isinstance(data, Trajectories) else real_array(what, data)
-        frame = (*self._architecture.grid, self._architecture.channels)
-        if values.shape[2:] != frame or not len(values):
+        shape, grid = self._architecture, values.shape[2:-1]
+        frame = (*shape.grid, shape.channels)
+        holds_tile = shape.tiled and len(grid) == len(shape.grid) and np.greater_equal(grid, shape.grid).all()
+        if (*(shape.grid if holds_tile else grid), *values.shape[-1:]) != frame or not len(values):
             remedy = (
                 "Use the grid and channels of the training data"
                 if values.ndim == len(frame) + 2
@@ -164,5 +315,6 @@ class Model:
                 f"{what} has the shape {values.shape}, and the model needs "
                 f"(n, frames, {', '.join(map(str, frame))}), with a window of {self.window} frames. {remedy}."
             )
-        check_finite(what, values)
+        if isinstance(data, Trajectories):
+            checks.check_layout(what, data, self._layout)
         return values

@@ -1,5 +1,6 @@
 """The second stage: the operator learns from the ends of its own short rollouts."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,16 +13,21 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.cropping import cut, random_starts
 from jaxpde.piano.inference import Weights, advance, embed
+from jaxpde.piano.losses import loss_of, mean_squares
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info
 
 
 class Networks(NamedTuple):
-    """What this stage trains. `encoders` is empty if the contrastive stage has trained them."""
+    """What this stage trains. `encoders` is empty if the contrastive stage has trained them.
+
+    Adaptation can train a `shift` of the embeddings instead of the operator.
+    """
 
     operator: Weights
     encoders: Sequence[Weights] = ()
+    shift: Array | None = None
 
 
 class Best(NamedTuple):
@@ -50,7 +56,8 @@ class Batch(NamedTuple):
 class Pushforward:
     """`embeddings[i, j]` is of trajectory i's window j, counted without overlap.
 
-    A sample takes any of them that starts at most `span` frames before its history does.
+    A sample takes any of them that starts at most `span` frames before its history does. `frozen` is an
+    operator that is used and not trained.
     """
 
     values: Float[Array, "n t *space c"]
@@ -62,48 +69,75 @@ class Pushforward:
     batch: int = struct.field(pytree_node=False)
     unroll: int = struct.field(pytree_node=False)
     favor_early: bool = struct.field(pytree_node=False, default=False)
+    gradient_calls: int = struct.field(pytree_node=False, default=1)
+    kind_of_loss: str = struct.field(pytree_node=False, default="absolute")
+    microbatch: int | None = struct.field(pytree_node=False, default=None)
+    frozen: Weights = None
 
     @jax.jit
     def init(self, key: PRNGKeyArray, encoders: Sequence[Weights] = ()) -> OperatorState:
         shape = self.architecture
         features = jnp.zeros((1, *shape.grid, shape.window * shape.channels))
-        weights = Networks(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders)
+        return self.start(Networks(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders))
+
+    @jax.jit
+    def start(self, weights: Networks) -> OperatorState:
         best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
         return OperatorState(weights, self.descent.optimizer().init(weights), best)
 
-    def sample(self, key: PRNGKeyArray) -> Batch:
+    def sample(self, key: PRNGKeyArray, runs: Array | None = None) -> Batch:
+        """From any trajectories, or from the given ones."""
         n, frames = self.values.shape[:2]
         window, last = self.architecture.window, self.embeddings.shape[1] - 1
         keys = jax.random.split(key, 4)
-        calls = jax.random.randint(keys[0], (), 1, self.unroll + 1)
-        runs = jax.random.randint(keys[1], (self.batch,), 0, n)
+        calls = jax.random.randint(keys[0], (), self.gradient_calls, self.unroll + 1)
+        runs = jax.random.randint(keys[1], (self.batch,), 0, n) if runs is None else runs
         starts = random_starts(keys[2], (self.batch,), frames - window * (calls + 1) + 1, self.favor_early)
         earliest = jnp.clip((starts - self.span) // window + 1, 0, last)
         embedded = jax.random.randint(
             keys[3], (self.batch,), earliest, jnp.minimum(starts // window, last) + 1
         )
-        history, target = (cut(self.values, runs, starts + lead * window, window) for lead in (0, calls))
+        history, scored = cut(self.values, runs, starts, window), self.gradient_calls * window
+        target = cut(self.values, runs, starts + (calls + 1) * window - scored, scored)
         embedded_frames = cut(self.values, runs, embedded * window, window)
         return Batch(history, target, self.embeddings[runs, embedded], embedded_frames, calls)
 
+    def loss(self, weights: Networks, batch: Batch) -> Array:
+        # The parts are recomputed one by one in the backward pass, so only one is in memory at a time.
+        parts = self.batch // math.gcd(self.batch, self.microbatch or self.batch)
+        if parts == 1:
+            return loss_of(self._squares(weights, batch), self.kind_of_loss)
+
+        def squares(rows: tuple[Array, ...]) -> Array:
+            return self._squares(weights, Batch(*rows, batch.calls))  # type: ignore[call-arg]
+
+        rows = tuple(array.reshape(parts, len(array) // parts, *array.shape[1:]) for array in batch[:-1])
+        return loss_of(jnp.hstack(list(jax.lax.map(jax.checkpoint(squares), rows))), self.kind_of_loss)
+
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
-        batch = self.sample(key)
-
-        def call(weights: Networks, windows: Array) -> Array:
-            embedding = batch.embedding
-            if weights.encoders:
-                embedding = embed(self.architecture, weights.encoders, batch.embedded_frames)
-            return advance(self.architecture, weights.operator, self.changes, windows, embedding=embedding)
-
-        history = batch.history
-        if self.unroll > 1:
-            history = jax.lax.fori_loop(1, batch.calls, lambda _, w: call(state.weights, w), history)
-
-        def loss(weights: Networks) -> Array:
-            # The floor keeps the gradient finite when a batch is predicted exactly.
-            return jnp.sqrt(jnp.mean((call(weights, history) - batch.target) ** 2) + 1e-20)
-
-        value, gradient = jax.value_and_grad(loss)(state.weights)
+        value, gradient = jax.value_and_grad(self.loss)(state.weights, self.sample(key))
         updates, optimizer = self.descent.optimizer().update(gradient, state.optimizer, state.weights)
         weights = optax.apply_updates(state.weights, updates)
         return OperatorState(weights, optimizer, state.best), {"loss": value}
+
+    def _squares(self, weights: Networks, batch: Batch) -> Array:
+        def call(own: Networks, windows: Array) -> Array:
+            embedding = batch.embedding
+            if own.encoders:
+                embedding = embed(self.architecture, own.encoders, batch.embedded_frames)
+            if own.shift is not None:
+                embedding = embedding + own.shift
+            operator = self.frozen or own.operator
+            return advance(self.architecture, operator, self.changes, windows, embedding=embedding)
+
+        forecasts, still = [batch.history], jax.lax.stop_gradient(weights)
+        if self.unroll > self.gradient_calls:
+            forecasts = [
+                jax.lax.fori_loop(self.gradient_calls, batch.calls, lambda _, w: call(still, w), *forecasts)
+            ]
+        for _ in range(self.gradient_calls):
+            forecasts.append(call(weights, forecasts[-1]))
+        scored = None
+        if self.architecture.masked:
+            scored = ~(jnp.isnan(batch.target) | jnp.isnan(batch.history).all(axis=1, keepdims=True))
+        return mean_squares(jnp.concatenate(forecasts[1:], axis=1), batch.target, scored)

@@ -13,13 +13,22 @@ class Recipe:
     """`Recipe()` is the best that we know and `Recipe.paper()` the published method.
 
     Attributes:
-        backbone: The operator: "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
+        backbone: The operator: "gated", "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
         sizes: What a field left at None becomes: "auto" fits it to the data and to minutes on a CPU;
             "paper" takes the published value for data of that dimension.
-        steps, batch, learning_rate: Updates of the operator, windows per update, and the peak rate.
+        steps, batch, learning_rate: Updates in each of the operator's stages, windows per update, and
+            the peak rate.
+        microbatch: Take each gradient in parts of this many windows, which saves memory.
         width, modes: The operator's channels (polynomials, for "mwt"), and its
             Fourier modes per axis (fewer on a small grid).
-        unroll: The most calls in a training rollout. Only the last one gets a gradient.
+        unroll: The most calls in a training rollout.
+        gradient_calls: How many of them, at its end, get a gradient.
+        optimizer: "soap" or "adam".
+        loss: "relative" weighs each frame's error by the frame's size; "absolute" does not.
+        encoder: "gated", or the paper's "fourier".
+        plain_first: Train the plain backbone first and personalise that, so that on validation data the
+            embedding never loses to it. Left at None, this and the three above take the first value
+            with the backbone "gated", and the second with the others.
         patience: Stop after this many updates without a better validation error. 0 never stops early.
         encoder_steps, encoder_batch, encoder_learning_rate: The same for the contrastive stage.
         temperature: Of the contrastive loss.
@@ -33,14 +42,20 @@ class Recipe:
             and forecasts begin. It has no effect on fewer than six trajectories.
     """
 
-    backbone: str = "fno"
+    backbone: str = "gated"
     sizes: Literal["auto", "paper"] = "auto"
     steps: int | None = None
     batch: int | None = None
     learning_rate: float | None = None
+    microbatch: int | None = None
     width: int | None = None
     modes: int | None = None
     unroll: int | None = None
+    gradient_calls: int = 1
+    optimizer: Literal["soap", "adam"] | None = None
+    loss: Literal["relative", "absolute"] | None = None
+    encoder: Literal["gated", "fourier"] | None = None
+    plain_first: bool | None = None
     patience: int | None = None
     encoder_steps: int | None = None
     encoder_batch: int | None = None
@@ -58,6 +73,7 @@ class Recipe:
     def paper(cls, **overrides: Any) -> "Recipe":
         """The published method, as its authors' code runs it. It takes hours on a GPU."""
         published: dict[str, Any] = {
+            "backbone": "fno",
             "sizes": "paper",
             "encoder_learning_rate": 1e-3,
             "temperature": 0.5,
@@ -71,15 +87,13 @@ class Recipe:
         return cls(**published | overrides)
 
     def __post_init__(self) -> None:
-        check_choice("backbone", self.backbone, BACKBONES)
-        check_choice("sizes", self.sizes, ("auto", "paper"))
-        check_choice("schedule", self.schedule, ("cosine", "staircase"))
-        check_choice("embed_from", self.embed_from, ("start", "earlier"))
         for field in fields(self):
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if isinstance(field.default, bool) and not isinstance(value, bool):
+            if name in _CHOICES:
+                check_choice(name, value, _CHOICES[name])
+            if (isinstance(field.default, bool) or name == "plain_first") and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
             if name in _LEAST_COUNTS:
                 check_count(name, value, _LEAST_COUNTS[name])
@@ -88,14 +102,27 @@ class Recipe:
             # NumPy's scalars would not go into a saved description.
             if isinstance(value, numbers.Real) and not isinstance(value, bool):
                 object.__setattr__(self, name, round(float(value)) if name in _LEAST_COUNTS else float(value))
+        if self.plain_first and self.backbone != "gated":
+            raise ValueError(f'plain_first needs the backbone "gated", not {self.backbone!r}. Leave it out.')
 
 
+_CHOICES = {
+    "backbone": tuple(BACKBONES),
+    "sizes": ("auto", "paper"),
+    "optimizer": ("soap", "adam"),
+    "loss": ("relative", "absolute"),
+    "encoder": ("gated", "fourier"),
+    "schedule": ("cosine", "staircase"),
+    "embed_from": ("start", "earlier"),
+}
 _LEAST_COUNTS = {
     "steps": 1,
     "batch": 1,
     "width": 1,
     "modes": 1,
+    "microbatch": 1,
     "unroll": 1,
+    "gradient_calls": 1,
     "patience": 0,
     "encoder_steps": 0,
     "encoder_batch": 2,

@@ -2,9 +2,12 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+
+from jaxpde.data.statistics import Statistics
 
 _SAMPLED_VALUES = 2_000_000
 
@@ -16,12 +19,10 @@ class Units(NamedTuple):
     deviation: Float[np.ndarray, " c"]
 
     @classmethod
-    def of(cls, values: np.ndarray, standardize: bool) -> "Units":
+    def of(cls, statistics: Statistics, standardize: bool) -> "Units":
         if not standardize:
-            return cls(np.zeros(values.shape[-1]), np.ones(values.shape[-1]))
-        axes = tuple(range(values.ndim - 1))
-        varies = values.max(axes) > values.min(axes)
-        return cls(values.mean(axes, float), np.where(varies, values.std(axes, float), 1))
+            return cls(np.zeros_like(statistics.mean), np.ones_like(statistics.mean))
+        return cls(statistics.mean, np.where(statistics.most > statistics.least, statistics.deviation, 1))
 
     def to_standard(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.mean) / self.deviation).astype(np.float32)
@@ -44,9 +45,31 @@ class Changes(NamedTuple):
         runs, starts = generator.integers(n, size=count), generator.integers(frames - window, size=count)
         windows = values[runs[:, None], starts[:, None] + np.arange(window + 1)]
         differences = windows[:, 1:] - windows[:, :1]
-        by_lag = np.sqrt(np.mean(differences**2, (0, *range(2, values.ndim - 1)), float)).astype(np.float32)
+        by_lag = np.sqrt(mean_where_known(differences**2, (0, *range(2, values.ndim - 1)))).astype(np.float32)
         before = np.concatenate([by_lag[: window - 1][::-1], np.ones_like(by_lag[:1])])
         return cls(jnp.asarray(np.where(before > 0, before, 1)), jnp.asarray(by_lag))
+
+
+def mean_where_known(values: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
+    """The mean of what is not NaN, or zero if nothing is."""
+    known = ~np.isnan(values)
+    return values.sum(axis, float, where=known) / np.maximum(known.sum(axis), 1)
+
+
+def latest(histories: np.ndarray) -> Float[np.ndarray, "batch 1 *space c"]:
+    """The last value that is known at each point: what persistence forecasts."""
+    age = np.argmax(~np.isnan(histories[:, ::-1]), axis=1, keepdims=True)
+    return np.take_along_axis(histories[:, ::-1], age, axis=1)
+
+
+def filled(windows: Float[Array, "batch window *space c"]) -> tuple[Array, Array]:
+    """With each gap closed by the frame before it, or else after it; and where all frames lack a value."""
+    for reverse in False, True:
+        windows = jax.lax.associative_scan(
+            lambda a, b: jnp.where(jnp.isnan(b), a, b), windows, reverse, axis=1
+        )
+    absent = jnp.isnan(windows)
+    return jnp.where(absent, 0, windows), absent
 
 
 def to_features(windows: Float[Array, "batch window *space c"], changes: Changes | None = None) -> Array:

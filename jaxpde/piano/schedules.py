@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import optax
 
+from jaxpde.optim.soap import scale_by_soap
+
 
 @dataclass(frozen=True)
 class Descent:
-    """AdamW. A "staircase" multiplies the rate by `drop` after each `interval` updates."""
+    """AdamW or SOAP. A "staircase" multiplies the rate by `drop` after each `interval` updates."""
 
     schedule: str
     rate: float
@@ -16,6 +18,7 @@ class Descent:
     interval: int
     b2: float
     weight_decay: float = 0.0
+    method: str = "adam"
 
     def rates(self) -> optax.Schedule:
         if self.schedule == "staircase":
@@ -25,4 +28,11 @@ class Descent:
         )
 
     def optimizer(self) -> optax.GradientTransformation:
+        if self.method == "soap":
+            return optax.chain(
+                optax.clip_by_global_norm(1.0),
+                scale_by_soap(b2=self.b2),
+                optax.add_decayed_weights(self.weight_decay),
+                optax.scale_by_learning_rate(self.rates()),
+            )
         return optax.adamw(self.rates(), b2=self.b2, weight_decay=self.weight_decay)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.inference import embed, in_batches, rollout
 from jaxpde.piano.pushforward import Best, OperatorState
-from jaxpde.piano.scaling import Changes
+from jaxpde.piano.scaling import Changes, latest, mean_where_known
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,15 @@ class Validation:
     def error(self, forecast: np.ndarray) -> float:
         """The mean over frames of the relative l2 error. Frames near zero do not get to dominate it."""
         axes = tuple(range(2, self.futures.ndim))
-        sizes = np.sqrt(np.mean(self.futures**2, axes))
+        scored = ~(np.isnan(self.futures) | np.isnan(self.histories).all(axis=1, keepdims=True))
+        sizes = np.sqrt(mean_where_known(np.where(scored, self.futures**2, np.nan), axes))
         with np.errstate(over="ignore", invalid="ignore"):  # a rollout may blow up early in training
-            errors = np.sqrt(np.mean((forecast - self.futures) ** 2, axes))
+            squares = np.where(scored, (forecast - self.futures) ** 2, 0).sum(axes, float)
+            errors = np.sqrt(squares / np.maximum(scored.sum(axes), 1))
             return float(np.mean(errors / np.maximum(sizes, 0.01 * sizes.mean() or 1)))
+
+    def persistence_error(self) -> float:
+        return self.error(latest(self.histories))
 
     def __call__(self, step: int, state: OperatorState) -> tuple[OperatorState, bool]:
         frames = self.futures.shape[1]

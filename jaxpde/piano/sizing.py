@@ -2,8 +2,10 @@
 
 import itertools
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from jaxpde.nn.encoder import KERNEL_SIZE
 from jaxpde.piano import cropping
@@ -11,17 +13,17 @@ from jaxpde.piano.architecture import Architecture, EncoderShape
 from jaxpde.piano.backbones import BACKBONES, Backbone
 from jaxpde.piano.cropping import Shape
 from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.scaling import mean_where_known
 from jaxpde.piano.schedules import Descent
 from jaxpde.piano.splitting import Split
 
-# Grid points seen over a whole stage, which its time follows: some minutes on one core.
-_OPERATOR_POINTS = 40_960_000
-_ENCODER_POINTS = 20_480_000
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
 _MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
 _KERNELS = 4
+_GATED_ENCODER_WIDTH = 16
+_PUBLISHED = {"optimizer": "adam", "loss": "absolute", "encoder": "fourier", "plain_first": False}
 
 
 @dataclass(frozen=True)
@@ -42,21 +44,30 @@ class Plan:
     validate_every: int
     span: int
     favor_early: bool
+    gradient_calls: int
+    loss: str
+    plain_first: bool
 
 
-def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...]) -> Plan:
+def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...], **found: Any) -> Plan:
+    """`found` are the architecture's fields that the values decide: periodic, masked and known."""
     n, frames, *space, channels = data.training.shape
-    grid, paper = tuple(space), recipe.sizes == "paper"
+    grid, paper = data.pool.grid, recipe.sizes == "paper"
     passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
-    most_samples = passes * n * (frames - 2 * window + 1)
+    most_samples = passes * n * (frames - 2 * window + 1) * math.prod(space) // math.prod(grid)
     given = {name: value for name, value in asdict(recipe).items() if value is not None}
     backbone = BACKBONES[recipe.backbone]
-    sizes = (_paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)) | given
-    steps = sizes.get("steps") or _budget(_OPERATOR_POINTS, grid, sizes["batch"], most_samples)
+    sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
+    sizes = {**_PUBLISHED, **sizes, **backbone.settings, **given}
+    steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
+    unroll = min(max(min(sizes["unroll"], scored), recipe.gradient_calls), data.pool.frames // window - 1)
 
-    encoders = tuple(_encoder_shape(invariant, grid, paper) for invariant in invariants)
+    shapes = (_encoder_shape(invariant, grid, paper) for invariant in invariants)
+    encoders = tuple(replace(shape, kind=sizes["encoder"], channels=channels) for shape in shapes)
+    if sizes["encoder"] == "gated":
+        encoders = tuple(replace(shape, width=_GATED_ENCODER_WIDTH) for shape in encoders)
     architecture = Architecture(
         window=window,
         grid=grid,
@@ -65,23 +76,42 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         width=sizes["width"],
         modes=_modes(sizes["modes"], grid),
         padding=8 if len(grid) == 1 else 4,
-        kernels=_KERNELS if encoders else 1,
+        kernels=_KERNELS if encoders or found.get("known") else 1,
         attention_temperature=recipe.attention_temperature,
         differences=recipe.differences,
         depth=backbone.depth,
         backbone=recipe.backbone,
+        tiled=grid != tuple(space),
+        **{"periodic": (False,) * len(grid)} | found,
     )
-    descent = Descent(recipe.schedule, sizes["learning_rate"], steps, drop=0.8, interval=5000, b2=sizes["b2"])
+    rate, b2, method = sizes["learning_rate"], sizes["b2"], sizes["optimizer"]
+    descent = Descent(recipe.schedule, rate, steps, drop=0.8, interval=5000, b2=b2, method=method)
     return Plan(
         architecture,
         tuple(_encoder_stage(recipe, sizes, encoder.patch, most_samples) for encoder in encoders),
         Stage(descent, sizes["batch"]),
-        unroll=min(sizes["unroll"], scored, frames // window - 1),
+        unroll=unroll,
         patience=sizes["patience"],
         validate_every=200 if paper else max(steps // 20, 10),
         span=data.span,
-        favor_early=recipe.favor_early and data.many_trajectories,
+        favor_early=recipe.favor_early and data.many_trajectories and data.pool.frames == frames,
+        gradient_calls=min(recipe.gradient_calls, unroll),
+        loss=sizes["loss"],
+        plain_first=sizes["plain_first"] and architecture.embedding_size > 0,
     )
+
+
+def periodic_axes(frames: np.ndarray) -> tuple[bool, ...]:
+    """Those along which fields (n, *space, c) bend across the ends no more than they do just inside."""
+
+    def is_periodic(axis: int) -> bool:
+        if frames.shape[axis] < 6:
+            return False
+        bends = np.moveaxis(np.diff(frames.take(np.arange(-3, 3), axis), 2, axis), axis, 0)
+        sizes = mean_where_known(bends**2, tuple(range(1, frames.ndim)))
+        return bool(0 < sizes[1] + sizes[2] < 1.5 * (sizes[0] + sizes[3]))
+
+    return tuple(map(is_periodic, range(1, frames.ndim - 1)))
 
 
 def _paper_sizes(backbone: Backbone, grid: Shape, encoders: int) -> dict[str, Any]:
@@ -118,12 +148,15 @@ def _entry(table: tuple[Any, ...], index: int) -> Any:
 
 def _encoder_stage(recipe: Recipe, sizes: dict[str, Any], patch: Shape, most_samples: int) -> Stage:
     batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
-    steps = sizes.get("encoder_steps", _budget(_ENCODER_POINTS, patch, batch, most_samples))
+    steps = sizes.get(
+        "encoder_steps", _budget(BACKBONES[recipe.backbone].points[1], patch, batch, most_samples)
+    )
     steps = steps if recipe.contrastive else 0
     rate, b2 = recipe.encoder_learning_rate, sizes["b2"]
-    return Stage(
-        Descent(recipe.schedule, rate, steps, drop=0.5, interval=4000, b2=b2, weight_decay=0.01), batch
+    descent = Descent(
+        recipe.schedule, rate, steps, 0.5, 4000, b2, weight_decay=0.01, method=sizes["optimizer"]
     )
+    return Stage(descent, batch)
 
 
 def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:

@@ -1,0 +1,55 @@
+"""The letters that name axes, and the dimensions in files that they stand for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+AXES, SPACE = "ntxyzc", "xyz"
+# In ERA5 downloads that mix final and preliminary data, each value is in one of the two versions.
+VERSIONS = "expver"
+
+_HELP = (
+    "Name each axis in the array's order with n (trajectory), t (time), x, y, z (space) or c (channel), "
+    'as in "n t x".'
+)
+# Latitude comes first, so that a map keeps the (latitude, longitude) order of CF files.
+_NAMES = {
+    "n": "n trajectory sample run member number realization",
+    "t": "t time valid_time date",
+    "x": "x latitude lat",
+    "y": "y longitude lon",
+    "z": "z",
+    "c": "c channel component level lev plev pressure_level model_level isobaricinhpa depth",
+    VERSIONS: VERSIONS,
+}
+_LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
+_BY_CF_AXIS = {"T": "t", "Y": "x", "X": "y", "Z": "c"}
+_BY_CF_UNITS = {"degrees_north": "x", "degrees_east": "y"}
+
+
+def parse_axes(axes: str, shape: tuple[int, ...]) -> str:
+    """The letters that a user gave for an array of this shape."""
+    if not isinstance(axes, str):
+        raise ValueError(f"axes must be a string, not {axes!r}. {_HELP}")
+    letters = "".join(axes.replace(",", " ").split())
+    faults = [
+        (set(letters) - set(AXES), f"has letters other than {', '.join(AXES)}"),
+        (len(set(letters)) < len(letters), "repeats a letter"),
+        (len(letters) != len(shape), f"names {len(letters)} axes, but the array has the shape {shape}"),
+        ("t" not in letters, "has no time axis"),
+        (not set(letters) & set(SPACE), "has no space axis"),
+    ]
+    for found, fault in faults:
+        if found:
+            raise ValueError(f"axes={axes!r} {fault}. {_HELP}")
+    return letters
+
+
+def letter_of(name: str, attributes: Mapping[str, Any], dated: bool) -> str | None:
+    """What a dimension's name says that it is, or else its coordinate's dates or CF attributes."""
+    units = str(attributes.get("units", ""))
+    return (
+        _LETTERS.get(name.lower())
+        or ("t" if dated or " since " in units else None)
+        or _BY_CF_AXIS.get(str(attributes.get("axis")))
+        or _BY_CF_UNITS.get(units)
+    )

@@ -1,0 +1,123 @@
+"""A check of trajectories for the faults that spoil training unnoticed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxpde.data import times
+from jaxpde.data.labels import Labels
+from jaxpde.data.lazy import Values, blocks
+from jaxpde.data.statistics import Statistics
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """What `Trajectories.inspect` found. Frames are listed as (trajectory, frame).
+
+    Attributes:
+        repeated_frames: Those equal to an earlier one of their trajectory.
+        empty_frames: Those with no value at all.
+        uneven_steps: The frames after which time takes an unusual step.
+        repeated_ends: The space axes whose last point repeats the first.
+        missing, infinite: The counts of NaN and of infinite values.
+    """
+
+    repeated_frames: list[tuple[int, int]]
+    empty_frames: list[tuple[int, int]]
+    uneven_steps: list[int]
+    repeated_ends: list[str]
+    missing: int
+    infinite: int
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def inspect(values: Values, labels: Labels) -> Inspection:
+    statistics, repeated = Statistics(values.shape), []
+    seen: dict[int, set[int]] = {}
+    ends = {name: _Ends(axis) for axis, name in enumerate(labels.space, start=2)}
+    for first_run, first_frame, block in blocks(values):
+        statistics.add(first_run, first_frame, block)
+        seen = {run: seen.get(run, set()) for run in range(first_run, first_run + len(block))}
+        for run, frame in np.ndindex(block.shape[:2]):
+            if (digest := hash(block[run, frame].tobytes())) in seen[first_run + run]:
+                repeated.append((first_run + run, first_frame + frame))
+            seen[first_run + run].add(digest)
+        for pair in ends.values():
+            pair.add(block)
+    repeated = sorted(set(repeated) - set(statistics.empty_frames))
+    uneven = times.uneven_steps(labels.times).tolist()
+    closed = [name for name, pair in ends.items() if pair.repeat(np.max(statistics.most - statistics.least))]
+    faults = [
+        *_gaps(statistics, values.size),
+        *_at_frames("Repeated frames", repeated),
+        *_uneven(labels.times, uneven),
+        *(
+            f"Repeated end point: the last {name} equals the first. If it is periodic, drop one."
+            for name in closed
+        ),
+    ]
+    lines = [*_description(values, labels, statistics), *(faults or ["No faults found."])]
+    found = repeated, statistics.empty_frames, uneven, closed, statistics.missing, statistics.infinite
+    return Inspection(*found, "\n".join(lines))
+
+
+class _Ends:
+    """The two ends of an axis. Those that are equal because they are held fixed are walls."""
+
+    def __init__(self, axis: int) -> None:
+        self.axis, self.apart, self.motion = axis, 0.0, 0.0
+
+    def add(self, block: np.ndarray) -> None:
+        first, last = (block.take(end, self.axis) for end in (0, -1))
+        with np.errstate(invalid="ignore"):
+            apart = np.abs(first - last) if block.shape[self.axis] > 2 else np.inf
+            self.apart = np.fmax.reduce(apart, None, initial=self.apart)
+            self.motion = np.fmax.reduce(np.abs(np.diff(first, axis=1)), None, initial=self.motion)
+
+    def repeat(self, spread: float) -> bool:
+        return self.apart <= 1e-6 * spread < self.motion
+
+
+def _description(values: Values, labels: Labels, statistics: Statistics) -> list[str]:
+    lines = [f"Shape (n, t, *space, c): {values.shape}, {values.dtype}, {values.nbytes / 1e6:,.1f} MB"]
+    axes = {labels.dimensions["t"]: labels.times} | {name: labels.along(name) for name in labels.space}
+    for name, own in axes.items():
+        if own is not None and own.dtype.kind not in "SU":
+            step = f" in steps of {times.shown(times.usual_step(own))}" if len(own) > 1 else ""
+            lines.append(f"{name}: {times.shown(own[0])} to {times.shown(own[-1])}{step}")
+    columns = statistics.least, statistics.most, statistics.mean, statistics.deviation
+    for (name, units), least, most, mean, deviation in zip(labels.channels().items(), *columns, strict=True):
+        found = f"{least:.6g} to {most:.6g}, mean {mean:.6g}, deviation {deviation:.3g}"
+        lines.append(f"{name}{f' ({units})' if units else ''}: {found if least <= most else 'no values'}")
+    return lines
+
+
+def _gaps(statistics: Statistics, size: int) -> list[str]:
+    lines = []
+    if statistics.missing:
+        lines.append(
+            f"Missing values (NaN): {statistics.missing:,} of {size:,}. In a frame, "
+            f"{statistics.always_missing.sum():,} cells are always missing and "
+            f"{(statistics.ever_missing & ~statistics.always_missing).sum():,} at times."
+        )
+    if statistics.infinite:
+        lines.append(f"Infinite values: {statistics.infinite:,}. Replace them with NaN.")
+    return lines + _at_frames("Gaps, as frames with no values", statistics.empty_frames)
+
+
+def _at_frames(fault: str, frames: list[tuple[int, int]]) -> list[str]:
+    return [f"{fault}: {len(frames):,}, first in trajectory {run}, frame {at}." for run, at in frames[:1]]
+
+
+def _uneven(stamps: np.ndarray | None, frames: list[int]) -> list[str]:
+    if stamps is None or not frames:
+        return []
+    steps = np.diff(stamps)
+    return [
+        f"Uneven time steps, or gaps: {len(frames):,}, first after frame {frames[0]} "
+        f"({times.shown(stamps[frames[0]])}). Steps run from {times.shown(steps.min())} "
+        f"to {times.shown(steps.max())}."
+    ]

@@ -1,0 +1,103 @@
+"""Fit a trained operator to a few examples of new physics, and meta-learn a start for doing so."""
+
+import math
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+from scipy.spatial.distance import cdist
+
+from jaxpde.optim import glo, linear_gate, maml_loss
+from jaxpde.piano.architecture import Architecture
+from jaxpde.piano.inference import Weights
+from jaxpde.piano.pushforward import Networks, Pushforward
+from jaxpde.piano.scaling import Changes
+from jaxpde.piano.schedules import Descent
+from jaxpde.training.loop import Info, train
+
+# Grid points that adaptation sees, which keeps it under a minute on a CPU.
+_POINTS = 1_024_000
+_RATES = {"weights": 3e-4, "context": 1e-2}
+_TASKS_PER_STEP, _LOOKALIKES, _INNER_RATE, _OUTER_RATE = 4, 4, 1e-3, 1e-4
+
+
+def on_examples(
+    shape: Architecture,
+    changes: Changes | None,
+    values: np.ndarray,
+    embeddings: Array,
+    part: str,
+    steps: int | None,
+) -> Pushforward:
+    points, frames = math.prod(shape.grid), values.shape[1]
+    batch = int(np.clip(512 // points, 2, 8))
+    steps = steps or int(np.clip(_POINTS // (batch * points), 50, 1500))
+    descent = Descent("cosine", _RATES[part], steps, drop=1, interval=1, b2=0.99, method="soap")
+    unroll = min(2, frames // shape.window - 1)
+    return Pushforward(
+        jnp.asarray(values), embeddings, changes, shape, descent, frames, batch, unroll, True, 1, "relative"
+    )
+
+
+def fine_tuned(algorithm: Pushforward, start: Networks, seed: int, progress: bool) -> Networks:
+    key, steps = jax.random.key(seed), algorithm.descent.steps
+    return train(
+        algorithm, algorithm.start(start), key=key, steps=steps, stage="adapt", progress=progress
+    ).state.weights
+
+
+@struct.dataclass
+class MetaTraining:
+    """MAML with GLO. A task is a row of `lookalikes`: trajectories with like embeddings.
+
+    The inner and the outer loss each draw one of them. Both are given a stranger's embedding, since
+    with its own the operator would have nothing left to adapt to.
+    """
+
+    examples: Pushforward
+    lookalikes: Int[Array, "n count"]
+    optimizer: optax.GradientTransformation = struct.field(pytree_node=False)
+
+    def step(self, key: PRNGKeyArray, state: tuple[Weights, Any]) -> tuple[tuple[Weights, Any], Info]:
+        (operator, moments), (choice, key) = state, jax.random.split(key)
+        tasks = jax.random.randint(choice, (_TASKS_PER_STEP, 2), 0, len(self.lookalikes))
+        (loss, _), gradient = jax.value_and_grad(
+            lambda weights: maml_loss(self._loss, weights, tasks, key, inner_rate=_INNER_RATE), has_aux=True
+        )(operator)
+        updates, moments = self.optimizer.update(gradient, moments, operator)
+        return (optax.apply_updates(operator, updates), moments), {"loss": loss}
+
+    def _loss(self, operator: Weights, task: Array, key: PRNGKeyArray) -> tuple[Array, tuple]:
+        (own, stranger), (choice, key) = task, jax.random.split(key)
+        runs = jnp.full(self.examples.batch, jax.random.choice(choice, self.lookalikes[own]))
+        batch = self.examples.sample(key, runs)
+        embedding = jnp.broadcast_to(self.examples.embeddings[stranger, 0], batch.embedding.shape)
+        return self.examples.loss(Networks(operator), batch._replace(embedding=embedding)), ()
+
+
+def meta_trained(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> Weights:
+    codes, steps = np.asarray(examples.embeddings[:, 0]), examples.descent.steps
+    nearest = (
+        np.argsort(cdist(codes, codes))[:, :_LOOKALIKES] if codes.size else np.arange(len(codes))[:, None]
+    )
+    # The numbered layers open in turn, and the others are open throughout.
+    layers = tuple(name for name in sorted(operator["params"]) if name.rpartition("_")[2].isdigit())
+    layers = tuple(sorted(layers, key=lambda name: int(name.rpartition("_")[2])))
+    algorithm = MetaTraining(
+        examples.replace(unroll=1), jnp.asarray(nearest), _outer_optimizer(layers, steps)
+    )  # type: ignore[attr-defined]
+    state = operator, algorithm.optimizer.init(operator)
+    return train(
+        algorithm, state, key=jax.random.key(seed), steps=steps, stage="meta", progress=progress
+    ).state[0]
+
+
+@lru_cache(maxsize=8)
+def _outer_optimizer(layers: tuple[str, ...], steps: int) -> optax.GradientTransformation:
+    adam = optax.adam(optax.cosine_decay_schedule(_OUTER_RATE, steps))
+    return glo(adam, layers, linear_gate(len(layers), steps)) if layers else adam

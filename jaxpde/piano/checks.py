@@ -1,0 +1,148 @@
+"""Checks of what `fit` and a model are given."""
+
+import numbers
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from jaxpde.data import times
+from jaxpde.data.statistics import Statistics
+from jaxpde.data.trajectories import Trajectories
+from jaxpde.piano.backbones import BACKBONES
+from jaxpde.piano.cropping import INVARIANTS, Shape
+from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.splitting import Split
+from jaxpde.validation import check_choice, check_count
+
+Layout = dict[str, Any]
+
+
+def check_is_trajectories(name: str, given: Any) -> None:
+    if not isinstance(given, Trajectories):
+        raise ValueError(
+            f"{name} must be Trajectories, not {type(given).__name__}. "
+            'Name the axes of an array, as in jp.Trajectories(array, axes="n t x").'
+        )
+
+
+def check_sets(data: Trajectories, validation: Trajectories | None) -> None:
+    check_is_trajectories("data", data)
+    if validation is not None:
+        check_is_trajectories("validation", validation)
+        if validation.values.shape[2:] != data.values.shape[2:]:
+            raise ValueError(
+                f"validation is {validation} and data is {data}. Give both the same grid and channels."
+            )
+        check_layout("validation", validation, layout(data))
+
+
+def known_names(parameters: Any, data: Trajectories) -> tuple[str, ...]:
+    names = _each_once("parameters", parameters)
+    for name in names:
+        check_choice("parameter", name, data.parameters)
+    return names
+
+
+def invariants(invariant: Any, recipe: Recipe, known: Sequence[str]) -> tuple[str, ...]:
+    if not isinstance(recipe, Recipe):
+        raise ValueError(f"recipe must be a jp.piano.Recipe, not {recipe!r}. Try Recipe() or Recipe.paper().")
+    names = _each_once("invariant", invariant)
+    if known and names not in ((), ("temporal",)):
+        raise ValueError("Known parameters take the place of an embedding. Leave out the invariant.")
+    if (names or known) and not BACKBONES[recipe.backbone].personal:
+        remedy = "Leave out the parameters" if known else "Set the invariant to None"
+        raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
+    for name in names:
+        check_choice("invariant", name, INVARIANTS)
+    return () if known else names
+
+
+def tile_shape(tile: Any, grid: Shape) -> Shape | None:
+    """A side longer than the grid's is cut to it."""
+    if tile is None:
+        return None
+    sides = [tile] * len(grid) if isinstance(tile, numbers.Number | str) else list(tile)
+    if len(sides) != len(grid):
+        raise ValueError(f"tile={tile!r} does not fit the grid {grid}. Give one side, or one for each axis.")
+    for side in sides:
+        check_count("A side of a tile", side, minimum=2)
+    shape = tuple(int(min(pair)) for pair in zip(sides, grid, strict=True))
+    return None if shape == grid else shape
+
+
+def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> None:
+    if statistics.first_infinite:
+        run, frame = statistics.first_infinite
+        raise ValueError(
+            f"The data holds infinity in {statistics.infinite} values, first in trajectory "
+            f"{parts.runs[run]}, frame {frame}. Replace them with NaN, or cut them away."
+        )
+    if np.isinf(parts.cases).any():
+        run = parts.case_runs[np.argwhere(np.isinf(parts.cases))[0, 0]]
+        raise ValueError(f"Trajectory {run}, used for validation, holds infinity. Replace that with NaN.")
+    if not statistics.count.all():
+        raise ValueError(f"{data.channels[statistics.count.argmin()]} is all NaN. Leave it out.")
+    if not statistics.moves:
+        raise ValueError(
+            "The training frames are constant in time, so there is nothing to learn. Check the axes."
+        )
+    if statistics.empty_frames:
+        run, frame = statistics.empty_frames[0]
+        warnings.warn(
+            f"{len(statistics.empty_frames)} frames are all NaN, first in trajectory {parts.runs[run]}, "
+            f"frame {frame}. They count as gaps. If a simulation blew up there, leave that trajectory out.",
+            stacklevel=3,
+        )
+    if (uneven := times.uneven_steps(data.times)).size:
+        warnings.warn(
+            f"{uneven.size} time steps are uneven, first after frame {uneven[0]}, and training takes all as "
+            "equal. Resample the data, or cut it at its gaps.",
+            stacklevel=3,
+        )
+
+
+def check_values(what: str, values: np.ndarray, masked: bool) -> None:
+    """Only a model that was trained with missing values takes them."""
+    bad = np.isinf(values) if masked else ~np.isfinite(values)
+    if bad.any():
+        run, frame, *_ = np.unravel_index(bad.argmax(), bad.shape)
+        raise ValueError(
+            f"{what} holds {'' if masked else 'NaN or '}infinity in {bad.sum()} of {bad.size} values, "
+            f"first in trajectory {run}, frame {frame}. Fill them, or cut them away."
+        )
+
+
+def layout(data: Trajectories) -> Layout:
+    """What two files can disagree on though their shapes are equal."""
+    labels = data._labels
+    axes = {name: labels.along(name) for name in labels.space}
+    return {
+        "channels": labels.channels(),
+        "space": labels.space,
+        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
+    }
+
+
+def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
+    given = layout(data)
+    for part in "channels", "space":
+        ours, theirs = list(given[part]), list(trained.get(part, ()))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
+    for name, units in given["channels"].items():
+        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
+            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=4)
+    for name, rising in given["rising"].items():
+        if trained.get("rising", {}).get(name, rising) != rising:
+            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")
+
+
+def _each_once(what: str, given: Any) -> tuple[str, ...]:
+    names = () if given is None else tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{what} must be a name or a list of names, not {given!r}.")
+    if len(set(names)) < len(names):
+        raise ValueError(f"{what}={given!r} repeats a name. Give each once.")
+    return names

@@ -1,0 +1,94 @@
+"""How far a history lies from all that training saw, on a scale set by the validation data."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.spatial.distance import cdist
+
+from jaxpde.piano.architecture import Architecture
+from jaxpde.piano.inference import Weights, conditions
+from jaxpde.piano.scaling import latest, mean_where_known
+
+# Trajectories in standard units, and their known parameters.
+Examples = tuple[Any, np.ndarray]
+
+_REFERENCES, _ADDED_REFERENCES, _CALIBRATIONS = 1024, 128, 256
+_USUAL_SHARE = 0.98
+# Levels are for gross faults, such as other units, so they get a wide berth.
+_MARGINS = {"physics": 1.0, "levels": 2.0}
+
+
+class View(NamedTuple):
+    """Features of training windows, and the distance from them that few validation windows reach."""
+
+    references: Float[np.ndarray, "count d"]
+    limit: np.ndarray
+
+    def distances(self, features: np.ndarray) -> np.ndarray:
+        parts = np.array_split(features, len(features) // 4096 + 1)
+        return np.concatenate([cdist(part, self.references).min(axis=1) for part in parts])
+
+
+class Novelty(NamedTuple):
+    """By "physics", which is the embedding or the known parameters, and by the "levels" of the values."""
+
+    views: dict[str, View]
+
+    @classmethod
+    def of(
+        cls, shape: Architecture, encoders: Sequence[Weights], training: Examples, validation: Examples
+    ) -> "Novelty":
+        references = _sampled(shape, encoders, training, _REFERENCES)
+        cases, known = validation
+        # A forecast may begin in a trajectory's transient start or at any later frame.
+        starts = cases[:, : shape.window]
+        usual = (
+            features(starts, conditions(shape, encoders, starts, known)),
+            _sampled(shape, encoders, validation, _CALIBRATIONS),
+        )
+        views = {}
+        for name, own in references.items():
+            view = View(own, np.ones(()))
+            reached = max(np.quantile(view.distances(each[name]), _USUAL_SHARE) for each in usual)
+            # Few cases show little of the tail.
+            limit = max(reached, 1e-3) * _MARGINS[name] * (1 + 1 / np.sqrt(len(cases)))
+            views[name] = View(own, np.asarray(limit))
+        return cls(views)
+
+    def score(self, windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+        found = features(windows, embeddings)
+        return np.max([view.distances(found[name]) / view.limit for name, view in self.views.items()], axis=0)
+
+    def including(self, shape: Architecture, encoders: Sequence[Weights], examples: Examples) -> "Novelty":
+        added = _sampled(shape, encoders, examples, _ADDED_REFERENCES)
+        return Novelty({n: View(np.vstack([v.references, added[n]]), v.limit) for n, v in self.views.items()})
+
+
+def features(windows: np.ndarray, embeddings: np.ndarray) -> dict[str, np.ndarray]:
+    """The levels are each channel's mean, and the logarithms of its spread, roughness and rate of change."""
+    last, axes = latest(windows), tuple(range(1, windows.ndim - 1))
+    mean = mean_where_known(last, axes)
+    parts = [last - np.expand_dims(mean, axes), *(np.diff(last, axis=a) for a in axes[1:]), windows - last]
+    sizes = [np.log(mean_where_known(np.square(part, dtype=float), axes) + 1e-8) / 4 for part in parts]
+    levels = {"levels": np.hstack([mean, *sizes]).astype(np.float32)}
+    return levels | ({"physics": embeddings} if embeddings.shape[1] else {})
+
+
+def _sampled(
+    shape: Architecture, encoders: Sequence[Weights], examples: Examples, count: int
+) -> dict[str, np.ndarray]:
+    """The features of random windows, early ones more often."""
+    (values, known), generator = (np.asarray(part) for part in examples), np.random.default_rng(0)
+    choices = values.shape[1] - shape.window + 1
+    count = min(count, len(values) * choices, max(4 * values.shape[1] * len(values) // shape.window, 32))
+    runs = np.resize(generator.permutation(len(values)), count)
+    starts = (choices * generator.random(count) ** 3).astype(int)
+    found = []
+    for rows in np.array_split(
+        np.arange(count), min(count * values[0, : shape.window].size // 2**21 + 1, count)
+    ):
+        windows = values[runs[rows, None], starts[rows, None] + np.arange(shape.window)]
+        found.append(features(windows, conditions(shape, encoders, windows, known[runs[rows]])))
+    return {name: np.concatenate([part[name] for part in found]) for name in found[0]}
