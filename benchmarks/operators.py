@@ -82,8 +82,10 @@ def encoder_updates(values: np.ndarray, recipe: Recipe, invariants: tuple[str, .
 
 def training_step(grid: tuple[int, ...], steps: int) -> Rows:
     values = np.random.default_rng(0).standard_normal((12, 200, *grid, 1), np.float32)
-    name = f"FNO training step, default recipe, {' x '.join(map(str, grid))} points"
-    return list(compare({name: operator_updates(values, Recipe(), (), steps)}, steps, rounds=3).items())
+    name = f"FNO training step, {' x '.join(map(str, grid))} points"
+    return list(
+        compare({name: operator_updates(values, Recipe(backbone="fno"), (), steps)}, steps, rounds=3).items()
+    )
 
 
 def rollout() -> Rows:

@@ -24,7 +24,7 @@ REGIONS = {
 # The operator plays no part here, so it gets the least that `fit` allows.
 RECIPES = {
     "smoke": PRESETS["smoke"]["e1"].recipe,
-    "cpu": Recipe(steps=2, encoder_steps=3000, favor_early=False),
+    "cpu": Recipe(backbone="fno", steps=2, encoder_steps=3000, favor_early=False),
     "paper": Recipe.paper(steps=2, standardize=True),
 }
 # Series to train on, their frames, and the windows of each region to score.

@@ -48,7 +48,8 @@ def _paper(models: tuple[str, ...]) -> Study:
     return Study(Recipe.paper(), dict.fromkeys(models, 3))
 
 
-# The default recipe at one budget for a whole data set, with widths that give its models about one size.
+# The default recipe for each backbone, at one budget for a whole data set,
+# with widths that give its models about one size.
 _CPU_1D = Study(
     Recipe(steps=16_000),
     dict.fromkeys(MODELS_1D, 1) | dict.fromkeys(PAIR, 3),
@@ -64,7 +65,7 @@ _CPU_2D = Study(
     grid={"points": 32, "solver_points": 64},
 )
 _SMOKE = Study(
-    Recipe(steps=2, encoder_steps=2, width=2, modes=2, batch=2, encoder_batch=2, unroll=1),
+    Recipe(backbone="fno", steps=2, encoder_steps=2, width=2, modes=2, batch=2, encoder_batch=2, unroll=1),
     dict.fromkeys(PAIR, 1),
     counts=(16, 16, 16),
     frames=(40, 20),

@@ -64,7 +64,7 @@ class Run:
         )
 
     def cell(self, experiment: str, measure: Callable[["Run"], Figures]) -> Cell:
-        default = asdict(jp.piano.Recipe())
+        default = asdict(jp.piano.Recipe(backbone="fno"))
         settings = {
             "data": self.data_set,
             "trajectories": self.study.counts,

@@ -27,6 +27,8 @@ def forecast_errors(model: Model, test: jp.Trajectories, training_frames: int) -
     errors = {}
     for domain, frames in {"training": slice(end), "future": slice(end, None)}.items():
         pair = forecast[:, frames], truth[:, frames]
+        if not truth[:, frames].size:
+            continue
         errors[f"{domain}_l2"] = float(jp.metrics.relative_l2(*pair, axis=2).mean())
         errors[f"{domain}_linf"] = float(jp.metrics.relative_linf(*pair, axis=over).mean())
     return errors

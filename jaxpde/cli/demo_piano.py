@@ -16,7 +16,8 @@ def run(folder: Path, progress: bool) -> list[Path]:
 
     data = jp.datasets.generate("e1", n=1000, frames=200, seed=0)
     training, test = data[:800], data[800:]
-    recipe = jp.piano.Recipe(steps=4000, encoder_steps=2000)
+    # An FNO trains in a fifth of the default backbone's time.
+    recipe = jp.piano.Recipe(backbone="fno", steps=4000, encoder_steps=2000)
     model = jp.piano.fit(training, window=_WINDOW, recipe=recipe, progress=progress)
 
     history, truth = test.values[:, :_WINDOW], test.values[:, _WINDOW:]

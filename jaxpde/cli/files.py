@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,16 +16,18 @@ if TYPE_CHECKING:
     from jaxpde.piano import Model
 
 
-def read_frames(file: Path, variable: str | None, axes: str | None, time: str) -> "Trajectories":
-    """The frames START:STOP of a file."""
+def read_frames(
+    paths: Sequence[Path], variable: list[str] | None, axes: str | None, join: str | None, time: str
+) -> "Trajectories":
+    """The frames START:STOP of the joined files."""
     bounds = re.fullmatch(r"(-?\d+)?:(-?\d+)?", time.strip())
     if not bounds:
         raise ValueError(f"--time {time} is not a range of frames. Write START:STOP, as in :500 or 500:.")
     frames = slice(*(int(bound) if bound else None for bound in bounds.groups()))
-    data = jp.read_trajectories(file, variable=variable, axes=axes)
+    data = jp.read_trajectories(paths, variable=variable or None, axes=axes, join=join)
     count = data.values.shape[1]
     if not range(count)[frames]:
-        raise ValueError(f"--time {time} selects none of the {count} frames of {file}. Widen it.")
+        raise ValueError(f"--time {time} selects none of the {count} frames. Widen it.")
     return data[:, frames]
 
 
@@ -35,13 +38,25 @@ def read_model(folder: Path) -> "Model":
     return model
 
 
-def check_output_file(path: Path, suffix: str, source: Path | None = None) -> None:
-    if path.suffix.lower() != suffix or path.is_dir():
-        raise ValueError(f"--out {path} must be a file whose name ends in {suffix}.")
-    if source and source.exists() and path.exists() and path.samefile(source):
-        raise ValueError(f"--out {path} would overwrite the input. Choose another name.")
+def check_model_folder(folder: Path) -> None:
+    from jaxpde.piano.model import KIND
+    from jaxpde.training.storage import check_writable
+
+    check_writable(folder, KIND)
+    prepare_folder(folder if folder.exists() else folder.parent)
+
+
+def check_output_file(
+    path: Path, *suffixes: str, sources: Sequence[Path] = (), option: str = "--out"
+) -> None:
+    from jaxpde.data.files.opening import files_at
+
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise ValueError(f"{option} {path} must be a file whose name ends in {' or '.join(suffixes)}.")
+    if path.exists() and any(path.samefile(file) for source in sources for file in files_at(source)):
+        raise ValueError(f"{option} {path} would overwrite the input. Choose another name.")
     if path.exists() and not os.access(path, os.W_OK):
-        raise ValueError(f"--out {path} is read-only. Choose another name.")
+        raise ValueError(f"{option} {path} is read-only. Choose another name.")
     prepare_folder(path.parent)
 
 

@@ -1,6 +1,7 @@
 """The `jaxpde` command. Commands import JAX when they run, so that `--help` is instant."""
 
 import sys
+import warnings
 
 import typer
 
@@ -19,6 +20,7 @@ app.add_typer(trajectories.app)
 
 def main() -> None:
     """Run a command. Bad input ends in one line and status 2, a diverged run in status 1."""
+    warnings.formatwarning = lambda message, *_, **__: f"jaxpde: warning: {message}\n"
     try:
         app()
     except (ValueError, OSError, FloatingPointError) as error:

@@ -9,17 +9,21 @@ from typer import Argument, Option
 
 import jaxpde as jp
 from jaxpde.cli import files
-from jaxpde.validation import check_choice
+from jaxpde.validation import check_choice, check_count
 
 app = typer.Typer()
 
-File = Annotated[Path, Argument(help="Trajectories, as .npy or NetCDF.")]
+Files = Annotated[list[Path], Argument(help="NumPy, MATLAB, HDF5, NetCDF or Zarr files, or their folder.")]
 ModelFolder = Annotated[Path, Argument(help="A folder made by `jaxpde train`.")]
-Variable = Annotated[str | None, Option(help="The NetCDF variable, if the file has several.")]
+Variable = Annotated[list[str] | None, Option(help="The field to read; repeat it for several channels.")]
+Join = Annotated[
+    str | None, Option(help="t if the files are one series, n if each has its own trajectories.")
+]
 Axes = Annotated[str | None, Option(help='The axes in order, from n t x y z c, as in "n t x".')]
 Time = Annotated[str, Option(help="The frames to use, as START:STOP from 0, without STOP itself.")]
 Frames = Annotated[int | None, Option(help="Frames to forecast. By default, one window.")]
 Seed = Annotated[int, Option(help="The random seed.")]
+Progress = Annotated[bool, Option(help="Show progress.")]
 
 
 @app.command()
@@ -36,7 +40,7 @@ def generate(
     cache_dir: Annotated[
         Path | None, Option(help="Keeps finished batches, to resume. By default jaxpde-cache beside --out.")
     ] = None,
-    progress: Annotated[bool, Option(help="Show progress.")] = True,
+    progress: Progress = True,
 ) -> None:
     """Simulate one of the PIANO paper's data sets, with its hidden parameters."""
     from jaxpde.data.readers import write_netcdf
@@ -58,11 +62,20 @@ def generate(
 
 
 @app.command()
+def inspect(
+    file: Files, variable: Variable = None, axes: Axes = None, join: Join = None, time: Time = ":"
+) -> None:
+    """Print the shape and ranges of trajectories, and any gaps, repeated frames or uneven steps."""
+    print(files.read_frames(file, variable, axes, join, time).inspect())
+
+
+@app.command()
 def train(
-    file: File,
+    file: Files,
     out: Annotated[Path, Option(help="The folder for the model.")],
     variable: Variable = None,
     axes: Axes = None,
+    join: Join = None,
     time: Time = ":",
     window: Annotated[int, Option(help="Frames that the model reads, and predicts with each call.")] = 20,
     invariant: Annotated[
@@ -72,39 +85,42 @@ def train(
             "none trains the plain backbone."
         ),
     ] = None,
+    parameter: Annotated[
+        list[str] | None, Option(help="A parameter in the file to use in place of an embedding; repeatable.")
+    ] = None,
+    tile: Annotated[int | None, Option(help="Train on parts of the grid with this side.")] = None,
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
     backbone: Annotated[
-        str, Option(help="fno, unet or ffno; or, with --invariant none, mwt or lordnet.")
-    ] = "fno",
+        str | None, Option(help="gated, fno, unet or ffno; or, with --invariant none, mwt or lordnet.")
+    ] = None,
     steps: Annotated[
-        int | None, Option(help="Updates of the operator. By default, chosen from the data.")
+        int | None, Option(help="Updates in each stage of the operator. By default, chosen from the data.")
     ] = None,
     encoder_steps: Annotated[int | None, Option(help="Updates of each encoder, likewise.")] = None,
     seed: Seed = 0,
     checkpoint_dir: Annotated[
         Path | None, Option(help="Keep checkpoints here, and resume from them.")
     ] = None,
-    progress: Annotated[bool, Option(help="Show progress.")] = True,
+    progress: Progress = True,
 ) -> None:
     """Learn to forecast the trajectories in a file."""
-    from jaxpde.piano.model import KIND
-    from jaxpde.training.storage import check_writable
-
     recipes: dict[str, Callable[..., jp.piano.Recipe]] = {
         "default": jp.piano.Recipe,
         "paper": jp.piano.Recipe.paper,
     }
     check_choice("recipe", recipe, recipes)
-    data = files.read_frames(file, variable, axes, time)
-    check_writable(out, KIND)
+    data = files.read_frames(file, variable, axes, join, time)
     if checkpoint_dir and checkpoint_dir.resolve().is_relative_to(out.resolve()):
         raise ValueError(f"--checkpoint-dir {checkpoint_dir} lies in --out. Give each its own folder.")
-    files.prepare_folder(out if out.exists() else out.parent)
+    files.check_model_folder(out)
+    chosen = {"backbone": backbone} if backbone else {}
     model = jp.piano.fit(
         data,
         window=window,
         invariant=None if invariant == ["none"] else invariant or "temporal",
-        recipe=recipes[recipe](backbone=backbone, steps=steps, encoder_steps=encoder_steps),
+        parameters=parameter or (),
+        tile=tile,
+        recipe=recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
         seed=seed,
         checkpoint_dir=checkpoint_dir,
         progress=progress,
@@ -116,64 +132,128 @@ def train(
 
 
 @app.command()
+def adapt(
+    model: ModelFolder,
+    file: Files,
+    out: Annotated[Path, Option(help="The folder for the new model.")],
+    variable: Variable = None,
+    axes: Axes = None,
+    join: Join = None,
+    time: Time = ":",
+    steps: Annotated[int | None, Option(help="Updates. By default, under a minute's worth.")] = None,
+    seed: Seed = 0,
+    progress: Progress = True,
+) -> None:
+    """Fit a copy of a model to a few trajectories of new physics."""
+    if out.resolve() == model.resolve():
+        raise ValueError(f"--out {out} would overwrite the model. Choose another folder.")
+    trained, examples = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    files.check_model_folder(out)
+    trained.adapt(examples, steps=steps, seed=seed, progress=progress).save(out)
+    print(f"Wrote the adapted model to {out}")
+
+
+@app.command()
 def forecast(
     model: ModelFolder,
-    file: File,
-    out: Annotated[Path, Option(help="The .npy file to write, with axes (n, frames, *space, c).")],
+    file: Files,
+    out: Annotated[
+        Path,
+        Option(
+            help="A .nc file with the input's coordinates and units, or a .npy of (n, frames, *space, c)."
+        ),
+    ],
     frames: Frames = None,
     variable: Variable = None,
     axes: Axes = None,
+    join: Join = None,
     time: Time = ":",
+    figure: Annotated[
+        Path | None, Option(help="Also draw the first trajectory, as a .png picture or a .gif animation.")
+    ] = None,
 ) -> None:
     """Forecast what follows the last frames of each trajectory."""
     import numpy as np
 
-    files.check_output_file(out, ".npy", source=file)
-    trained = files.read_model(model)
-    history = files.read_frames(file, variable, axes, time)[:, -trained.window :]
-    values = trained.forecast(history, trained.window if frames is None else frames)
-    with out.open("wb") as stream:
-        np.save(stream, values)
-    print(f"Wrote an array (n, frames, *space, c) = {values.shape} to {out}")
+    from jaxpde.data.readers import write_netcdf
+
+    files.check_output_file(out, ".nc", ".npy", sources=file)
+    if figure:
+        files.check_output_file(figure, ".png", ".gif", option="--figure")
+    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    values = trained.forecast(data[:, -trained.window :], trained.window if frames is None else frames)
+    if out.suffix.lower() == ".npy":
+        with out.open("wb") as stream:
+            np.save(stream, values)
+    else:
+        write_netcdf(data.following(values), out)
+    print(f"Wrote a forecast (n, frames, *space, c) = {values.shape} to {out}")
+    if figure and figure.suffix.lower() == ".gif":
+        jp.plot.animation(data.following(values)).save(figure, writer="pillow")
+    elif figure:
+        jp.plot.frames(data.following(values)).savefig(figure)
 
 
 @app.command()
 def embed(
     model: ModelFolder,
-    file: File,
+    file: Files,
     out: Annotated[Path, Option(help="The .csv file to write, with a row for each trajectory.")],
     variable: Variable = None,
     axes: Axes = None,
+    join: Join = None,
     time: Time = ":",
+    every: Annotated[
+        int | None, Option(help="Embed a window after each so many frames, as for one long series.")
+    ] = None,
+    figure: Annotated[Path | None, Option(help="Also draw the embeddings in this .png file.")] = None,
+    color: Annotated[str | None, Option(help="The column that colours the figure.")] = None,
 ) -> None:
     """Embed the hidden physics of each trajectory, from its last frames."""
     import pandas as pd
 
-    files.check_output_file(out, ".csv", source=file)
-    trained = files.read_model(model)
-    history = files.read_frames(file, variable, axes, time)[:, -trained.window :]
-    embeddings = pd.DataFrame(trained.embed(history)).add_prefix("embedding_")
-    known = pd.DataFrame({"trajectory": range(len(history)), **history.parameters})
+    files.check_output_file(out, ".csv", sources=file)
+    if figure:
+        files.check_output_file(figure, ".png", option="--figure")
+    check_count("--every", 1 if every is None else every)
+    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    last = max(data.values.shape[1] - trained.window, 0)
+    starts = range(0, last + 1, every) if every else [last]
+    rows = pd.DataFrame({"trajectory": range(len(data)), **data.parameters})
+    known = pd.concat([rows.assign(frame=start) if every else rows for start in starts], ignore_index=True)
+    color = color or ("frame" if every else next(iter(data.parameters), "trajectory"))
+    check_choice("--color", color, known.columns)
+    found = [pd.DataFrame(trained.embed(data[:, start : start + trained.window])) for start in starts]
+    embeddings = pd.concat(found, ignore_index=True).add_prefix("embedding_")
     files.write_csv(pd.concat([known, embeddings], axis=1), out)
     print(f"Wrote {len(embeddings)} embeddings to {out}")
+    if figure:
+        if len(embeddings) < 2:
+            raise ValueError("One embedding makes no figure. Embed many windows of the series with --every.")
+        drawn = jp.plot.embedding(embeddings, known[color].to_numpy())
+        drawn.axes[0].set_title(f"Embedding, by {color}", parse_math=False)
+        drawn.savefig(figure)  # type: ignore[union-attr]
 
 
 @app.command()
 def evaluate(
     model: ModelFolder,
-    file: File,
+    file: Files,
     frames: Frames = None,
     variable: Variable = None,
     axes: Axes = None,
+    join: Join = None,
     time: Time = ":",
+    period: Annotated[
+        int | None, Option(help="Also score repeating the last so many frames, such as a day's.")
+    ] = None,
     out: Annotated[Path | None, Option(help="Also write the table to this .csv file.")] = None,
 ) -> None:
     """Print forecast errors by lead time, beside persistence. Use frames that the model has not seen."""
     if out:
-        files.check_output_file(out, ".csv", source=file)
-    trained = files.read_model(model)
-    data = files.read_frames(file, variable, axes, time)
-    table = trained.evaluate(data, trained.window if frames is None else frames)
+        files.check_output_file(out, ".csv", sources=file)
+    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    table = trained.evaluate(data, trained.window if frames is None else frames, period=period)
     if out:
         files.write_csv(table, out)
     print(table.to_string(index=False, float_format="{:.4g}".format))

@@ -67,12 +67,13 @@ def embedding(
     figure = figure or new_figure(6.5, 4.5)
     axes = figure.subplots()
     axes.set(title="Embedding", xlabel="first principal axis", ylabel="second principal axis")
-    classes = np.unique(labels)
-    if np.issubdtype(labels.dtype, np.number) and len(classes) > _MOST_CLASSES:
-        figure.colorbar(axes.scatter(x, y, c=labels, s=16), ax=axes)
+    classes, numbers = np.unique(labels, return_inverse=True)
+    if len(classes) > (_MOST_CLASSES if np.issubdtype(labels.dtype, np.number) else 10 * len(_MARKERS)):
+        shades = labels if np.issubdtype(labels.dtype, np.number) else numbers
+        figure.colorbar(axes.scatter(x, y, c=shades, s=16), ax=axes)
         return figure
     for number, name in enumerate(classes):
         style: dict = {"color": f"C{number % 10}", "marker": _MARKERS[number // 10 % len(_MARKERS)]}
-        axes.scatter(x[labels == name], y[labels == name], s=16, label=str(name), **style)
+        axes.scatter(x[labels == name], y[labels == name], s=16, label=str(name).replace("$", r"\$"), **style)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return figure

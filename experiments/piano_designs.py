@@ -1,0 +1,50 @@
+"""The default's parts, one change at a time, on E2's validation data with a short budget."""
+
+from experiments.cells import Cell, Job, main, table
+from experiments.piano.defaults import Fit
+from experiments.piano.runs import VALIDATION
+
+NAME = "piano_designs"
+BRIEF = {"steps": 4000, "plain_first": False}
+CHANGES = {
+    "default": ("None", {}),
+    "adam": ("Adam for SOAP", {"optimizer": "adam"}),
+    "staircase": ("The paper's staircase for cosine decay", {"schedule": "staircase"}),
+    "absolute": ("An absolute loss", {"loss": "absolute"}),
+    "single": ("Rollouts of one call", {"unroll": 1}),
+    "unrolled": (
+        "Rollouts of up to three calls, with a gradient through two",
+        {"unroll": 3, "gradient_calls": 2},
+    ),
+    "fno": (
+        "An FNO, whose first layer alone is conditioned",
+        {"backbone": "fno", "optimizer": "soap", "loss": "relative"},
+    ),
+}
+
+
+def fits(job: Job) -> dict[Fit, str]:
+    """All are told the physics, so that no encoder's luck blurs the comparison."""
+    data_set, count = ("e1", 1) if job.preset == "smoke" else ("e2", len(CHANGES))
+    rows = list(CHANGES.items())[:count]
+    return {
+        Fit(job, data_set, f"brief-{key}", BRIEF | changes, told=True): title
+        for key, (title, changes) in rows
+    }
+
+
+def cells(job: Job) -> list[Cell]:
+    return [fit.cell(NAME, scored_on=VALIDATION) for fit in fits(job)]
+
+
+def report(job: Job) -> str:
+    lines = [
+        [title, f"{100 * ours['training_l2']:.2f}", f"{ours['minutes']:.1f}"]
+        for fit, title in fits(job).items()
+        for ours in job.figures([f"{NAME}/{fit.name}"])
+    ]
+    return table(["Change", "Validation l2", "Minutes"], lines)
+
+
+if __name__ == "__main__":
+    main(__doc__, cells, report)

@@ -1,0 +1,108 @@
+"""Pictures and animations of the first of some trajectories, on its own coordinates."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxpde.data import times
+from jaxpde.data.trajectories import Trajectories
+from jaxpde.plot.canvas import new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_MOST_CHANNELS, _MOST_PANELS, _MOST_ANIMATED = 4, 4, 200
+
+
+def frames(data: Trajectories) -> "Figure":
+    """A row for each of the first channels: a line over time, or four maps. A volume shows its middle slice."""
+    view = _View(data)
+    shown = view.spread(_MOST_PANELS if view.is_map else 1)
+    figure = new_figure(3 * len(shown) + 1.5 if view.is_map else 8, 2.9 * len(view.names))
+    rows = figure.subplots(len(view.names), len(shown), squeeze=False, sharex=True, sharey=True)
+    for channel, row in enumerate(rows):
+        for axes, frame in zip(row, shown, strict=True):
+            if view.is_map:
+                mesh = view.draw_map(axes, frame, channel)
+                axes.set_title(view.title(frame))
+            else:
+                mesh = axes.pcolormesh(
+                    1 + np.arange(len(view.values)), view.across[0], view.values[..., channel].T
+                )
+                axes.set(xlabel="frame", ylabel=view.space[0])
+            axes.label_outer()
+        figure.colorbar(mesh, ax=row, label=view.names[channel])
+    return figure
+
+
+def animation(data: Trajectories) -> "FuncAnimation":
+    """The same in motion. `.save("name.gif", writer="pillow")` writes it."""
+    from matplotlib.animation import FuncAnimation
+
+    view = _View(data)
+    figure = new_figure(4.8 * len(view.names), 3.8)
+    row = figure.subplots(1, len(view.names), squeeze=False)[0]
+    setters: list[Callable[[Any], Any]] = []
+    for channel, axes in enumerate(row):
+        if view.is_map:
+            mesh = view.draw_map(axes, 0, channel)
+            figure.colorbar(mesh, ax=axes, label=view.names[channel])
+            setters.append(mesh.set_array)
+        else:
+            setters.append(axes.plot(view.across[0], view.values[0, :, channel])[0].set_ydata)
+            axes.update_datalim([(view.across[0][0], limit) for limit in view.limits(channel)])
+            axes.set(xlabel=view.space[0], ylabel=view.names[channel])
+    title = figure.suptitle(view.title(0))
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # or the panels would shake
+
+    def show(frame: int) -> list:
+        title.set_text(view.title(frame))
+        for channel, setter in enumerate(setters):
+            setter(view.values[frame, ..., channel])
+        return []
+
+    return FuncAnimation(figure, show, view.spread(_MOST_ANIMATED), interval=120)
+
+
+class _View:
+    """A map has its first axis up the page, as latitude is."""
+
+    def __init__(self, data: Trajectories) -> None:
+        labels, values = data._labels, data.values[0, ..., :_MOST_CHANNELS]
+        self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
+        self.is_map, self.times = self.values.ndim == 4, data.times
+        self.space = [_literal(name) for name in labels.space]
+        given = zip(map(labels.along, labels.space), values.shape[1:], strict=False)
+        self.across = [np.arange(size) if own is None or not _is_ordered(own) else own for own, size in given]
+        named = [name + (f" ({units})" if units else "") for name, units in labels.channels().items()]
+        self.names = [_literal(name) for name in named[:_MOST_CHANNELS]]
+
+    def spread(self, most: int) -> list[int]:
+        return np.linspace(0, len(self.values) - 1, min(most, len(self.values))).round().astype(int).tolist()
+
+    def limits(self, channel: int) -> tuple[float, float]:
+        finite = self.values[..., channel][np.isfinite(self.values[..., channel])]
+        return (finite.min(), finite.max()) if finite.size else (0, 1)
+
+    def title(self, frame: int) -> str:
+        return f"frame {frame + 1}" if self.times is None else times.shown(self.times[frame])
+
+    def draw_map(self, axes: "Axes", frame: int, channel: int) -> Any:
+        axes.set(xlabel=self.space[1], ylabel=self.space[0])
+        least, most = self.limits(channel)
+        return axes.pcolormesh(
+            self.across[1], self.across[0], self.values[frame, ..., channel], vmin=least, vmax=most
+        )
+
+
+def _is_ordered(coordinate: np.ndarray) -> bool:
+    return coordinate.dtype.kind in "iuf" and len(set(np.sign(np.diff(coordinate.astype(float))))) == 1
+
+
+def _literal(text: str) -> str:
+    """Matplotlib would read text between dollar signs as mathematics."""
+    return text.replace("$", r"\$")
