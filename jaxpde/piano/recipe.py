@@ -22,7 +22,7 @@ class Recipe:
         width, modes: The operator's channels (polynomials, for "mwt"), and its
             Fourier modes per axis (fewer on a small grid).
         unroll: The most calls in a training rollout.
-        gradient_calls: How many of them, at its end, get a gradient.
+        gradient_calls: How many of them, at its end, get a gradient. By default the last.
         optimizer: "soap" or "adam".
         loss: "relative" weighs each frame's error by the frame's size; "absolute" does not.
         encoder: "gated", or the paper's "fourier".
@@ -51,7 +51,7 @@ class Recipe:
     width: int | None = None
     modes: int | None = None
     unroll: int | None = None
-    gradient_calls: int = 1
+    gradient_calls: int | None = None
     optimizer: Literal["soap", "adam"] | None = None
     loss: Literal["relative", "absolute"] | None = None
     encoder: Literal["gated", "fourier"] | None = None

@@ -23,7 +23,13 @@ _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
 _KERNELS = 4
 _GATED_ENCODER_WIDTH = 16
-_PUBLISHED = {"optimizer": "adam", "loss": "absolute", "encoder": "fourier", "plain_first": False}
+_PUBLISHED = {
+    "optimizer": "adam",
+    "loss": "absolute",
+    "encoder": "fourier",
+    "plain_first": False,
+    "gradient_calls": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -62,7 +68,7 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
     steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
-    unroll = min(max(min(sizes["unroll"], scored), recipe.gradient_calls), data.pool.frames // window - 1)
+    unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
     shapes = (_encoder_shape(invariant, grid, paper) for invariant in invariants)
     encoders = tuple(replace(shape, kind=sizes["encoder"], channels=channels) for shape in shapes)
@@ -95,7 +101,7 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         validate_every=200 if paper else max(steps // 20, 10),
         span=data.span,
         favor_early=recipe.favor_early and data.many_trajectories and data.pool.frames == frames,
-        gradient_calls=min(recipe.gradient_calls, unroll),
+        gradient_calls=min(sizes["gradient_calls"], unroll),
         loss=sizes["loss"],
         plain_first=sizes["plain_first"] and architecture.embedding_size > 0,
     )

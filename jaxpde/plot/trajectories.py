@@ -18,7 +18,7 @@ _MOST_CHANNELS, _MOST_PANELS, _MOST_ANIMATED = 4, 4, 200
 
 
 def frames(data: Trajectories) -> "Figure":
-    """A row for each of the first channels: a line over time, or four maps. A volume shows its middle slice."""
+    """A row for each of the first channels: a line over time, or four maps. A volume shows one slice."""
     view = _View(data)
     shown = view.spread(_MOST_PANELS if view.is_map else 1)
     figure = new_figure(3 * len(shown) + 1.5 if view.is_map else 8, 2.9 * len(view.names))
