@@ -41,7 +41,7 @@ WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1)
 _CHOSEN = {
     "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03, 0.03),
     "helmholtz": (1e-2, 1e-3, 1e-2, 0.1, 1e-4, 1e-4, 1e-4),
-    "wake": (1.0,) * 7,
+    "wake": (1.0, 0.1, 0.1, 1.0, 0.1, 0.1, 0.1),
 }
 
 _QUARTER = {"points": 250, "boundary_points": 250}

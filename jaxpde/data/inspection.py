@@ -65,20 +65,22 @@ def inspect(values: Values, labels: Labels) -> Inspection:
 
 
 class _Ends:
-    """The two ends of an axis. Those that are equal because they are held fixed are walls."""
+    """The two ends of an axis. If they are equal only because they are held fixed, their slopes differ."""
 
     def __init__(self, axis: int) -> None:
-        self.axis, self.apart, self.motion = axis, 0.0, 0.0
+        self.axis, self.largest = axis, np.zeros(4)
 
     def add(self, block: np.ndarray) -> None:
-        first, last = (block.take(end, self.axis) for end in (0, -1))
+        if block.shape[self.axis] < 4:
+            return
+        first, second, before_last, last = (block.take(at, self.axis) for at in (0, 1, -2, -1))
         with np.errstate(invalid="ignore"):
-            apart = np.abs(first - last) if block.shape[self.axis] > 2 else np.inf
-            self.apart = np.fmax.reduce(apart, None, initial=self.apart)
-            self.motion = np.fmax.reduce(np.abs(np.diff(first, axis=1)), None, initial=self.motion)
+            parts = first - last, np.diff(first, axis=1), second - first, second + before_last - 2 * first
+            self.largest = np.fmax(self.largest, [np.fmax.reduce(abs(p), None, initial=0) for p in parts])
 
     def repeat(self, spread: float) -> bool:
-        return self.apart <= 1e-6 * spread < self.motion
+        apart, motion, slope, kink = self.largest
+        return apart <= 1e-6 * spread and (motion > 1e-6 * spread or kink < 0.1 * slope)
 
 
 def _description(values: Values, labels: Labels, statistics: Statistics) -> list[str]:

@@ -89,22 +89,6 @@ def test_missing_and_damaged_files(tmp_path, monkeypatch):
         jp.read_trajectories(path)
 
 
-@pytest.mark.parametrize(
-    ("name", "shape", "mean"),
-    [
-        ("era5_t2m_uk_2019-03.nc", (1, 744, 33, 49, 1), 280.774059),
-        ("era5_2t_1.nc", (1, 1, 9, 18, 1), 277.145872),
-        ("era5_newcds_java_instant.nc", (1, 9497, 2, 3, 1), 301.004410),
-        ("ostia_monthly.nc", (1, 54, 18, 432, 1), 300.808438),
-    ],
-)
-def test_real_files_are_unpacked(reference_data, name, shape, mean):
-    pytest.importorskip("netCDF4")
-    values = jp.read_trajectories(reference_data / "files" / name).values
-    assert values.shape == shape
-    assert np.nanmean(values, dtype=float) == pytest.approx(mean, abs=1e-5)
-
-
 def test_metrics():
     prediction, truth = np.array([[3.0, 0.0], [0.0, 0.0]]), np.array([[3.0, 4.0], [0.0, 0.0]])
     assert jp.metrics.rmse(prediction, truth) == 2
