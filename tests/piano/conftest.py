@@ -8,20 +8,27 @@ import jaxpde as jp
 
 
 @pytest.fixture(scope="session")
-def waves():
-    """Waves that travel left or right, in two channels: one near 280 and one near 1e-3."""
-    generator = np.random.default_rng(0)
-    speed = generator.choice([-0.3, 0.3], 60)
-    phase = generator.uniform(0, 2 * np.pi, 60)
-    t, x = np.ogrid[:17, : 2 * np.pi : 15j]
-    angle = x - speed[:, None, None] * t + phase[:, None, None]
-    values = np.stack([280 + 5 * np.sin(angle), 1e-3 * (1 + np.cos(angle))], axis=-1)
-    return jp.Trajectories(values, "n t x c", parameters={"speed": speed})
+def travelling():
+    """Waves at the given speeds, in two channels: one near 280 and one near 1e-3."""
+
+    def make(speed, seed=0):
+        phase = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(speed))
+        t, x = np.ogrid[:17, : 2 * np.pi : 15j]
+        angle = x - speed[:, None, None] * t + phase[:, None, None]
+        values = np.stack([280 + 5 * np.sin(angle), 1e-3 * (1 + np.cos(angle))], axis=-1)
+        return jp.Trajectories(values, "n t x c", parameters={"speed": speed})
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def waves(travelling):
+    return travelling(np.random.default_rng(2).choice([-0.3, 0.3], 60))
 
 
 @pytest.fixture(scope="session")
 def small_recipe():
-    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=600, encoder_batch=16)
+    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=300, encoder_batch=16)
 
 
 @pytest.fixture(scope="session")

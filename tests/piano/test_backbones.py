@@ -100,7 +100,9 @@ def test_a_backbone_learns_saves_and_loads(waves, tmp_path, backbone, width):
 
 def test_without_the_contrastive_stage_the_operators_loss_trains_the_encoder(waves, small_recipe):
     joint, untrained = (
-        jp.piano.fit(waves[:48], window=4, recipe=replace(small_recipe, **change)).embed(waves[48:, :4])
+        jp.piano.fit(waves[:48], window=4, recipe=replace(small_recipe, backbone="fno", **change)).embed(
+            waves[48:, :4]
+        )
         for change in ({"contrastive": False}, {"encoder_steps": 0})
     )
     assert np.abs(joint - untrained).max() > 0.01

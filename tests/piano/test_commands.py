@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+from PIL import Image
 from typer.testing import CliRunner
 
 import jaxpde as jp
@@ -25,7 +27,7 @@ def command(tmp_path, monkeypatch):
 
 def test_from_generated_data_to_a_forecast(command):
     command("generate e1 --n 12 --frames 16 --out e1.nc")
-    command("train e1.nc --window 4 --time :12 --invariant none --steps 40 --out runs/model")
+    command("train e1.nc --window 4 --time :12 --invariant none --backbone fno --steps 40 --out runs/model")
     command("forecast runs/model e1.nc --time :12 --out next.npy")
     printed = command("evaluate runs/model e1.nc --time 8: --out errors.csv")
 
@@ -37,6 +39,28 @@ def test_from_generated_data_to_a_forecast(command):
     assert "persistence_rmse" in printed
     with pytest.raises(ValueError, match="no encoder"):
         command("embed runs/model e1.nc --out embeddings.csv")
+
+
+def test_from_a_file_with_dates_to_netcdf_pictures_and_an_adapted_model(command, model, waves):
+    model.save("model")
+    days = pd.date_range("2020-02-20", periods=21)
+    coordinates = {"time": days[:17], "x": ("x", np.arange(15) / 2, {"units": "m"})}
+    fields = {name: (("time", "x"), waves.values[0, ..., at], {"units": "K"}) for at, name in enumerate("ab")}
+    xr.Dataset(fields, coordinates).to_netcdf("one.nc")
+    both = "one.nc --variable a --variable b"
+    assert "in steps of 1 days" in command(f"inspect {both}")
+    for picture in "next.png", "next.gif":
+        command(f"forecast model {both} --out next.nc --figure {picture}")
+    written = xr.load_dataset("next.nc")
+    np.testing.assert_array_equal(written["b"], model.forecast(waves[:1, -4:], 4)[0, ..., 1])
+    assert (written.time == days[17:]).all() and (written.x.units, written.a.units) == ("m", "K")
+    assert Image.open("next.gif").n_frames == 4 and Image.open("next.png").width > 500
+    command(f"embed model {both} --every 6 --out codes.csv --figure codes.png")
+    assert pd.read_csv("codes.csv")["frame"].tolist() == [0, 6, 12] and Image.open("codes.png").width > 500
+    command(f"adapt model {both} --steps 300 --out adapted")
+    assert "periodic_rmse" in command(f"evaluate adapted {both} --period 5")
+    with pytest.raises(ValueError, match=r"order \['b', 'a'\]"):
+        command("forecast model one.nc --variable b --variable a --out next.nc")
 
 
 def test_embed_writes_parameters_and_keeps_their_text_from_running(command, model, waves):

@@ -9,16 +9,16 @@ import jaxpde as jp
 from experiments import cells, pages, piano_report
 from experiments.piano.scores import forecast_errors
 
-EXPERIMENTS = sorted(
-    {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")} - {"piano_report"}
-)
+WEATHER = ["piano_era5", "piano_weather"]
+FOUND = {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")}
+EXPERIMENTS = sorted(FOUND - {"piano_report", *WEATHER}) + WEATHER
 
 
 def test_every_experiment_runs_its_smoke_preset_and_reports_its_cells(tmp_path, capsys, request):
     """In one test, since they share models and compilations."""
     for name in EXPERIMENTS:
         arguments = ["--preset", "smoke", "--runs", str(tmp_path)]
-        if name == "piano_weather":  # the last, which skips without its data
+        if name in WEATHER:  # the last, which skip without their data
             arguments += ["--data", str(request.getfixturevalue("reference_data"))]
         experiment = importlib.import_module(f"experiments.{name}")
         cells.main(name, experiment.cells, experiment.report, arguments)

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -72,6 +73,23 @@ def test_a_model_saved_by_the_first_release_still_gives_its_answers():
     np.testing.assert_allclose(model.embed(answers["history"])[:, ::16], answers["embedding"], atol=1e-4)
 
 
+def test_checkpoints_of_the_first_release_resume_though_the_default_backbone_is_another(tmp_path):
+    shutil.copytree(FIXTURE / "checkpoints", tmp_path / "run")
+    n, t, x = np.ogrid[:8, :8, :3]
+    data, recipe = (
+        jp.Trajectories((x + n * t) % 5, "n t x"),
+        Recipe(steps=20, width=2, modes=2, encoder_steps=0),
+    )
+    model = jp.piano.fit(data, window=2, recipe=recipe, checkpoint_dir=tmp_path / "run")
+    expected = json.loads((FIXTURE / "resumed.json").read_text())
+    np.testing.assert_allclose(model.forecast(data[:1, :2], 2), expected, atol=1e-5)
+
+
+def test_the_embedding_never_loses_to_the_plain_backbone(model, waves, small_recipe):
+    plain = jp.piano.fit(waves[:48], window=4, invariant=None, recipe=small_recipe)
+    assert model.report.validation_error <= model.report.plain_error == plain.report.validation_error
+
+
 def test_an_interrupted_run_resumes_bit_for_bit(model, waves, small_recipe, tmp_path, monkeypatch):
     def run(data=waves[:48]):
         return jp.piano.fit(data, window=4, recipe=small_recipe, checkpoint_dir=tmp_path)
@@ -88,7 +106,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(model, waves, small_recipe, tmp_
     with pytest.raises(KeyboardInterrupt):
         run()
     resumed = run()
-    assert steps.count(15) == 1
+    assert steps.count(15) == 2  # once in each of the operator's stages
     np.testing.assert_array_equal(resumed.forecast(waves[48:, :4], 13), model.forecast(waves[48:, :4], 13))
     with pytest.raises(ValueError, match="another run: data"):
         run(waves[1:49])
@@ -117,7 +135,11 @@ def test_the_paper_recipe_with_two_encoders_on_one_series_of_an_odd_grid():
     [
         ({"data": np.zeros((8, 12, 5))}, "must be Trajectories"),
         ({"data": jp.Trajectories(np.ones((8, 12, 5)), "ntx")}, "constant in time"),
-        ({"data": jp.Trajectories(np.where(np.eye(12, 5, -3), np.nan, 0), "tx")}, "NaN.*frame 3"),
+        ({"data": jp.Trajectories(np.where(np.eye(12, 5, -3), np.inf, 0), "tx")}, "infinity.*frame 3"),
+        ({"data": jp.Trajectories(np.full((12, 5), np.nan), "tx")}, "u is all NaN"),
+        ({"parameters": "sped"}, "Did you mean 'speed'"),
+        ({"parameters": "speed", "invariant": "global"}, "Leave out the invariant"),
+        ({"tile": (4, 4)}, "one for each axis"),
         ({"data": jp.Trajectories(np.eye(11), "tx")}, "needs 12.*at most 3"),
         ({"window": 9}, "needs 18.*at most 8"),
         ({"window": 2.5}, "whole number"),
