@@ -5,7 +5,7 @@ import optax
 import pytest
 from scipy.optimize import least_squares
 
-from jaxpde.optim import GaussNewtonState, gauss_newton_step, glo, linear_gate, maml_loss
+from jaxpde.optim import GaussNewtonState, gauss_newton_step, glo, linear_gate, maml_loss, scale_by_soap
 from jaxpde.optim.gauss_newton import gauss_newton_matrix
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -106,4 +106,4 @@ def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot():
         start = jnp.zeros((6, 9))
         return np.abs(jax.lax.fori_loop(0, 600, step, (start, optimizer.init(start)))[0] - target).max()
 
-    assert distance(jp.optim.scale_by_soap(every=10)) < 0.01 < 0.3 < distance(optax.scale_by_adam())
+    assert distance(scale_by_soap(every=10)) < 0.01 < 0.3 < distance(optax.scale_by_adam())

@@ -1,6 +1,7 @@
 """Fit a trained operator to a few examples of new physics, and meta-learn a start for doing so."""
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -21,34 +22,48 @@ from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info, train
 
 # Grid points that adaptation sees, which keeps it under a minute on a CPU.
-_POINTS = 1_024_000
-_RATES = {"weights": 3e-4, "context": 1e-2}
-_TASKS_PER_STEP, _LOOKALIKES, _INNER_RATE, _OUTER_RATE = 4, 4, 1e-3, 1e-4
+_POINTS = 768_000
+_CONTEXT_RATE, _RATE_PER_ERROR, _LEAST_RATE, _MOST_RATE = 1e-2, 0.1, 1e-6, 3e-3
+_TASKS_PER_STEP, _LOOKALIKES, _INNER_RATE, _OUTER_RATE = 2, 4, 1e-3, 1e-4
 
 
 def on_examples(
-    shape: Architecture,
-    changes: Changes | None,
-    values: np.ndarray,
-    embeddings: Array,
-    part: str,
-    steps: int | None,
+    shape: Architecture, changes: Changes | None, values: np.ndarray, embeddings: Array, steps: int | None
 ) -> Pushforward:
     points, frames = math.prod(shape.grid), values.shape[1]
     batch = int(np.clip(512 // points, 2, 8))
-    steps = steps or int(np.clip(_POINTS // (batch * points), 50, 1500))
-    descent = Descent("cosine", _RATES[part], steps, drop=1, interval=1, b2=0.99, method="soap")
+    steps = steps or int(np.clip(_POINTS // (batch * points), 20, 1500))
+    descent = Descent("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
     unroll = min(2, frames // shape.window - 1)
     return Pushforward(
         jnp.asarray(values), embeddings, changes, shape, descent, frames, batch, unroll, True, 1, "relative"
     )
 
 
-def fine_tuned(algorithm: Pushforward, start: Networks, seed: int, progress: bool) -> Networks:
+def fitted_weights(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> Weights:
+    """The rate follows the error: large steps from a nearly right model would only overfit the examples."""
+    error = float(_error(examples, Networks(operator)))
+    wanted = np.clip(_RATE_PER_ERROR * error, _LEAST_RATE, _MOST_RATE) if math.isfinite(error) else _MOST_RATE
+    rate = 10 ** (round(2 * math.log10(wanted)) / 2)  # few rates, since each compiles
+    algorithm = replace(examples, descent=replace(examples.descent, rate=rate))
+    return _trained(algorithm, Networks(operator), seed, progress).operator
+
+
+def fitted_shift(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> np.ndarray:
+    start = Networks(None, shift=jnp.zeros_like(examples.embeddings[0, 0]))
+    return np.asarray(_trained(replace(examples, frozen=operator), start, seed, progress).shift)
+
+
+@jax.jit
+def _error(examples: Pushforward, weights: Networks) -> Array:
+    keys = jax.random.split(jax.random.key(0), 8)
+    return jax.lax.map(lambda key: examples.loss(weights, examples.sample(key)), keys).mean()
+
+
+def _trained(algorithm: Pushforward, start: Networks, seed: int, progress: bool) -> Networks:
     key, steps = jax.random.key(seed), algorithm.descent.steps
-    return train(
-        algorithm, algorithm.start(start), key=key, steps=steps, stage="adapt", progress=progress
-    ).state.weights
+    run = train(algorithm, algorithm.start(start), key=key, steps=steps, stage="adapt", progress=progress)
+    return run.state.weights
 
 
 @struct.dataclass
@@ -89,8 +104,8 @@ def meta_trained(examples: Pushforward, operator: Weights, seed: int, progress: 
     layers = tuple(name for name in sorted(operator["params"]) if name.rpartition("_")[2].isdigit())
     layers = tuple(sorted(layers, key=lambda name: int(name.rpartition("_")[2])))
     algorithm = MetaTraining(
-        examples.replace(unroll=1), jnp.asarray(nearest), _outer_optimizer(layers, steps)
-    )  # type: ignore[attr-defined]
+        replace(examples, unroll=1), jnp.asarray(nearest), _outer_optimizer(layers, steps)
+    )
     state = operator, algorithm.optimizer.init(operator)
     return train(
         algorithm, state, key=jax.random.key(seed), steps=steps, stage="meta", progress=progress

@@ -25,7 +25,7 @@ from jaxpde.piano.inference import Weights
 from jaxpde.piano.known import encode
 from jaxpde.piano.novelty import Novelty, View
 from jaxpde.piano.pools import VALUES_PER_POOL, Pool
-from jaxpde.piano.pushforward import Networks, Pushforward
+from jaxpde.piano.pushforward import Pushforward
 from jaxpde.piano.scaling import Changes, Units
 from jaxpde.piano.stages import window_embeddings
 from jaxpde.piano.tiling import Tiling
@@ -161,18 +161,12 @@ class Model:
         check_choice("part", part, ("weights", "context"))
         if part == "context" and not self._architecture.embedding_size:
             raise ValueError('This model has no embedding, and so no context. Use part="weights".')
-        algorithm, told = self._on_examples("examples", examples, part, steps, seed)
+        algorithm, told = self._on_examples("examples", examples, steps, seed)
         adapted = copy.copy(self)
         if part == "context":
-            frozen = algorithm.replace(frozen=self._operator)  # type: ignore[attr-defined]
-            start = Networks(None, shift=jnp.zeros_like(self._shift))
-            adapted._shift = self._shift + np.asarray(
-                adaptation.fine_tuned(frozen, start, seed, progress).shift
-            )
+            adapted._shift = self._shift + adaptation.fitted_shift(algorithm, self._operator, seed, progress)
         else:
-            adapted._operator = adaptation.fine_tuned(
-                algorithm, Networks(self._operator), seed, progress
-            ).operator
+            adapted._operator = adaptation.fitted_weights(algorithm, self._operator, seed, progress)
         if self._novelty:
             adapted._novelty = self._novelty.including(
                 self._architecture, self._encoders, (algorithm.values, told)
@@ -183,7 +177,7 @@ class Model:
         self, data: Trajectories, *, steps: int | None = None, seed: int = 0, progress: bool = False
     ) -> "Model":
         """A new model, trained on `data` by MAML and GLO to be a start for `adapt`."""
-        algorithm, _ = self._on_examples("data", data, "weights", steps, seed)
+        algorithm, _ = self._on_examples("data", data, steps, seed)
         start = copy.copy(self)
         start._operator = adaptation.meta_trained(algorithm, self._operator, seed, progress)
         return start
@@ -268,7 +262,7 @@ class Model:
         return self._units.to_physical(standard[:, :frames])
 
     def _on_examples(
-        self, name: str, data: Trajectories, part: str, steps: int | None, seed: int
+        self, name: str, data: Trajectories, steps: int | None, seed: int
     ) -> tuple[Pushforward, np.ndarray]:
         check_count("steps", 1 if steps is None else steps)
         check_count("seed", seed, minimum=0)
@@ -285,7 +279,7 @@ class Model:
         checks.check_values(f"The {name}", pieces, shape.masked)
         told = self._told(data, None, len(values))[runs]
         embeddings = window_embeddings(shape, self._encoders, pieces, told) + self._shift
-        return adaptation.on_examples(shape, self._changes, pieces, embeddings, part, steps), told
+        return adaptation.on_examples(shape, self._changes, pieces, embeddings, steps), told
 
     def _check_history(self, history: History) -> np.ndarray:
         values = self._check_frames("The history", history)

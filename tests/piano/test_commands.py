@@ -59,8 +59,6 @@ def test_from_a_file_with_dates_to_netcdf_pictures_and_an_adapted_model(command,
     assert pd.read_csv("codes.csv")["frame"].tolist() == [0, 6, 12] and Image.open("codes.png").width > 500
     command(f"adapt model {both} --steps 300 --out adapted")
     assert "periodic_rmse" in command(f"evaluate adapted {both} --period 5")
-    with pytest.raises(ValueError, match=r"order \['b', 'a'\]"):
-        command("forecast model one.nc --variable b --variable a --out next.nc")
 
 
 def test_embed_writes_parameters_and_keeps_their_text_from_running(command, model, waves):

@@ -163,7 +163,9 @@ def test_a_few_trajectories_too_short_to_split_by_time_give_up_one():
 def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves):
     cases = model._units.to_standard(waves.values[:8])
     history, future = cases[:, :4], cases[:, 4:]
-    validate = Validation(model._architecture, model._changes, history, model._embed(history), future, 20)
+    validate = Validation(
+        model._architecture, model._changes, history, model.embed(waves[:8, :4]), future, 20
+    )
     good, bad = Networks(model._operator), Networks(jax.tree.map(np.zeros_like, model._operator))
 
     state, stop = validate(10, OperatorState(good, None, Best(bad, np.inf, 0)))
@@ -175,7 +177,7 @@ def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves
 
 def test_a_rollout_feeds_back_its_output_and_keeps_its_embedding(model, waves):
     history = model._units.to_standard(waves.values[:8, :4])
-    embedding = model._embed(history)
+    embedding = model.embed(waves[:8, :4])
 
     def run(windows, calls):
         return np.asarray(

@@ -71,6 +71,13 @@ def test_a_history_that_runs_the_other_way_or_has_other_units_is_noticed(tiled, 
         tiled.forecast(jp.read_trajectories(sea[:3].assign_attrs(units="degC")), 6)
 
 
+def test_channels_in_another_order_are_refused(sea):
+    both = xr.Dataset({"u": sea, "v": -sea})
+    data, swapped = (jp.read_trajectories(both, variable=list(order)) for order in ("uv", "vu"))
+    with pytest.raises(ValueError, match=r"order \['v', 'u'\]"):
+        jp.piano.fit(data, validation=swapped)
+
+
 def test_no_tile_carries_a_validation_frame_into_training():
     frames = np.broadcast_to(np.arange(120.0)[:, None, None], (1, 120, 20, 1))
     parts = split(frames, 4, None, tile=(5,))
