@@ -10,11 +10,14 @@ set -euo pipefail
 file=${1:?Give the path of an hourly NetCDF file with the variable t2m.}
 folder=${2:-runs/era5}
 
+jaxpde inspect "$file" --variable t2m
+
 # A window of 24 frames shows the model one whole daily cycle.
 jaxpde train "$file" --variable t2m --time :576 --window 24 --out "$folder/model"
 
 # The first history is frames 552 to 575, so every frame that is scored lies in the last seven days.
-jaxpde evaluate "$folder/model" "$file" --variable t2m --time 552: --frames 24 --out "$folder/errors.csv"
+jaxpde evaluate "$folder/model" "$file" --variable t2m --time 552: --period 24 --out "$folder/errors.csv"
 
-# The day after the file ends, in kelvin.
-jaxpde forecast "$folder/model" "$file" --variable t2m --frames 24 --out "$folder/next_day.npy"
+# The day after the file ends, on its own coordinates.
+jaxpde forecast "$folder/model" "$file" --variable t2m --frames 24 --out "$folder/next_day.nc" \
+    --figure "$folder/next_day.gif"

@@ -7,7 +7,7 @@ from experiments.piano.presets import PRESETS
 
 NAME = "piano_default"
 # What the published batches and sizes get through in the default's time.
-EQUAL_TIME = {"steps": 1500, "encoder_steps": 600}
+EQUAL_TIME = {"steps": 1000, "encoder_steps": 400}
 
 
 def fits(job: Job) -> dict[Fit, str]:

@@ -80,7 +80,7 @@ class _Ends:
 
     def repeat(self, spread: float) -> bool:
         apart, motion, slope, kink = self.largest
-        return apart <= 1e-6 * spread and (motion > 1e-6 * spread or kink < 0.1 * slope)
+        return bool(apart <= 1e-6 * spread and (motion > 1e-6 * spread or kink < 0.1 * slope))
 
 
 def _description(values: Values, labels: Labels, statistics: Statistics) -> list[str]:

@@ -28,6 +28,8 @@ class Trajectories:
     `data[:800]` selects trajectories and `data[:, :100]` frames.
     """
 
+    _given_labels: Labels | None = None
+
     def __init__(
         self, array: ArrayLike, axes: str, *, parameters: Mapping[str, ArrayLike] | None = None
     ) -> None:

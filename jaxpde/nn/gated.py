@@ -82,7 +82,7 @@ class GatedEncoder(linen.Module):
         frames = jnp.moveaxis(patch, 0, -2).reshape(*patch.shape[1:-1], len(patch), -1, self.channels)
         *space, _, window, _ = frames.shape
         last = frames[..., -1:, :]
-        changes = (frames[..., :-1, :] - last) / np.arange(window - 1, 0, -1, np.float32)[:, None]
+        changes = (frames[..., :-1, :] - last) / np.arange(window - 1, 0, -1, dtype=np.float32)[:, None]
         slopes = [jnp.asarray(jnp.gradient(last, axis=axis)) for axis, size in enumerate(space) if size > 1]
         parts = [last, *(_with_log_size(part) for part in (changes, *slopes) if part.size)]
         v = Linear(self.width, name="lift")(jnp.concatenate(parts, axis=-2).reshape(*space, len(patch), -1))

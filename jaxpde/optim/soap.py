@@ -18,7 +18,7 @@ class Rotation(NamedTuple):
 
 
 class SoapState(NamedTuple):
-    count: Array
+    step: Array
     means: list[Array]
     squares: list[Array]
     rotations: list[Rotation | None]
@@ -42,7 +42,7 @@ def scale_by_soap(
 
     def update(updates: Any, state: SoapState, params: Any = None) -> tuple[Any, SoapState]:
         gradients, structure = jax.tree.flatten(updates)
-        count = state.count + 1
+        count = state.step + 1
         correction = jnp.sqrt(1 - b2**count) / (1 - b1**count)
         steps, means, squares, rotations = [], [], [], []
         for gradient, mean, square, rotation in zip(gradients, *state[1:], strict=True):
@@ -66,7 +66,7 @@ def scale_by_soap(
 
 def _turned(state: SoapState) -> SoapState:
     """With each basis one power iteration nearer its eigenvectors, and the moments carried into it."""
-    means, squares, rotations = map(list, state[1:])
+    means, squares, rotations = list(state.means), list(state.squares), list(state.rotations)
     for number, rotation in enumerate(rotations):
         if rotation:
             left, right = map(_refined, *rotation)
@@ -74,7 +74,7 @@ def _turned(state: SoapState) -> SoapState:
             means[number] = rows @ means[number] @ columns
             squares[number] = rows**2 @ squares[number] @ columns**2
             rotations[number] = Rotation(rotation.covariances, (left, right))
-    return SoapState(state.count, means, squares, rotations)
+    return SoapState(state.step, means, squares, rotations)
 
 
 def _refined(covariance: Array, basis: Array) -> Array:

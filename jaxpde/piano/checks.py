@@ -1,4 +1,4 @@
-"""Checks of what `fit` and a model are given."""
+"""Checks of what `fit` is given."""
 
 import numbers
 import warnings
@@ -12,11 +12,10 @@ from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano.backbones import BACKBONES
 from jaxpde.piano.cropping import INVARIANTS, Shape
+from jaxpde.piano.inputs import check_layout, layout
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.splitting import Split
 from jaxpde.validation import check_choice, check_count
-
-Layout = dict[str, Any]
 
 
 def check_is_trajectories(name: str, given: Any) -> None:
@@ -63,7 +62,7 @@ def tile_shape(tile: Any, grid: Shape) -> Shape | None:
     """A side longer than the grid's is cut to it."""
     if tile is None:
         return None
-    sides = [tile] * len(grid) if isinstance(tile, numbers.Number | str) else list(tile)
+    sides: list[Any] = [tile] * len(grid) if isinstance(tile, numbers.Number | str) else list(tile)
     if len(sides) != len(grid):
         raise ValueError(f"tile={tile!r} does not fit the grid {grid}. Give one side, or one for each axis.")
     for side in sides:
@@ -101,42 +100,6 @@ def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> 
             "equal. Resample the data, or cut it at its gaps.",
             stacklevel=3,
         )
-
-
-def check_values(what: str, values: np.ndarray, masked: bool) -> None:
-    """Only a model that was trained with missing values takes them."""
-    bad = np.isinf(values) if masked else ~np.isfinite(values)
-    if bad.any():
-        run, frame, *_ = np.unravel_index(bad.argmax(), bad.shape)
-        raise ValueError(
-            f"{what} holds {'' if masked else 'NaN or '}infinity in {bad.sum()} of {bad.size} values, "
-            f"first in trajectory {run}, frame {frame}. Fill them, or cut them away."
-        )
-
-
-def layout(data: Trajectories) -> Layout:
-    """What two files can disagree on though their shapes are equal."""
-    labels = data._labels
-    axes = {name: labels.along(name) for name in labels.space}
-    return {
-        "channels": labels.channels(),
-        "space": labels.space,
-        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
-    }
-
-
-def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
-    given = layout(data)
-    for part in "channels", "space":
-        ours, theirs = list(given[part]), list(trained.get(part, ()))
-        if ours != theirs and sorted(ours) == sorted(theirs):
-            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
-    for name, units in given["channels"].items():
-        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
-            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=4)
-    for name, rising in given["rising"].items():
-        if trained.get("rising", {}).get(name, rising) != rising:
-            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")
 
 
 def _each_once(what: str, given: Any) -> tuple[str, ...]:

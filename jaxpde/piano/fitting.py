@@ -14,6 +14,7 @@ from jaxpde.data.lazy import Lazy, Values, blocks
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano import checks
+from jaxpde.piano.inputs import layout
 from jaxpde.piano.known import Known, encode
 from jaxpde.piano.model import Model, Report
 from jaxpde.piano.novelty import Novelty
@@ -105,7 +106,7 @@ def fit(
         plain_error=float(plain[0][0].error) if plain else None,
     )
     novelty = Novelty.of(plan.architecture, encoders, draw(0), (cases, stages.known_of_cases))
-    return Model(plan.architecture, units, changes, encoders, operator, report, novelty, checks.layout(data))
+    return Model(plan.architecture, units, changes, encoders, operator, report, novelty, layout(data))
 
 
 def _is_from_the_first_release(settings: dict[str, Any]) -> bool:

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
@@ -13,16 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from numpy.typing import ArrayLike
 
-from jaxpde.data.lazy import Values
-from jaxpde.data.trajectories import Trajectories, real_array
+from jaxpde.data.trajectories import Trajectories
 from jaxpde.nn.layers import unit_length
 from jaxpde.piano import adaptation, checks, inference
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.evaluation import errors_by_lead
 from jaxpde.piano.inference import Weights
-from jaxpde.piano.known import encode
+from jaxpde.piano.inputs import History, Inputs, Layout, Parameters
 from jaxpde.piano.novelty import Novelty, View
 from jaxpde.piano.pools import VALUES_PER_POOL, Pool
 from jaxpde.piano.pushforward import Pushforward
@@ -36,9 +34,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 KIND = "piano.model"
-
-History = ArrayLike | Trajectories
-Parameters = Mapping[str, ArrayLike] | None
 
 
 @dataclass(frozen=True)
@@ -73,7 +68,7 @@ class Model:
         operator: Weights,
         report: Report,
         novelty: Novelty | None = None,
-        layout: checks.Layout | None = None,
+        layout: Layout | None = None,
     ) -> None:
         self._architecture = architecture
         self._units = units
@@ -81,7 +76,7 @@ class Model:
         self._encoders = list(encoders)
         self._operator = operator
         self._novelty = novelty
-        self._layout = layout or {}
+        self._inputs = Inputs(architecture, layout or {})
         self._shift = np.zeros(architecture.embedding_size, np.float32)
         self.report = report
 
@@ -95,14 +90,13 @@ class Model:
     ) -> Float[np.ndarray, "n frames *space c"]:
         """The `frames` frames that follow each history. Points that it never shows stay NaN."""
         check_count("frames", frames)
-        physical = self._check_history(history)
-        tiling, windows, embeddings = self._read(physical, self._told(history, parameters, len(physical)))
-        novel = (
-            self._novelty and tiling.by_trajectory(self._novelty.score(windows, embeddings)).mean(axis=1) > 1
+        physical = self._inputs.history(history)
+        tiling, windows, embeddings = self._read(
+            physical, self._inputs.told(history, parameters, len(physical))
         )
-        if np.any(novel):
+        if self._novelty and (novel := np.sum(self._novelty.score(tiling, windows, embeddings) > 1)):
             warnings.warn(
-                f"{np.sum(novel)} of {len(physical)} histories are unlike the training data "
+                f"{novel} of {len(physical)} histories are unlike the training data "
                 "(novelty above 1), so their forecasts may be poor. "
                 "Check the units, or adapt the model to examples of their physics.",
                 stacklevel=2,
@@ -113,8 +107,8 @@ class Model:
         """A vector of length 1 for each history. Like physics gives like vectors."""
         if not self._encoders:
             raise ValueError("This model has no encoder. Train one with an invariant, such as temporal.")
-        physical = self._check_history(history)
-        tiling, _, embeddings = self._read(physical, self._told(history, None, len(physical)))
+        physical = self._inputs.history(history)
+        tiling, _, embeddings = self._read(physical, self._inputs.told(history, None, len(physical)))
         if len(embeddings) == len(physical):
             return embeddings
         return np.asarray(unit_length(jnp.asarray(tiling.by_trajectory(embeddings).mean(axis=1))))
@@ -123,9 +117,10 @@ class Model:
         """How unlike the training data each history is. About 1 in 50 like the validation data is above 1."""
         if self._novelty is None:
             raise ValueError("This model was saved without a measure of novelty. Train it again.")
-        physical = self._check_history(history)
-        tiling, windows, embeddings = self._read(physical, self._told(history, parameters, len(physical)))
-        return tiling.by_trajectory(self._novelty.score(windows, embeddings)).mean(axis=1)
+        physical = self._inputs.history(history)
+        return self._novelty.score(
+            *self._read(physical, self._inputs.told(history, parameters, len(physical)))
+        )
 
     def evaluate(self, data: Trajectories, frames: int, *, period: int | None = None) -> "pd.DataFrame":
         """Errors by lead and channel, over forecasts of `frames` frames from starts all through `data`.
@@ -136,11 +131,11 @@ class Model:
         """
         check_count("frames", frames)
         check_count("period", 1 if period is None else period)
-        values = self._check_frames("The data", data)
-        told = self._told(data, None, len(values))
+        values = self._inputs.frames("The data", data)
+        told = self._inputs.told(data, None, len(values))
 
         def forecast(histories: np.ndarray, runs: np.ndarray) -> np.ndarray:
-            checks.check_values("The data", histories, self._architecture.masked)
+            self._inputs.check_values("The data", histories)
             return self._forecast(*self._read(histories, told[runs]), frames)
 
         return errors_by_lead(forecast, values, self.window, frames, period)
@@ -187,7 +182,7 @@ class Model:
         description = {
             "architecture": asdict(self._architecture),
             "report": asdict(self.report),
-            "layout": self._layout,
+            "layout": self._inputs.layout,
         }
         arrays = {
             "units": self._units._asdict(),
@@ -231,12 +226,6 @@ class Model:
         model._shift = arrays.get("shift", model._shift)
         return model
 
-    def _told(self, data: History, parameters: Parameters, n: int) -> np.ndarray:
-        if parameters and not self._architecture.known:
-            raise ValueError("This model was trained without known parameters. Leave them out.")
-        own = data.parameters if isinstance(data, Trajectories) else {}
-        return encode(self._architecture.known, {**own, **(parameters or {})}, n)
-
     def _read(self, physical: np.ndarray, told: np.ndarray) -> tuple[Tiling, np.ndarray, np.ndarray]:
         """Histories as tiles in standard units, with what personalises the operator for each."""
         tiling = Tiling(physical.shape[2:-1], self._architecture.grid)
@@ -267,7 +256,7 @@ class Model:
         check_count("steps", 1 if steps is None else steps)
         check_count("seed", seed, minimum=0)
         checks.check_is_trajectories(name, data)
-        shape, values = self._architecture, self._check_frames(f"The {name}", data)
+        shape, values = self._architecture, self._inputs.frames(f"The {name}", data)
         if values.shape[1] < 2 * self.window:
             raise ValueError(
                 f"The {name} has {values.shape[1]} frames, and this model needs {2 * self.window}: "
@@ -276,39 +265,7 @@ class Model:
         tile = None if values.shape[2:-1] == shape.grid else shape.grid
         pool = Pool.of(values, self.window, tile, stream=values.size > VALUES_PER_POOL)
         pieces, runs = pool.draw(self._units, seed, 0)
-        checks.check_values(f"The {name}", pieces, shape.masked)
-        told = self._told(data, None, len(values))[runs]
+        self._inputs.check_values(f"The {name}", pieces)
+        told = self._inputs.told(data, None, len(values))[runs]
         embeddings = window_embeddings(shape, self._encoders, pieces, told) + self._shift
         return adaptation.on_examples(shape, self._changes, pieces, embeddings, steps), told
-
-    def _check_history(self, history: History) -> np.ndarray:
-        values = self._check_frames("The history", history)
-        if values.shape[1] != self.window:
-            remedy = (
-                f"Pass history[:, -{self.window}:]" if values.shape[1] > self.window else "Give more frames"
-            )
-            raise ValueError(
-                f"The history has {values.shape[1]} frames; the model's window is {self.window}. {remedy}."
-            )
-        values = np.asarray(values)
-        checks.check_values("The history", values, self._architecture.masked)
-        return values
-
-    def _check_frames(self, what: str, data: History) -> Values:
-        values = data.values if isinstance(data, Trajectories) else real_array(what, data)
-        shape, grid = self._architecture, values.shape[2:-1]
-        frame = (*shape.grid, shape.channels)
-        holds_tile = shape.tiled and len(grid) == len(shape.grid) and np.greater_equal(grid, shape.grid).all()
-        if (*(shape.grid if holds_tile else grid), *values.shape[-1:]) != frame or not len(values):
-            remedy = (
-                "Use the grid and channels of the training data"
-                if values.ndim == len(frame) + 2
-                else 'Name its axes, as in jp.Trajectories(array, axes="n t x")'
-            )
-            raise ValueError(
-                f"{what} has the shape {values.shape}, and the model needs "
-                f"(n, frames, {', '.join(map(str, frame))}), with a window of {self.window} frames. {remedy}."
-            )
-        if isinstance(data, Trajectories):
-            checks.check_layout(what, data, self._layout)
-        return values

@@ -10,6 +10,7 @@ from scipy.spatial.distance import cdist
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.inference import Weights, conditions
 from jaxpde.piano.scaling import latest, mean_where_known
+from jaxpde.piano.tiling import Tiling
 
 # Trajectories in standard units, and their known parameters.
 Examples = tuple[Any, np.ndarray]
@@ -57,9 +58,12 @@ class Novelty(NamedTuple):
             views[name] = View(own, np.asarray(limit))
         return cls(views)
 
-    def score(self, windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
+    def score(self, tiling: Tiling, windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         found = features(windows, embeddings)
-        return np.max([view.distances(found[name]) / view.limit for name, view in self.views.items()], axis=0)
+        scores = np.max(
+            [view.distances(found[name]) / view.limit for name, view in self.views.items()], axis=0
+        )
+        return tiling.by_trajectory(scores).mean(axis=1)
 
     def including(self, shape: Architecture, encoders: Sequence[Weights], examples: Examples) -> "Novelty":
         added = _sampled(shape, encoders, examples, _ADDED_REFERENCES)

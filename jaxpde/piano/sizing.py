@@ -88,7 +88,8 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         depth=backbone.depth,
         backbone=recipe.backbone,
         tiled=grid != tuple(space),
-        **{"periodic": (False,) * len(grid)} | found,
+        periodic=found.pop("periodic", (False,) * len(grid)),
+        **found,
     )
     rate, b2, method = sizes["learning_rate"], sizes["b2"], sizes["optimizer"]
     descent = Descent(recipe.schedule, rate, steps, drop=0.8, interval=5000, b2=b2, method=method)

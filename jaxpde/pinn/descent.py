@@ -97,7 +97,7 @@ class Descent:
         return state, {"loss": value, **jax.tree.map(jnp.mean, squares)}
 
     def _redrawn(self, key: PRNGKeyArray, state: State) -> State:
-        def squares(points: Array) -> Array:
+        def squares(points: Any) -> Array:
             return self.objective.squares(state.params, self.known, {EQUATION: {"point": points}})[EQUATION]
 
         pool = self.objective.pools[EQUATION]["point"]

@@ -49,9 +49,11 @@ class MetaDescent:
         known = jax.tree.map(lambda *values: np.stack(values), *map(known_coefficients, members))
         # Flax lists a user's layers in the order in which they first run; sorting would not.
         layers = model.network.layer_names if isinstance(model.network, MLP) else _layers_in_order(model)
+        known, inner_rate = cast((known, recipe.inner_rate), recipe.precision)
         return cls(
             objective,
-            *cast((known, recipe.inner_rate), recipe.precision),
+            known,
+            inner_rate,
             _gated(
                 recipe.outer_optimizer or _adam(recipe.outer_rate), recipe.gate, layers, recipe.meta_steps
             ),

@@ -102,7 +102,7 @@ def _stage(stage: str, attempts: Sequence[Attempt], steps: int) -> tuple[list[Mo
         if alone:
             final = run.train(stage, descents[0], descents[0].init(), steps, callbacks=callbacks)
             return models(final.state), final
-        together = Together(_stacked(descents), jnp.stack([a.run.key(stage) for a in attempts]))
+        together: Any = Together(_stacked(descents), jnp.stack([a.run.key(stage) for a in attempts]))
         final = replace(run, snapshots=[]).train(stage, together, together.init(), steps, callbacks=callbacks)
     names = ["loss", *(term.name for term in descents[0].objective.terms)]
     for i, attempt in enumerate(attempts):

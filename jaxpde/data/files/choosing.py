@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -69,7 +70,7 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
             )
         return fields
 
-    def in_full(name: str) -> str:
+    def in_full(name: Any) -> str:
         found = [known for known in arrays if f"/{known}".endswith(f"/{str(name).lstrip('/')}")]
         if name not in arrays and len(found) != 1:
             fault = "Ambiguous" if found else "Unknown"
@@ -78,7 +79,7 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
             )
         return name if name in arrays else found[0]
 
-    names = [in_full(name) for name in (variable if isinstance(variable, list | tuple) else [variable])]  # type: ignore[list-item]
+    names = [in_full(name) for name in (variable if isinstance(variable, list | tuple) else [variable])]
     if not names or len(set(names)) < len(names):
         raise ValueError(f"variable={variable!r} must name each field once.")
     return names

@@ -31,7 +31,7 @@ def recognised(source: Source) -> Source:
 def _well(source: Source) -> Source:
     given, attributes = source.dataset.variables, source.dataset.attrs
     space = _listed(attributes["dimensions/spatial_dims"])
-    variables, state = {}, []
+    variables, state = dict[str, xr.Variable](), []
     for rank, group in (0, "t0_fields"), (1, "t1_fields"), (2, "t2_fields"), (None, "scalars"):
         for name in _listed(attributes.get(f"{group}/field_names", [])):
             own = given[f"{group}/{name}"]

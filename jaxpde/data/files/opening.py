@@ -89,10 +89,14 @@ def _of_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
 
 
 def _open_npy(file: Path) -> xr.Dataset:
-    # Mapped anew for each read, so that the pages which were read do not stay in the process.
-    mapped = partial(np.lib.format.open_memmap, file, "r")
-    shape, dtype = mapped().shape, mapped().dtype
-    return xr.Dataset({NAMELESS: on_disk(unnamed(NAMELESS, len(shape)), shape, dtype, lambda k: mapped()[k])})
+    mapped = np.lib.format.open_memmap(file, "r")
+    dimensions = unnamed(NAMELESS, mapped.ndim)
+    return xr.Dataset({NAMELESS: on_disk(dimensions, mapped.shape, mapped.dtype, partial(_read_npy, file))})
+
+
+def _read_npy(file: Path, index: tuple) -> np.ndarray:
+    """Mapped anew for each read, so that the pages which were read do not stay in the process."""
+    return np.lib.format.open_memmap(file, "r")[index]
 
 
 def _open_npz(file: Path) -> xr.Dataset:

@@ -1,0 +1,96 @@
+"""What a trained model accepts: the grid, channels and parameters that it was trained with."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxpde.data.lazy import Values
+from jaxpde.data.trajectories import Trajectories, real_array
+from jaxpde.piano.architecture import Architecture
+from jaxpde.piano.known import encode
+
+History = ArrayLike | Trajectories
+Parameters = Mapping[str, ArrayLike] | None
+Layout = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    shape: Architecture
+    layout: Layout
+
+    def history(self, history: History) -> np.ndarray:
+        values, window = self.frames("The history", history), self.shape.window
+        if values.shape[1] != window:
+            remedy = f"Pass history[:, -{window}:]" if values.shape[1] > window else "Give more frames"
+            raise ValueError(
+                f"The history has {values.shape[1]} frames; the model's window is {window}. {remedy}."
+            )
+        values = np.asarray(values)
+        self.check_values("The history", values)
+        return values
+
+    def frames(self, what: str, data: History) -> Values:
+        values = data.values if isinstance(data, Trajectories) else real_array(what, data)
+        shape, grid = self.shape, values.shape[2:-1]
+        frame = (*shape.grid, shape.channels)
+        holds_tile = shape.tiled and len(grid) == len(shape.grid) and np.greater_equal(grid, shape.grid).all()
+        if (*(shape.grid if holds_tile else grid), *values.shape[-1:]) != frame or not len(values):
+            remedy = (
+                "Use the grid and channels of the training data"
+                if values.ndim == len(frame) + 2
+                else 'Name its axes, as in jp.Trajectories(array, axes="n t x")'
+            )
+            raise ValueError(
+                f"{what} has the shape {values.shape}, and the model needs "
+                f"(n, frames, {', '.join(map(str, frame))}), with a window of {shape.window} frames. {remedy}."
+            )
+        if isinstance(data, Trajectories):
+            check_layout(what, data, self.layout)
+        return values
+
+    def told(self, data: History, parameters: Parameters, n: int) -> np.ndarray:
+        if parameters and not self.shape.known:
+            raise ValueError("This model was trained without known parameters. Leave them out.")
+        own = data.parameters if isinstance(data, Trajectories) else {}
+        return encode(self.shape.known, {**own, **(parameters or {})}, n)
+
+    def check_values(self, what: str, values: np.ndarray) -> None:
+        """Only a model that was trained with missing values takes them."""
+        bad, kind = (np.isinf(values), "") if self.shape.masked else (~np.isfinite(values), "NaN or ")
+        if bad.any():
+            run, frame, *_ = np.unravel_index(bad.argmax(), bad.shape)
+            raise ValueError(
+                f"{what} holds {kind}infinity in {bad.sum()} of {bad.size} values, "
+                f"first in trajectory {run}, frame {frame}. Fill them, or cut them away."
+            )
+
+
+def layout(data: Trajectories) -> Layout:
+    """What two files can disagree on though their shapes are equal."""
+    if (labels := data._given_labels) is None:
+        return {}
+    axes = {name: labels.along(name) for name in labels.space}
+    return {
+        "channels": labels.channels(),
+        "space": labels.space,
+        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
+    }
+
+
+def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
+    given = layout(data)
+    for part in "channels", "space":
+        ours, theirs = list(given.get(part, ())), list(trained.get(part, ()))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
+    for name, units in given.get("channels", {}).items():
+        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
+            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=5)
+    for name, rising in given.get("rising", {}).items():
+        if trained.get("rising", {}).get(name, rising) != rising:
+            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")
