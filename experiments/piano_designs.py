@@ -8,6 +8,7 @@ NAME = "piano_designs"
 BRIEF = {"steps": 4000, "plain_first": False}
 CHANGES = {
     "default": ("None", {}),
+    "longer": ("Half as many updates again", {"steps": 6000}),
     "adam": ("Adam for SOAP", {"optimizer": "adam"}),
     "staircase": ("The paper's staircase for cosine decay", {"schedule": "staircase"}),
     "absolute": ("An absolute loss", {"loss": "absolute"}),

@@ -86,24 +86,22 @@ def test_gauss_newton_finds_scipys_minimum_and_never_climbs():
     np.testing.assert_allclose(np.tril(matrix), np.tril(best.jac.T @ best.jac), rtol=1e-6)
 
 
-def test_soap_solves_a_rotated_ill_conditioned_problem_that_adam_cannot():
+def test_soap_finds_a_regressions_faint_directions_where_adam_cannot():
     generator = np.random.default_rng(0)
-    left, right = (
-        np.linalg.qr(generator.standard_normal((n, n)))[0] * np.logspace(0, -1.5, n) for n in (6, 9)
-    )
-    target = generator.standard_normal((6, 9))
+    mixing = np.linalg.qr(generator.standard_normal((6, 6)))[0] * np.logspace(0, -2, 6)
+    inputs, target = generator.standard_normal((3000, 16, 6)) @ mixing.T, generator.standard_normal((6, 9))
 
     def distance(direction):
         optimizer = optax.chain(
-            direction, optax.scale_by_learning_rate(optax.cosine_decay_schedule(0.1, 600))
+            direction, optax.scale_by_learning_rate(optax.cosine_decay_schedule(0.02, 3000))
         )
 
-        def step(_, state):
-            gradient = jax.grad(lambda w: jnp.sum((left.T @ (w - target) @ right) ** 2))(state[0])
+        def step(state, x):
+            gradient = jax.grad(lambda w: jnp.sum((x @ (w - target)) ** 2))(state[0])
             updates, moments = optimizer.update(gradient, state[1])
-            return state[0] + updates, moments
+            return (state[0] + updates, moments), None
 
         start = jnp.zeros((6, 9))
-        return np.abs(jax.lax.fori_loop(0, 600, step, (start, optimizer.init(start)))[0] - target).max()
+        return np.abs(jax.lax.scan(step, (start, optimizer.init(start)), inputs)[0][0] - target).max()
 
-    assert distance(scale_by_soap(every=10)) < 0.01 < 0.3 < distance(optax.scale_by_adam())
+    assert distance(scale_by_soap(every=10)) < 0.01 < 0.3 < distance(optax.scale_by_adam(0.95, 0.99))
