@@ -1,5 +1,6 @@
 """The first stage: an encoder learns to tell which patches share their physics."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jaxpde.nn.layers import unit_length
 from jaxpde.piano import cropping
 from jaxpde.piano.architecture import EncoderShape
 from jaxpde.piano.inference import Weights
+from jaxpde.piano.losses import in_parts
 from jaxpde.piano.scaling import filled, to_features
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info
@@ -44,6 +46,7 @@ class Contrastive:
     batch: int = struct.field(pytree_node=False)
     favor_early: bool = struct.field(pytree_node=False, default=False)
     masked: bool = struct.field(pytree_node=False, default=False)
+    microbatch: int | None = struct.field(pytree_node=False, default=None)
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
@@ -80,7 +83,8 @@ class Contrastive:
         features = to_features(filled(pairs)[0] if self.masked else pairs)
 
         def loss(weights: dict[str, Weights]) -> Array:
-            codes = self.encoder.network().apply(weights["encoder"], features)
+            encode: Any = partial(self.encoder.network().apply, weights["encoder"])
+            codes = in_parts(encode, [features], self.microbatch)
             projected: Any = Projector().apply(weights["projector"], codes)
             return contrastive_loss(projected, self.temperature)
 

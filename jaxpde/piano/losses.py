@@ -1,5 +1,8 @@
 """The operator's losses. NaN in a target or a forecast is a missing value, and gets no gradient."""
 
+from collections.abc import Callable, Sequence
+
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -9,17 +12,29 @@ _LEAST_SQUARE = 1e-4
 _TINY = 1e-20
 
 
-def mean_squares(forecast: Array, target: Array, scored: Array | None) -> Float[Array, "2 batch frames"]:
+def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows: int | None) -> Array:
+    """A row-wise function, a few rows at a time. Its gradient recomputes each part, so holds only one."""
+    count = len(arrays[0])
+    rows = max(size for size in range(1, min(most_rows or count, count) + 1) if count % size == 0)
+    if rows == count:
+        return function(*arrays)
+    parts = [array.reshape(count // rows, rows, *array.shape[1:]) for array in arrays]
+    results = jax.lax.map(jax.checkpoint(lambda part: function(*part)), parts)
+    return results.reshape(count, *results.shape[2:])
+
+
+def mean_squares(forecast: Array, target: Array, scored: Array | None) -> Float[Array, "batch frames 2"]:
     """Of each frame's error, and of the frame itself, where `scored`."""
-    both = jnp.stack([forecast - target, target])
+    both = jnp.stack([forecast - target, target], axis=2)
     axes = tuple(range(3, both.ndim))
     if scored is None:
         return jnp.mean(both**2, axes)
-    return jnp.sum(jnp.where(scored, both, 0) ** 2, axes) / jnp.maximum(scored[None].sum(axes), 1)
+    scored = scored[:, :, None]
+    return jnp.sum(jnp.where(scored, both, 0) ** 2, axes) / jnp.maximum(scored.sum(axes), 1)
 
 
-def loss_of(squares: Float[Array, "2 batch frames"], kind: str) -> Array:
-    errors, sizes = squares
+def loss_of(squares: Float[Array, "batch frames 2"], kind: str) -> Array:
+    errors, sizes = jnp.moveaxis(squares, -1, 0)
     if kind == "relative":
         return jnp.mean(jnp.sqrt(errors / (sizes + _LEAST_SQUARE) + _TINY))
     return jnp.sqrt(jnp.mean(errors) + _TINY)

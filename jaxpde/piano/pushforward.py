@@ -1,6 +1,5 @@
 """The second stage: the operator learns from the ends of its own short rollouts."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.cropping import cut, random_starts
 from jaxpde.piano.inference import Weights, advance, embed
-from jaxpde.piano.losses import loss_of, mean_squares
+from jaxpde.piano.losses import in_parts, loss_of, mean_squares
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.loop import Info
@@ -103,16 +102,10 @@ class Pushforward:
         return Batch(history, target, self.embeddings[runs, embedded], embedded_frames, calls)
 
     def loss(self, weights: Networks, batch: Batch) -> Array:
-        # The parts are recomputed one by one in the backward pass, so only one is in memory at a time.
-        parts = self.batch // math.gcd(self.batch, self.microbatch or self.batch)
-        if parts == 1:
-            return loss_of(self._squares(weights, batch), self.kind_of_loss)
-
-        def squares(rows: tuple[Array, ...]) -> Array:
+        def squares(*rows: Array) -> Array:
             return self._squares(weights, Batch(*rows, batch.calls))  # type: ignore[call-arg]
 
-        rows = tuple(array.reshape(parts, len(array) // parts, *array.shape[1:]) for array in batch[:-1])
-        return loss_of(jnp.hstack(list(jax.lax.map(jax.checkpoint(squares), rows))), self.kind_of_loss)
+        return loss_of(in_parts(squares, batch[:-1], self.microbatch), self.kind_of_loss)
 
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
         value, gradient = jax.value_and_grad(self.loss)(state.weights, self.sample(key))

@@ -21,6 +21,7 @@ from jaxpde.piano.splitting import Split
 _MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
+_POINTS_AT_ONCE = 2**15
 _KERNELS = 4
 _GATED_ENCODER_WIDTH = 16
 _PUBLISHED = {
@@ -105,6 +106,13 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         gradient_calls=min(sizes["gradient_calls"], unroll),
         loss=sizes["loss"],
         plain_first=sizes["plain_first"] and architecture.embedding_size > 0,
+    )
+
+
+def microbatch(recipe: Recipe, grid: Shape) -> int | None:
+    """On a large grid, few enough windows at a time for a small machine's memory."""
+    return recipe.microbatch or (
+        max(_POINTS_AT_ONCE // math.prod(grid), 1) if recipe.sizes == "auto" else None
     )
 
 

@@ -19,7 +19,7 @@ from jaxpde.piano.pushforward import Best, Networks, Pushforward
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.selection import Validation
-from jaxpde.piano.sizing import Plan
+from jaxpde.piano.sizing import Plan, microbatch
 from jaxpde.piano.splitting import Split
 from jaxpde.training.checkpoints import Snapshot
 from jaxpde.training.loop import Callback, Rounds
@@ -62,7 +62,8 @@ class Stages:
 
     def _encoder(self, number: int, key: PRNGKeyArray) -> Weights:
         plan, shape, stage = self.plan, self.plan.architecture, self.plan.encoders[number]
-        settings = stage.descent, shape.window, plan.span, stage.batch, plan.favor_early, shape.masked
+        parts = microbatch(self.recipe, shape.encoders[number].patch)
+        settings = stage.descent, shape.window, plan.span, stage.batch, plan.favor_early, shape.masked, parts
 
         def algorithm(round_: int) -> Contrastive:
             return Contrastive(
@@ -104,7 +105,7 @@ class Stages:
                 plan.favor_early,
                 plan.gradient_calls,
                 plan.loss,
-                self.recipe.microbatch,
+                microbatch(self.recipe, shape.grid),
             )
 
         state = algorithm(0).init(init_key, () if self.recipe.contrastive else encoders)
