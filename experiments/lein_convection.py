@@ -55,7 +55,8 @@ def cells(job: Job) -> list[Cell]:
 
 def report(job: Job) -> str:
     lines = [
-        [title, ", ".join(f"{f['mae']:.4f}" for f in finished(fits))] for title, fits in rows(job).items()
+        [title, ", ".join(f"{f['mae']:.4f}" for f in finished(fits)) or "-"]
+        for title, fits in rows(job).items()
     ]
     return table([f"Convection, beta = {CONVECTION.validation}", "Each seed"], lines)
 
