@@ -47,7 +47,8 @@ class Inputs:
             )
             raise ValueError(
                 f"{what} has the shape {values.shape}, and the model needs "
-                f"(n, frames, {', '.join(map(str, frame))}), with a window of {shape.window} frames. {remedy}."
+                f"(n, frames, {', '.join(map(str, frame))}), with a window of {shape.window} frames. "
+                f"{remedy}."
             )
         if isinstance(data, Trajectories):
             check_layout(what, data, self.layout)
