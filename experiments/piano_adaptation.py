@@ -58,14 +58,14 @@ def adapted(fit: Fit, way: str) -> Figures:
 
 
 def cells(job: Job) -> list[Cell]:
-    listed = []
+    listed, ways = [], ["meta"] if job.preset == "smoke" else WAYS
     for name in data_sets(job):
         fit, settings = (
             Fit(job, name),
             {"examples": EXAMPLES[name], "examples_seed": EXAMPLES_SEED, "seed": 0},
         )
         listed.append(Cell(f"{NAME}/{name}-novelty", {"seed": 0}, partial(novelty, fit)))
-        listed += [Cell(f"{NAME}/{name}-{way}", settings, partial(adapted, fit, way)) for way in WAYS]
+        listed += [Cell(f"{NAME}/{name}-{way}", settings, partial(adapted, fit, way)) for way in ways]
     return listed
 
 

@@ -26,11 +26,11 @@ CHANGES = {
 
 def fits(job: Job) -> dict[Fit, str]:
     """All are told the physics, so that no encoder's luck blurs the comparison."""
-    data_set, count = ("e1", 1) if job.preset == "smoke" else ("e2", len(CHANGES))
-    rows = list(CHANGES.items())[:count]
+    if job.preset == "smoke":
+        return {Fit(job, "e1"): "None"}
     return {
-        Fit(job, data_set, f"brief-{key}", BRIEF | changes, told=True): title
-        for key, (title, changes) in rows
+        Fit(job, "e2", f"brief-{key}", BRIEF | changes, told=True): title
+        for key, (title, changes) in CHANGES.items()
     }
 
 

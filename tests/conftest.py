@@ -10,8 +10,8 @@ from hypothesis import settings
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Compiling UMAP takes a minute; on the tests' few rows, plain Python is sooner.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
-# Most of the tests' time goes into compiling, which this level shortens by a third.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+# Most of the tests' time goes into compiling, and machine code need not be fast here.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job
-from experiments.piano.presets import INVARIANTS, WINDOW
+from experiments.piano.presets import INVARIANTS, PRESETS, WINDOW
 from experiments.piano.runs import TEST, TRAINING, VALIDATION, Run
 from experiments.piano.scores import forecast_errors
 
-SMOKE = {"steps": 2, "encoder_steps": 2, "width": 2, "modes": 2, "batch": 2, "encoder_batch": 2, "unroll": 1}
+SMOKE = {name: value for name, value in asdict(PRESETS["smoke"]["e1"].recipe).items() if value is not None}
 
 
 @dataclass(frozen=True, eq=False)

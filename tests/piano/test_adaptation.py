@@ -27,12 +27,10 @@ def test_novelty_flags_other_physics_and_other_units_and_forecast_warns(model, w
         model.forecast(faster[1:, :4], 13)
 
 
-@pytest.mark.parametrize(("part", "gain"), [("weights", 3), ("context", 1.2)])
-def test_one_example_teaches_a_new_model_and_leaves_the_old_one(model, faster, tmp_path, part, gain):
+def test_one_example_teaches_a_new_model_and_leaves_the_old_one(model, faster):
     before = error(model, faster[1:])
-    model.adapt(faster[:1], part=part, steps=300).save(tmp_path / "adapted")
-    adapted = jp.load(tmp_path / "adapted")
-    assert error(adapted, faster[1:]) < before / gain
+    adapted = model.adapt(faster[:1], steps=300)
+    assert error(adapted, faster[1:]) < before / 3
     assert error(model, faster[1:]) == before
     assert (adapted.novelty(faster[:1, :4]) < 1).all() and (model.novelty(faster[:1, :4]) > 1).all()
 

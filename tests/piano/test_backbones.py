@@ -49,7 +49,7 @@ def test_a_factorised_filter_equals_numpy_along_its_axis():
     v, kernel = normal(6, 7, 2, 4), normal(3, 2, 4, 8)
     real, imaginary = np.split(kernel, 2, axis=-1)
     spectrum = np.einsum("xmbi,mbio->xmbo", np.fft.rfft(v, axis=1)[:, :3], real + 1j * imaginary)
-    along = jax.jit(ffno._along, static_argnums=1)
+    along = jax.jit(ffno.filter_along, static_argnums=1)
     np.testing.assert_allclose(along(v, 1, kernel), np.fft.irfft(spectrum, 7, axis=1), atol=1e-5)
     np.testing.assert_allclose(along(v, 1, kernel[:, 0])[:, :, 0], along(v, 1, kernel)[:, :, 0], atol=1e-5)
 

@@ -57,7 +57,7 @@ def test_from_a_file_with_dates_to_netcdf_pictures_and_an_adapted_model(command,
     assert Image.open("next.gif").n_frames == 4 and Image.open("next.png").width > 500
     command(f"embed model {both} --every 6 --out codes.csv --figure codes.png")
     assert pd.read_csv("codes.csv")["frame"].tolist() == [0, 6, 12] and Image.open("codes.png").width > 500
-    command(f"adapt model {both} --steps 300 --out adapted")
+    command(f"adapt model {both} --steps 2 --out adapted")
     assert "periodic_rmse" in command(f"evaluate adapted {both} --period 5")
 
 

@@ -115,6 +115,12 @@ def test_known_parameters_decide_what_one_frame_cannot_show(travelling, tmp_path
     with pytest.raises(ValueError, match="needs the parameter 'speed'"):
         model.forecast(test.values[:, :1], 1)
 
+    # Fitting the context alone can undo a wrong label, and the shift is saved.
+    mislabelled = jp.Trajectories(test.values[::2], "n t x c", parameters={"speed": [0.3] * 3})
+    model.adapt(mislabelled[:1], part="context", steps=500).save(tmp_path)
+    before, after = (own.evaluate(mislabelled[1:], 1)["skill"].min() for own in (model, jp.load(tmp_path)))
+    assert before < 0 and after > 0.7
+
 
 def test_text_is_a_class_and_numbers_over_decades_count_by_their_logarithm():
     given = {"wall": np.array(["open", "shut", "open"]), "nu": np.array([1e-4, 1e-3, 1e-2])}
