@@ -1,5 +1,6 @@
 """The forecasting half of `jaxpde demo`: Burgers' equation under a force that the model is never told."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,9 @@ def run(folder: Path, progress: bool) -> list[Path]:
     model = jp.piano.fit(training, window=_WINDOW, recipe=recipe, progress=progress)
 
     history, truth = test.values[:, :_WINDOW], test.values[:, _WINDOW:]
-    predicted = model.forecast(history, frames=truth.shape[1])
+    # Among so many ordinary histories, a few have a novelty above 1.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        predicted = model.forecast(history, frames=truth.shape[1])
     errors, persistence = (
         jp.metrics.relative_l2(guess, truth, axis=(2, 3)).mean(axis=1)
         for guess in (predicted, np.broadcast_to(history[:, -1:], truth.shape))

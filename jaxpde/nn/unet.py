@@ -1,6 +1,7 @@
 """The U-Net of PDEBench, plain or personalised by an embedding."""
 
 import math
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -57,7 +58,9 @@ class UNet(linen.Module):
         skips = []
         for block in self.down:
             skips.append(v)
-            v = block(to_blocks(pad_to(v, [size + size % 2 for size in v.shape[:-2]])).max(axis=-2))
+            corners = to_blocks(pad_to(v, [size + size % 2 for size in v.shape[:-2]]))
+            # The gradient of `max` is 0 / 0 if the compiler recomputes its input with other rounding.
+            v = block(reduce(jnp.maximum, jnp.unstack(corners, axis=-2)))
         for spread, block, skip in reversed(list(zip(self.spread, self.up, skips, strict=True))):
             v = block(jnp.concatenate([crop_to(spread(v), skip.shape[:-2]), skip], axis=-1))
         return jnp.moveaxis(self.output(v), -2, 0)
