@@ -84,7 +84,7 @@ def test_a_non_finite_loss_names_its_term_and_keeps_a_good_state():
     with pytest.raises(jp.DivergenceError, match="step 16: the term 'wall' is nan") as caught:
         walk(40, RandomWalk(15), chunk=4)
     assert "fine" not in str(caught.value)
-    assert 12 <= caught.value.last_good.step <= 15
+    assert 11 <= caught.value.last_good.step < 15
 
 
 def test_progress_goes_to_stderr_only_when_asked(capsys):

@@ -1,6 +1,7 @@
 """Damped Gauss-Newton (Levenberg-Marquardt) for any sum of squares over rows, and any pytree."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
+
+from jaxpde.training.devices import by_rows, in_common, sharing, summed
 
 # By name: `function(params, row) -> residuals`, and the rows, stacked along their first axis.
 Blocks = Mapping[str, tuple[Callable[[PyTree, PyTree], Array], PyTree]]
@@ -58,7 +61,8 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
 
     @jax.jit  # traced once for its several uses
     def residuals(weights: Array) -> dict[str, Array]:
-        return {name: jax.vmap(f, (None, 0))(unravel(weights), rows) for name, (f, rows) in blocks.items()}
+        params = unravel(in_common(weights))
+        return {name: by_rows(jax.vmap(partial(f, params)), rows) for name, (f, rows) in blocks.items()}
 
     start, pull_back = jax.vjp(residuals, weights)
     shares = {name: jnp.sum(part**2) for name, part in start.items()}
@@ -109,6 +113,7 @@ def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights
         jax.eval_shape(jax.vmap(function, (None, 0)), params, rows).size for function, rows in blocks.values()
     )
     pieces = -(-residuals // max(_JACOBIAN_ENTRIES // count, 512))
+    pieces += -pieces % sharing()
     edges = np.unique(np.linspace(0, count, _STRIPS + 1).astype(int))
 
     def transposed_jacobian(name: str, piece: Array) -> Array:
@@ -124,17 +129,15 @@ def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights
         return jnp.concatenate([leaf.reshape(leaf.shape[0] * leaf.shape[1], -1).T for leaf in leaves])
 
     # With the rows last, XLA's product runs twice as fast; in strips, it skips the upper triangle.
-    def add(strips: list[Array], piece: Array) -> tuple[list[Array], None]:
+    def strips_of(piece: Array) -> list[Array]:
         jacobian = jnp.concatenate([transposed_jacobian(name, piece) for name in blocks], axis=1)
         jacobian = jax.lax.optimization_barrier(jacobian)
         return [
-            strip + jnp.einsum("ir,jr->ij", jacobian[low:high], jacobian[:high], precision="highest")
-            for strip, low, high in zip(strips, edges, edges[1:], strict=False)
-        ], None
+            jnp.einsum("ir,jr->ij", jacobian[low:high], jacobian[:high], precision="highest")
+            for low, high in pairwise(edges)
+        ]
 
-    dtype = jnp.result_type(*jax.tree.leaves(params))
-    empty = [jnp.zeros((high - low, high), dtype) for low, high in pairwise(edges)]
-    strips, _ = jax.lax.scan(add, empty, jnp.arange(pieces))
+    strips = summed(strips_of, pieces)
     return jnp.concatenate([jnp.pad(strip, ((0, 0), (0, count - strip.shape[1]))) for strip in strips])
 
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from jaxpde.training.devices import by_rows, in_common
+
 TaskLoss = Callable[[PyTree, PyTree, PRNGKeyArray], tuple[Array, Any]]
 
 
@@ -29,7 +31,7 @@ def maml_loss(
     approximation that treats the inner gradients as constants. `inner_direction` reshapes those gradients
     before the rate applies: `optax.scale_by_adam(eps_root=1e-12)` makes the inner optimiser Adam.
     """
-    direction = inner_direction or optax.identity()
+    direction, params = inner_direction or optax.identity(), in_common(params)
 
     def after_adapting(task: PyTree, key: PRNGKeyArray) -> tuple[Array, Any]:
         def descend(state: PyTree, key: PRNGKeyArray) -> tuple[PyTree, None]:
@@ -45,5 +47,5 @@ def maml_loss(
         return loss(adapted, task, keys[0])
 
     count = len(jax.tree.leaves(tasks)[0])
-    results = jax.vmap(after_adapting)(tasks, jax.random.split(key, count))
+    results = by_rows(lambda rows: jax.vmap(after_adapting)(*rows), (tasks, jax.random.split(key, count)))
     return jax.tree.map(lambda values: jnp.mean(values, axis=0), results)

@@ -17,8 +17,10 @@ from jaxpde.optim import glo, linear_gate, maml_loss
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.inference import Weights
 from jaxpde.piano.pushforward import Networks, Pushforward
+from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
+from jaxpde.piano.sizing import microbatch
 from jaxpde.training.loop import Info, train
 
 # Grid points that adaptation sees, which keeps it under a minute on a CPU.
@@ -35,9 +37,8 @@ def on_examples(
     steps = steps or int(np.clip(_POINTS // (batch * points), 20, 1500))
     descent = Descent("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
     unroll = min(2, frames // shape.window - 1)
-    return Pushforward(
-        jnp.asarray(values), embeddings, changes, shape, descent, frames, batch, unroll, True, 1, "relative"
-    )
+    settings = shape, descent, frames, batch, unroll, True, 1, "relative", microbatch(Recipe(), shape.grid)
+    return Pushforward(jnp.asarray(values), embeddings, changes, *settings)
 
 
 def fitted_weights(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> Weights:

@@ -17,6 +17,7 @@ from jaxpde.piano.inference import Weights
 from jaxpde.piano.losses import in_parts
 from jaxpde.piano.scaling import filled, to_features
 from jaxpde.piano.schedules import Descent
+from jaxpde.training.devices import by_rows, in_common
 from jaxpde.training.loop import Info
 
 
@@ -83,8 +84,8 @@ class Contrastive:
         features = to_features(filled(pairs)[0] if self.masked else pairs)
 
         def loss(weights: dict[str, Weights]) -> Array:
-            encode: Any = partial(self.encoder.network().apply, weights["encoder"])
-            codes = in_parts(encode, [features], self.microbatch)
+            encode: Any = partial(self.encoder.network().apply, in_common(weights["encoder"]))
+            codes = by_rows(lambda own: in_parts(encode, [own], self.microbatch), features)
             projected: Any = Projector().apply(weights["projector"], codes)
             return contrastive_loss(projected, self.temperature)
 

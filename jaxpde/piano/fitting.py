@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -24,7 +24,9 @@ from jaxpde.piano.sizing import make_plan, periodic_axes
 from jaxpde.piano.splitting import split
 from jaxpde.piano.stages import Stages
 from jaxpde.training.checkpoints import Checkpoints, fingerprint, stored_settings
-from jaxpde.training.loop import train
+from jaxpde.training.devices import Devices
+from jaxpde.training.interruptions import resumable
+from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_count
 
 
@@ -40,6 +42,7 @@ def fit(
     seed: int = 0,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: bool = False,
+    devices: int = 1,
 ) -> Model:
     """Learn to forecast `data`, whose hidden physics may differ between trajectories.
 
@@ -55,6 +58,7 @@ def fit(
             held out, or with fewer than six of them the last sixth of the frames.
         recipe: `Recipe()` by default.
         checkpoint_dir: Where to keep checkpoints. The same call resumes from them.
+        devices: How many of JAX's devices share each batch. The result is the same, up to rounding.
     """
     recipe = Recipe() if recipe is None else recipe
     check_count("window", window)
@@ -64,12 +68,14 @@ def fit(
     names = checks.known_names(parameters, data)
     invariants = checks.invariants(invariant, recipe, names)
     values, held_out = data.values, None if validation is None else validation.values
-    if checkpoint_dir is not None and _is_from_the_first_release(stored_settings(checkpoint_dir)):
+    trainer, resumes = Trainer(devices=Devices.first(devices), progress=progress), checkpoint_dir is not None
+    earlier = [] if checkpoint_dir is None else stored_settings(checkpoint_dir)
+    if first_release := any(map(_is_from_the_first_release, earlier)):
         recipe = replace(recipe, backbone="fno") if recipe.backbone == Recipe.backbone else recipe
         values, held_out = np.asarray(values), None if held_out is None else np.asarray(held_out)
 
     parts = split(values, window, held_out, checks.tile_shape(tile, values.shape[2:-1]))
-    statistics = Statistics.of(parts.training)
+    statistics, digested = _read_through(parts.training, digest=resumes)
     checks.check_training(statistics, parts, data)
     known = tuple(Known.of(name, data.parameters[name]) for name in names)
     told, told_of_cases = (encode(known, own.parameters, len(own)) for own in (data, validation or data))
@@ -83,19 +89,19 @@ def fit(
     sample, cases = np.asarray(draw(0)[0]), units.to_standard(parts.cases)
     periodic = periodic_axes(sample[:64, :: max(sample.shape[1] // 16, 1)].reshape(-1, *sample.shape[2:]))
     masked = bool(statistics.missing or np.isnan(cases).any())
-    plan = make_plan(recipe, parts, window, invariants, periodic=periodic, masked=masked, known=known)
-    checkpoints = None
+    plan = make_plan(recipe, parts, window, invariants, periodic, masked, known)
     if checkpoint_dir is not None:
-        identity = {"data": _fingerprint(parts.training, parts.cases), "seed": seed, "recipe": asdict(recipe)}
-        checkpoints = Checkpoints(checkpoint_dir, identity | {"told": fingerprint(told)} | asdict(plan))
+        identity = {"data": fingerprint((digested, parts.cases)), "told": fingerprint(told), "seed": seed}
+        settings = identity | {"recipe": asdict(recipe), "first_release": first_release} | asdict(plan)
+        trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
     changes = Changes.of(sample, window) if recipe.differences else None
     del sample  # so that its round can leave memory
-    trainer = partial(train, checkpoints=checkpoints, progress=progress)
     stages = Stages(plan, recipe, parts, draw, cases, told_of_cases[parts.case_runs], changes, trainer)
 
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
-    encoders = stages.encoders(encoder_key)
-    *plain, (best, steps) = stages.operators(encoders, init_key, step_key)
+    with resumable(checkpoint_dir):
+        encoders = stages.encoders(encoder_key)
+        *plain, (best, steps) = stages.operators(encoders, init_key, step_key)
     operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
     report = Report(
         parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
@@ -106,15 +112,20 @@ def fit(
         plain_error=float(plain[0][0].error) if plain else None,
     )
     novelty = Novelty.of(plan.architecture, encoders, draw(0), (cases, stages.known_of_cases))
-    return Model(plan.architecture, units, changes, encoders, operator, report, novelty, layout(data))
+    model = Model(plan.architecture, units, changes, encoders, operator, report, novelty, layout(data))
+    return trainer.delivered(model)
 
 
 def _is_from_the_first_release(settings: dict[str, Any]) -> bool:
     """Such a run resumes as it began: all in memory, and with an FNO as the default backbone."""
-    return "favor_early" in settings and "plain_first" not in settings
+    return settings.get("first_release", "favor_early" in settings and "plain_first" not in settings)
 
 
-def _fingerprint(training: Values, cases: np.ndarray) -> str:
-    if not isinstance(training, Lazy):
-        return fingerprint((training, cases))
-    return fingerprint((np.array([fingerprint(block) for *_, block in blocks(training)], "S"), cases))
+def _read_through(training: Values, digest: bool) -> tuple[Statistics, np.ndarray]:
+    """In one pass, the statistics and what a checkpoint knows the data by: itself, or its blocks' digests."""
+    statistics, digests = Statistics(training.shape), []
+    for run, frame, block in blocks(training):
+        statistics.add(run, frame, block)
+        if digest and isinstance(training, Lazy):
+            digests.append(fingerprint(block))
+    return statistics, np.array(digests, "S") if isinstance(training, Lazy) else training

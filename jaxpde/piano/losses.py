@@ -12,10 +12,15 @@ _LEAST_SQUARE = 1e-4
 _TINY = 1e-20
 
 
+def part_size(count: int, most: int | None) -> int:
+    """The largest that divides `count`."""
+    return max(size for size in range(1, min(most or count, count) + 1) if count % size == 0)
+
+
 def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows: int | None) -> Array:
     """A row-wise function, a few rows at a time. Its gradient recomputes each part, so holds only one."""
     count = len(arrays[0])
-    rows = max(size for size in range(1, min(most_rows or count, count) + 1) if count % size == 0)
+    rows = part_size(count, most_rows)
     if rows == count:
         return function(*arrays)
     parts = [array.reshape(count // rows, rows, *array.shape[1:]) for array in arrays]
@@ -33,8 +38,12 @@ def mean_squares(forecast: Array, target: Array, scored: Array | None) -> Float[
     return jnp.sum(jnp.where(scored, both, 0) ** 2, axes) / jnp.maximum(scored.sum(axes), 1)
 
 
-def loss_of(squares: Float[Array, "batch frames 2"], kind: str) -> Array:
+def errors_of(squares: Float[Array, "batch frames 2"], kind: str) -> Float[Array, " batch"]:
     errors, sizes = jnp.moveaxis(squares, -1, 0)
     if kind == "relative":
-        return jnp.mean(jnp.sqrt(errors / (sizes + _LEAST_SQUARE) + _TINY))
-    return jnp.sqrt(jnp.mean(errors) + _TINY)
+        errors = jnp.sqrt(errors / (sizes + _LEAST_SQUARE) + _TINY)
+    return errors.mean(axis=1)
+
+
+def loss_of(mean_error: Array, kind: str) -> Array:
+    return mean_error if kind == "relative" else jnp.sqrt(mean_error + _TINY)

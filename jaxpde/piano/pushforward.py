@@ -12,9 +12,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.cropping import cut, random_starts
 from jaxpde.piano.inference import Weights, advance, embed
-from jaxpde.piano.losses import in_parts, loss_of, mean_squares
+from jaxpde.piano.losses import errors_of, in_parts, loss_of, mean_squares, part_size
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
+from jaxpde.training.devices import sharing, summed
 from jaxpde.training.loop import Info
 
 
@@ -44,11 +45,16 @@ class OperatorState(NamedTuple):
 
 
 class Batch(NamedTuple):
-    history: Array
-    target: Array
+    """Where each sample lies in the data. Its frames are cut only when its part of the batch is computed."""
+
+    runs: Array
+    starts: Array
+    embedded_from: Array
     embedding: Array
-    embedded_frames: Array
     calls: Array
+
+    def at(self, rows: Array) -> "Batch":
+        return self._make([*(column[rows] for column in self[:-1]), self.calls])
 
 
 @struct.dataclass
@@ -96,34 +102,57 @@ class Pushforward:
         embedded = jax.random.randint(
             keys[3], (self.batch,), earliest, jnp.minimum(starts // window, last) + 1
         )
-        history, scored = cut(self.values, runs, starts, window), self.gradient_calls * window
-        target = cut(self.values, runs, starts + (calls + 1) * window - scored, scored)
-        embedded_frames = cut(self.values, runs, embedded * window, window)
-        return Batch(history, target, self.embeddings[runs, embedded], embedded_frames, calls)
+        return Batch(runs, starts, embedded * window, self.embeddings[runs, embedded], calls)
+
+    def frames(self, batch: Batch) -> tuple[Array, Array]:
+        """The histories, and the targets of the calls that get a gradient."""
+        window = self.architecture.window
+        scored, ends = self.gradient_calls * window, batch.starts + (batch.calls + 1) * window
+        return (
+            cut(self.values, batch.runs, batch.starts, window),
+            cut(self.values, batch.runs, ends - scored, scored),
+        )
 
     def loss(self, weights: Networks, batch: Batch) -> Array:
-        def squares(*rows: Array) -> Array:
-            return self._squares(weights, Batch(*rows, batch.calls))  # type: ignore[call-arg]
+        def errors(rows: Array) -> Array:
+            return self._errors(weights, batch.at(rows))
 
-        return loss_of(in_parts(squares, batch[:-1], self.microbatch), self.kind_of_loss)
+        return loss_of(in_parts(errors, [jnp.arange(self.batch)], self.microbatch).mean(), self.kind_of_loss)
+
+    def loss_and_gradient(self, weights: Networks, batch: Batch) -> tuple[Array, Networks]:
+        """As `value_and_grad(loss)`, by parts of the batch: they fit a cache, and none is computed twice."""
+        share = -(-self.batch // sharing())
+        size = part_size(share, self.microbatch)
+
+        def of_part(number: Array) -> tuple[Array, Networks]:
+            rows = number * size + jnp.arange(size)
+            part, counts = batch.at(jnp.minimum(rows, self.batch - 1)), (rows < self.batch) / self.batch
+            return jax.value_and_grad(lambda own: jnp.sum(self._errors(own, part) * counts))(weights)
+
+        error, gradient = summed(of_part, sharing() * share // size)
+        value, slope = jax.value_and_grad(loss_of)(error, self.kind_of_loss)
+        return value, jax.tree.map(lambda leaf: slope * leaf, gradient)
 
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
-        value, gradient = jax.value_and_grad(self.loss)(state.weights, self.sample(key))
+        value, gradient = self.loss_and_gradient(state.weights, self.sample(key))
         updates, optimizer = self.descent.optimizer().update(gradient, state.optimizer, state.weights)
         weights = optax.apply_updates(state.weights, updates)
         return OperatorState(weights, optimizer, state.best), {"loss": value}
 
-    def _squares(self, weights: Networks, batch: Batch) -> Array:
+    def _errors(self, weights: Networks, batch: Batch) -> Float[Array, " batch"]:
+        history, target = self.frames(batch)
+
         def call(own: Networks, windows: Array) -> Array:
             embedding = batch.embedding
             if own.encoders:
-                embedding = embed(self.architecture, own.encoders, batch.embedded_frames)
+                embedded = cut(self.values, batch.runs, batch.embedded_from, self.architecture.window)
+                embedding = embed(self.architecture, own.encoders, embedded)
             if own.shift is not None:
                 embedding = embedding + own.shift
             operator = self.frozen or own.operator
             return advance(self.architecture, operator, self.changes, windows, embedding=embedding)
 
-        forecasts, still = [batch.history], jax.lax.stop_gradient(weights)
+        forecasts, still = [history], jax.lax.stop_gradient(weights)
         if self.unroll > self.gradient_calls:
             forecasts = [
                 jax.lax.fori_loop(self.gradient_calls, batch.calls, lambda _, w: call(still, w), *forecasts)
@@ -132,5 +161,6 @@ class Pushforward:
             forecasts.append(call(weights, forecasts[-1]))
         scored = None
         if self.architecture.masked:
-            scored = ~(jnp.isnan(batch.target) | jnp.isnan(batch.history).all(axis=1, keepdims=True))
-        return mean_squares(jnp.concatenate(forecasts[1:], axis=1), batch.target, scored)
+            scored = ~(jnp.isnan(target) | jnp.isnan(history).all(axis=1, keepdims=True))
+        squares = mean_squares(jnp.concatenate(forecasts[1:], axis=1), target, scored)
+        return errors_of(squares, self.kind_of_loss)

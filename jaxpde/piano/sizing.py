@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from jaxpde.piano import cropping
 from jaxpde.piano.architecture import Architecture, EncoderShape
 from jaxpde.piano.backbones import BACKBONES, Backbone
 from jaxpde.piano.cropping import Shape
+from jaxpde.piano.known import Known
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import mean_where_known
 from jaxpde.piano.schedules import Descent
@@ -56,8 +57,15 @@ class Plan:
     plain_first: bool
 
 
-def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...], **found: Any) -> Plan:
-    """`found` are the architecture's fields that the values decide: periodic, masked and known."""
+def make_plan(
+    recipe: Recipe,
+    data: Split,
+    window: int,
+    invariants: tuple[str, ...],
+    periodic: tuple[bool, ...] = (),
+    masked: bool = False,
+    known: tuple[Known, ...] = (),
+) -> Plan:
     n, frames, *space, channels = data.training.shape
     grid, paper = data.pool.grid, recipe.sizes == "paper"
     passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
@@ -71,10 +79,7 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
     unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
-    shapes = (_encoder_shape(invariant, grid, paper) for invariant in invariants)
-    encoders = tuple(replace(shape, kind=sizes["encoder"], channels=channels) for shape in shapes)
-    if sizes["encoder"] == "gated":
-        encoders = tuple(replace(shape, width=_GATED_ENCODER_WIDTH) for shape in encoders)
+    encoders = tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
     architecture = Architecture(
         window=window,
         grid=grid,
@@ -83,14 +88,15 @@ def make_plan(recipe: Recipe, data: Split, window: int, invariants: tuple[str, .
         width=sizes["width"],
         modes=_modes(sizes["modes"], grid),
         padding=8 if len(grid) == 1 else 4,
-        kernels=_KERNELS if encoders or found.get("known") else 1,
+        kernels=_KERNELS if encoders or known else 1,
         attention_temperature=recipe.attention_temperature,
         differences=recipe.differences,
         depth=backbone.depth,
         backbone=recipe.backbone,
         tiled=grid != tuple(space),
-        periodic=found.pop("periodic", (False,) * len(grid)),
-        **found,
+        periodic=periodic or (False,) * len(grid),
+        masked=masked,
+        known=known,
     )
     rate, b2, method = sizes["learning_rate"], sizes["b2"], sizes["optimizer"]
     descent = Descent(recipe.schedule, rate, steps, drop=0.8, interval=5000, b2=b2, method=method)
@@ -180,7 +186,7 @@ def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
     return 100 * _clip(round(samples / batch / 100), 10, 400)
 
 
-def _encoder_shape(invariant: str, grid: Shape, paper: bool) -> EncoderShape:
+def _encoder_shape(invariant: str, grid: Shape, channels: int, kind: str, paper: bool) -> EncoderShape:
     patch = cropping.patch_shape(invariant, grid)
     if len(grid) > 1:
         width, modes = 12, 10 if paper else 12 // len(grid)
@@ -188,7 +194,10 @@ def _encoder_shape(invariant: str, grid: Shape, paper: bool) -> EncoderShape:
         width, modes = (16, 8) if invariant == "boundary" else (10 if paper else 16, 10)
     stride = next(s for s in itertools.count(1) if _code_positions(patch, s) <= _MOST_CODE_POSITIONS)
     tiles = cropping.tile_corners(invariant, grid, patch)
-    return EncoderShape(invariant, patch, tiles, width, _modes(modes, patch), stride)
+    width = _GATED_ENCODER_WIDTH if kind == "gated" else width
+    return EncoderShape(
+        invariant, patch, tiles, width, _modes(modes, patch), stride, kind=kind, channels=channels
+    )
 
 
 def _code_positions(patch: Shape, stride: int) -> int:

@@ -21,8 +21,8 @@ from jaxpde.piano.scaling import Changes
 from jaxpde.piano.selection import Validation
 from jaxpde.piano.sizing import Plan, microbatch
 from jaxpde.piano.splitting import Split
-from jaxpde.training.checkpoints import Snapshot
 from jaxpde.training.loop import Callback, Rounds
+from jaxpde.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Stages:
     cases: np.ndarray
     known_of_cases: np.ndarray
     changes: Changes | None
-    train: Callable[..., Snapshot[Any]]
+    trainer: Trainer
 
     def encoders(self, key: PRNGKeyArray) -> list[Weights]:
         return [
@@ -62,18 +62,14 @@ class Stages:
 
     def _encoder(self, number: int, key: PRNGKeyArray) -> Weights:
         plan, shape, stage = self.plan, self.plan.architecture, self.plan.encoders[number]
-        parts = microbatch(self.recipe, shape.encoders[number].patch)
-        settings = stage.descent, shape.window, plan.span, stage.batch, plan.favor_early, shape.masked, parts
 
         def algorithm(round_: int) -> Contrastive:
-            return Contrastive(
-                self.draw(round_)[0], self.recipe.temperature, shape.encoders[number], *settings
-            )
+            return encoder_stage(plan, self.recipe, number, self.draw(round_)[0])
 
         init_key, key = jax.random.split(key)
         name, steps = f"{shape.encoders[number].invariant} encoder", stage.descent.steps
         rounds = Rounds(self.parts.pool.steps_per_round(shape.window, stage.batch, steps), algorithm)
-        return self.train(
+        return self.trainer.train(
             rounds, algorithm(0).init(init_key), key=key, steps=steps, stage=name
         ).state.weights["encoder"]
 
@@ -91,22 +87,8 @@ class Stages:
         @lru_cache(maxsize=1)
         def algorithm(round_: int) -> Pushforward:
             values, known = self.draw(round_)
-            return Pushforward(
-                values,
-                window_embeddings(
-                    shape, encoders, values, known, first_only=self.recipe.embed_from == "start"
-                ),
-                self.changes,
-                shape,
-                stage.descent,
-                plan.span,
-                stage.batch,
-                plan.unroll,
-                plan.favor_early,
-                plan.gradient_calls,
-                plan.loss,
-                microbatch(self.recipe, shape.grid),
-            )
+            embeddings = window_embeddings(shape, encoders, values, known, self.recipe.embed_from == "start")
+            return operator_stage(plan, self.recipe, shape, values, embeddings, self.changes)
 
         state = algorithm(0).init(init_key, () if self.recipe.contrastive else encoders)
         if plain is not None:
@@ -116,10 +98,38 @@ class Stages:
         validate, steps = self.validation(shape, encoders), stage.descent.steps
         rounds = Rounds(self.parts.pool.steps_per_round(shape.window, stage.batch, steps), algorithm)
         callbacks = [Callback(plan.validate_every, validate)]
-        run = self.train(rounds, validate(0, state)[0], key=key, steps=steps, stage=name, callbacks=callbacks)
+        run = self.trainer.train(
+            rounds, validate(0, state)[0], key=key, steps=steps, stage=name, callbacks=callbacks
+        )
         return (
             validate(run.step, run.state)[0] if run.step % plan.validate_every else run.state
         ).best, run.step
+
+
+def encoder_stage(plan: Plan, recipe: Recipe, number: int, values: Array) -> Contrastive:
+    shape, stage = plan.architecture, plan.encoders[number]
+    encoder = shape.encoders[number]
+    settings = stage.descent, shape.window, plan.span, stage.batch, plan.favor_early, shape.masked
+    return Contrastive(values, recipe.temperature, encoder, *settings, microbatch(recipe, encoder.patch))
+
+
+def operator_stage(
+    plan: Plan, recipe: Recipe, shape: Architecture, values: Array, embeddings: Array, changes: Changes | None
+) -> Pushforward:
+    return Pushforward(
+        values,
+        embeddings,
+        changes,
+        shape,
+        plan.operator.descent,
+        plan.span,
+        plan.operator.batch,
+        plan.unroll,
+        plan.favor_early,
+        plan.gradient_calls,
+        plan.loss,
+        microbatch(recipe, shape.grid),
+    )
 
 
 def window_embeddings(

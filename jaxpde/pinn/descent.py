@@ -1,7 +1,7 @@
 """One step of training by gradients: Adam or any optax optimiser, and L-BFGS."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ from jaxpde.pinn.recipe import LBFGS
 from jaxpde.pinn.resampling import FIXED, FRESH, R3, RAD, RAD_EVERY, draw_by_residual, retain_and_resample
 from jaxpde.pinn.residuals import known_coefficients
 from jaxpde.pinn.run import Run
+from jaxpde.training.devices import by_rows, in_common
 from jaxpde.training.loop import Info
 
 _CANDIDATES_AT_ONCE = 2048
@@ -79,7 +80,7 @@ class Descent:
             state = jax.lax.cond(due, lambda s: self._balanced(rows, s), lambda s: s, state)
 
         def loss(params: Any) -> tuple[Array, dict[str, Array]]:
-            squares, weights = self.objective.squares(params, self.known, rows), state.weights or {}
+            squares, weights = self._squares(params, rows), state.weights or {}
             return jnp.stack([weights.get(n, 1) * part.mean() for n, part in squares.items()]).sum(), squares
 
         (value, squares), gradient = jax.value_and_grad(loss, has_aux=True)(state.params)
@@ -95,6 +96,14 @@ class Descent:
         if state.step is not None:
             state = state._replace(step=state.step + 1)
         return state, {"loss": value, **jax.tree.map(jnp.mean, squares)}
+
+    def _squares(self, params: Any, rows: Mapping[str, Rows]) -> dict[str, Array]:
+        params = in_common(params)
+
+        def of_term(name: str, own: Rows) -> Array:
+            return self.objective.squares(params, self.known, {name: own})[name]
+
+        return {name: by_rows(partial(of_term, name), own) for name, own in rows.items()}
 
     def _redrawn(self, key: PRNGKeyArray, state: State) -> State:
         def squares(points: Any) -> Array:

@@ -86,7 +86,7 @@ def _loss(
     check_choice("part", part, PARTS)
     if not isinstance(solution, Solution):
         raise ValueError(f"solution must come from solve or jp.load, not be {solution!r}.")
-    run = Run.begin(problem, Recipe(auto_scale=False) if recipe is None else recipe, seed, None, False)
+    run = Run.begin(problem, Recipe(auto_scale=False) if recipe is None else recipe, seed)
     run = replace(run, recipe=replace(run.recipe, precision="float64"))
     objective = jax.device_put(Objective.build(problem, adopt(solution._model, problem, run), run))
     drawn = objective.draw(run.key("diagnostics"))

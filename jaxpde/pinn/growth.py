@@ -54,7 +54,7 @@ class _Search:
 
     @property
     def timed(self) -> bool:
-        return self.run.deadline < math.inf
+        return self.run.trainer.deadline < math.inf
 
     @property
     def steps_left(self) -> int:
@@ -62,7 +62,7 @@ class _Search:
 
     @property
     def exhausted(self) -> bool:
-        return self.steps_left <= 0 or self.run.seconds_left <= 0
+        return self.steps_left <= 0 or self.run.trainer.seconds_left <= 0
 
     def first_fit(self, start: Model | None) -> Fit:
         """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
@@ -161,7 +161,7 @@ class _Search:
         widths = None if self.run.recipe.hidden else next_widths(model)
         needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
         allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
-        return widths if allowed and self.run.seconds_left > needed else None
+        return widths if allowed and self.run.trainer.seconds_left > needed else None
 
 
 def minimise(problem: Problem, start: Model | None, run: Run) -> tuple[Model, str]:
@@ -170,7 +170,7 @@ def minimise(problem: Problem, start: Model | None, run: Run) -> tuple[Model, st
     model = search.grow(search.first_fit(start)).model
     if search.steps_left <= 0:
         return model, f"All {run.steps} steps were used. Allow more."
-    if run.seconds_left <= 0:
+    if run.trainer.seconds_left <= 0:
         return model, "The time ran out. Raise max_seconds."
     return model, (
         "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "

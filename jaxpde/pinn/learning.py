@@ -11,10 +11,11 @@ from jaxpde.pinn.initial import fresh_model
 from jaxpde.pinn.meta import meta_descend
 from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.pinn.residuals import known_coefficients
-from jaxpde.pinn.run import Run
+from jaxpde.pinn.run import Run, check_problem
 from jaxpde.pinn.start import LearnedStart
 from jaxpde.pinn.tasks import Task, listed_tasks, members_for
 from jaxpde.training.checkpoints import fingerprint
+from jaxpde.training.interruptions import resumable
 
 
 def learn_init(
@@ -25,22 +26,24 @@ def learn_init(
     seed: int = 0,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    devices: int = 1,
 ) -> LearnedStart:
     """Learn a start for `solve(..., init=start)` from members of the problem's family.
 
     Each task gives values for some coefficients, as in `[{"nu": 0.1}, {"nu": 0.05}]`, and for every
     unknown one. The problem's observations belong to one member, so such tasks do without them. A task
     with its own is a Problem: `problem.with_coefficients(nu=0.1).with_observations(readings)`.
+    `devices` share the tasks of a meta-step, or the points of Gauss-Newton.
     """
-    run = Run.begin(problem, Recipe() if recipe is None else recipe, seed, checkpoint_dir, progress)
+    check_problem(problem)
     members = members_for(problem, listed_tasks("tasks", tasks))
-    if run.checkpoints:
-        given = [(known_coefficients(member), dict(member.observations or {})) for member in members]
-        run.checkpoints.settings["tasks"] = fingerprint(given)
+    given = fingerprint([(known_coefficients(member), dict(member.observations or {})) for member in members])
+    recipe = Recipe() if recipe is None else recipe
+    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
 
-    with jax.enable_x64():
+    with resumable(checkpoint_dir), jax.enable_x64():
         if run.recipe.optimizer == GAUSS_NEWTON:
             models = continuation(members, None, run)
         else:
             models = (meta_descend(members, fresh_model(members[-1], run), run),)
-    return LearnedStart(run.recipe, run.history(), models)
+    return run.trainer.delivered(LearnedStart(run.recipe, run.history(), models))

@@ -131,13 +131,14 @@ class Stage:
                 RoundState(state.optimizer, self.rows(found, step), progress)
             ), decision is Next.STOP
 
+        watch = partial(self.run.pace.watch, self.run.trainer.devices)
         final = self.run.train(
             self.name,
             LeastSquares.of(self.problem, self.model),
             self.begin(horizon, damping),
             steps,
             chunk=1,
-            callbacks=[Callback(1, self.run.pace.watch), Callback(STEPS_PER_ROUND, between_rounds)],
+            callbacks=[Callback(1, watch), Callback(STEPS_PER_ROUND, between_rounds)],
         )
         optimizer, _, progress = cast(final.state, "float64")
         if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):

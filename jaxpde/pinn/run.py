@@ -1,8 +1,6 @@
-"""What the stages of one `solve` or `learn_init` share: randomness, checkpoints and the clock."""
+"""What the stages of one `solve` or `learn_init` share: the recipe, randomness and the trainer."""
 
-import math
 import os
-import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,8 +12,15 @@ import numpy as np
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.recipe import ADAM, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Snapshot, fingerprint
-from jaxpde.training.loop import Algorithm, Callback, State, train
+from jaxpde.training.devices import Devices
+from jaxpde.training.loop import Algorithm, Callback, State
+from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_choice, check_count
+
+
+def check_problem(problem: Problem) -> None:
+    if not isinstance(problem, Problem):
+        raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
 
 
 @dataclass
@@ -25,8 +30,8 @@ class Pace:
     seconds_per_step: float = 0.0
     _then: tuple[int, float] = (0, 0.0)
 
-    def watch(self, step: int, state: State) -> tuple[State, bool]:
-        now = time.monotonic()
+    def watch(self, devices: Devices, step: int, state: State) -> tuple[State, bool]:
+        now = devices.now()
         if step == self._then[0] + 1 and step > 1:
             self.seconds_per_step = now - self._then[1]
         self._then = step, now
@@ -39,9 +44,7 @@ class Run:
 
     recipe: Recipe
     seed: int
-    checkpoints: Checkpoints | None
-    progress: bool
-    deadline: float = math.inf
+    trainer: Trainer
     prefix: str = ""
     snapshots: list[Snapshot[Any]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
@@ -52,20 +55,21 @@ class Run:
         problem: Problem,
         recipe: Recipe,
         seed: int,
-        checkpoint_dir: str | os.PathLike[str] | None,
-        progress: bool,
+        checkpoint_dir: str | os.PathLike[str] | None = None,
+        progress: bool = False,
+        devices: int = 1,
         **identity: Any,
     ) -> "Run":
         """Check the arguments. `identity` is whatever else a resumed run must have unchanged."""
-        if not isinstance(problem, Problem):
-            raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
+        check_problem(problem)
         if not isinstance(recipe, Recipe):
             raise ValueError(f"recipe must be a jp.pinn.Recipe, such as Recipe.paper(), not {recipe!r}.")
         check_count("seed", seed, minimum=0)
         for name in recipe.weights:
             check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem._terms})
+        trainer = Trainer(devices=Devices.first(devices), progress=progress)
         if checkpoint_dir is None:
-            return cls(recipe, seed, None, progress)
+            return cls(recipe, seed, trainer)
         settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
@@ -77,15 +81,12 @@ class Run:
         }
         if recipe.optimizer != ADAM:  # without a schedule, a finished run can be given more steps
             del settings["recipe"]["steps"]
-        return cls(recipe, seed, Checkpoints(checkpoint_dir, settings), progress)
+        trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark=next(iter(identity)))
+        return cls(recipe, seed, trainer)
 
     @property
     def steps(self) -> int:
         return sum(snapshot.step for snapshot in self.snapshots)
-
-    @property
-    def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
 
     def rng(self, *purpose: object) -> np.random.Generator:
         """A stream that depends on the seed and its purpose alone, never on what ran before."""
@@ -104,7 +105,7 @@ class Run:
         chunk: int = 100,
         callbacks: Sequence[Callback[State]] = (),
     ) -> Snapshot[State]:
-        snapshot = train(
+        snapshot = self.trainer.train(
             jax.device_put(algorithm),
             state,
             key=self.key(stage),
@@ -112,9 +113,6 @@ class Run:
             stage=self.prefix + stage,
             chunk=chunk,
             callbacks=callbacks,
-            checkpoints=self.checkpoints,
-            deadline=self.deadline,
-            progress=self.progress,
         )
         self.snapshots.append(snapshot)
         return snapshot

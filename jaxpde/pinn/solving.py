@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -22,6 +21,7 @@ from jaxpde.pinn.tasks import check_one_family, identity, members_for
 from jaxpde.pinn.uncertainty import standard_errors
 from jaxpde.pinn.verdict import Report, examine, judge
 from jaxpde.training.checkpoints import fingerprint
+from jaxpde.training.interruptions import resumable
 from jaxpde.validation import check_positive
 
 Init = LearnedStart | Solution | None
@@ -41,6 +41,7 @@ def solve(
     progress: bool = True,
     max_seconds: float | None = None,
     monitor: Monitor | None = None,
+    devices: int = 1,
 ) -> Solution:
     """Solve a problem and find its unknowns. Read `solution.report` before you trust the result.
 
@@ -51,25 +52,27 @@ def solve(
         max_seconds: Time for the whole call. The default recipe uses it while the error still falls.
         monitor: `monitor(step, solution)` sees the unfinished solution at 50 even steps of a gradient
             optimiser, after any curriculum. It has no effect on training.
+        devices: How many of JAX's devices share the points. The result is the same, up to rounding.
     """
     began = time.monotonic()
     if recipe is None:
         recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
-    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, init=fingerprint(_start_models(init)))
+    start = fingerprint(_start_models(init))
+    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, init=start)
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
         kept_back = min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds)
-        run = replace(run, deadline=began + max_seconds - kept_back)
+        run.trainer.deadline = run.trainer.devices.now() + max_seconds - kept_back
     if monitor and recipe.optimizer == GAUSS_NEWTON:
         raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
 
-    with jax.enable_x64():
+    with resumable(checkpoint_dir), jax.enable_x64():
         attempt = _attempt(problem, run, init, monitor)
         if recipe.optimizer == GAUSS_NEWTON:
             model, ending = _by_gauss_newton(attempt)
         else:
             (model,), ending = descend([attempt])
-        return _judged(attempt, model, ending, began)
+        return run.trainer.delivered(_judged(attempt, model, ending, began))
 
 
 def solve_many(
@@ -81,6 +84,7 @@ def solve_many(
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: bool = True,
     monitor: Monitor | Sequence[Monitor | None] | None = None,
+    devices: int = 1,
 ) -> list[Solution]:
     """Solve members of one family at once, by `vmap`, with Adam or an optax optimiser.
 
@@ -94,7 +98,7 @@ def solve_many(
         _one_each(name, given, len(problems))
         for name, given in {"init": init, "seed": seed, "monitor": monitor}.items()
     )
-    runs = [Run.begin(p, recipe, s, None, progress) for p, s in zip(problems, seeds, strict=True)]
+    runs = [Run.begin(p, recipe, s) for p, s in zip(problems, seeds, strict=True)]
     if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
         raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
     check_one_family("problem", problems)
@@ -104,13 +108,15 @@ def solve_many(
         seeds[0],
         checkpoint_dir,
         progress,
+        devices,
         init=fingerprint([_start_models(each) for each in inits]),
         members=[f"{identity(p)}, seed {s}" for p, s in zip(problems, seeds, strict=True)],
     )
-    with jax.enable_x64():
+    with resumable(checkpoint_dir), jax.enable_x64():
         attempts = list(map(_attempt, problems, runs, inits, monitors))
         models, ending = descend(attempts)
-        return [_judged(a, model, ending, began) for a, model in zip(attempts, models, strict=True)]
+        solutions = [_judged(a, model, ending, began) for a, model in zip(attempts, models, strict=True)]
+    return runs[0].trainer.delivered(solutions)
 
 
 def _one_each(name: str, given: Any, count: int) -> list[Any]:
@@ -148,6 +154,7 @@ def _by_gauss_newton(attempt: Attempt) -> tuple[Model, str]:
 def _judged(attempt: Attempt, model: Model, ending: str, began: float) -> Solution:
     problem, run = attempt.problem, attempt.run
     found = examine(problem, model, run.rng("verdict"))
+    ending = str(run.trainer.divergence or ending)
     errors = standard_errors(problem, model, run) if run.recipe.standard_errors else {}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)

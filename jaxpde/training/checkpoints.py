@@ -32,9 +32,12 @@ class Checkpoints:
     """The latest snapshot of each stage of a run, one folder a stage.
 
     `settings` (JSON-ready) identify the run: a checkpoint made under other settings is refused.
+    Calls of different kinds can share a folder. `mark` is a setting that only this kind of call has.
     """
 
-    def __init__(self, directory: str | os.PathLike[str], settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, directory: str | os.PathLike[str], settings: Mapping[str, Any], mark: str = ""
+    ) -> None:
         self.directory = Path(directory)
         self.settings = json.loads(json.dumps(settings))
         if self.directory.exists() and not self.directory.is_dir():
@@ -42,6 +45,9 @@ class Checkpoints:
         if storage.holds_save(self.directory):
             raise ValueError(f"checkpoint_dir {self.directory} holds a saved model. Choose another folder.")
         self.directory.mkdir(parents=True, exist_ok=True)  # fails now, not at the first save
+        for stored in stored_settings(directory):
+            if mark in stored:
+                self._check_settings(stored)
 
     def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
         description = {
@@ -91,10 +97,10 @@ def _changes(then: Any, now: Any, name: str = "") -> Iterator[str]:
         yield f"{name} was {then} and is now {now}"
 
 
-def stored_settings(directory: str | os.PathLike[str]) -> dict[str, Any]:
-    """Those of the run that left checkpoints here, if one did."""
+def stored_settings(directory: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """Those of each stage that left a checkpoint here."""
     saves = (storage.read_header(found.parent) for found in Path(directory).glob(f"*/{storage.DESCRIPTION}"))
-    return next((save["description"]["settings"] for save in saves if save["kind"] == _KIND), {})
+    return [save["description"]["settings"] for save in saves if save["kind"] == _KIND]
 
 
 def fingerprint(tree: Any) -> str:

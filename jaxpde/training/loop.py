@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -13,13 +14,16 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.training.checkpoints import Checkpoints, Snapshot
+from jaxpde.training.devices import Devices
+from jaxpde.training.interruptions import postponed
 from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
 Info = dict[str, Array]
 
 _SECONDS_PER_CHUNK = 2.0
-_SECONDS_BETWEEN_SAVES = 30.0
+SECONDS_BETWEEN_SAVES = 30.0
+_ONE_DEVICE = Devices()
 
 
 class Algorithm(Protocol[State]):
@@ -50,11 +54,15 @@ class Rounds(Generic[State]):
 
 
 class DivergenceError(FloatingPointError):
-    """A loss stopped being finite. `last_good` is the latest snapshot from before that."""
+    """A loss stopped being finite. `last_good` is the latest snapshot from before that.
+
+    `result` is the solution, start or model that the call makes of that snapshot, or None if it is of step 0.
+    """
 
     def __init__(self, message: str, last_good: Snapshot[Any] | None = None) -> None:
         super().__init__(message)
         self.last_good = last_good
+        self.result: Any = None
 
 
 def train(
@@ -67,10 +75,11 @@ def train(
     chunk: int = 100,
     callbacks: Sequence[Callback[State]] = (),
     checkpoints: Checkpoints | None = None,
+    devices: Devices = _ONE_DEVICE,
     deadline: float = math.inf,
     progress: bool = False,
 ) -> Snapshot[State]:
-    """Run until `steps`, a callback's stop or the `deadline` (on `time.monotonic`), resuming if possible.
+    """Run until `steps`, a callback's stop or the `deadline` (on `devices.now`), resuming if possible.
 
     Each step's key depends on its index alone, so the result does not depend on where chunks end or
     on interruptions. `stage` names the progress bar and the checkpoint; `chunk` caps the steps per call.
@@ -82,44 +91,54 @@ def train(
         return run
 
     rounds = algorithm if isinstance(algorithm, Rounds) else Rounds(steps, lambda _: algorithm)
-    of_round = lru_cache(maxsize=1)(rounds.algorithm)
+    of_round = lru_cache(maxsize=1)(lambda number: devices.replicated(rounds.algorithm(number)))
     intervals = rounds.steps, *(callback.every for callback in callbacks)
-    saved_step, saved_at = run.step, time.monotonic()
-    seconds_per_step = math.inf
-    with progress_bar(stage, steps, enabled=progress) as advance:
+    keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step)
+    earlier, seconds_per_step = run, math.inf
+    with (
+        postponed() if checkpoints else nullcontext([]) as signals,
+        progress_bar(stage, steps, enabled=progress and devices.leads) as advance,
+    ):
         try:
-            while run.step < steps and not run.stopped_early and (began := time.monotonic()) < deadline:
+            while run.step < steps and not run.stopped_early and (began := devices.now()) < deadline:
+                if received := devices.largest(max(signals, default=0)):
+                    signals.append(received)
+                    break
                 affordable = int(min(_SECONDS_PER_CHUNK, deadline - began) / seconds_per_step)
                 until_pauses = (every - run.step % every for every in intervals)
                 count = min(chunk, steps - run.step, max(affordable, 1), *until_pauses)
-                current = of_round(run.step // rounds.steps)
-                state, info = run_chunk(current, run.state, key, run.step, count, chunk)
-                new = {name: np.asarray(values)[:count] for name, values in info.items()}
-                seconds_per_step = max(time.monotonic() - began, 1e-6) / count
-                _check_finite(new, run, stage)
-                run = _after_chunk(run, state, new, callbacks)
-
-                now = time.monotonic()
-                advance(
-                    run.step,
-                    new["loss"][-1],
-                    min((steps - run.step) * seconds_per_step, max(deadline - now, 0)),
-                )
-                if checkpoints and now - saved_at > _SECONDS_BETWEEN_SAVES:
-                    checkpoints.save(stage, run)
-                    saved_step, saved_at = run.step, time.monotonic()
+                state, new = _chunk(of_round(run.step // rounds.steps), run, key, count, chunk, devices)
+                seconds_per_step = max(devices.now() - began, 1e-6) / count
+                if (bad := _first_bad_step(new)) is not None:
+                    # A loss is that of the state before its step, so that state is spoilt already.
+                    step, run = run.step + bad + 1, run if bad else earlier
+                    raise _divergence({name: values[bad] for name, values in new.items()}, step, stage, run)
+                earlier, run = run, _after_chunk(run, state, new, callbacks, devices)
+                seconds_left = min((steps - run.step) * seconds_per_step, deadline - began)
+                advance(run.step, new["loss"][-1], seconds_left)
+                keeper.save(run, after_seconds=SECONDS_BETWEEN_SAVES)
         finally:
-            if checkpoints and run.step > saved_step:
-                checkpoints.save(stage, run)
+            keeper.save(run)
     return run
 
 
-@partial(jax.jit, static_argnames="length")
+@partial(jax.jit, static_argnames=("length", "devices"))
 def run_chunk(
-    algorithm: Algorithm[State], state: State, key: PRNGKeyArray, first: int, count: int, length: int
+    algorithm: Algorithm[State],
+    state: State,
+    key: PRNGKeyArray,
+    first: int,
+    count: int,
+    length: int,
+    devices: Devices = _ONE_DEVICE,
 ) -> tuple[State, Info]:
     """Steps `first` to `first + count`. The scan idles up to `length`, so any count compiles once."""
+    return devices.on_each(partial(_scan, length))(algorithm, state, key, first, count)
 
+
+def _scan(
+    length: int, algorithm: Algorithm[State], state: State, key: PRNGKeyArray, first: int, count: int
+) -> tuple[State, Info]:
     def work(state: State, index: Array) -> tuple[State, Info]:
         return algorithm.step(jax.random.fold_in(key, first + index), state)
 
@@ -134,30 +153,61 @@ def run_chunk(
     return jax.lax.scan(lambda s, i: jax.lax.cond(i < count, work, idle, s, i), state, jnp.arange(length))
 
 
+@dataclass
+class _Keeper:
+    """Saves a stage's snapshots, each at most once."""
+
+    checkpoints: Checkpoints | None
+    stage: str
+    step: int
+    saved_at: float = field(default_factory=time.monotonic)
+
+    def save(self, run: Snapshot[Any], after_seconds: float = 0) -> None:
+        if self.checkpoints and run.step != self.step and time.monotonic() - self.saved_at >= after_seconds:
+            self.checkpoints.save(self.stage, run)
+            self.step, self.saved_at = run.step, time.monotonic()
+
+
+def _chunk(
+    algorithm: Algorithm[State],
+    run: Snapshot[State],
+    key: PRNGKeyArray,
+    count: int,
+    length: int,
+    devices: Devices,
+) -> tuple[State, dict[str, np.ndarray]]:
+    state, info = devices.local(run_chunk(algorithm, run.state, key, run.step, count, length, devices))
+    return state, {name: np.asarray(values)[:count] for name, values in info.items()}
+
+
 def _after_chunk(
-    before: Snapshot[State], state: State, new: dict[str, np.ndarray], callbacks: Sequence[Callback[State]]
+    before: Snapshot[State],
+    state: State,
+    new: dict[str, np.ndarray],
+    callbacks: Sequence[Callback[State]],
+    devices: Devices,
 ) -> Snapshot[State]:
     step, stop = before.step + len(new["loss"]), False
     for callback in callbacks:
         if step % callback.every == 0:
-            state, asked_to_stop = callback.function(step, state)
+            state, asked_to_stop = devices.agreed(callback.function(step, state))
             stop = stop or bool(asked_to_stop)
     history = {name: np.concatenate([before.history.get(name, new[name][:0]), new[name]]) for name in new}
     return Snapshot(state, step, history, stop)
 
 
-def _check_finite(info: dict[str, np.ndarray], before: Snapshot[Any], stage: str) -> None:
-    bad = {name: ~np.isfinite(values) for name, values in info.items()}
-    bad_steps = np.flatnonzero(np.any(list(bad.values()), axis=0))
-    if not bad_steps.size:
-        return
-    first = bad_steps[0]
-    terms = [name for name in info if bad[name][first] and name != "loss"] or ["loss"]
-    step = before.step + int(first) + 1
+def _first_bad_step(info: dict[str, np.ndarray]) -> int | None:
+    return next(map(int, np.flatnonzero(~np.isfinite(list(info.values())).all(axis=0))), None)
+
+
+def _divergence(info: dict[str, float], step: int, stage: str, last_good: Snapshot[Any]) -> DivergenceError:
+    terms = [name for name, value in info.items() if not np.isfinite(value) and name != "loss"] or ["loss"]
     remedy = (
         "Look for NaN in the data, a division by zero, or the root or logarithm of a negative number."
         if step == 1
         else "Lower the learning rate, or look for a division by zero or the root of a negative number."
     )
-    found = ", ".join(f"{name!r} is {info[name][first]}" for name in terms)
-    raise DivergenceError(f"Training ({stage}) stopped at step {step}: the term {found}. {remedy}", before)
+    found = ", ".join(f"{name!r} is {info[name]}" for name in terms)
+    return DivergenceError(
+        f"Training ({stage}) stopped at step {step}: the term {found}. {remedy}", last_good
+    )

@@ -55,8 +55,6 @@ def write(
     path: str | os.PathLike[str], kind: str, description: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
     """Save a JSON-ready `description` and a nested dict of arrays with string keys."""
-    import orbax.checkpoint as ocp
-
     check_writable(path, kind)
     folder = Path(path).resolve()
     old = [match for entry in folder.glob("arrays-*") if (match := _ARRAYS.fullmatch(entry.name))]
@@ -75,7 +73,7 @@ def write(
     # Arrays go by number, since users' names may hold characters that orbax reserves.
     # It refuses empty arrays, which the index alone describes.
     numbered = {str(number): array for number, array in enumerate(flat.values()) if array.size}
-    with ocp.StandardCheckpointer() as checkpointer:
+    with _checkpointer() as checkpointer:
         checkpointer.save(folder / name, numbered)
     with open(folder / _DRAFT, "w", encoding="utf-8") as draft:
         draft.write(text)
@@ -88,8 +86,6 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> Stored:
     """Read a folder made by `write`."""
-    import orbax.checkpoint as ocp
-
     folder = Path(path)
     if not folder.exists():
         raise FileNotFoundError(f"{folder} does not exist.")
@@ -99,7 +95,7 @@ def read(path: str | os.PathLike[str]) -> Stored:
     blanks = [np.zeros(entry["shape"], entry["dtype"]) for entry in header["index"]]
     wanted = {str(number): blank for number, blank in enumerate(blanks) if blank.size}
     try:
-        with ocp.StandardCheckpointer() as checkpointer:
+        with _checkpointer() as checkpointer:
             found = checkpointer.restore(folder.resolve() / header["arrays"], wanted)
     except Exception as error:  # orbax and tensorstore raise bare Exceptions for damaged files
         raise ValueError(f"The arrays in {folder} are missing or damaged. Copy the whole folder.") from error
@@ -116,6 +112,16 @@ def with_tuples(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: with_tuples(entry) for name, entry in value.items()}
     return tuple(map(with_tuples, value)) if isinstance(value, list) else value
+
+
+def _checkpointer() -> Any:
+    """One that waits for no other process, as orbax's would under `jax.distributed`."""
+    import orbax.checkpoint as ocp
+
+    me = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(me, {me}, barrier_sync_key_prefix=f"jaxpde-{me}")
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 def _is_leftover(name: str) -> bool:

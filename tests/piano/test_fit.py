@@ -80,9 +80,10 @@ def test_checkpoints_of_the_first_release_resume_though_the_default_backbone_is_
         jp.Trajectories((x + n * t) % 5, "n t x"),
         Recipe(steps=20, width=2, modes=2, encoder_steps=0),
     )
-    model = jp.piano.fit(data, window=2, recipe=recipe, checkpoint_dir=tmp_path / "run")
     expected = json.loads((FIXTURE / "resumed.json").read_text())
-    np.testing.assert_allclose(model.forecast(data[:1, :2], 2), expected, atol=1e-5)
+    for _ in "from the first release's save", "from the one that this made":
+        model = jp.piano.fit(data, window=2, recipe=recipe, checkpoint_dir=tmp_path / "run")
+        np.testing.assert_allclose(model.forecast(data[:1, :2], 2), expected, atol=1e-5)
 
 
 def test_the_embedding_never_loses_to_the_plain_backbone(model, waves, small_recipe):

@@ -135,10 +135,11 @@ def test_pushforward_targets_lie_as_many_windows_ahead_as_there_are_calls():
     algorithm = Pushforward(values, embeddings, None, plan.architecture, plan.operator.descent, 60, 500, 3)
     batches = [jax.jit(Pushforward.sample)(algorithm, jax.random.key(seed)) for seed in range(12)]
     assert {int(batch.calls) for batch in batches} == {1, 2, 3}
-    for history, target, embedding, embedded_frames, calls in map(jax.device_get, batches):
-        assert (target - history == 20 * calls).all()
-        assert (embedded_frames[:, 0, 0] == embedding).all()
-        age = history[:, 0, 0] - embedding
+    for batch in batches:
+        history, target = jax.jit(Pushforward.frames)(algorithm, batch)
+        assert (target - history == 20 * batch.calls).all()
+        assert (algorithm.values[batch.runs, batch.embedded_from, 0] == batch.embedding).all()
+        age = history[:, 0, 0] - batch.embedding
         assert age.min() == 0 and 40 < age.max() < 60
 
 

@@ -18,7 +18,7 @@ from jaxpde.nn import SpectralConv, fourier
 from jaxpde.nn.layers import crop_to, pad_to
 from jaxpde.piano import evaluation
 from jaxpde.piano.backbones import BACKBONES
-from jaxpde.piano.losses import loss_of, mean_squares
+from jaxpde.piano.losses import errors_of, loss_of, mean_squares
 from jaxpde.piano.pushforward import Networks, Pushforward
 from jaxpde.piano.sizing import make_plan
 from jaxpde.piano.splitting import split
@@ -103,7 +103,9 @@ def test_adam_finds_both_parts_of_a_complex_weight():
 @pytest.mark.parametrize("kind", ["relative", "absolute"])
 def test_zero_constant_and_exact_targets_give_a_finite_loss_and_gradient(kind):
     field = normal(2, 3, 5, 2)
-    loss = jax.jit(jax.value_and_grad(lambda *pair: loss_of(mean_squares(*pair, None), kind)))
+    loss = jax.jit(
+        jax.value_and_grad(lambda *pair: loss_of(errors_of(mean_squares(*pair, None), kind).mean(), kind))
+    )
     for pair in (field, 0 * field), (field, field * [1, 0]), (field, field), (0 * field, 0 * field):
         assert all(np.isfinite(part).all() for part in loss(*pair))
 
@@ -147,10 +149,12 @@ def test_a_gradient_taken_in_parts_equals_the_whole_batchs():
     )
     blanks = jax.eval_shape(whole.init, KEY).weights.operator
     weights = Networks(jax.tree.map(lambda leaf: 0.3 * normal(*leaf.shape), blanks))
-    gradient = jax.jit(lambda own: jax.grad(own.loss)(weights, own.sample(KEY)))
-    in_parts, at_once = gradient(whole.replace(microbatch=2)), gradient(whole)
-    assert jax.tree.leaves(at_once)[0].any()
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), in_parts, at_once)
+    plain = jax.jit(lambda own: jax.value_and_grad(own.loss)(weights, own.sample(KEY)))
+    summed = jax.jit(lambda own: own.loss_and_gradient(weights, own.sample(KEY)))
+    at_once, in_pairs = plain(whole), whole.replace(microbatch=2)
+    assert jax.tree.leaves(at_once[1])[0].any()
+    for in_parts in plain(in_pairs), summed(in_pairs):
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6, rtol=1e-5), in_parts, at_once)
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)

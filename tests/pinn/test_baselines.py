@@ -44,7 +44,7 @@ def observed(k, count=40):
 
 def frozen_steps(problem, count, **changes):
     """The algorithm, its state and its losses after steps that leave the weights where they are."""
-    run = Run.begin(problem, replace(SMALL, optimizer=optax.sgd(0.0), **changes), 0, None, False)
+    run = Run.begin(problem, replace(SMALL, optimizer=optax.sgd(0.0), **changes), 0)
     with jax.enable_x64():
         algorithm = Descent.of(problem, fresh_model(problem, run), run, count)
     return algorithm, *run_chunk(algorithm, algorithm.init(), jax.random.key(0), 0, count, count)
@@ -131,7 +131,7 @@ def test_a_curriculum_is_a_chain_of_solves_and_its_tasks_may_lack_the_observatio
 
 def test_each_task_is_scored_on_its_own_observations():
     members = [observed(-1.0, 16), observed(2.0, 32)]
-    run = Run.begin(GROWTH, SMALL, 0, None, False)
+    run = Run.begin(GROWTH, SMALL, 0)
     with jax.enable_x64():
         model = fresh_model(GROWTH, run)
         meta = jax.device_put(MetaDescent.of(members, model, run))
