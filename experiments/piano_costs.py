@@ -5,10 +5,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 import jaxpde as jp
-from benchmarks.operators import encoder_updates, operator_updates
+from benchmarks.drivers.jaxpde_loop import training
+from benchmarks.drivers.jaxpde_operators import encoder_of, operator_of
 from benchmarks.timing import compare
 from experiments.cells import Cell, Figures, Job, main, table
 from experiments.piano import published
@@ -39,9 +41,9 @@ def measure(job: Job, data_set: str) -> Figures:
             base, backbone=model.removeprefix("piano+"), batch=batch, encoder_batch=batch
         )
         invariants = INVARIANTS[data_set] if model.startswith("piano+") else ()
-        if invariants:
-            calls[f"{model} encoder"] = encoder_updates(values, recipe, invariants, UPDATES)
-        calls[f"{model} operator"] = operator_updates(values, recipe, invariants, UPDATES)
+        for name, stage_of in [("encoder", encoder_of), ("operator", operator_of)][not invariants :]:
+            stage = stage_of(values, recipe, WINDOW, invariants)
+            calls[f"{model} {name}"] = training(stage, stage.init(jax.random.key(0)), UPDATES)
         briefly = replace(recipe, steps=1, encoder_steps=0)
         fitted = jp.piano.fit(data, invariant=invariants, validation=data[:1], recipe=briefly)
         calls[f"{model} forecast"] = partial(fitted.forecast, data[:batch, :WINDOW], 11 * WINDOW)

@@ -1,0 +1,128 @@
+"""Contenders take turns at one work, each in its own process, with the same cores and allocator settings."""
+
+import importlib
+import os
+import resource
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from multiprocessing import get_context
+from statistics import median
+from typing import Any
+
+from benchmarks.drivers import Entry, Seconds
+
+OURS = "jaxpde"
+ENVIRONMENT = {
+    # With glibc's defaults PyTorch spends much of its time in page faults, which would flatter us.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**36),
+    "MALLOC_ARENA_MAX": "1",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "JAX_ENABLE_COMPILATION_CACHE": "false",
+    "WANDB_MODE": "disabled",
+}
+# Long enough for the threads of the last contender to stop spinning.
+_PAUSE = 0.25
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`driver` is "module.function" in `benchmarks.drivers`, which takes the work and the `options`."""
+
+    driver: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    device_per_core: bool = False
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def own_process(**environment: str) -> Iterator[ProcessPoolExecutor]:
+    before = dict(os.environ)
+    os.environ.update(ENVIRONMENT | environment)
+    with ProcessPoolExecutor(1, get_context("spawn"), _keep_output_clean) as process:
+        process.submit(int).result()  # it starts now, in this environment
+        os.environ.clear()
+        os.environ.update(before)
+        yield process
+
+
+def race(work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance: float) -> dict[str, dict]:
+    """Each one's figures, or why it has none. A peer that does not give our answers is not timed."""
+    results: dict[str, dict] = {}
+    with ExitStack() as stack:
+        entered = {}
+        for name, contender in contenders.items():
+            devices = str(cores() if contender.device_per_core else 1)
+            process = stack.enter_context(own_process(JAX_NUM_CPU_DEVICES=devices))
+            try:
+                results[name] = process.submit(_enter, contender, work).result()
+                _check(results[name]["answer"], next(iter(results.values()))["answer"], tolerance)
+                entered[name] = process
+            except Exception as error:  # a peer may be missing, or fail in its compiler
+                if name.startswith(OURS):
+                    raise
+                results[name] = {"failure": f"{type(error).__name__}: {error}".splitlines()[0][:160]}
+        turns = [{name: p.submit(_turn).result() for name, p in entered.items()} for _ in range(rounds)]
+    for name in entered:
+        steady = median(turn[name] for turn in turns)
+        first, units = results[name].pop("first"), results[name].pop("units")
+        results[name] |= {"compile": max(first - steady, 0), "seconds": steady / units}
+        results[name]["turns"] = [round(turn[name] / units, 6) for turn in turns]
+    return results
+
+
+def peak_megabytes() -> float:
+    """Of the accelerator if this process has used one, or else of the process."""
+    jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return torch.cuda.max_memory_allocated() / 1e6
+    if jax and (statistics := jax.local_devices()[0].memory_stats()):
+        return statistics["peak_bytes_in_use"] / 1e6
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    )
+
+
+def _check(answer: Mapping[str, float], ours: Mapping[str, float], tolerance: float) -> None:
+    for name, value in ours.items():
+        if not abs(answer[name] - value) <= tolerance * abs(value):
+            raise ValueError(f"Its {name} is {answer[name]:.6g}, and ours {value:.6g}.")
+
+
+def _keep_output_clean() -> None:
+    sys.stdout = sys.stderr
+
+
+_entry: Entry
+
+
+def _enter(contender: Contender, work: Any) -> dict[str, Any]:
+    global _entry
+    module, function = contender.driver.split(".")
+    _entry = getattr(importlib.import_module(f"benchmarks.drivers.{module}"), function)(
+        work, **contender.options
+    )
+    began = time.perf_counter()
+    _entry.call()
+    first = time.perf_counter() - began
+    _entry.call()
+    return {
+        "first": first,
+        "units": _entry.units,
+        "megabytes": peak_megabytes(),
+        "answer": dict(_entry.answer()),
+    }
+
+
+def _turn() -> float:
+    time.sleep(_PAUSE)
+    began = time.perf_counter()
+    result = _entry.call()
+    return float(result) if isinstance(result, Seconds) else time.perf_counter() - began

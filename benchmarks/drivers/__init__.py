@@ -1,0 +1,21 @@
+"""How each library does each work. A driver imports only its own library, in a process of its own."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+class Seconds(float):
+    """What a call returns if it has timed itself, to leave out what is no part of the work."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`call` does `units` of work and returns when it is done.
+
+    `answer` gives figures, from the work's first weights, that must equal ours.
+    """
+
+    call: Callable[[], Any]
+    answer: Callable[[], Mapping[str, Any]]
+    units: int = 1

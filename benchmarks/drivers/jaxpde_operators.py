@@ -1,0 +1,63 @@
+"""The updates of `fit`, through the loop that it runs, and `Model.forecast`."""
+
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import jaxpde as jp
+from benchmarks.drivers import Entry
+from benchmarks.drivers.jaxpde_loop import training
+from benchmarks.works import Operator, Rollout
+from jaxpde.piano import Recipe
+from jaxpde.piano.contrastive import Contrastive
+from jaxpde.piano.pushforward import Networks, Pushforward
+from jaxpde.piano.scaling import Changes
+from jaxpde.piano.sizing import make_plan
+from jaxpde.piano.splitting import split
+from jaxpde.piano.stages import encoder_stage, operator_stage
+
+
+def operator_of(values: np.ndarray, recipe: Recipe, window: int, invariants: tuple = ()) -> Pushforward:
+    plan = make_plan(recipe, split(values, window, values[:1]), window, invariants)
+    embeddings = jnp.ones((len(values), 1, plan.architecture.embedding_size))
+    changes = Changes.of(values, window) if recipe.differences else None
+    return operator_stage(plan, recipe, plan.architecture, jnp.asarray(values), embeddings, changes)
+
+
+def encoder_of(values: np.ndarray, recipe: Recipe, window: int, invariants: tuple) -> Contrastive:
+    plan = make_plan(recipe, split(values, window, values[:1]), window, invariants)
+    return encoder_stage(plan, recipe, 0, jnp.asarray(values))
+
+
+def train(work: Operator) -> Entry:
+    sizes = {"width": work.width, "modes": work.modes, "batch": work.batch, "learning_rate": work.rate}
+    stage = operator_of(work.frames[..., None], Recipe.paper(**sizes), work.window)
+    stage = replace(stage, architecture=replace(stage.architecture, padding=0))
+    names = "lift", *(f"pointwise_{layer}" for layer in range(4)), "hidden", "output"
+    params = {name: {"kernel": k, "bias": b} for name, (k, b) in zip(names, work.layers, strict=True)}
+    for layer, kernel in enumerate(work.kernels):
+        params[f"spectral_{layer}"] = {"kernel": np.concatenate([kernel.real, kernel.imag], axis=-1)}
+    weights = Networks({"params": params})
+
+    def answer() -> dict[str, float]:
+        batch = stage.sample(jax.random.key(0), runs=jnp.arange(work.batch))
+        loss, gradient = jax.jit(Pushforward.loss_and_gradient)(stage, weights, batch)
+        return {"loss": float(loss), "gradient": float(optax.tree.norm(gradient.operator["params"]["lift"]))}
+
+    return Entry(training(stage, stage.start(weights), work.steps), answer, work.steps)
+
+
+def rollout(work: Rollout) -> Entry:
+    window, frames = work.plain.window, work.calls * work.plain.window
+    data = jp.datasets.generate("e1", n=work.plain.batch, frames=2 * window)
+    recipe = Recipe.paper(steps=1, batch=1, encoder_steps=0)
+    model = jp.piano.fit(data, window=window, validation=data[:2], recipe=recipe)
+    jax.clear_caches()  # `fit` has compiled the embedding
+    warnings.simplefilter("ignore", UserWarning)  # an untrained encoder finds much that is novel
+    call = partial(model.forecast, data[:, :window], frames)
+    return Entry(call, lambda: {"parameters": model.report.parameters, "frames": call().size})

@@ -1,0 +1,71 @@
+"""The steps of `solve` and `learn_init`, through the loop that they run."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+import jaxpde as jp
+from benchmarks.drivers import Entry
+from benchmarks.drivers.jaxpde_loop import training
+from benchmarks.works import MODES, VISCOSITY, Meta, Pinn
+from jaxpde.pinn.descent import Descent
+from jaxpde.pinn.initial import fresh_model
+from jaxpde.pinn.meta import MetaDescent
+from jaxpde.pinn.model import Model
+from jaxpde.pinn.run import Run
+
+
+def adam(work: Pinn, fused: bool = True) -> Entry:
+    problem, run, model, rows = _set_up(work, fused=fused)
+    with jax.enable_x64():
+        descent = Descent.of(problem, model, run, run.recipe.steps)
+    loss = jax.value_and_grad(lambda params: descent.objective.loss(params, descent.known, rows)[0])
+    call = training(descent, descent.init(), work.steps)
+    return Entry(call, lambda: _figures(*jax.jit(loss)(descent.objective.model.params)), work.steps)
+
+
+def meta(work: Meta) -> Entry:
+    problem, run, model, rows = _set_up(work.pinn, inner_rate=work.inner_rate, tasks_per_step=len(work.tasks))
+    with jax.enable_x64():
+        descent = MetaDescent.of([problem.with_coefficients(a1=a, a2=b) for a, b in work.tasks], model, run)
+
+    def loss(params: dict) -> jax.Array:
+        def of_task(own: dict, known: dict, _: jax.Array) -> tuple:
+            return descent.objective.loss(own, known, rows)
+
+        return jp.optim.maml_loss(
+            of_task, params, descent.known, jax.random.key(0), inner_rate=work.inner_rate
+        )[0]
+
+    def answer() -> dict[str, float]:
+        return _figures(*jax.jit(jax.value_and_grad(loss))(descent.objective.model.params))
+
+    return Entry(training(descent, descent.init(), work.steps), answer, work.steps)
+
+
+def _set_up(work: Pinn, **changes: object) -> tuple[jp.Problem, Run, Model, dict]:
+    points, targets = work.fitted
+    rows = {"residual": {"point": work.inside}}
+    if work.name == "wake":
+        readings = dict(zip("txyuv", np.hstack([points, targets]).T, strict=True))
+        domain = jp.Box(**dict(zip("txy", zip(work.low, work.high, strict=True), strict=True)))
+        problem = jp.equations.navier_stokes(domain, VISCOSITY).with_observations(readings)
+        rows["observations"] = {"point": points, "target": targets, "seen": np.ones_like(targets)}
+    else:
+        problem, rows["walls"] = jp.equations.helmholtz(*MODES), {"point": points}
+    sizes = {"hidden": work.widths[1:-1], "points": work.count, "boundary_points": work.count}
+    run = Run.begin(problem, jp.pinn.Recipe.paper(**sizes, learning_rate=work.rate, **changes), 0)
+    with jax.enable_x64():
+        model = fresh_model(problem, run)
+    layers = {f"layer_{i}": {"kernel": kernel, "bias": bias} for i, (kernel, bias) in enumerate(work.layers)}
+    return (
+        problem,
+        run,
+        model.with_params({**model.params, "network": layers}),
+        jax.tree.map(jnp.asarray, rows),
+    )
+
+
+def _figures(loss: jax.Array, gradient: dict) -> dict[str, float]:
+    return {"loss": float(loss), "gradient": float(optax.tree.norm(gradient))}
