@@ -38,7 +38,7 @@ class DyConv(Mixing):
     """A `SpectralConv` whose kernel is a mix of several, weighted by attention to an embedding.
 
     Call it with an `embedding`, or with the `mixed` kernels that `mix` made from it: the result is the
-    same, and a rollout then mixes only once. Its input and output both have `features` channels.
+    same, and on a CPU the first is faster. Its input and output both have `features` channels.
     """
 
     features: int

@@ -20,7 +20,7 @@ from jaxpde.piano.pushforward import Networks, Pushforward
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
-from jaxpde.piano.sizing import microbatch
+from jaxpde.piano.sizing import operator_microbatch
 from jaxpde.training.loop import Info, train
 
 # Grid points that adaptation sees, which keeps it under a minute on a CPU.
@@ -37,7 +37,8 @@ def on_examples(
     steps = steps or int(np.clip(_POINTS // (batch * points), 20, 1500))
     descent = Descent("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
     unroll = min(2, frames // shape.window - 1)
-    settings = shape, descent, frames, batch, unroll, True, 1, "relative", microbatch(Recipe(), shape.grid)
+    part = operator_microbatch(Recipe(), shape.grid)
+    settings = shape, descent, frames, batch, unroll, True, 1, "relative", part
     return Pushforward(jnp.asarray(values), embeddings, changes, *settings)
 
 

@@ -1,6 +1,7 @@
 """Embedding and rollout in standard units: the pure functions that training and a model share."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -12,10 +13,13 @@ from jaxtyping import Array, Float
 from jaxpde.nn.layers import unit_length
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.scaling import Changes, filled, from_features, to_features
+from jaxpde.training.machine import cores, on_cpu
 
 Weights = Any
 
-_POINTS_PER_BATCH = 4096
+# A CPU is fastest with what fits its cache, and an accelerator needs far more to be busy.
+_POINTS_ON_A_CPU, _POINTS_ELSEWHERE = 2**11, 2**18
+_MOST_THREADS = 4
 
 
 @partial(jax.jit, static_argnames="architecture")
@@ -47,11 +51,11 @@ def conditions(
 
 
 def advance(
-    architecture: Architecture, weights: Weights, changes: Changes | None, windows: Array, **condition: Any
+    architecture: Architecture, weights: Weights, changes: Changes | None, windows: Array, embedding: Array
 ) -> Array:
-    """The next window. `condition` is the operator's `embedding` or its `mixed` kernels."""
+    """The next window."""
     windows, absent = filled(windows) if architecture.masked else (windows, None)
-    output: Any = architecture.operator().apply(weights, to_features(windows, changes), **condition)
+    output: Any = architecture.operator().apply(weights, to_features(windows, changes), embedding)
     following = from_features(output, windows, changes)
     return following if absent is None else jnp.where(absent, jnp.nan, following)
 
@@ -65,13 +69,14 @@ def rollout(
     windows: Array,
     embeddings: Array,
 ) -> Float[Array, "batch frames *space c"]:
-    """Personalise the operator once, then feed it its own output `calls` times."""
-    condition: dict[str, Any] = {}
-    if architecture.embedding_size:
-        condition["mixed"] = architecture.operator().apply(weights, embeddings, method="mix")
+    """Feed the operator its own output `calls` times.
+
+    Mixing each sample's own spectral kernel beforehand would save arithmetic, but takes three times as long
+    on a CPU: every call then reads a kernel for each sample from memory.
+    """
 
     def call(current: Array, _: None) -> tuple[Array, Array]:
-        following = advance(architecture, weights, changes, current, **condition)
+        following = advance(architecture, weights, changes, current, embeddings)
         return following, following
 
     frames = jnp.moveaxis(jax.lax.scan(call, windows, length=calls)[1], 0, 1)
@@ -80,9 +85,14 @@ def rollout(
 
 def in_batches(function: Callable[..., Array], windows: np.ndarray, *others: np.ndarray) -> np.ndarray:
     """Apply a jitted function to rows in padded batches, which bounds both memory and compilations."""
-    count = len(windows)
-    most = max(_POINTS_PER_BATCH // int(np.prod(windows.shape[2:-1])), 1)
+    count, points = len(windows), _POINTS_ON_A_CPU if on_cpu() else _POINTS_ELSEWHERE
+    most = max(points // int(np.prod(windows.shape[2:-1])), 1)
     size = min(most, 1 << (count - 1).bit_length())
-    batches = (np.minimum(first + np.arange(size), count - 1) for first in range(0, count, size))
-    results = [np.asarray(function(*(array[rows] for array in (windows, *others)))) for rows in batches]
-    return np.concatenate(results)[:count]
+
+    def of_batch(first: int) -> np.ndarray:
+        rows = np.minimum(first + np.arange(size), count - 1)
+        return np.asarray(function(*(array[rows] for array in (windows, *others))))
+
+    # XLA shares a small batch among cores poorly, so several batches run at once.
+    with ThreadPoolExecutor(min(cores(), _MOST_THREADS) if on_cpu() else 1) as threads:
+        return np.concatenate(list(threads.map(of_batch, range(0, count, size))))[:count]

@@ -12,15 +12,10 @@ _LEAST_SQUARE = 1e-4
 _TINY = 1e-20
 
 
-def part_size(count: int, most: int | None) -> int:
-    """The largest that divides `count`."""
-    return max(size for size in range(1, min(most or count, count) + 1) if count % size == 0)
-
-
 def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows: int | None) -> Array:
     """A row-wise function, a few rows at a time. Its gradient recomputes each part, so holds only one."""
     count = len(arrays[0])
-    rows = part_size(count, most_rows)
+    rows = max(size for size in range(1, min(most_rows or count, count) + 1) if count % size == 0)
     if rows == count:
         return function(*arrays)
     parts = [array.reshape(count // rows, rows, *array.shape[1:]) for array in arrays]

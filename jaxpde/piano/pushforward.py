@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.cropping import cut, random_starts
 from jaxpde.piano.inference import Weights, advance, embed
-from jaxpde.piano.losses import errors_of, in_parts, loss_of, mean_squares, part_size
+from jaxpde.piano.losses import errors_of, in_parts, loss_of, mean_squares
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.schedules import Descent
 from jaxpde.training.devices import sharing, summed
@@ -122,14 +122,15 @@ class Pushforward:
     def loss_and_gradient(self, weights: Networks, batch: Batch) -> tuple[Array, Networks]:
         """As `value_and_grad(loss)`, by parts of the batch: they fit a cache, and none is computed twice."""
         share = -(-self.batch // sharing())
-        size = part_size(share, self.microbatch)
+        parts = -(-share // (self.microbatch or share))
+        size = -(-share // parts)
 
         def of_part(number: Array) -> tuple[Array, Networks]:
             rows = number * size + jnp.arange(size)
             part, counts = batch.at(jnp.minimum(rows, self.batch - 1)), (rows < self.batch) / self.batch
             return jax.value_and_grad(lambda own: jnp.sum(self._errors(own, part) * counts))(weights)
 
-        error, gradient = summed(of_part, sharing() * share // size)
+        error, gradient = summed(of_part, sharing() * parts)
         value, slope = jax.value_and_grad(loss_of)(error, self.kind_of_loss)
         return value, jax.tree.map(lambda leaf: slope * leaf, gradient)
 
@@ -150,7 +151,7 @@ class Pushforward:
             if own.shift is not None:
                 embedding = embedding + own.shift
             operator = self.frozen or own.operator
-            return advance(self.architecture, operator, self.changes, windows, embedding=embedding)
+            return advance(self.architecture, operator, self.changes, windows, embedding)
 
         forecasts, still = [history], jax.lax.stop_gradient(weights)
         if self.unroll > self.gradient_calls:

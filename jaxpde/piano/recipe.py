@@ -19,7 +19,7 @@ class Recipe:
         steps, batch, learning_rate: Updates in each of the operator's stages, windows per update, and
             the peak rate.
         microbatch: Take each gradient in parts of this many windows, which saves memory. By default
-            large grids do so.
+            the parts fit a CPU's cache.
         width, modes: The operator's channels (polynomials, for "mwt"), and its
             Fourier modes per axis (fewer on a small grid).
         unroll: The most calls in a training rollout.

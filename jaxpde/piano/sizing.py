@@ -17,12 +17,13 @@ from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import mean_where_known
 from jaxpde.piano.schedules import Descent
 from jaxpde.piano.splitting import Split
+from jaxpde.training.machine import on_cpu
 
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
 _MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
-_POINTS_AT_ONCE = 2**15
+_POINTS_AT_ONCE, _POINTS_IN_CACHE = 2**15, 2**12
 _KERNELS = 4
 _GATED_ENCODER_WIDTH = 16
 _PUBLISHED = {
@@ -120,6 +121,13 @@ def microbatch(recipe: Recipe, grid: Shape) -> int | None:
     return recipe.microbatch or (
         max(_POINTS_AT_ONCE // math.prod(grid), 1) if recipe.sizes == "auto" else None
     )
+
+
+def operator_microbatch(recipe: Recipe, grid: Shape) -> int | None:
+    """The operator's parts cost no extra work, so on a CPU they are as small as its cache."""
+    if recipe.microbatch or not on_cpu():
+        return microbatch(recipe, grid)
+    return max(_POINTS_IN_CACHE // math.prod(grid), 1)
 
 
 def periodic_axes(frames: np.ndarray) -> tuple[bool, ...]:

@@ -19,7 +19,7 @@ from jaxpde.piano.pushforward import Best, Networks, Pushforward
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import Changes
 from jaxpde.piano.selection import Validation
-from jaxpde.piano.sizing import Plan, microbatch
+from jaxpde.piano.sizing import Plan, microbatch, operator_microbatch
 from jaxpde.piano.splitting import Split
 from jaxpde.training.loop import Callback, Rounds
 from jaxpde.training.trainer import Trainer
@@ -128,7 +128,7 @@ def operator_stage(
         plan.favor_early,
         plan.gradient_calls,
         plan.loss,
-        microbatch(recipe, shape.grid),
+        operator_microbatch(recipe, shape.grid),
     )
 
 

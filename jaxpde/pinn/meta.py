@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.nn.mlp import MLP
 from jaxpde.optim.gating import Gate, glo
-from jaxpde.optim.maml import maml_loss
+from jaxpde.optim.maml import maml_loss_and_gradient
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.pinn.descent import State
@@ -69,15 +69,10 @@ class MetaDescent:
         return State(params, self.optimizer.init(params))
 
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Info]:
-        (loss, shares), gradient = jax.value_and_grad(self._loss, has_aux=True)(state.params, key)
-        updates, moments = self.optimizer.update(gradient, state.moments, state.params)
-        return State(optax.apply_updates(state.params, updates), moments), {"loss": loss, **shares}
-
-    def _loss(self, params: Any, key: PRNGKeyArray) -> tuple[Array, Info]:
         choice, key = jax.random.split(key)
-        return maml_loss(
+        (loss, shares), gradient = maml_loss_and_gradient(
             self._task_loss,
-            params,
+            state.params,
             jax.random.permutation(choice, self.tasks)[: self.tasks_per_step],
             key,
             inner_rate=self.inner_rate,
@@ -85,6 +80,8 @@ class MetaDescent:
             first_order=self.first_order,
             inner_direction=self.inner_direction,
         )
+        updates, moments = self.optimizer.update(gradient, state.moments, state.params)
+        return State(optax.apply_updates(state.params, updates), moments), {"loss": loss, **shares}
 
     def _task_loss(self, params: Any, task: Array, key: PRNGKeyArray) -> tuple[Array, Info]:
         rows = self.objective.draw(key)
