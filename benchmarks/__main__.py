@@ -1,12 +1,60 @@
-"""Compile time and steady throughput of both halves. Run it on an idle machine: python -m benchmarks"""
+"""Race jaxpde against its peers, on an idle machine. Finished benchmarks are skipped.
 
-from benchmarks import operators, pinn_steps
-from experiments.results import hardware
+The peers come with: pip install ".[peers]"
+"""
 
-timings = dict(pinn_steps.run() + operators.run())
-print(f"{hardware()}\n\n| Work | Compile, s | Steady, ms | Per second |\n| --- | --- | --- | --- |")
-for name, timing in timings.items():
-    steady = timing.steady_seconds
-    print(f"| {name} | {timing.compile_seconds:.1f} | {1e3 * steady:.3g} | {1 / steady:.3g} |")
-ratio = timings[pinn_steps.NESTED].steady_seconds / timings[pinn_steps.FUSED].steady_seconds
-print(f"\nThe fused step is {ratio:.2f} times as fast as nested jvp.")
+import argparse
+import re
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks import second_demo, sprints
+from benchmarks.races import RACES
+from benchmarks.tables import TABLES
+from experiments.pages import DOCS
+from experiments.results import write_result
+
+ROUNDS = 5
+PAGE = DOCS / "performance.md"
+BENCHMARKS = {
+    **{name: partial(race.run, ROUNDS) for name, race in RACES.items()},
+    **{name: partial(sprints.run, work) for name, work in sprints.SPRINTS.items()},
+    "second-demo": second_demo.run,
+}
+
+
+def rewritten(page: str, folder: Path) -> str:
+    return re.sub(
+        r"(<!-- (\w+) -->\n).*?(<!-- end -->)",
+        lambda block: f"{block[1]}\n{TABLES[block[2]](folder)}\n\n{block[3]}",
+        page,
+        flags=re.DOTALL,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", help=f"by default all of: {', '.join(BENCHMARKS)}")
+    parser.add_argument("--results", type=Path, default=Path("runs"), help="published: benchmarks/results")
+    parser.add_argument("--docs", action="store_true", help="run nothing, and put the tables in the docs")
+    given = parser.parse_args()
+    if unknown := set(given.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark {unknown.pop()!r}; choose from {', '.join(BENCHMARKS)}")
+    folder = given.results / "speed"
+    if given.docs:
+        PAGE.write_text(rewritten(PAGE.read_text(encoding="utf-8"), folder), encoding="utf-8")
+        return
+    for name in given.names or BENCHMARKS:
+        if not (path := folder / f"{name}.json").exists():
+            print(f"Running {name}", flush=True)
+            began, figures = time.monotonic(), BENCHMARKS[name]()
+            write_result(path, {"benchmark": name}, figures, time.monotonic() - began)
+            for contender, found in figures.get("contenders", {}).items():
+                if "failure" in found:
+                    print(f"  {contender} was left out. {found['failure']}")
+    print(*(table(folder) for table in TABLES.values()), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

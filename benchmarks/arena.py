@@ -2,10 +2,11 @@
 
 import importlib
 import os
+import re
 import resource
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -31,15 +32,19 @@ _PAUSE = 0.25
 
 @dataclass(frozen=True)
 class Contender:
-    """`driver` is "module.function" in `benchmarks.drivers`, which takes the work and the `options`."""
+    """`driver` is "module.function" in `benchmarks.drivers`, which takes the work and the `options`.
+
+    Its own `work` takes the place of the race's.
+    """
 
     driver: str
     options: Mapping[str, Any] = field(default_factory=dict)
     device_per_core: bool = False
+    work: Any = None
 
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    def function(self) -> Callable[..., Any]:
+        module, name = self.driver.split(".")
+        return getattr(importlib.import_module(f"benchmarks.drivers.{module}"), name)
 
 
 @contextmanager
@@ -53,8 +58,12 @@ def own_process(**environment: str) -> Iterator[ProcessPoolExecutor]:
         yield process
 
 
-def race(work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance: float) -> dict[str, dict]:
+def race(
+    work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance: float | None
+) -> dict[str, dict]:
     """Each one's figures, or why it has none. A peer that does not give our answers is not timed."""
+    from jaxpde.training.machine import cores  # here, to keep JAX out of the peers' processes
+
     results: dict[str, dict] = {}
     with ExitStack() as stack:
         entered = {}
@@ -62,13 +71,13 @@ def race(work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance:
             devices = str(cores() if contender.device_per_core else 1)
             process = stack.enter_context(own_process(JAX_NUM_CPU_DEVICES=devices))
             try:
-                results[name] = process.submit(_enter, contender, work).result()
+                results[name] = process.submit(_enter, contender, contender.work or work).result()
                 _check(results[name]["answer"], next(iter(results.values()))["answer"], tolerance)
                 entered[name] = process
             except Exception as error:  # a peer may be missing, or fail in its compiler
                 if name.startswith(OURS):
                     raise
-                results[name] = {"failure": f"{type(error).__name__}: {error}".splitlines()[0][:160]}
+                results[name] = failure(error)
         turns = [{name: p.submit(_turn).result() for name, p in entered.items()} for _ in range(rounds)]
     for name in entered:
         steady = median(turn[name] for turn in turns)
@@ -76,6 +85,11 @@ def race(work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance:
         results[name] |= {"compile": max(first - steady, 0), "seconds": steady / units}
         results[name]["turns"] = [round(turn[name] / units, 6) for turn in turns]
     return results
+
+
+def failure(error: Exception) -> dict[str, str]:
+    """Without the paths that a compiler's message may hold."""
+    return {"failure": re.sub(r"/\S+", "...", f"{type(error).__name__}: {error}".splitlines()[0])[:160]}
 
 
 def peak_megabytes() -> float:
@@ -90,9 +104,9 @@ def peak_megabytes() -> float:
     )
 
 
-def _check(answer: Mapping[str, float], ours: Mapping[str, float], tolerance: float) -> None:
+def _check(answer: Mapping[str, float], ours: Mapping[str, float], tolerance: float | None) -> None:
     for name, value in ours.items():
-        if not abs(answer[name] - value) <= tolerance * abs(value):
+        if tolerance is not None and not abs(answer[name] - value) <= tolerance * abs(value):
             raise ValueError(f"Its {name} is {answer[name]:.6g}, and ours {value:.6g}.")
 
 
@@ -105,13 +119,10 @@ _entry: Entry
 
 def _enter(contender: Contender, work: Any) -> dict[str, Any]:
     global _entry
-    module, function = contender.driver.split(".")
-    _entry = getattr(importlib.import_module(f"benchmarks.drivers.{module}"), function)(
-        work, **contender.options
-    )
+    _entry = contender.function()(work, **contender.options)
     began = time.perf_counter()
     _entry.call()
-    first = time.perf_counter() - began
+    first = time.perf_counter() - began + _entry.prepared_in
     _entry.call()
     return {
         "first": first,

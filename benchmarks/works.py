@@ -1,6 +1,7 @@
 """The inputs that every library gets, in NumPy, and the arithmetic in their matrix products."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -67,7 +68,30 @@ class Pinn:
 
 HELMHOLTZ = Pinn("helmholtz", (-1, -1), (1, 1), (2, *[50] * 5, 1), count=1000, streams=4, steps=100)
 WAKE = Pinn("wake", (0, 1, -2), (20, 8, 2), (3, *[50] * 7, 3), count=5000, streams=5, steps=10)
-MODES, VISCOSITY = (6, 6), 0.01
+MODES, VISCOSITY, BETA = (6, 6), 0.01, 80
+
+
+@dataclass(frozen=True)
+class Sprint:
+    """Helmholtz over x and y, or convection over x and t, from nothing to a mean absolute error of `goal`.
+
+    The peers draw `count` points.
+    """
+
+    name: str
+    low: tuple[float, float]
+    high: tuple[float, float]
+    goal: float = 1e-3
+    count: int = 4000
+    seed: int = 0
+
+    def error(self, predict: Callable[[np.ndarray], np.ndarray]) -> float:
+        points = np.random.default_rng(3).uniform(self.low, self.high, (10_000, 2))
+        if self.name == "helmholtz":
+            truth = np.sin(np.pi * points * MODES).prod(axis=1)
+        else:
+            truth = np.sin(points @ [1, -BETA])
+        return float(np.abs(np.ravel(predict(points)) - truth).mean())
 
 
 @dataclass(frozen=True)
@@ -149,11 +173,38 @@ class Rollout:
 
 
 @dataclass(frozen=True)
-class Simulation:
-    """`n` trajectories of a data set, solved on `points` points an axis."""
+class Spectral:
+    """One spectral layer, forward and backward."""
 
-    name: str
-    n: int
-    frames: int
-    points: int
-    flops: float = 0
+    batch: int
+    grid: tuple[int, ...]
+    modes: int
+    channels: int
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Trajectories from `starts`, with one `force` on the grid, and the `truth` from a finer grid.
+
+    A peer takes the longest step with which its error is at most `allowed`.
+    """
+
+    starts: np.ndarray
+    times: np.ndarray
+    diffusivity: float
+    force: np.ndarray
+    truth: np.ndarray
+    allowed: float = math.inf
+    extent: tuple[float, float] = (0, 1)
+
+    def error(self, frames: np.ndarray) -> float:
+        """Relative L2, of the first trajectories."""
+        truth = self.truth[: len(frames)]
+        return float(np.linalg.norm(frames - truth) / np.linalg.norm(truth))
+
+    def coarsest(self, with_steps: Callable[[int], Callable[[], np.ndarray]]) -> Callable[[], np.ndarray]:
+        """Of the calls with so many steps to a frame."""
+        for steps in 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128:
+            if self.error((call := with_steps(steps))()) <= self.allowed:
+                return call
+        raise ValueError(f"No step gives an error of {self.allowed:.1e}.")

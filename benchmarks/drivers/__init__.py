@@ -13,9 +13,11 @@ class Seconds(float):
 class Entry:
     """`call` does `units` of work and returns when it is done.
 
-    `answer` gives figures, from the work's first weights, that must equal ours.
+    `answer` gives figures, from the work's first weights, that must equal ours. `prepared_in` counts the
+    seconds of any compilation that came before the first call.
     """
 
     call: Callable[[], Any]
     answer: Callable[[], Mapping[str, Any]]
     units: int = 1
+    prepared_in: float = 0

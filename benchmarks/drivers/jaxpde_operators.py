@@ -12,7 +12,7 @@ import optax
 import jaxpde as jp
 from benchmarks.drivers import Entry
 from benchmarks.drivers.jaxpde_loop import training
-from benchmarks.works import Operator, Rollout
+from benchmarks.works import Operator, Rollout, Spectral
 from jaxpde.piano import Recipe
 from jaxpde.piano.contrastive import Contrastive
 from jaxpde.piano.pushforward import Networks, Pushforward
@@ -61,3 +61,29 @@ def rollout(work: Rollout) -> Entry:
     warnings.simplefilter("ignore", UserWarning)  # an untrained encoder finds much that is novel
     call = partial(model.forecast, data[:, :window], frames)
     return Entry(call, lambda: {"parameters": model.report.parameters, "frames": call().size})
+
+
+def epoch(work: Operator, trajectories: int) -> Entry:
+    """The default recipe's updates, as many as draw each trajectory once."""
+    values = np.resize(work.frames[..., None], (trajectories, 2 * work.window, *work.grid, 1))
+    stage = operator_of(values, Recipe(), work.window, ("temporal",))
+    return Entry(training(stage, stage.init(jax.random.key(0)), trajectories // stage.batch), dict)
+
+
+def spectral_layer(work: Spectral, method: str) -> Entry:
+    """In the layout that an FNO uses."""
+    layer = jp.nn.SpectralConv(work.channels, (work.modes,) * len(work.grid), method, batch_axis=-2)
+    x = jax.random.normal(jax.random.key(0), (*work.grid, work.batch, work.channels))
+    gradient = jax.jit(jax.grad(lambda weights, x: jnp.sum(layer.apply(weights, x) ** 2), argnums=(0, 1)))
+    weights = jax.jit(layer.init)(jax.random.key(1), x)
+
+    def call() -> list:
+        return jax.block_until_ready([gradient(weights, x) for _ in range(5)])
+
+    return Entry(call, lambda: {"gradient": float(optax.tree.norm(call()[0]))}, 5)
+
+
+def product(size: int) -> Entry:
+    """Of two square float32 matrices, in full precision."""
+    matrix, multiply = jnp.ones((size, size)), jax.jit(partial(jnp.matmul, precision="highest"))
+    return Entry(lambda: jax.block_until_ready([multiply(matrix, matrix) for _ in range(4)]), dict, 4)

@@ -1,5 +1,7 @@
 """The steps of `solve` and `learn_init`, through the loop that they run."""
 
+from collections.abc import Callable, Iterator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,11 +10,12 @@ import optax
 import jaxpde as jp
 from benchmarks.drivers import Entry
 from benchmarks.drivers.jaxpde_loop import training
-from benchmarks.works import MODES, VISCOSITY, Meta, Pinn
+from benchmarks.works import BETA, MODES, VISCOSITY, Meta, Pinn, Sprint
 from jaxpde.pinn.descent import Descent
 from jaxpde.pinn.initial import fresh_model
 from jaxpde.pinn.meta import MetaDescent
 from jaxpde.pinn.model import Model
+from jaxpde.pinn.rounds import LeastSquares, Stage
 from jaxpde.pinn.run import Run
 
 
@@ -42,6 +45,22 @@ def meta(work: Meta) -> Entry:
         return _figures(*jax.jit(jax.value_and_grad(loss))(descent.objective.model.params))
 
     return Entry(training(descent, descent.init(), work.steps), answer, work.steps)
+
+
+def gauss_newton(work: Pinn) -> Entry:
+    problem = jp.equations.helmholtz(*MODES)
+    run = Run.begin(problem, jp.pinn.Recipe(hidden=work.widths[1:-1], points=work.count), 0)
+    with jax.enable_x64():
+        model = fresh_model(problem, run)
+        call = training(LeastSquares.of(problem, model), Stage(problem, model, run, "").begin(), 2, chunk=1)
+    return Entry(jax.enable_x64()(call), lambda: {"weights": model.size}, 2)
+
+
+def sprint(work: Sprint) -> Iterator[Callable]:
+    """The default recipe, which cannot be watched, so it is timed to its own end."""
+    problem = jp.equations.helmholtz(*MODES) if work.name == "helmholtz" else jp.equations.convection(BETA)
+    solution = jp.pinn.solve(problem, seed=work.seed, progress=False)
+    yield lambda points: solution(**dict(zip(problem.domain.coordinates, points.T, strict=True)))["u"]
 
 
 def _set_up(work: Pinn, **changes: object) -> tuple[jp.Problem, Run, Model, dict]:

@@ -49,6 +49,9 @@ def neuraloperator(work: Operator) -> nn.Module:
         use_channel_mlp=False,
     ).to(DEVICE)
     blocks = model.fno_blocks
+    # Without those layers a block applies GELU twice in a row, so we apply it once in its place.
+    blocks.non_linearity = lambda x: x
+    blocks.register_forward_hook(lambda _, given, x: gelu(x) if given[1] < 3 else x)
     linears = *model.lifting.fcs, *(skip.conv for skip in blocks.fno_skips), *model.projection.fcs
     biased = *model.lifting.fcs, *blocks.convs, *model.projection.fcs
     pairs = []
