@@ -112,13 +112,7 @@ WITH_PEERS = {
     "e4": Race(
         "A trajectory of E4",
         Contender("jaxpde_solvers.e4"),
-        _SIMULATE
-        | {
-            f"exponax, order {order}, {precision}": Contender(
-                "exponax_vorticity.simulate", {"order": order, "precision": precision}
-            )
-            for order, precision in ((4, "float64"), (4, "float32"), (2, "float32"))
-        },
+        _SIMULATE | {"exponax": Contender("exponax_vorticity.simulate")},
         None,
     ),
 }

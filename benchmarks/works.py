@@ -200,7 +200,8 @@ class Simulation:
     def error(self, frames: np.ndarray) -> float:
         """Relative L2, of the first trajectories."""
         truth = self.truth[: len(frames)]
-        return float(np.linalg.norm(frames - truth) / np.linalg.norm(truth))
+        with np.errstate(all="ignore"):  # too long a step blows up
+            return float(np.linalg.norm(frames - truth) / np.linalg.norm(truth))
 
     def coarsest(self, with_steps: Callable[[int], Callable[[], np.ndarray]]) -> Callable[[], np.ndarray]:
         """Of the calls with so many steps to a frame."""

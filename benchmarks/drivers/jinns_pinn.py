@@ -41,7 +41,7 @@ class Scaled(jinns.loss.PDEStatio):
     def equation(self, x: jax.Array, u: Any, params: Any) -> jax.Array:
         slopes, bends = jax.jacrev(u)(x, params), jax.hessian(u)(x, params)
         derivatives = lambda i, j: slopes[i, j], lambda i, j: bends[i, j, j]
-        return scaled_residual(self.name, x[:1], x[1:], u(x, params), *derivatives, jnp.sin)
+        return scaled_residual(self.name, x[:1], x[1:], u(x, params), *derivatives, jnp.sin).reshape(1)
 
 
 def network(widths: tuple[int, ...], kind: str, first: Any = jax.nn.tanh, **options: Any) -> tuple[Any, Any]:
@@ -87,7 +87,10 @@ def sprint(work: Sprint, optimizer: str) -> Iterator[Callable]:
     params = jinns.parameters.Params(nn_params=weights, eq_params={})
     box = {"dim": 2, "min_pts": work.low, "max_pts": work.high}
     data = jinns.data.CubicMeshPDEStatio(key=jax.random.key(work.seed), n=work.count, **box)
-    loss = jinns.loss.LossPDEStatio(u=u, dynamic_loss=Scaled(name=work.name), params=params)
+    weight = jinns.loss.LossWeightsPDEStatio(dyn_loss=1.0)
+    loss = jinns.loss.LossPDEStatio(
+        u=u, dynamic_loss=Scaled(name=work.name), loss_weights=weight, params=params
+    )
     options = {"loss": loss, "verbose": False, "ahead_of_time": False} | _second_order(optimizer)
 
     @jax.jit
@@ -109,12 +112,15 @@ def _second_order(name: str) -> dict[str, Any]:
     def callback_value_fn(params: Any, batch: Any, loss: Any) -> jax.Array:
         return loss.evaluate(params, batch)[0]
 
-    variable = jinns.solver.GetJinnsVariableName
-    extras = {"value": variable("train_loss_value"), "grad": variable("grads"), "value_fn": callback_value_fn}
+    def callback_grad_fn(params: Any, batch: Any, loss: Any) -> Any:
+        return jax.grad(lambda own: loss.evaluate(own, batch)[0])(params)
+
+    variables = {"value": "train_loss_value", "grad_pt": "grads", "batch": "batch", "loss": "loss"}
+    extras = {name: jinns.solver.GetJinnsVariableName(local) for name, local in variables.items()}
     return {
         "optimizer": jinns.optimizers.scale_by_SSBroyden_family(),
         "n_iter": 100,
-        "extra_optax_args_and_kwargs": extras | {"batch": variable("batch"), "loss": variable("loss")},
+        "extra_optax_args_and_kwargs": extras | {"value_fn": callback_value_fn, "grad_fn": callback_grad_fn},
     }
 
 
