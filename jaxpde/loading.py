@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from jaxpde.training import storage
+from jaxpde.validation import check_choice
 
 _CLASSES = {
     "pinn.solution": ("jaxpde.pinn", "Solution"),
@@ -24,5 +25,7 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         raise ValueError(
             f"{path} holds a {stored.kind}, not a saved model. To resume a run, pass it as checkpoint_dir."
         )
+    for option in options:
+        check_choice("option", option, ["network"])
     module, name = _CLASSES[stored.kind]
     return getattr(importlib.import_module(module), name)._from_stored(stored, **options)

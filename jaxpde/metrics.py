@@ -1,5 +1,7 @@
 """Errors of a prediction, in float64. `axis` is what each is taken over, as in NumPy: by default all."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -52,6 +54,11 @@ def mean_log_energy(prediction: ArrayLike, truth: ArrayLike, *, axis: Axis = Non
 
 
 def _error(prediction: ArrayLike, truth: ArrayLike) -> np.ndarray:
+    for given in prediction, truth:
+        if isinstance(given, Mapping) or hasattr(given, "parameters"):
+            raise ValueError('Compare arrays, such as solution(x=xs)["u"] or data.values.')
+        if np.iscomplexobj(given):
+            raise ValueError("The values are complex. Compare their real and imaginary parts.")
     if np.shape(prediction) != np.shape(truth):
         raise ValueError(
             f"The prediction has the shape {np.shape(prediction)} and the truth {np.shape(truth)}. "

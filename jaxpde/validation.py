@@ -3,7 +3,9 @@
 import difflib
 import math
 import numbers
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -15,6 +17,24 @@ def choices(name: Any, options: Iterable[str]) -> str:
     )
     hint = f"Did you mean {near[0]!r}? " if near else ""
     return f"{hint}Choose from: {', '.join(options)}." if options else "There are none."
+
+
+def install(extra: str) -> str:
+    """The remedy for a missing optional package."""
+    return f'In jaxpde\'s source folder, run: pip install ".[{extra}]"'
+
+
+def as_path(given: Any) -> Path:
+    """With `~` as the home folder, unless there is an entry of that very name."""
+    if not isinstance(given, str | os.PathLike):
+        raise ValueError(f"Give the path of a file or folder, not {given!r}.")
+    path = Path(given)
+    return path if Path(*path.parts[:1]).exists() else Path(os.path.expanduser(path))
+
+
+def check_mapping(what: str, value: Any, example: str) -> None:
+    if not hasattr(value, "keys"):
+        raise ValueError(f"{what} must be a dict, as in {example}, not a {type(value).__name__}.")
 
 
 def check_choice(what: str, value: Any, options: Iterable[str]) -> None:

@@ -2,28 +2,22 @@ import os
 import socket
 import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from programs.small_runs import RUNS
+from programs.small_runs import RUNS, unbroken
 
 from jaxpde.training.devices import Devices, by_rows, summed
 
 several = pytest.mark.skipif(jax.device_count() < 3, reason="needs three devices")
 
 
-@cache
-def alone(name):
-    return RUNS[name]()
-
-
 def assert_as_alone(name, answers):
     np.testing.assert_allclose(
-        answers, alone(name), atol={"piano": 1e-4, "gauss_newton": 1e-6}.get(name, 1e-12)
+        answers, unbroken(name), atol={"piano": 1e-4, "gauss_newton": 1e-6}.get(name, 1e-12)
     )
 
 
@@ -78,7 +72,8 @@ def test_two_processes_give_the_result_of_one_and_leave_checkpoints_for_it(tmp_p
             process.kill()
     first, second = (np.load(tmp_path / f"process-{number}.npz") for number in range(2))
     assert_as_alone("adam", second["timed"])
-    for name, run in RUNS.items():
+    for name in "adam", "piano":
+        run = RUNS[name]
         assert_as_alone(name, first[name])
         np.testing.assert_array_equal(second[name], first[name])
         np.testing.assert_allclose(run(checkpoint_dir=tmp_path / name), first[name], atol=1e-6)

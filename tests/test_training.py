@@ -6,6 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 import jaxpde as jp
 from jaxpde.training import storage
@@ -105,6 +108,22 @@ def test_storage_keeps_names_dtypes_and_empty_arrays(tmp_path):
     stored = storage.read(tmp_path)
     assert (stored.kind, stored.description) == ("thing", {"note": "é"})
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), stored.arrays, ARRAYS)
+
+
+@settings(max_examples=8)
+@given(
+    st.dictionaries(
+        st.text(min_size=1),
+        arrays(st.sampled_from(["f4", "f8", "i4", "u1", "?"]), array_shapes(min_dims=0, min_side=0)),
+        min_size=1,
+        max_size=3,
+    )
+)
+def test_any_named_arrays_come_back_as_they_were_saved(tmp_path_factory, saved):
+    folder = tmp_path_factory.mktemp("saved")
+    storage.write(folder, "thing", {}, saved)
+    found = storage.read(folder).arrays
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, saved)
 
 
 def test_a_failed_save_leaves_the_previous_one(tmp_path, monkeypatch):

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from jaxpde.cli import files
+from jaxpde.cli import files, runs
 
 
 def demo(
     out: Annotated[Path, Option(help="The folder for the figures.")] = Path("jaxpde-demo"),
-    progress: Annotated[bool, Option(help="Show progress.")] = True,
+    progress: runs.Progress = True,
 ) -> None:
     """Solve an equation on which an ordinary PINN collapses, and forecast hidden physics. Takes minutes."""
     from jaxpde.cli import demo_piano, demo_pinn

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jaxpde as jp
+from jaxpde.training.drafts import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +72,8 @@ def prepare_folder(folder: Path) -> None:
 
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
     """Write a table in which no text can run as a spreadsheet's formula."""
-    table.map(_as_text).rename(columns=_as_text).to_csv(path, index=False)
+    with replacing(path) as draft:
+        table.map(_as_text).rename(columns=_as_text).to_csv(draft, index=False)
 
 
 def _as_text(cell: Any) -> Any:

@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 import jaxpde as jp
-from jaxpde.cli import files
+from jaxpde.cli import files, runs
 
 
 def solve(
@@ -18,19 +18,20 @@ def solve(
     out: Annotated[Path | None, Option(help="The folder for the results. By default, runs/NAME.")] = None,
     max_seconds: Annotated[float | None, Option(help="Keep improving for up to this long.")] = None,
     init: Annotated[Path | None, Option(help="A saved start or solution to begin from.")] = None,
-    seed: Annotated[int, Option(help="The random seed.")] = 0,
-    checkpoint_dir: Annotated[
-        Path | None, Option(help="Keep checkpoints here, and resume from them.")
-    ] = None,
-    progress: Annotated[bool, Option(help="Show progress.")] = True,
+    seed: runs.Seed = 0,
+    checkpoint_dir: runs.CheckpointDir = None,
+    progress: runs.Progress = True,
+    devices: runs.Devices = 1,
 ) -> None:
     """Solve the problem in a file, and write solution/, solution.csv and solution.png.
 
     The exit status is 1 if the fit did not converge.
     """
     from jaxpde.pinn.solution import KIND
+    from jaxpde.pinn.tasks import identity
     from jaxpde.training.storage import check_writable
 
+    runs.offer_devices(devices)
     defined = _run(file)
     problem, recipe = _problem(defined, file), defined.get("recipe")
     out = out or Path("runs", file.stem)
@@ -39,16 +40,20 @@ def solve(
     if not (out / "solution").exists() and (taken := [*out.glob("solution.csv"), *out.glob("solution.png")]):
         raise ValueError(f"{taken[0]} exists and was not written by jaxpde solve. Choose another --out.")
 
-    solution = jp.pinn.solve(
-        problem,
-        init=_read_start(init, recipe) if init else None,
-        recipe=recipe,
-        seed=seed,
-        checkpoint_dir=checkpoint_dir,
-        progress=progress,
-        max_seconds=max_seconds,
-    )
-    solution.save(out / "solution")
+    start, inputs = (_read_start(init, recipe), [file, init]) if init else (None, [file])
+    # The file may read others, which can change without it.
+    with runs.checkpoints(checkpoint_dir, out, inputs, seed, max_seconds, identity(problem)) as folder:
+        solution = jp.pinn.solve(
+            problem,
+            init=start,
+            recipe=recipe,
+            seed=seed,
+            checkpoint_dir=folder,
+            progress=progress,
+            max_seconds=max_seconds,
+            devices=devices,
+        )
+        solution.save(out / "solution")
     print(solution.report)
     for name, error in solution.standard_errors.items():
         print(f"{name} = {solution.coefficients[name]:.6g} +/- {error:.2g}")

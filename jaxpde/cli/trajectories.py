@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import jaxpde as jp
-from jaxpde.cli import files
+from jaxpde.cli import files, runs
+from jaxpde.cli.runs import Progress, Seed
+from jaxpde.training.drafts import replacing
 from jaxpde.validation import check_choice, check_count
 
 app = typer.Typer()
@@ -22,8 +24,6 @@ Join = Annotated[
 Axes = Annotated[str | None, Option(help='The axes in order, from n t x y z c, as in "n t x".')]
 Time = Annotated[str, Option(help="The frames to use, as START:STOP from 0, without STOP itself.")]
 Frames = Annotated[int | None, Option(help="Frames to forecast. By default, one window.")]
-Seed = Annotated[int, Option(help="The random seed.")]
-Progress = Annotated[bool, Option(help="Show progress.")]
 
 
 @app.command()
@@ -46,7 +46,7 @@ def generate(
     from jaxpde.data.readers import write_netcdf
 
     files.check_output_file(out, ".nc")
-    cache_dir = cache_dir or out.with_name("jaxpde-cache")
+    cache_dir = cache_dir or out.with_name(runs.CACHE)
     data = jp.datasets.generate(
         name,
         n=n,
@@ -98,12 +98,14 @@ def train(
     ] = None,
     encoder_steps: Annotated[int | None, Option(help="Updates of each encoder, likewise.")] = None,
     seed: Seed = 0,
-    checkpoint_dir: Annotated[
-        Path | None, Option(help="Keep checkpoints here, and resume from them.")
-    ] = None,
+    checkpoint_dir: runs.CheckpointDir = None,
     progress: Progress = True,
+    devices: runs.Devices = 1,
 ) -> None:
     """Learn to forecast the trajectories in a file."""
+    from jaxpde.data.files.opening import files_at
+
+    runs.offer_devices(devices)
     recipes: dict[str, Callable[..., jp.piano.Recipe]] = {
         "default": jp.piano.Recipe,
         "paper": jp.piano.Recipe.paper,
@@ -114,18 +116,18 @@ def train(
         raise ValueError(f"--checkpoint-dir {checkpoint_dir} lies in --out. Give each its own folder.")
     files.check_model_folder(out)
     chosen = {"backbone": backbone} if backbone else {}
-    model = jp.piano.fit(
-        data,
-        window=window,
-        invariant=None if invariant == ["none"] else invariant or "temporal",
-        parameters=parameter or (),
-        tile=tile,
-        recipe=recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
-        seed=seed,
-        checkpoint_dir=checkpoint_dir,
-        progress=progress,
-    )
-    model.save(out)
+    options: dict[str, Any] = {
+        "window": window,
+        "invariant": None if invariant == ["none"] else invariant or "temporal",
+        "parameters": parameter or (),
+        "tile": tile,
+        "recipe": recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
+        "seed": seed,
+    }
+    inputs = [found for pattern in file for found in files_at(pattern)]
+    with runs.checkpoints(checkpoint_dir, out, inputs, variable, axes, join, time, options) as folder:
+        model = jp.piano.fit(data, **options, checkpoint_dir=folder, progress=progress, devices=devices)
+        model.save(out)
     report = model.report
     print(f"Validation error {report.validation_error:.3g}; persistence has {report.persistence_error:.3g}.")
     print(f"Wrote {model} to {out}")
@@ -183,7 +185,7 @@ def forecast(
     trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
     values = trained.forecast(data[:, -trained.window :], trained.window if frames is None else frames)
     if out.suffix.lower() == ".npy":
-        with out.open("wb") as stream:
+        with replacing(out) as draft, draft.open("wb") as stream:
             np.save(stream, values)
     else:
         write_netcdf(data.following(values), out)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxpde.data.trajectories import Trajectories
+from jaxpde.training.drafts import replacing
 from jaxpde.validation import check_choice
 
 if TYPE_CHECKING:
@@ -52,4 +53,5 @@ def read_trajectories(
 
 def write_netcdf(data: Trajectories, path: str | os.PathLike[str]) -> None:
     """Write `data` with its coordinates and parameters, so that it reads back as it is."""
-    data.to_xarray().to_netcdf(path)
+    with replacing(path) as draft:
+        data.to_xarray().to_netcdf(draft)

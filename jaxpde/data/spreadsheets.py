@@ -5,9 +5,10 @@ import io
 import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+
+from jaxpde.validation import as_path
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "none", "-"}
 _DELIMITERS = "\t;,"
@@ -40,10 +41,10 @@ def read_table(path: str | os.PathLike[str], *, decimal: str | None, encoding: s
     """The numbers under the headings. Titles above them, blank rows and `#` comments are passed over."""
     if decimal not in (None, *_NUMBER):
         raise ValueError(f'decimal must be "." or ",", not {decimal!r}.')
-    if Path(path).is_dir():
+    if as_path(path).is_dir():
         raise ValueError(f"{path} is a folder. Name a CSV file.")
     try:
-        text = Path(path).read_text(encoding=encoding)
+        text = as_path(path).read_text(encoding=encoding)
         delimiter, heading_row, headings = _find_headings(text, path)
     except (UnicodeError, csv.Error) as error:
         raise ValueError(

@@ -12,6 +12,7 @@ from jaxpde.data.axes import AXES, parse_axes
 from jaxpde.data.inspection import Inspection, inspect
 from jaxpde.data.labels import Labels
 from jaxpde.data.lazy import Lazy, Values, select
+from jaxpde.validation import check_mapping
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +38,9 @@ class Trajectories:
         letters = parse_axes(axes, values.shape)
         values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
         values = values if "n" in letters else values[None]
-        self._fill(values if "c" in letters else values[..., None], None, parameters or {})
+        parameters = {} if parameters is None or not len(parameters) else parameters
+        check_mapping("parameters", parameters, '{"viscosity": values}')
+        self._fill(values if "c" in letters else values[..., None], None, dict(parameters))
 
     @classmethod
     def _labelled(
@@ -108,13 +111,23 @@ class Trajectories:
         return f"Trajectories(n={n}, frames={frames}, grid={tuple(space)}, channels={channels})"
 
 
+def check_is_trajectories(name: str, given: Any) -> None:
+    if not isinstance(given, Trajectories):
+        raise ValueError(
+            f"{name} must be Trajectories, not {type(given).__name__}. "
+            'Name the axes of an array, as in jp.Trajectories(array, axes="n t x").'
+        )
+
+
 def real_type(what: str, dtype: np.dtype) -> np.dtype:
     """Native float32 if that holds every number of this type, and otherwise float64."""
     if not np.can_cast(dtype, np.float64, "same_kind"):
-        raise ValueError(
-            f"{what} must hold real numbers, not {dtype}. "
+        remedy = (
             "Give a complex field as two channels, its real and imaginary parts."
+            if dtype.kind == "c"
+            else "Give an array, or open a file with jp.read_trajectories."
         )
+        raise ValueError(f"{what} must hold real numbers, not {dtype}. {remedy}")
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
 
 

@@ -10,7 +10,10 @@ import numpy as np
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.datasets import flows, intervals
 from jaxpde.datasets.family import Family, Physics
-from jaxpde.validation import check_choice, check_count
+from jaxpde.training.drafts import replacing
+from jaxpde.training.interruptions import resumable
+from jaxpde.training.machine import check_fits
+from jaxpde.validation import as_path, check_choice, check_count
 
 _FAMILIES = intervals.FAMILIES | flows.FAMILIES
 # Raise it with any change to the numbers, so that no cache mixes old batches with new.
@@ -63,21 +66,27 @@ def generate(
     draw = family.draw_unseen if unseen else family.draw
     if draw is None:
         raise ValueError(f"{name} has no unseen physics. Use e1 or e4.")
+    kept, solved = n * points**family.dimensions, min(n, family.batch) * fine**family.dimensions
+    remedy = "Lower n, frames or points, or make several sets with different seeds."
+    check_fits(f"{name} with n={n} and frames={frames}", frames * (4 * kept + 8 * solved), remedy)
     label = f"{name}{'-unseen' * bool(unseen)}-seed{seed}-{frames}frames-{points}of{fine}-v{_EDITION}"
-    folder = None if cache_dir is None else Path(cache_dir).expanduser() / label
+    folder = None if cache_dir is None else as_path(cache_dir).expanduser() / label
     if folder:
+        if folder.parent.is_file():
+            raise ValueError(f"cache_dir {cache_dir} is a file. Choose a folder.")
         folder.mkdir(parents=True, exist_ok=True)
 
     start_generator, physics_generator = np.random.default_rng(seed).spawn(2)
     physics = draw(physics_generator, n)
     values = np.empty((n, frames, *[points] * family.dimensions), np.float32)
     batches = range(0, n, family.batch)
-    for first in track(batches, name, console=Console(stderr=True), disable=not progress):
-        end = min(first + family.batch, n)
-        starts = family.random_starts(start_generator, end - first, fine)
-        own = {key: column[first:end] for key, column in physics.items()}
-        solve = partial(_solve, family, starts, own, frames, fine // points)
-        values[first:end] = _cached(folder / f"{first}-{end}.npy", solve) if folder else solve()
+    with resumable(cache_dir):
+        for first in track(batches, name, console=Console(stderr=True), disable=not progress):
+            end = min(first + family.batch, n)
+            starts = family.random_starts(start_generator, end - first, fine)
+            own = {key: column[first:end] for key, column in physics.items()}
+            solve = partial(_solve, family, starts, own, frames, fine // points)
+            values[first:end] = _cached(folder / f"{first}-{end}.npy", solve) if folder else solve()
     return Trajectories(values, axes="ntxy"[: values.ndim], parameters=physics)
 
 
@@ -91,7 +100,6 @@ def _cached(path: Path, solve: Callable[[], np.ndarray]) -> np.ndarray:
         return np.load(path)
     except (FileNotFoundError, EOFError, ValueError):  # not made yet, or cut short
         values = solve()
-    draft = path.with_suffix(f".{os.getpid()}.npy")  # jobs may share the folder
-    np.save(draft, values)
-    draft.replace(path)
+    with replacing(path) as draft:
+        np.save(draft, values)
     return values

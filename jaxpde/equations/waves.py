@@ -28,6 +28,7 @@ def convection(beta: Coefficient = 30.0) -> Problem:
 
 
 def convection_solution(x: ArrayLike, t: ArrayLike, beta: float) -> np.ndarray:
+    """The exact solution, sin(x - beta t)."""
     return np.sin(np.asarray(x) - beta * np.asarray(t))
 
 
@@ -52,4 +53,5 @@ def helmholtz(a1: Coefficient = 1, a2: Coefficient = 4, k: Coefficient = 1.0) ->
 
 
 def helmholtz_solution(x: ArrayLike, y: ArrayLike, a1: int, a2: int) -> np.ndarray:
+    """The exact solution for whole a1 and a2."""
     return np.sin(a1 * np.pi * np.asarray(x)) * np.sin(a2 * np.pi * np.asarray(y))

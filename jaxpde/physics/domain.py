@@ -58,7 +58,11 @@ class Domain(ABC):
 
     def contains(self, points: Mapping[str, ArrayLike], tolerance: float = 1e-9) -> Bool[np.ndarray, "..."]:
         """Whether points lie inside, or within `tolerance` (a share of the extent) of the boundary."""
-        columns = np.broadcast_arrays(*(np.asarray(points[name], float) for name in self.bounds))
+        try:
+            given = [np.asarray(points[name], float) for name in self.bounds]
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"points must map each of {', '.join(self.bounds)} to numbers.") from error
+        columns = np.broadcast_arrays(*given)
         flat = {name: column.ravel() for name, column in zip(self.bounds, columns, strict=True)}
         inside = self._inside(flat)
         for signs in product((-1, 0, 1), repeat=len(flat)):

@@ -52,7 +52,7 @@ class Problem:
             if not isinstance(given, Mapping | None):
                 raise ValueError(f"{what} must be a dict from names to {what}, not a {type(given).__name__}.")
         self.domain = domain
-        self.fields = (fields,) if isinstance(fields, str) else tuple(fields)
+        self.fields = (fields,) if isinstance(fields, str) else tuple(() if fields is None else fields)
         self.residual = residual
         self.conditions = MappingProxyType(dict(conditions or {}))
         self.coefficients = _checked(coefficients or {}, domain)

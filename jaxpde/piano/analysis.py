@@ -1,4 +1,4 @@
-"""What embeddings say about physics that you know for some trajectories. Needs `jaxpde[analysis]`.
+"""What embeddings say about physics that you know for some trajectories. Needs the extra `analysis`.
 
 Every function takes embeddings (n, d), from `Model.embed` or from anywhere else.
 """
@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from jaxpde import metrics
 from jaxpde.data.trajectories import real_array
-from jaxpde.validation import check_count
+from jaxpde.validation import check_count, install
 
 __all__ = ["cluster_scores", "correlations", "probe_classes", "probe_values", "umap"]
 
@@ -133,4 +133,4 @@ def _extra(module: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f'{error}. Install it with: pip install "jaxpde[analysis]"') from error
+        raise ModuleNotFoundError(f"{error}. {install('analysis')}") from error

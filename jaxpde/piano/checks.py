@@ -9,21 +9,13 @@ import numpy as np
 
 from jaxpde.data import times
 from jaxpde.data.statistics import Statistics
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, check_is_trajectories
 from jaxpde.piano.backbones import BACKBONES
 from jaxpde.piano.cropping import INVARIANTS, Shape
 from jaxpde.piano.inputs import check_layout, layout
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.splitting import Split
 from jaxpde.validation import check_choice, check_count
-
-
-def check_is_trajectories(name: str, given: Any) -> None:
-    if not isinstance(given, Trajectories):
-        raise ValueError(
-            f"{name} must be Trajectories, not {type(given).__name__}. "
-            'Name the axes of an array, as in jp.Trajectories(array, axes="n t x").'
-        )
 
 
 def check_sets(data: Trajectories, validation: Trajectories | None) -> None:

@@ -20,7 +20,7 @@ from jaxpde.piano.model import Model, Report
 from jaxpde.piano.novelty import Novelty
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import Changes, Units
-from jaxpde.piano.sizing import make_plan, periodic_axes
+from jaxpde.piano.sizing import check_memory, make_plan, periodic_axes
 from jaxpde.piano.splitting import split
 from jaxpde.piano.stages import Stages
 from jaxpde.training.checkpoints import Checkpoints, fingerprint, stored_settings
@@ -90,6 +90,7 @@ def fit(
     periodic = periodic_axes(sample[:64, :: max(sample.shape[1] // 16, 1)].reshape(-1, *sample.shape[2:]))
     masked = bool(statistics.missing or np.isnan(cases).any())
     plan = make_plan(recipe, parts, window, invariants, periodic, masked, known)
+    check_memory(plan, recipe, devices)
     if checkpoint_dir is not None:
         identity = {"data": fingerprint((digested, parts.cases)), "told": fingerprint(told), "seed": seed}
         settings = identity | {"recipe": asdict(recipe), "first_release": first_release} | asdict(plan)

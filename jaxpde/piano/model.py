@@ -14,9 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, check_is_trajectories
 from jaxpde.nn.layers import unit_length
-from jaxpde.piano import adaptation, checks, inference
+from jaxpde.piano import adaptation, inference
 from jaxpde.piano.architecture import Architecture
 from jaxpde.piano.evaluation import errors_by_lead
 from jaxpde.piano.inference import Weights
@@ -28,6 +28,7 @@ from jaxpde.piano.scaling import Changes, Units
 from jaxpde.piano.stages import window_embeddings
 from jaxpde.piano.tiling import Tiling
 from jaxpde.training import storage
+from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_choice, check_count
 
 if TYPE_CHECKING:
@@ -91,6 +92,10 @@ class Model:
         """The `frames` frames that follow each history. Points that it never shows stay NaN."""
         check_count("frames", frames)
         physical = self._inputs.history(history)
+        needed = 2 * 4 * frames * physical[:, 0].size
+        check_fits(
+            f"A forecast of {frames:,} frames", needed, "Ask for fewer frames or trajectories at a time."
+        )
         tiling, windows, embeddings = self._read(
             physical, self._inputs.told(history, parameters, len(physical))
         )
@@ -255,7 +260,7 @@ class Model:
     ) -> tuple[Pushforward, np.ndarray]:
         check_count("steps", 1 if steps is None else steps)
         check_count("seed", seed, minimum=0)
-        checks.check_is_trajectories(name, data)
+        check_is_trajectories(name, data)
         shape, values = self._architecture, self._inputs.frames(f"The {name}", data)
         if values.shape[1] < 2 * self.window:
             raise ValueError(

@@ -54,7 +54,9 @@ class Batch(NamedTuple):
     calls: Array
 
     def at(self, rows: Array) -> "Batch":
-        return self._make([*(column[rows] for column in self[:-1]), self.calls])
+        return Batch(
+            self.runs[rows], self.starts[rows], self.embedded_from[rows], self.embedding[rows], self.calls
+        )
 
 
 @struct.dataclass

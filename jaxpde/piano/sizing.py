@@ -17,7 +17,7 @@ from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.scaling import mean_where_known
 from jaxpde.piano.schedules import Descent
 from jaxpde.piano.splitting import Split
-from jaxpde.training.machine import on_cpu
+from jaxpde.training.machine import check_fits, on_cpu
 
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
 _MOST_PASSES = 100
@@ -25,6 +25,8 @@ _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
 _POINTS_AT_ONCE, _POINTS_IN_CACHE = 2**15, 2**12
 _KERNELS = 4
+# A gradient keeps more than this for each point and channel, with every backbone.
+_NUMBERS_PER_CHANNEL = 30
 _GATED_ENCODER_WIDTH = 16
 _PUBLISHED = {
     "optimizer": "adam",
@@ -113,6 +115,21 @@ def make_plan(
         gradient_calls=min(sizes["gradient_calls"], unroll),
         loss=sizes["loss"],
         plain_first=sizes["plain_first"] and architecture.embedding_size > 0,
+    )
+
+
+def check_memory(plan: Plan, recipe: Recipe, devices: int) -> None:
+    """Before the encoders train. The training loop checks each stage more exactly, once it is compiled."""
+    shape, batch = plan.architecture, math.ceil(plan.operator.batch / devices)
+    windows = min(operator_microbatch(recipe, shape.grid) or batch, batch)
+    kept = _NUMBERS_PER_CHANNEL * shape.width * windows * math.prod(shape.grid)
+    weights = 3 * shape.depth * shape.width**2
+    remedy = "Train on parts of the grid, as with tile=64, or use a smaller width or microbatch."
+    check_fits(
+        f"Training {shape.width} channels on the grid {shape.grid}",
+        4 * (kept + weights),
+        remedy,
+        on_device=True,
     )
 
 

@@ -16,6 +16,7 @@ from jaxpde.pinn.start import LearnedStart
 from jaxpde.pinn.tasks import Task, listed_tasks, members_for
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
+from jaxpde.validation import check_count, check_positive
 
 
 def learn_init(
@@ -45,5 +46,20 @@ def learn_init(
         if run.recipe.optimizer == GAUSS_NEWTON:
             models = continuation(members, None, run)
         else:
+            _check_meta_settings(recipe)
             models = (meta_descend(members, fresh_model(members[-1], run), run),)
     return run.trainer.delivered(LearnedStart(run.recipe, run.history(), models))
+
+
+def _check_meta_settings(recipe: Recipe) -> None:
+    """A recipe that only `solve` uses may leave these open."""
+    for name in "meta_steps", "tasks_per_step":
+        check_count(name, getattr(recipe, name))
+    if recipe.inner_steps:
+        check_positive("inner_rate", recipe.inner_rate)
+    if not recipe.outer_optimizer:
+        check_positive("outer_rate", recipe.outer_rate)
+    if recipe.gate and not callable(recipe.gate):
+        raise ValueError(
+            f"gate must be None or a function such as jp.optim.linear_gate, not {recipe.gate!r}."
+        )

@@ -1,9 +1,12 @@
 """How a PINN is trained."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import linen as nn
@@ -14,7 +17,7 @@ from jaxpde.physics.problem import Problem
 from jaxpde.pinn.annealing import BALANCINGS
 from jaxpde.pinn.resampling import FIXED, FRESH, RESAMPLINGS
 from jaxpde.pinn.tasks import Task, identity, listed_tasks
-from jaxpde.validation import check_choice, check_count, check_positive
+from jaxpde.validation import check_choice, check_count, check_mapping, check_positive
 
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
 
@@ -119,6 +122,12 @@ class Recipe:
         for name in "tolerance", "learning_rate", "inner_rate", "outer_rate":
             if getattr(self, name) is not None:
                 check_positive(name, getattr(self, name))
+        for name in "auto_scale", "fused", "standard_errors", "first_order":
+            if isinstance(text := getattr(self, name), str):
+                raise ValueError(f"{name} must be True or False, not {text!r}.")
+        if self.optimizer == ADAM:
+            check_positive("learning_rate", self.learning_rate)
+        check_mapping("weights", self.weights, '{"residual": 0.01}')
         for name, weight in self.weights.items():
             check_positive(f"The weight of {name!r}", weight)
 
@@ -159,6 +168,14 @@ class Recipe:
         ]
         return {name: plain(value) for name, value in settings.items()}
 
+    def _behaviour(self) -> dict[str, str]:
+        """What a checkpoint knows the user's own code by: a module's fields, an optimiser's first steps."""
+        found = {"network": " ".join(re.sub(r" at 0x\w+", "", repr(self.network)).split())}
+        for name in "optimizer", "inner_direction", "outer_optimizer":
+            if isinstance(own := getattr(self, name), optax.GradientTransformation):
+                found[f"{name}'s steps on a parabola"] = _first_steps(own)
+        return found
+
     @classmethod
     def _from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
         """The stored recipe, with Adam in place of a user's own optimiser and the default for other code."""
@@ -167,3 +184,16 @@ class Recipe:
         plain["curriculum"] = [task for task in settings.get("curriculum", ()) if isinstance(task, Mapping)]
         plain.setdefault("optimizer", ADAM)
         return cls(**plain)
+
+
+def _first_steps(optimizer: optax.GradientTransformation) -> str:
+    try:
+        with jax.enable_x64():
+            start = place = jnp.ones((1, 1))
+            moments = optimizer.init(start)
+            for _ in range(3):
+                step, moments = optimizer.update(place, moments, place)
+                place = place + step
+            return f"{(place - start).item():.5g}"
+    except Exception:  # it may need the network's own tree, or the loss
+        return "unknown"

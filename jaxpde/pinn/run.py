@@ -4,23 +4,36 @@ import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.recipe import ADAM, Recipe
+from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Snapshot, fingerprint
 from jaxpde.training.devices import Devices
 from jaxpde.training.loop import Algorithm, Callback, State
+from jaxpde.training.machine import check_fits
 from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_choice, check_count
+
+_FEWEST_UNITS = 16
 
 
 def check_problem(problem: Problem) -> None:
     if not isinstance(problem, Problem):
         raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
+
+
+def _check_memory(recipe: Recipe, devices: int) -> None:
+    """A gradient keeps at least two numbers for each point and unit, and three for each weight."""
+    widths, size = recipe.hidden or (_FEWEST_UNITS,), np.dtype(recipe.precision).itemsize
+    points = max(recipe.points or 0, recipe.boundary_points or 0)
+    units = _FEWEST_UNITS if recipe.optimizer == GAUSS_NEWTON else sum(widths)  # it takes points in parts
+    needed = size * (2 * units * points / devices + 3 * sum(a * b for a, b in pairwise(widths)))
+    check_fits("This recipe", needed, "Use fewer points or smaller hidden layers.", on_device=True)
 
 
 @dataclass
@@ -68,11 +81,13 @@ class Run:
         for name in recipe.weights:
             check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem._terms})
         trainer = Trainer(devices=Devices.first(devices), progress=progress)
+        _check_memory(recipe, devices)
         if checkpoint_dir is None:
             return cls(recipe, seed, trainer)
         settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
+            "own code": recipe._behaviour(),
             "domain": str(problem.domain.describe()),
             "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
             "terms": [f"{t.name} {t.where} {t.reads} {t.digest}" for t in problem._terms],

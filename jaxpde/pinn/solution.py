@@ -1,11 +1,13 @@
 """What `solve` returns."""
 
 import csv
+import math
 import os
+import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -14,6 +16,7 @@ from flax import linen as nn
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
+from jaxpde.nn.mlp import MLP
 from jaxpde.physics.at import Read
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.shapes import from_description
@@ -21,13 +24,16 @@ from jaxpde.pinn.model import Model, cast
 from jaxpde.pinn.sensitivity import in_chunks
 from jaxpde.pinn.verdict import Report
 from jaxpde.training import storage
-from jaxpde.validation import check_choice, check_count
+from jaxpde.training.drafts import replacing
+from jaxpde.training.machine import check_fits
+from jaxpde.validation import as_path, check_choice, check_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 KIND = "pinn.solution"
 _GRID_POINTS = {1: 201, 2: 101, 3: 41}
+_MARGIN = 0.01
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,16 +87,16 @@ class Solution:
         Each coordinate has `points` even steps, unless its values are given. A CSV file has a row for
         each grid point in the domain. An `.npz` file has each axis, and each field with NaN outside.
         """
-        path = Path(path)
+        path = as_path(path)
         check_choice("file type", path.suffix.lower(), (".csv", ".npz"))
         axes, mesh, fields = self._on_grid(points, coordinates)
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.suffix.lower() == ".npz":
-            with open(path, "wb") as archive:
+            with replacing(path) as draft, open(draft, "wb") as archive:
                 np.savez_compressed(archive, **axes, **fields)  # type: ignore[arg-type]
             return
         inside = ~np.isnan(fields[self.fields[0]])
-        with open(path, "w", newline="", encoding="utf-8") as table:
+        with replacing(path) as draft, open(draft, "w", newline="", encoding="utf-8") as table:
             writer = csv.writer(table)
             writer.writerow([*mesh, *fields])  # identifiers all, so none is a spreadsheet formula
             writer.writerows(np.column_stack([c[inside] for c in (mesh | fields).values()]).tolist())
@@ -138,9 +144,12 @@ class Solution:
         points = _GRID_POINTS.get(len(self.domain.bounds) - len(given), 21) if points is None else points
         check_count("points", points, minimum=2)
         axes = {
-            name: np.ravel(given[name]).astype(float) if name in given else np.linspace(*ends, points)
+            name: _numbers(name, given[name]).ravel() if name in given else np.linspace(*ends, points)
             for name, ends in self.domain.bounds.items()
         }
+        count = math.prod(map(len, axes.values()))
+        needed = 16 * count * (len(axes) + len(self.fields))
+        check_fits(f"A grid of {count:,} points", needed, "Ask for fewer points, or for one part at a time.")
         mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
         inside = self.domain.contains(mesh)
         if not inside.any():
@@ -157,20 +166,42 @@ class Solution:
             check_choice("coordinate", name, names)
         if missing := [name for name in names if name not in coordinates]:
             raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
-        columns = [np.asarray(coordinates[name], float) for name in names]
+        columns = [_numbers(name, coordinates[name]) for name in names]
+        self._warn_if_beyond(columns)
         try:
-            points = np.stack(np.broadcast_arrays(*columns), axis=-1)
+            columns = list(np.broadcast_arrays(*columns))
         except ValueError:
             shapes = ", ".join(f"{name} {column.shape}" for name, column in zip(names, columns, strict=True))
             raise ValueError(
                 f"The shapes {shapes} do not broadcast. For a grid, pass {names[0]}[:, None]."
             ) from None
-        values = np.zeros((0, len(reads)))
+        count = columns[0].size
+        needed = 8 * count * (len(names) + 2 * len(reads))
+        check_fits(f"Evaluating {count:,} points", needed, "Ask for one part at a time.")
+        points, values = np.stack(columns, axis=-1), np.zeros((0, len(reads)))
         if points.size:
             with jax.enable_x64():
                 model = jax.device_put(cast(self._model, "float64"))
                 values = in_chunks(partial(_read_points, reads, model), points.reshape(-1, len(names)))
         return [column.reshape(points.shape[:-1]) for column in values.T]
+
+    def _warn_if_beyond(self, columns: list[np.ndarray]) -> None:
+        periodic = network.periodic if isinstance(network := self._model.network, MLP) else ()
+        for axis, (name, (low, high)) in enumerate(self.domain.bounds.items()):
+            beyond = np.abs(columns[axis] - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)
+            if axis not in periodic and beyond.any():
+                warnings.warn(
+                    f"{name} = {columns[axis][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "
+                    f"{high:.6g}, where the values mean nothing. Solve on a larger domain.",
+                    stacklevel=4,
+                )
+
+
+def _numbers(name: str, given: ArrayLike) -> np.ndarray:
+    with suppress(ValueError, TypeError):
+        if given is not None and not np.iscomplexobj(given):
+            return np.asarray(given, float)
+    raise ValueError(f"{name} must be real numbers, not {given!r}.")
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,12 +1,13 @@
 """Figures that compare PINN fits. Each is drawn on `figure`, or on a new one, which it returns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.plot.canvas import new_figure
+from jaxpde.validation import check_mapping
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from jaxpde.pinn.diagnostics import Landscape
 
 History = Mapping[str, ArrayLike]
+_RUNS = '{"a label": solution.history}'
 
 
 def landscapes(
@@ -42,12 +44,15 @@ def loss_curves(
     equally long. A history that holds "step" is drawn against it.
     """
     terms = [terms] if isinstance(terms, str) else terms
+    check_mapping("runs", runs, _RUNS)
     _check_some("runs", runs)
     _check_some("terms", terms)
     figure = figure or new_figure(1 + 3.5 * len(terms), 3.3)
     row = figure.subplots(1, len(terms), squeeze=False)[0]
     for number, (label, given) in enumerate(runs.items()):
-        histories = [given] if isinstance(given, Mapping) else given
+        histories = list(given) if isinstance(given, Iterable) and not isinstance(given, Mapping) else [given]
+        for history in histories:
+            check_mapping(f"A history of {label!r}", history, _RUNS)
         _check_some(f"histories of {label!r}", histories)
         for axes, term in zip(row, terms, strict=True):
             if lacking := [list(history) for history in histories if term not in history]:
@@ -67,6 +72,7 @@ def spectra(
     amplitudes: Mapping[str, ArrayLike], *, figure: "Figure | SubFigure | None" = None
 ) -> "Figure | SubFigure":
     """A curve for each labelled result of `jp.metrics.error_spectrum`."""
+    check_mapping("amplitudes", amplitudes, '{"a label": spectrum}')
     _check_some("spectra", amplitudes)
     figure = figure or new_figure(5.5, 3.6)
     axes = figure.subplots()
@@ -81,6 +87,10 @@ def box_plots(
     errors: Mapping[str, Mapping[str, ArrayLike]], *, figure: "Figure | SubFigure | None" = None
 ) -> "Figure | SubFigure":
     """`errors[method][task]` has one value for each seed. Tasks run along the axis, in a colour a method."""
+    example = '{"a method": {"a task": errors}}'
+    check_mapping("errors", errors, example)
+    for method, by_task in errors.items():
+        check_mapping(f"errors[{method!r}]", by_task, example)
     tasks = list(dict.fromkeys(task for by_task in errors.values() for task in by_task))
     _check_some("errors", tasks)
     figure = figure or new_figure(3 + 0.4 * len(tasks) * len(errors), 3.6)

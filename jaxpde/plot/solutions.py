@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxpde.physics.domain import TIME
+from jaxpde.validation import as_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,8 +44,8 @@ def plot_solution(
     if not solution.report.converged:
         figure.suptitle("Not converged", color="firebrick")
     if path is not None:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(path, dpi=110, bbox_inches="tight")
+        as_path(path).parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(as_path(path), dpi=110, bbox_inches="tight")
         plt.close(figure)  # or a sweep that saves many would keep them all
     return figure
 

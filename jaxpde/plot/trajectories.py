@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxpde.data import times
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, check_is_trajectories
 from jaxpde.plot.canvas import new_figure
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ def frames(data: Trajectories) -> "Figure":
 
 
 def animation(data: Trajectories) -> "FuncAnimation":
-    """The same in motion. `.save("name.gif", writer="pillow")` writes it."""
+    """What `frames` draws, in motion. `.save("name.gif", writer="pillow")` writes it."""
     from matplotlib.animation import FuncAnimation
 
     view = _View(data)
@@ -72,6 +72,7 @@ class _View:
     """A map has its first axis up the page, as latitude is."""
 
     def __init__(self, data: Trajectories) -> None:
+        check_is_trajectories("data", data)
         labels, values = data._labels, data.values[0, ..., :_MOST_CHANNELS]
         self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
         self.is_map, self.times = self.values.ndim == 4, data.times

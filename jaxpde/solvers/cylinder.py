@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
 
-from jaxpde.validation import check_count, check_positive
+from jaxpde.validation import check_count, check_positive, install
 
 # In diameters, from the cylinder's centre. Nearer walls would raise the Strouhal number.
 _FAR = {"x": (-15.0, 25.0), "y": (-20.0, 20.0)}
@@ -83,7 +83,7 @@ def _mesh(cell: float) -> Any:
         import ngsolve
         from netgen.geom2d import SplineGeometry
     except ImportError as error:
-        raise ImportError('Generating a wake needs ngsolve: pip install "jaxpde[wake]"') from error
+        raise ImportError(f"Generating a wake needs ngsolve. {install('wake')}") from error
 
     geometry = SplineGeometry()
     geometry.AddRectangle(*zip(*_FAR.values(), strict=True), bcs=("stream", "outlet", "stream", "stream"))

@@ -6,7 +6,14 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
-from jaxpde.solvers.arguments import Profile, cell_faces, initial_state, intervals_between, sample
+from jaxpde.solvers.arguments import (
+    Profile,
+    cell_faces,
+    check_steps,
+    initial_state,
+    intervals_between,
+    sample,
+)
 
 
 def burgers(
@@ -24,7 +31,8 @@ def burgers(
     scheme is second order in space and fourth in time, and chooses a stable step itself. A front thinner
     than a cell is spread over a few cells and moves at the right speed, so D may vanish.
     """
-    start, intervals = initial_state("u0", u0, 1), intervals_between(times)
+    start = initial_state("u0", u0, 1)
+    intervals = intervals_between(times, start)
     faces, spacing = cell_faces(extent, start.shape[-1])
     with jax.enable_x64():
         on_faces = sample("diffusivity", diffusivity, faces, start.shape[:-1])
@@ -34,6 +42,7 @@ def burgers(
         # The maximum principle bounds the speed in advance.
         speeds = np.abs(start).max() + np.cumsum(intervals) * np.abs(on_cells).max()
         rates = np.maximum(4 * on_faces.max() / spacing**2, 2 * speeds / spacing)
+        check_steps(intervals @ rates)
         counts = np.maximum(np.ceil(intervals * rates), 1).astype(int)
         frames = np.asarray(_integrate(start, intervals / counts, counts, on_faces, on_cells, spacing))
     return np.moveaxis(frames, 0, -2).copy()

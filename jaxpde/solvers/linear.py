@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import expm
 
 from jaxpde.solvers.arguments import Profile, cell_faces, initial_state, intervals_between, sample
+from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_choice, check_positive
 
 WALLS = ("dirichlet", "neumann", "curvature", "robin")
@@ -30,12 +31,14 @@ def reaction_diffusion(
     the outward derivative u_n ("neumann"), u_nn ("curvature") or u_n + u ("robin"). The scheme is second
     order in space, and first order with "curvature".
     """
-    start, intervals = initial_state("u0", u0, 1), intervals_between(times)
+    start = initial_state("u0", u0, 1)
+    intervals = intervals_between(times, start)
     check_positive("diffusivity", diffusivity)
     check_choice("walls", walls, WALLS)
     if not np.isfinite(wall_value):
         raise ValueError(f"wall_value must be a finite number, not {wall_value!r}.")
     cells = start.shape[-1]
+    check_fits(f"The matrix exponential of {cells:,} cells", 6 * 8 * cells**2, "Use fewer cells.")
     faces, h = cell_faces(extent, cells)
     x = faces[:-1] + h / 2
 

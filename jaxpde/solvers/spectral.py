@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
-from jaxpde.solvers.arguments import initial_state, intervals_between
+from jaxpde.solvers.arguments import check_steps, initial_state, intervals_between
 from jaxpde.validation import check_positive
 
 _SERIES_TERMS = 12
@@ -33,7 +33,8 @@ def vorticity(
     Diffusion is integrated exactly and the rest to fourth order, with two-thirds dealiasing. Each step is
     `courant` over the fastest rate of advection at that moment; steps are stable up to about 2.8.
     """
-    start, intervals = initial_state("w0", w0, 2), intervals_between(times)
+    start = initial_state("w0", w0, 2)
+    intervals = intervals_between(times, start)
     batch, grid = start.shape[:-2], start.shape[-2:]
     viscosities = _for_each("viscosity", viscosity, batch, ())
     forces = _for_each("force", force, batch, grid)
@@ -42,6 +43,7 @@ def vorticity(
         raise ValueError(f"courant={courant} is unstable. Use at most {_STABLE_COURANT}.")
     if viscosities.min() < 0:
         raise ValueError(f"viscosity must not be negative, and it reaches {viscosities.min():.3g}.")
+    check_steps(intervals.sum() * start.std(axis=(-2, -1)).max() / courant)  # far fewer than it takes
     with jax.enable_x64():
         # One flow at a time stays in a CPU's cache, and takes only the steps that it needs.
         together = None if jax.default_backend() == "cpu" else len(forces)

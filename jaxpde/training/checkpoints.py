@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.training import storage
+from jaxpde.validation import as_path
 
 State = TypeVar("State")
 _KIND = "checkpoint"
@@ -38,7 +39,7 @@ class Checkpoints:
     def __init__(
         self, directory: str | os.PathLike[str], settings: Mapping[str, Any], mark: str = ""
     ) -> None:
-        self.directory = Path(directory)
+        self.directory = as_path(directory)
         self.settings = json.loads(json.dumps(settings))
         if self.directory.exists() and not self.directory.is_dir():
             raise ValueError(f"checkpoint_dir {self.directory} is a file. Choose a folder.")
@@ -99,7 +100,9 @@ def _changes(then: Any, now: Any, name: str = "") -> Iterator[str]:
 
 def stored_settings(directory: str | os.PathLike[str]) -> list[dict[str, Any]]:
     """Those of each stage that left a checkpoint here."""
-    saves = (storage.read_header(found.parent) for found in Path(directory).glob(f"*/{storage.DESCRIPTION}"))
+    saves = (
+        storage.read_header(found.parent) for found in as_path(directory).glob(f"*/{storage.DESCRIPTION}")
+    )
     return [save["description"]["settings"] for save in saves if save["kind"] == _KIND]
 
 

@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
 
 
@@ -32,7 +32,7 @@ def resumable(folder: str | os.PathLike[str] | None) -> Iterator[None]:
 
 
 @contextmanager
-def postponed() -> Iterator[list[int]]:
+def postponed(enabled: bool) -> Iterator[list[int]]:
     """Yield a list that takes a signal's number, and stop on leaving. A second Ctrl-C stops at once."""
     received: list[int] = []
 
@@ -41,7 +41,7 @@ def postponed() -> Iterator[list[int]]:
             stop(number)
         received.append(number)
 
-    with _handling(note):
+    with _handling(note) if enabled else nullcontext():
         yield received
     if received:
         stop(received[0])

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any, Generic, Protocol, TypeVar
@@ -16,6 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpde.training.checkpoints import Checkpoints, Snapshot
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import postponed
+from jaxpde.training.machine import check_fits
 from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
@@ -96,9 +96,11 @@ def train(
     keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step)
     earlier, seconds_per_step = run, math.inf
     with (
-        postponed() if checkpoints else nullcontext([]) as signals,
+        postponed(enabled=checkpoints is not None) as signals,
         progress_bar(stage, steps, enabled=progress and devices.leads) as advance,
     ):
+        if devices.now() < deadline:
+            _check_memory(stage, of_round(run.step // rounds.steps), run.state, key, chunk, devices)
         try:
             while run.step < steps and not run.stopped_early and (began := devices.now()) < deadline:
                 if received := devices.largest(max(signals, default=0)):
@@ -166,6 +168,17 @@ class _Keeper:
         if self.checkpoints and run.step != self.step and time.monotonic() - self.saved_at >= after_seconds:
             self.checkpoints.save(self.stage, run)
             self.step, self.saved_at = run.step, time.monotonic()
+
+
+def _check_memory(
+    stage: str, algorithm: Algorithm[State], state: State, key: PRNGKeyArray, length: int, devices: Devices
+) -> None:
+    """By the compiler's own count. The first chunk reuses this compilation."""
+    plan = run_chunk.lower(algorithm, state, key, 0, 1, length, devices).compile().memory_analysis()
+    if plan:
+        needed = plan.argument_size_in_bytes + plan.output_size_in_bytes + plan.temp_size_in_bytes
+        remedy = "Use fewer points, a smaller batch or microbatch, tiles, or a smaller network."
+        check_fits(f"A step of training ({stage})", needed, remedy, on_device=True)
 
 
 def _chunk(

@@ -17,6 +17,8 @@ import jax
 import numpy as np
 from flax import traverse_util
 
+from jaxpde.validation import as_path
+
 FORMAT_VERSION = 1
 DESCRIPTION = "jaxpde.json"
 _DRAFT = DESCRIPTION + ".tmp"
@@ -33,12 +35,12 @@ class Stored:
 
 
 def holds_save(path: str | os.PathLike[str]) -> bool:
-    return (Path(path) / DESCRIPTION).is_file()
+    return (as_path(path) / DESCRIPTION).is_file()
 
 
 def check_writable(path: str | os.PathLike[str], kind: str) -> None:
     """Refuse a place where saving a `kind` would destroy, or mix with, something else."""
-    folder = Path(path)
+    folder = as_path(path)
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file, and a save is a folder. Choose another path.")
     if holds_save(folder):
@@ -56,7 +58,7 @@ def write(
 ) -> None:
     """Save a JSON-ready `description` and a nested dict of arrays with string keys."""
     check_writable(path, kind)
-    folder = Path(path).resolve()
+    folder = as_path(path).resolve()
     old = [match for entry in folder.glob("arrays-*") if (match := _ARRAYS.fullmatch(entry.name))]
     name = f"arrays-{max((int(match[1]) for match in old), default=0) + 1}"
     flat = {key: np.asarray(value) for key, value in traverse_util.flatten_dict(dict(arrays)).items()}
@@ -73,12 +75,20 @@ def write(
     # Arrays go by number, since users' names may hold characters that orbax reserves.
     # It refuses empty arrays, which the index alone describes.
     numbered = {str(number): array for number, array in enumerate(flat.values()) if array.size}
-    with _checkpointer() as checkpointer:
-        checkpointer.save(folder / name, numbered)
-    with open(folder / _DRAFT, "w", encoding="utf-8") as draft:
-        draft.write(text)
-        draft.flush()
-        os.fsync(draft.fileno())
+    try:
+        with _checkpointer() as checkpointer:
+            checkpointer.save(folder / name, numbered)
+        with open(folder / _DRAFT, "w", encoding="utf-8") as draft:
+            draft.write(text)
+            draft.flush()
+            os.fsync(draft.fileno())
+    except (OSError, ValueError) as error:  # tensorstore reports a full disk as the latter
+        for unfinished in folder / name, *folder.glob(f"{name}.orbax-*"):
+            shutil.rmtree(unfinished, ignore_errors=True)
+        cause = re.search(r"OS error \d+: \w+ ([^\]]+)", str(error))
+        raise OSError(
+            f"Could not save {folder}: {cause[1] if cause else error}. Any earlier save there is whole."
+        ) from error
     os.replace(folder / _DRAFT, folder / DESCRIPTION)
     for match in old:
         shutil.rmtree(folder / match[0])
@@ -86,11 +96,13 @@ def write(
 
 def read(path: str | os.PathLike[str]) -> Stored:
     """Read a folder made by `write`."""
-    folder = Path(path)
+    folder = as_path(path)
     if not folder.exists():
         raise FileNotFoundError(f"{folder} does not exist.")
     if not holds_save(folder):
-        raise ValueError(f"{folder} is not a folder saved by jaxpde: it has no {DESCRIPTION}.")
+        within = ", ".join(sorted(found.parent.name for found in folder.glob(f"*/{DESCRIPTION}")))
+        hint = f" These in it are: {within}." if within else ""
+        raise ValueError(f"{folder} is not a folder saved by jaxpde: it has no {DESCRIPTION}.{hint}")
     header = read_header(folder)
     blanks = [np.zeros(entry["shape"], entry["dtype"]) for entry in header["index"]]
     wanted = {str(number): blank for number, blank in enumerate(blanks) if blank.size}
@@ -132,10 +144,12 @@ def _is_leftover(name: str) -> bool:
 def read_header(folder: Path) -> dict[str, Any]:
     try:
         header = json.loads((folder / DESCRIPTION).read_text(encoding="utf-8"))
-        version = header["format_version"]
+        newer = (version := header["format_version"]) > FORMAT_VERSION
+        if not newer and not _ARRAYS.fullmatch(header["arrays"]):
+            raise ValueError("Its arrays lie elsewhere.")
     except (ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{folder / DESCRIPTION} is damaged. Copy the whole folder again.") from error
-    if version > FORMAT_VERSION:
+    if newer:
         raise ValueError(
             f"{folder} has format version {version}, and this jaxpde reads up to {FORMAT_VERSION}. "
             "Upgrade jaxpde."

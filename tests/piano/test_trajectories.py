@@ -85,7 +85,7 @@ def test_missing_and_damaged_files(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="could not be opened"):
         jp.read_trajectories(path)
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    with pytest.raises(ValueError, match=r"pip install .jaxpde\[netcdf\]"):
+    with pytest.raises(ValueError, match=r"pip install .\.\[netcdf\]"):
         jp.read_trajectories(path)
 
 

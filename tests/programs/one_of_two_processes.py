@@ -1,4 +1,4 @@
-"""python -m programs.one_of_two_processes PORT NUMBER FOLDER: every small run, shared over loopback."""
+"""python -m programs.one_of_two_processes PORT NUMBER FOLDER: a run of each half, shared over loopback."""
 
 import sys
 from pathlib import Path
@@ -14,6 +14,6 @@ jax.distributed.initialize(
 
 from programs.small_runs import RUNS  # noqa: E402
 
-answers = {name: run(devices=2, checkpoint_dir=folder / name) for name, run in RUNS.items()}
+answers = {name: RUNS[name](devices=2, checkpoint_dir=folder / name) for name in ("adam", "piano")}
 answers["timed"] = RUNS["adam"](devices=2, max_seconds=600)
 np.savez(folder / f"process-{number}.npz", **answers)

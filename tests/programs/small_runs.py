@@ -1,5 +1,7 @@
 """A tiny run of each kind, as a function of `fit`'s or `solve`'s options. Each returns its answers."""
 
+from functools import cache
+
 import jax.numpy as jnp
 import numpy as np
 
@@ -49,4 +51,13 @@ def piano(**options):
     return np.r_[model.forecast(history, 3).ravel(), model.embed(history).ravel()]
 
 
+def generated(checkpoint_dir):
+    return jp.datasets.generate("e1", n=101, frames=2, points=8, cache_dir=checkpoint_dir).values
+
+
 RUNS = {run.__name__: run for run in (adam, gauss_newton, meta, piano)}
+
+
+@cache
+def unbroken(name):
+    return RUNS[name]()

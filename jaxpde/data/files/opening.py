@@ -19,6 +19,7 @@ import xarray as xr
 from jaxpde.data.files.hdf5 import open_hdf5
 from jaxpde.data.files.layouts import recognised
 from jaxpde.data.files.source import Source, in_natural_order, on_disk, unnamed
+from jaxpde.validation import install
 
 NAMELESS = "u"
 _ZARR_MARKERS = (".zgroup", "zarr.json")
@@ -78,7 +79,7 @@ def _open(file: Path) -> Source:
     except (*_DAMAGE, ImportError, scipy.io.matlab.MatReadError) as error:
         remedy = f"Check that it is whole ({error})"
         if extra and not importlib.util.find_spec(extra):
-            remedy = f'Check that it is whole, and add the extra: pip install "jaxpde[{_EXTRAS[extra]}]"'
+            remedy = f"If it is whole, it needs {extra}. {install(_EXTRAS[extra])}"
         raise ValueError(f"{file} {fault}. {remedy}.") from error
     return recognised(Source(str(file), opened))
 
