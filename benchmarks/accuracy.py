@@ -8,7 +8,6 @@ Each solve has a process of its own, so it pays for its compilation. Finished on
 import argparse
 import json
 import os
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -17,6 +16,7 @@ from statistics import median
 
 import jaxpde as jp
 from benchmarks.problems import CASES
+from experiments.memory import peak_megabytes
 from experiments.results import write_result
 
 RESULTS = Path(__file__).parent / "results"
@@ -31,7 +31,7 @@ def measure(name: str, data: Path, seed: int, max_seconds: float | None, result:
         "errors": case.score(solution),
         "converged": solution.report.converged,
         "steps": solution.report.steps,
-        "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        "gigabytes": peak_megabytes() * 1e6 / 2**30,
     }
     write_result(result, {"problem": name, "seed": seed, "max_seconds": max_seconds}, figures, seconds)
 

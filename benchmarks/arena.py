@@ -3,7 +3,6 @@
 import importlib
 import os
 import re
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +14,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.drivers import Entry, Seconds
+from experiments.memory import peak_megabytes
 
 OURS = "jaxpde"
 ENVIRONMENT = {
@@ -90,18 +90,6 @@ def race(
 def failure(error: Exception) -> dict[str, str]:
     """Without the paths that a compiler's message may hold."""
     return {"failure": re.sub(r"/\S+", "...", f"{type(error).__name__}: {error}".splitlines()[0])[:160]}
-
-
-def peak_megabytes() -> float:
-    """Of the accelerator if this process has used one, or else of the process."""
-    jax, torch = sys.modules.get("jax"), sys.modules.get("torch")
-    if torch and torch.cuda.is_initialized():
-        return torch.cuda.max_memory_allocated() / 1e6
-    if jax and (statistics := jax.local_devices()[0].memory_stats()):
-        return statistics["peak_bytes_in_use"] / 1e6
-    return (
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    )
 
 
 def _check(answer: Mapping[str, float], ours: Mapping[str, float], tolerance: float | None) -> None:

@@ -89,7 +89,7 @@ WITH_PEERS = {
     "meta": Race(
         "Second-order meta-step",
         works.Meta(),
-        _ours("jaxpde_pinn.meta") | _eager_and_compiled("PyTorch", "torch_pinn.meta"),
+        _ours("jaxpde_pinn.meta") | {"PyTorch": Contender("torch_pinn.meta")},
     ),
     "fno-1d": Race("FNO step, 1-D", works.FNO_1D, _ours("jaxpde_operators.train") | _operators("train")),
     "fno-2d": Race("FNO step, 2-D", works.FNO_2D, _ours("jaxpde_operators.train") | _operators("train")),

@@ -66,7 +66,7 @@ class Pinn:
         )
 
 
-HELMHOLTZ = Pinn("helmholtz", (-1, -1), (1, 1), (2, *[50] * 5, 1), count=1000, streams=4, steps=100)
+HELMHOLTZ = Pinn("helmholtz", (-1, -1), (1, 1), (2, *[50] * 5, 1), count=1000, streams=4, steps=40)
 WAKE = Pinn("wake", (0, 1, -2), (20, 8, 2), (3, *[50] * 7, 3), count=5000, streams=5, steps=10)
 MODES, VISCOSITY, BETA = (6, 6), 0.01, 80
 

@@ -1,19 +1,17 @@
 """LeIn-PINN's Table 12: the time and memory of each stage on convection. Use an idle machine."""
 
 import multiprocessing
-import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
-
-import jax
 
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job, main, table
 from experiments.lein import published
 from experiments.lein.families import CONVECTION
 from experiments.lein.fits import Fit
+from experiments.memory import peak_megabytes
 
 NAME = "lein_costs"
 STAGES = {"meta": "Learning the start", "learned": "A fit from it", "xavier": "A fit from a Xavier start"}
@@ -29,9 +27,7 @@ def run(job: Job, stage: str) -> Figures:
         learn(recipe=fit.recipe)
     else:
         jp.pinn.solve(fit.problem, init=start, recipe=fit.recipe)
-    on_device = (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
-    peak = on_device or 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return {"minutes": (time.monotonic() - began) / 60, "megabytes": peak / 1e6}
+    return {"minutes": (time.monotonic() - began) / 60, "megabytes": peak_megabytes()}
 
 
 def in_a_new_process(job: Job, stage: str) -> Figures:

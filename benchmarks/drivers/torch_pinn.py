@@ -79,7 +79,8 @@ def adam(work: Pinn, compiled: bool = False) -> Entry:
     return Entry(adam_steps(lambda: loss(weights), weights, work.rate, work.steps), answer, work.steps)
 
 
-def meta(work: Meta, compiled: bool = False) -> Entry:
+def meta(work: Meta) -> Entry:
+    """Not compiled: what PyTorch 2.13 compiles of this step, in minutes, crashes the process."""
     loss, tasks = loss_of(work.pinn, forwards), torch.tensor(work.tasks, device=DEVICE).float()
 
     def adapted_loss(weights: list[Tensor], modes: Tensor) -> Tensor:
@@ -87,7 +88,6 @@ def meta(work: Meta, compiled: bool = False) -> Entry:
         return loss([w - work.inner_rate * g for w, g in zip(weights, gradient, strict=True)], modes)
 
     step = func.grad_and_value(lambda weights: func.vmap(adapted_loss, (None, 0))(weights, tasks).mean())
-    step = torch.compile(step) if compiled else step
     weights = [part.detach() for part in weights_of(work.pinn)]
     optimizer = torch.optim.Adam(weights, work.pinn.rate, fused=True)
 
