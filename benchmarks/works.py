@@ -42,12 +42,12 @@ class Pinn:
 
     @property
     def inside(self) -> np.ndarray:
-        return self._points(1)
+        return self.points(1)
 
     @property
     def fitted(self) -> tuple[np.ndarray, np.ndarray]:
         """Helmholtz's walls, one after another, or readings of a velocity over t, x and y."""
-        points = self._points(2)
+        points = self.points(2)
         if self.name == "wake":
             t, x, y = points.T
             return points, np.stack([np.cos(x - t) * np.sin(y), -np.sin(x - t) * np.cos(y)], axis=1)
@@ -60,7 +60,7 @@ class Pinn:
         """A backward pass costs two forward ones."""
         return 3 * (self.streams + 1) * self.count * sum(2 * a * b for a, b in pairwise(self.widths))
 
-    def _points(self, seed: int) -> np.ndarray:
+    def points(self, seed: int) -> np.ndarray:
         return np.float32(
             np.random.default_rng(seed).uniform(self.low, self.high, (self.count, len(self.low)))
         )
