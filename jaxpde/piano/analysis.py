@@ -33,7 +33,9 @@ def probe_classes(
     if folds > 1:
         search = _extra("sklearn.model_selection").GridSearchCV
         regression = search(regression, {"C": [1, 0.1, 10, 100]}, cv=int(folds))
-    return float(np.mean(regression.fit(x, y).predict(test_x) == test_y))
+    # NumPy's and SciPy's threads would spin against each other between these small products.
+    with _extra("threadpoolctl").threadpool_limits(1):
+        return float(np.mean(regression.fit(x, y).predict(test_x) == test_y))
 
 
 def probe_values(
