@@ -11,7 +11,11 @@ os.environ.setdefault("MPLBACKEND", "Agg")
 # Compiling UMAP takes a minute; on the tests' few rows, plain Python is sooner.
 os.environ.setdefault("NUMBA_DISABLE_JIT", "1")
 # Most of the tests' time goes into compiling, and machine code need not be fast here.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# The older emitters, which later versions lack, compile in half the time.
+OLDER_EMITTERS = " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + OLDER_EMITTERS)
+# For the workers and child processes: with a worker on each core, more threads only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 jax.config.update("jax_num_cpu_devices", 3)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)
 settings.load_profile("seeded")

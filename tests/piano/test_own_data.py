@@ -8,6 +8,7 @@ import pytest
 import xarray as xr
 
 import jaxpde as jp
+from jaxpde.training import loop
 from jaxpde.data import readers
 from jaxpde.piano import Recipe
 from jaxpde.piano.known import Known, encode
@@ -54,12 +55,13 @@ def test_streamed_tiles_forecast_the_whole_sea_and_land_stays_nan(tiled, sea, tm
 
 
 def test_a_streamed_run_resumes_in_the_middle_of_a_round(tiled, sea, tmp_path, monkeypatch):
-    def interrupt(info, before, stage):
+    def interrupt(before, *rest, after_chunk=loop._after_chunk):
         if before.step >= 130:
             raise KeyboardInterrupt
+        return after_chunk(before, *rest)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("jaxpde.training.loop._check_finite", interrupt)
+        patch.setattr(loop, "_after_chunk", interrupt)
         fit_in_tiles(sea, checkpoint_dir=tmp_path)
     assert fit_in_tiles(sea, checkpoint_dir=tmp_path).report == tiled.report
 
