@@ -8,7 +8,6 @@ import pytest
 import xarray as xr
 
 import jaxpde as jp
-from jaxpde.training import loop
 from jaxpde.data import readers
 from jaxpde.piano import Recipe
 from jaxpde.piano.known import Known, encode
@@ -16,6 +15,7 @@ from jaxpde.piano.scaling import Units, filled
 from jaxpde.piano.sizing import periodic_axes
 from jaxpde.piano.splitting import split
 from jaxpde.piano.tiling import Tiling
+from jaxpde.training import loop
 
 QUICK = Recipe(backbone="fno", steps=400, width=8, modes=3, unroll=1, learning_rate=5e-3, loss="relative")
 
