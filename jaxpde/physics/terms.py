@@ -148,10 +148,8 @@ def _explained(what: str, function: Callable[..., ClosedJaxpr]) -> Callable[...,
 
 def _embedded_arrays(node: Any) -> Iterator[Any]:
     """The arrays that a program closes over, which its text leaves out."""
-    if isinstance(node, ClosedJaxpr):
-        yield from node.consts
-        yield from _embedded_arrays(node.jaxpr)
-    elif isinstance(node, Jaxpr):
+    if isinstance(node, ClosedJaxpr | Jaxpr):  # later versions of JAX have one class for both
+        yield from getattr(node, "consts", ())
         for equation in node.eqns:
             yield from (variable.val for variable in equation.invars if hasattr(variable, "val"))
             yield from _embedded_arrays(tuple(equation.params.values()))
