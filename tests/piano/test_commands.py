@@ -41,6 +41,16 @@ def test_from_generated_data_to_a_forecast(command):
         command("embed runs/model e1.nc --out embeddings.csv")
 
 
+def test_train_makes_its_own_devices_and_gives_the_result_of_one(command, python):
+    command("generate e1 --n 6 --frames 12 --out e1.nc")
+    train = "train e1.nc --window 4 --invariant none --backbone fno --steps 3"
+    command(f"{train} --out alone")
+    python("-m", "jaxpde", *f"{train} --out shared --devices 2".split())
+    history = jp.read_trajectories("e1.nc")[:, -4:]
+    alone, shared = (jp.load(name).forecast(history, 4) for name in ("alone", "shared"))
+    np.testing.assert_allclose(shared, alone, atol=1e-4)
+
+
 def test_from_a_file_with_dates_to_netcdf_pictures_and_an_adapted_model(command, model, waves):
     model.save("model")
     days = pd.date_range("2020-02-20", periods=21)

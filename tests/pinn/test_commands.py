@@ -17,8 +17,9 @@ ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = ROOT / "examples"
 
 
-def test_solve_writes_the_cantilevers_exact_deflection(python, tmp_path):
-    done = python("-m", "jaxpde", "solve", EXAMPLES / "beam.py", "--out", tmp_path)
+@pytest.mark.parametrize("devices", [1, 2])
+def test_solve_writes_the_cantilevers_exact_deflection(python, tmp_path, devices):
+    done = python("-m", "jaxpde", "solve", EXAMPLES / "beam.py", "--out", tmp_path, "--devices", devices)
     table = pd.read_csv(tmp_path / "solution.csv")
     x = table["x"]
     np.testing.assert_allclose(table["w"], -5e3 * x**2 * (54 - 12 * x + x**2) / (24 * 1.6e6), atol=1e-7)
