@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 
 import jax
@@ -54,6 +55,8 @@ def test_a_checkpoint_moves_between_device_counts(before, after, tmp_path):
 
 
 def test_two_processes_give_the_result_of_one_and_leave_checkpoints_for_it(tmp_path):
+    if not ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
+        pytest.skip("JAX's collectives listen at the address of the host's name, which is not loopback here")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     environment = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
