@@ -18,7 +18,8 @@ from experiments.piano.presets import INVARIANTS, PRESETS, TITLES, WINDOW
 from jaxpde.piano import Recipe
 
 NAME = "piano_costs"
-UPDATES = 6
+# Enough that starting the loop, some 50 ms, is a small share of a call.
+UPDATES = {"encoder": 200, "operator": 30}
 # Samples in a batch, by data set.
 BATCHES = {"smoke": {"e1": 2}, "cpu": {"e1": 100, "e4": 2}, "paper": {"e1": 100, "e4": 100}}
 
@@ -43,13 +44,13 @@ def measure(job: Job, data_set: str) -> Figures:
         invariants = INVARIANTS[data_set] if model.startswith("piano+") else ()
         for name, stage_of in [("encoder", encoder_of), ("operator", operator_of)][not invariants :]:
             stage = stage_of(values, recipe, WINDOW, invariants)
-            calls[f"{model} {name}"] = training(stage, stage.init(jax.random.key(0)), UPDATES)
+            calls[f"{model} {name}"] = training(stage, stage.init(jax.random.key(0)), UPDATES[name])
         briefly = replace(recipe, steps=1, encoder_steps=0)
         fitted = jp.piano.fit(data, invariant=invariants, validation=data[:1], recipe=briefly)
         calls[f"{model} forecast"] = partial(fitted.forecast, data[:batch, :WINDOW], 11 * WINDOW)
         sizes[f"{model} parameters"] = fitted.report.parameters
     return sizes | {
-        name: 1e3 * timing.steady_seconds / batch / (1 if name.endswith("forecast") else UPDATES)
+        name: 1e3 * timing.steady_seconds / batch / UPDATES.get(name.split()[-1], 1)
         for name, timing in compare(calls, rounds=3).items()
     }
 
