@@ -127,8 +127,11 @@ class Fit:
         """Each loss is the median since the look before."""
         errors = dict(sorted(map(tuple, np.loadtxt(self.errors_file, ndmin=2))))
         steps = np.array(list(errors), int)
-        total, residual = solution.history["loss"], solution.history["residual"]
-        losses = {"total loss": total, "data loss": total - residual, "residual loss": residual}
+        terms = dict(solution.history)
+        total, residual = terms.pop("loss"), terms.pop("residual")
+        # Not the total less the residual, which rounds to zero in a collapsed run.
+        data = np.sum(list(terms.values()), axis=0)
+        losses = {"total loss": total, "data loss": data, "residual loss": residual}
         medians = {name: map(np.median, np.split(values, steps)[:-1]) for name, values in losses.items()}
         return {"step": steps, **medians, "mean absolute error": errors.values()}
 

@@ -1,5 +1,6 @@
 import importlib
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,6 +68,19 @@ def test_fits_trained_at_once_score_as_they_do_alone(tmp_path, monkeypatch):
         return [cell.measure()["mae"] for cell in fits.cells_of(listed)]
 
     assert errors(True) == pytest.approx(errors(False), rel=1e-3)
+
+
+def test_the_data_loss_keeps_its_digits_beside_a_huge_residual(tmp_path):
+    fit = fits.Fit(cells.Job("smoke", *[tmp_path] * 4), CONVECTION, 70, "dynamic")
+    fit.errors_file.parent.mkdir(parents=True, exist_ok=True)
+    fit.errors_file.write_text("2 0.4\n")
+    terms = {
+        "residual": np.float32([1e3] * 2),
+        "start": np.float32([1e-6] * 2),
+        "ends": np.float32([2e-6] * 2),
+    }
+    curves = fit.curves(SimpleNamespace(history={"loss": sum(terms.values()), **terms}))
+    assert list(curves["data loss"]) == pytest.approx([3e-6])
 
 
 @pytest.mark.parametrize("family", lein_tuning.FAMILIES, ids=lambda family: family.kind)
