@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL_PACKAGES ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/installed
 	$(BIN)/jaxpde demo
 
 test: .venv/installed
+	$(BIN)/pytest -q -n 2 -m "not slow"
+
+test-all: .venv/installed
 	$(BIN)/pytest -q -n 2
 
 lint: .venv/installed
@@ -16,5 +20,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(INSTALL_PACKAGES) --editable ".[dev]"
 	touch $@

@@ -98,6 +98,7 @@ def test_a_backbone_learns_saves_and_loads(waves, tmp_path, backbone, width):
     )
 
 
+@pytest.mark.slow
 def test_without_the_contrastive_stage_the_operators_loss_trains_the_encoder(waves, small_recipe):
     joint, untrained = (
         jp.piano.fit(waves[:48], window=4, recipe=replace(small_recipe, backbone="fno", **change)).embed(

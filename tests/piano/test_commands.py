@@ -41,6 +41,7 @@ def test_from_generated_data_to_a_forecast(command):
         command("embed runs/model e1.nc --out embeddings.csv")
 
 
+@pytest.mark.slow
 def test_train_makes_its_own_devices_and_gives_the_result_of_one(command, python):
     command("generate e1 --n 6 --frames 12 --out e1.nc")
     train = "train e1.nc --window 4 --invariant none --backbone fno --steps 3"

@@ -14,6 +14,7 @@ FOUND = {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")}
 EXPERIMENTS = sorted(FOUND - {"piano_report", *WEATHER}) + WEATHER
 
 
+@pytest.mark.slow
 def test_every_experiment_runs_its_smoke_preset_and_reports_its_cells(tmp_path, capsys, request):
     """In one test, since they share models and compilations."""
     for name in EXPERIMENTS:
@@ -34,6 +35,7 @@ def test_every_experiment_runs_its_smoke_preset_and_reports_its_cells(tmp_path, 
         }
 
 
+@pytest.mark.slow
 def test_umap_orders_a_curve():
     angle = np.random.default_rng(0).uniform(0, 4, 60)
     found = jp.piano.analysis.umap(np.column_stack([np.cos(angle), np.sin(angle), 0 * angle]), 1)

@@ -121,6 +121,7 @@ def test_new_data_with_a_constant_channel_trains_without_compiling(model, waves,
     np.testing.assert_allclose(other.forecast(values[:12, :4], 13)[..., 1], 0.1, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_the_paper_recipe_with_two_encoders_on_one_series_of_an_odd_grid():
     t, x, y = np.ogrid[:30, :5, :7]
     data = jp.Trajectories(np.int8(3 * np.sin(x + y - t)), "t x y")

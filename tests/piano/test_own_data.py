@@ -104,6 +104,7 @@ def test_periodic_axes_are_told_from_walls_even_where_those_are_equal():
     assert periodic_axes(field[None, ..., None]) == (True, False)
 
 
+@pytest.mark.slow
 def test_known_parameters_decide_what_one_frame_cannot_show(travelling, tmp_path):
     data = travelling(np.tile([-0.3, 0.3], 15))
     jp.piano.fit(

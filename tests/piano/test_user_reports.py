@@ -124,6 +124,7 @@ def test_scores_leave_out_the_history_and_do_not_depend_on_the_batch(monkeypatch
         np.testing.assert_allclose(scores(1, batch)["relative_l2"], expected, rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_sparse_file_of_8_gb_trains_in_under_1_gb(tmp_path, python):
     with h5py.File(tmp_path / "large.h5", "w") as file:
         field = file.create_dataset("u", (2000, 1000, 1024), "f4", chunks=(1, 1000, 1024))

@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = ROOT / "examples"
 
 
-@pytest.mark.parametrize("devices", [1, 2])
+@pytest.mark.parametrize("devices", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_solve_writes_the_cantilevers_exact_deflection(python, tmp_path, devices):
     done = python("-m", "jaxpde", "solve", EXAMPLES / "beam.py", "--out", tmp_path, "--devices", devices)
     table = pd.read_csv(tmp_path / "solution.csv")
@@ -43,12 +43,14 @@ def test_a_faulty_file_ends_in_one_line(python, tmp_path, text, message):
     assert done.returncode == 2 and message in done.stderr and done.stderr.count("\n") == 1
 
 
+@pytest.mark.slow
 def test_the_plate_example_finds_the_conductivity_behind_its_readings():
     problem = runpy.run_path(EXAMPLES / "plate.py")["problem"]
     solution = jp.pinn.solve(problem, recipe=jp.pinn.Recipe(tolerance=2e-3), progress=False)
     assert abs(solution.coefficients["k"] - 45) < 3 * solution.standard_errors["k"] < 0.5
 
 
+@pytest.mark.slow
 def test_the_burgers_example_matches_the_reference(reference_data, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["burgers.py", str(reference_data / "pinn" / "burgers_shock.mat")])
     monkeypatch.setattr(jp.pinn, "solve", partial(jp.pinn.solve, recipe=jp.pinn.Recipe(tolerance=3e-3)))
@@ -61,6 +63,7 @@ def test_the_demo_trains_from_the_shipped_start(tmp_path, capsys):
     assert figure.stat().st_size > 10_000 and len(set(re.findall(r"MAE (\S+)", capsys.readouterr().out))) == 2
 
 
+@pytest.mark.slow
 def test_the_helmholtz_experiment_writes_its_result(python, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     python("-m", "experiments.lein_helmholtz", "--preset", "smoke", "--runs", tmp_path, "--results", tmp_path)

@@ -20,6 +20,7 @@ def error(solution, exact, field="u"):
     return np.abs(solution(**points)[field] - exact(**points)).max()
 
 
+@pytest.mark.slow
 def test_units_do_not_matter():
     ends = {
         "cold": jp.Condition("x_min", lambda at, c: at.u - 300),
@@ -34,6 +35,7 @@ def test_units_do_not_matter():
     assert max(errors) < 1e-4 and max(errors) < 10 * min(errors)
 
 
+@pytest.mark.slow
 def test_fast_convection_does_not_collapse_and_a_distant_start_is_no_trap():
     problem = jp.equations.convection(beta=80)
     start = jp.pinn.learn_init(problem, [{"beta": 5}, {"beta": 10}], progress=False)
@@ -48,6 +50,7 @@ def test_helmholtz_finds_its_own_frequencies():
     assert error(solution, lambda x, y: np.sin(6 * np.pi * x) * np.sin(6 * np.pi * y)) < 1e-4
 
 
+@pytest.mark.slow
 def test_diffusion_periodic_in_both_axes_decays_exactly_and_has_no_seam():
     def exact(x, y, t, np=np):
         return np.sin(np.pi * x) * np.cos(2 * np.pi * y) * np.exp(-0.02 * 5 * np.pi**2 * t)
@@ -64,6 +67,7 @@ def test_diffusion_periodic_in_both_axes_decays_exactly_and_has_no_seam():
         assert np.ptp(corners) < 1e-10
 
 
+@pytest.mark.slow
 def test_a_system_with_long_names_has_the_right_laplacians():
     def edge(at, c):
         return at.bowl - at.east**2 - at.north**2, at.saddle - at.east**2 + at.north**2
@@ -82,6 +86,7 @@ def test_a_system_with_long_names_has_the_right_laplacians():
     assert error(solution, lambda east, north: east**2 - north**2, "saddle") < 1e-3
 
 
+@pytest.mark.slow
 def test_a_long_nonlinear_swing_is_marched_through():
     start = jp.Condition("t_min", lambda at, c: (at.u - 2.5, at.u_t))
     problem = jp.Problem(

@@ -16,6 +16,7 @@ def solve(problem, recipe=QUICK):
     return jp.pinn.solve(problem, recipe=recipe, progress=False)
 
 
+@pytest.mark.slow
 def test_a_flux_and_a_robin_coefficient_are_found_in_si_units():
     x = np.linspace(0.005, 0.045, 5)
     wall = jp.Problem(
@@ -61,6 +62,7 @@ def test_a_positive_unknown_stays_positive_where_the_data_want_it_negative():
     assert 0 < solution.coefficients["rate"] < 0.1 and not solution.report.converged
 
 
+@pytest.mark.slow
 def test_unknowns_that_only_act_together_are_reported():
     x = np.linspace(0, 1, 9)
     rod = jp.Problem(
@@ -76,6 +78,7 @@ def test_unknowns_that_only_act_together_are_reported():
     assert not solution.report.converged and "do not determine" in solution.report.reason
 
 
+@pytest.mark.slow
 def test_an_unknown_field_of_x_alone_is_recovered(tmp_path):
     x, t = np.random.default_rng(0).random((2, 200))
     problem = jp.Problem(
@@ -109,6 +112,7 @@ print(solution.coefficients["rate"], error, int(peak) / 2**20)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
+@pytest.mark.slow
 def test_a_million_readings_train_and_predict_in_bounded_memory(python):
     rate, error, gigabytes = map(float, python("-c", MILLION_ROWS).stdout.split())
     assert rate == pytest.approx(2.5, rel=2e-3) and error < 0.01 and gigabytes < 2

@@ -27,6 +27,7 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 def test_a_run_begun_in_another_process_resumes_to_the_unbroken_result(python, tmp_path):
     (tmp_path / "run.py").write_text(RUN)
     python(tmp_path / "run.py", tmp_path / "checkpoints")
