@@ -6,11 +6,12 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context
 from statistics import median
+from threading import Event, Timer
 from typing import Any
 
 from benchmarks.drivers import Entry, Seconds
@@ -56,6 +57,29 @@ def own_process(**environment: str) -> Iterator[ProcessPoolExecutor]:
         os.environ.clear()
         os.environ.update(before)
         yield process
+
+
+def within(seconds: float, job: Callable[[], dict]) -> dict | None:
+    """The figures of a job that works in processes of its own, or None if it had to be ended."""
+    if seconds <= 0:
+        return None
+    ended, others = Event(), set(active_children())
+
+    def end() -> None:
+        ended.set()
+        for child in set(active_children()) - others:
+            child.kill()
+
+    timer = Timer(seconds, end)
+    timer.start()
+    try:
+        return job()
+    except BrokenExecutor:
+        if not ended.is_set():
+            raise
+        return None
+    finally:
+        timer.cancel()
 
 
 def race(

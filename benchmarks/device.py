@@ -1,6 +1,6 @@
 """Check and time JAX's default device, in minutes on a GPU: python -m benchmarks.device
 
-It needs no extra. Plain PyTorch is the peer, if it is installed. The exit status is 1 if a check fails.
+It needs no extra. Plain PyTorch is the peer, if it is installed. The exit status is 1 unless all checks pass.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import numpy as np
 
 import jaxpde as jp
 from benchmarks import tables
-from benchmarks.arena import OURS, own_process
+from benchmarks.arena import OURS, own_process, within
 from benchmarks.races import RACES
 from experiments.results import write_result
 
@@ -83,7 +83,7 @@ def _checked(check: Callable[[], float], most: float) -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--results", type=Path, default=Path("runs"), help="the JSON goes in RESULTS/device")
-    parser.add_argument("--max-seconds", type=float, default=420, help="start nothing after this long")
+    parser.add_argument("--max-seconds", type=float, default=420, help="stop after this long")
     given = parser.parse_args()
     folder, deadline = given.results / "device", time.monotonic() + given.max_seconds
     jobs = {
@@ -93,10 +93,11 @@ def main() -> None:
     }
     passed = True
     for name, job in jobs.items():
-        if (began := time.monotonic()) > deadline:
-            print(f"{name}: out of time")
+        began = time.monotonic()
+        if (figures := within(deadline - began, job)) is None:
+            print(f"{name}: out of time", flush=True)
+            passed &= name not in CHECKS
             continue
-        figures = job()
         with own_process() as process:  # this process must leave the device's memory to the others
             path = folder / f"{name.replace(' ', '-')}.json"
             process.submit(
