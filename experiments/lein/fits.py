@@ -14,7 +14,7 @@ import numpy as np
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job
 from experiments.lein.families import Family
-from experiments.lein.methods import ABLATION, METHODS, Changes, budget, chosen_weight
+from experiments.lein.methods import ABLATION, METHODS, Changes, budget, chosen_weight, default_budget
 
 _OF_THE_FIT_ALONE = ("steps", "learning_rate", "resampling", "standard_errors")
 
@@ -48,8 +48,10 @@ class Fit:
     def settings(self) -> Changes:
         """All that decides the result, as changes to `Recipe.paper()` and cases."""
         method = METHODS[self.method]
-        if self.method in ("default", "zero"):
-            return {"recipe": {"steps": 2, "hidden": (4,)} if self.job.preset == "smoke" else {}}
+        if self.method == "zero":
+            return {"recipe": {}}
+        if self.method == "default":
+            return {"recipe": default_budget(self.job.preset, self.family.kind)}
         weight = self.weight or chosen_weight(self.family.kind, self.method)
         recipe = budget(self.job.preset, self.family.kind, self.budget) | self.family.changes
         settings = {"recipe": {**recipe, "weights": {"residual": weight}, **method.changes, **self.changes}}

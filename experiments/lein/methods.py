@@ -64,5 +64,12 @@ def budget(preset: str, kind: str, name: str) -> Changes:
     return _CPU["wake" if kind == "wake" else name]
 
 
+def default_budget(preset: str, kind: str) -> Changes:
+    """Changes to the default recipe, which would go on widening its network for a wake."""
+    if preset == "smoke":
+        return {"steps": 2, "hidden": (4,)}
+    return {"steps": 200} if (preset, kind) == ("cpu", "wake") else {}
+
+
 def chosen_weight(kind: str, method: str) -> float:
     return _CHOSEN[kind][TUNED.index(_TUNED_AS.get(method, method))]
