@@ -55,6 +55,14 @@ _HOMES = {
     "load": "loading",
     "read_observations": "data.observations",
     "read_trajectories": "data.readers",
+    "ByRegion": "physics.coefficients",
+    "Table": "physics.coefficients",
+    "Integral": "physics.conditions",
+    "Interface": "physics.conditions",
+    "Cylinder": "physics.shapes",
+    "read_domain": "physics.meshes",
+    "Solution": "solution",
+    "solve": "solving",
 }
 
 
