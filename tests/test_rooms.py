@@ -15,7 +15,7 @@ FLOORS = [
     {"nn"},
     {"optim"},
     {"training", "metrics"},
-    {"validation"},
+    {"validation", "moved"},
 ]
 FLOOR = {room: number for number, rooms in enumerate(FLOORS) for room in rooms}
 # `solution.plot()` is part of the public interface, and hands over when it is called.
