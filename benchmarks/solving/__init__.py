@@ -1,0 +1,1 @@
+"""Benchmarks of `jp.solve`, against references that owe nothing to it."""
