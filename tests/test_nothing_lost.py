@@ -24,13 +24,13 @@ ANSWERS = json.loads((RELEASED / "answers.json").read_text())
 # Each signal, and its moment: as a save's arrays begin, as they end, as it takes over, as the old goes.
 STOPS = {
     "adam": [
-        ("SIGKILL", "os.mkdir", r"arrays-2"),
+        ("SIGKILL", "os.mkdir", r"solve/.*arrays-2"),
         ("SIGINT", "os.rename", r"arrays-4"),
         ("SIGKILL", "os.rename", r"jaxpde\.json"),
     ],
-    "gauss_newton": [("SIGKILL", "shutil.rmtree", r"arrays-3")],
+    "gauss_newton": [("SIGKILL", "os.rename", r"trial/arrays-3.*draft/arrays-3")],
     "meta": [("SIGKILL", "os.rename", r"arrays-3"), ("SIGTERM", "os.rename", r"jaxpde\.json")],
-    "piano": [("SIGKILL", "os.rename", r"encoder/arrays-3"), ("SIGKILL", "os.rename", r"operator/arrays-3")],
+    "piano": [("SIGKILL", "os.rename", r"encoder/.*arrays-3"), ("SIGKILL", "os.rename", r"operator/.*arrays-3")],
     "generated": [("SIGKILL", "os.rename", r"50-100\.npy"), ("SIGTERM", "os.rename", r"100-101\.npy")],
 }
 

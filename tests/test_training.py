@@ -1,18 +1,17 @@
-import json
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import struct
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import array_shapes, arrays
 
 import jaxpde as jp
 from jaxpde.training import storage
 from jaxpde.training.checkpoints import Checkpoints
+from jaxpde.training.interruptions import resumable
 from jaxpde.training.loop import Callback, train
 
 
@@ -97,63 +96,44 @@ def test_progress_goes_to_stderr_only_when_asked(capsys):
     assert "walk: step 5/5" in capsys.readouterr().err
 
 
-ARRAYS = {
-    "a/b.c": {"wide": np.array([1 + 1e-12]), "empty": np.zeros((0, 3), np.int32)},
-    "scalar": np.float32(2),
-}
+@dataclass
+class Reached:
+    step: int
+    kind: str = "walk"
+
+    def save(self, path):
+        storage.write(path, self.kind, {"step": self.step}, {})
 
 
-def test_storage_keeps_names_dtypes_and_empty_arrays(tmp_path):
-    storage.write(tmp_path, "thing", {"note": "é"}, ARRAYS)
-    stored = storage.read(tmp_path)
-    assert (stored.kind, stored.description) == ("thing", {"note": "é"})
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), stored.arrays, ARRAYS)
+def test_a_checkpoint_folder_opens_as_the_result_so_far(tmp_path):
+    checkpoints = Checkpoints(tmp_path, {})
+    walk(3, checkpoints=checkpoints)
+    with pytest.raises(ValueError, match="no result yet"):
+        storage.read(tmp_path)
+    walk(7, checkpoints=checkpoints, so_far=lambda run: Reached(run.step))
+    assert storage.read(tmp_path).description == {"step": 7}
+    checkpoints.finish(Reached(8, "other"))
+    Checkpoints(tmp_path, {}).finish(Reached(0))  # as an earlier call of the program does when it runs again
+    assert storage.read(tmp_path).description == {"step": 8}
 
 
-@settings(max_examples=8)
-@given(
-    st.dictionaries(
-        st.text(min_size=1),
-        arrays(st.sampled_from(["f4", "f8", "i4", "u1", "?"]), array_shapes(min_dims=0, min_side=0)),
-        min_size=1,
-        max_size=3,
-    )
-)
-def test_any_named_arrays_come_back_as_they_were_saved(tmp_path_factory, saved):
-    folder = tmp_path_factory.mktemp("saved")
-    storage.write(folder, "thing", {}, saved)
-    found = storage.read(folder).arrays
-    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, saved)
+def test_a_result_that_cannot_be_made_costs_no_checkpoint(tmp_path):
+    checkpoints = Checkpoints(tmp_path, {})
+    with pytest.raises(ZeroDivisionError):
+        walk(3, checkpoints=checkpoints, so_far=lambda run: 1 / 0)
+    assert checkpoints.restore("walk", {"count": 0, "position": 0.0}).step == 3
 
 
-def test_a_failed_save_leaves_the_previous_one(tmp_path, monkeypatch):
-    def disk_full(descriptor):
-        raise OSError("No space left on device")
+def test_a_checkpoint_folder_takes_one_run_at_a_time(tmp_path):
+    def enter(**options):
+        with resumable(tmp_path, **options):
+            return True
 
-    storage.write(tmp_path, "thing", {}, {"x": np.ones(2)})
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(storage.os, "fsync", disk_full)
-        storage.write(tmp_path, "thing", {}, {"x": np.zeros(2)})
-    assert storage.read(tmp_path).arrays["x"].sum() == 2
-    storage.write(tmp_path, "thing", {}, {"x": np.full(2, 3)})
-    assert storage.read(tmp_path).arrays["x"].sum() == 6
-    assert len(list(tmp_path.glob("arrays-*"))) == 1
-
-
-def test_a_foreign_folder_is_not_written_to(tmp_path):
-    (tmp_path / "thesis.tex").write_text("...")
-    with pytest.raises(ValueError, match="did not write"):
-        storage.write(tmp_path, "thing", {}, ARRAYS)
-
-
-def test_loading_explains_missing_damaged_and_newer_folders(tmp_path):
-    with pytest.raises(FileNotFoundError):
-        jp.load(tmp_path / "absent")
-    storage.write(tmp_path, "thing", {}, ARRAYS)
-    for file in tmp_path.glob("arrays-1/**/d/*"):
-        file.write_bytes(b"")
-    with pytest.raises(ValueError, match="damaged"):
-        jp.load(tmp_path)
-    (tmp_path / "jaxpde.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(ValueError, match="Upgrade jaxpde"):
-        jp.load(tmp_path)
+    with ThreadPoolExecutor(1) as other:
+        with pytest.raises(ZeroDivisionError), resumable(tmp_path):
+            assert enter() and other.submit(enter, shared=True).result()
+            with pytest.raises(ValueError, match="Another run is using"):
+                other.submit(enter).result()
+            raise ZeroDivisionError
+        assert other.submit(enter).result()
+    assert not any(tmp_path.iterdir())

@@ -80,7 +80,7 @@ def generate(
     physics = draw(physics_generator, n)
     values = np.empty((n, frames, *[points] * family.dimensions), np.float32)
     batches = range(0, n, family.batch)
-    with resumable(cache_dir):
+    with resumable(cache_dir, shared=True):
         for first in track(batches, name, console=Console(stderr=True), disable=not progress):
             end = min(first + family.batch, n)
             starts = family.random_starts(start_generator, end - first, fine)

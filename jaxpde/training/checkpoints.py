@@ -3,10 +3,10 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,13 @@ from jaxpde.training import storage
 from jaxpde.validation import as_path
 
 State = TypeVar("State")
-_KIND = "checkpoint"
+_KIND = storage.CHECKPOINT
+
+
+class Result(Protocol):
+    """A solution, a learned start or a model."""
+
+    def save(self, path: str | os.PathLike[str]) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Snapshot(Generic[State]):
 
 
 class Checkpoints:
-    """The latest snapshot of each stage of a run, one folder a stage.
+    """The latest snapshot of each stage of a run, one folder a stage, and the best result so far.
 
     `settings` (JSON-ready) identify the run: a checkpoint made under other settings is refused.
     Calls of different kinds can share a folder. `mark` is a setting that only this kind of call has.
@@ -41,6 +47,7 @@ class Checkpoints:
     ) -> None:
         self.directory = as_path(directory)
         self.settings = json.loads(json.dumps(settings))
+        self._advanced = False
         if self.directory.exists() and not self.directory.is_dir():
             raise ValueError(f"checkpoint_dir {self.directory} is a file. Choose a folder.")
         if storage.holds_save(self.directory):
@@ -58,6 +65,24 @@ class Checkpoints:
         }
         leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(snapshot.state))}
         storage.write(self._folder(stage), _KIND, description, {"state": leaves, "history": snapshot.history})
+        self._advanced = True
+
+    def save_result(self, result: Result | Sequence[Result]) -> None:
+        """Keep what `jp.load` of the directory opens. Several results go in folders numbered from 1."""
+        if isinstance(result, Sequence):
+            for number, each in enumerate(result, start=1):
+                each.save(self.directory / f"{storage.RESULT}-{number}")
+        else:
+            result.save(self.directory / storage.RESULT)
+
+    def finish(self, result: Result | Sequence[Result]) -> None:
+        """Keep the final result. A call that took no step leaves that of a later call in the directory."""
+        kept = any(self.directory.glob(f"{storage.RESULT}*/{storage.DESCRIPTION}"))
+        if self._advanced or (not kept and os.access(self.directory, os.W_OK)):
+            self.save_result(result)
+
+    def holds(self, stage: str) -> bool:
+        return storage.holds_save(self._folder(stage))
 
     def restore(self, stage: str, like: State) -> Snapshot[State] | None:
         """The stage's snapshot with a state shaped as `like`, or None if it has none yet."""

@@ -8,6 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NoReturn
 
+from jaxpde.training.locks import running_in
+from jaxpde.validation import as_path
+
 
 class Terminated(SystemExit):
     """SIGTERM, as an exception with the shell's exit status for it."""
@@ -18,13 +21,16 @@ def stop(number: int, frame: Any = None) -> NoReturn:
 
 
 @contextmanager
-def resumable(folder: str | os.PathLike[str] | None) -> Iterator[None]:
-    """Around work that keeps its progress in `folder`, if given: when it is stopped, say how to go on."""
+def resumable(folder: str | os.PathLike[str] | None, shared: bool = False) -> Iterator[None]:
+    """Around work that keeps its progress in `folder`, if given: when it is stopped, say how to go on.
+
+    Other runs are kept out of the folder meanwhile, unless it is `shared`.
+    """
     if folder is None:
         yield
         return
     try:
-        with _handling(stop):
+        with _handling(stop), nullcontext() if shared else running_in(as_path(folder)):
             yield
     except (KeyboardInterrupt, Terminated):
         print(f"Stopped. The work so far is in {folder}. Run the same again to resume.", file=sys.stderr)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpde.training.checkpoints import Checkpoints, Snapshot
+from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import postponed
 from jaxpde.training.machine import check_fits
@@ -20,6 +20,8 @@ from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
 Info = dict[str, Array]
+# What the call would return, were it to end at this snapshot. Only the leading process runs it.
+SoFar = Callable[[Snapshot[Any]], Result | Sequence[Result]]
 
 _SECONDS_PER_CHUNK = 2.0
 SECONDS_BETWEEN_SAVES = 30.0
@@ -75,6 +77,7 @@ def train(
     chunk: int = 100,
     callbacks: Sequence[Callback[State]] = (),
     checkpoints: Checkpoints | None = None,
+    so_far: SoFar | None = None,
     devices: Devices = _ONE_DEVICE,
     deadline: float = math.inf,
     progress: bool = False,
@@ -83,6 +86,7 @@ def train(
 
     Each step's key depends on its index alone, so the result does not depend on where chunks end or
     on interruptions. `stage` names the progress bar and the checkpoint; `chunk` caps the steps per call.
+    What `so_far` makes of a snapshot is saved with its checkpoint, for `jp.load`.
     """
     # A Python scalar in the state would come back as another type and compile the chunk twice.
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
@@ -93,7 +97,7 @@ def train(
     rounds = algorithm if isinstance(algorithm, Rounds) else Rounds(steps, lambda _: algorithm)
     of_round = lru_cache(maxsize=1)(lambda number: devices.replicated(rounds.algorithm(number)))
     intervals = rounds.steps, *(callback.every for callback in callbacks)
-    keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step)
+    keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step, so_far)
     earlier, seconds_per_step = run, math.inf
     with (
         postponed(enabled=checkpoints is not None) as signals,
@@ -162,12 +166,17 @@ class _Keeper:
     checkpoints: Checkpoints | None
     stage: str
     step: int
+    so_far: SoFar | None
     saved_at: float = field(default_factory=time.monotonic)
 
     def save(self, run: Snapshot[Any], after_seconds: float = 0) -> None:
         if self.checkpoints and run.step != self.step and time.monotonic() - self.saved_at >= after_seconds:
-            self.checkpoints.save(self.stage, run)
-            self.step, self.saved_at = run.step, time.monotonic()
+            try:
+                if self.so_far:  # first, so that a kill never leaves a checkpoint without its result
+                    self.checkpoints.save_result(self.so_far(run))
+            finally:
+                self.checkpoints.save(self.stage, run)
+                self.step, self.saved_at = run.step, time.monotonic()
 
 
 def _check_memory(

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 from jaxtyping import PRNGKeyArray
 
-from jaxpde.training.checkpoints import Checkpoints, Snapshot
+from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
-from jaxpde.training.loop import Algorithm, Callback, DivergenceError, Rounds, State, train
+from jaxpde.training.loop import Algorithm, Callback, DivergenceError, Rounds, SoFar, State, train
 
-Result = TypeVar("Result")
+Delivered = TypeVar("Delivered", bound=Result | Sequence[Result])
 
 
 @dataclass
@@ -28,6 +28,10 @@ class Trainer:
     def seconds_left(self) -> float:
         return 0.0 if self.divergence else self.deadline - self.devices.now()
 
+    def has_saved(self, stage: str) -> bool:
+        """Whether the stage has a checkpoint, which is worth taking up even when no time is left."""
+        return self.checkpoints is not None and self.checkpoints.holds(stage)
+
     def train(
         self,
         algorithm: Algorithm[State] | Rounds[State],
@@ -38,6 +42,7 @@ class Trainer:
         stage: str,
         chunk: int = 100,
         callbacks: Sequence[Callback[State]] = (),
+        so_far: SoFar | None = None,
     ) -> Snapshot[State]:
         try:
             return train(
@@ -49,6 +54,7 @@ class Trainer:
                 chunk=chunk,
                 callbacks=callbacks,
                 checkpoints=self.checkpoints,
+                so_far=so_far,
                 devices=self.devices,
                 deadline=self.deadline,
                 progress=self.progress,
@@ -59,7 +65,10 @@ class Trainer:
             self.divergence = error
             return error.last_good
 
-    def delivered(self, result: Result) -> Result:
+    def delivered(self, result: Delivered) -> Delivered:
+        """Call it within `resumable`, since it saves the result among the checkpoints."""
+        if self.checkpoints and self.devices.leads:
+            self.checkpoints.finish(result)
         if self.divergence:
             self.divergence.result = result
             raise self.divergence
