@@ -137,3 +137,13 @@ def test_a_checkpoint_folder_takes_one_run_at_a_time(tmp_path):
             raise ZeroDivisionError
         assert other.submit(enter).result()
     assert not any(tmp_path.iterdir())
+
+
+def test_arrays_whose_shapes_change_are_kept_under_the_runs_settings(tmp_path):
+    checkpoints = Checkpoints(tmp_path, {"rate": 1})
+    assert checkpoints.restore_arrays("grow") is None
+    for size in 1, 3:
+        checkpoints.save_arrays("grow", {"mesh": {"x": np.arange(size) / 3}})
+    np.testing.assert_equal(checkpoints.restore_arrays("grow"), {"mesh": {"x": np.arange(3) / 3}})
+    with pytest.raises(ValueError, match="another run"):
+        Checkpoints(tmp_path, {"rate": 2}, mark="rate")

@@ -58,14 +58,13 @@ class Checkpoints:
                 self._check_settings(stored)
 
     def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
-        description = {
-            "settings": self.settings,
-            "step": snapshot.step,
-            "stopped_early": snapshot.stopped_early,
-        }
         leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(snapshot.state))}
-        storage.write(self._folder(stage), _KIND, description, {"state": leaves, "history": snapshot.history})
-        self._advanced = True
+        arrays = {"state": leaves, "history": snapshot.history}
+        self._write(stage, arrays, step=snapshot.step, stopped_early=snapshot.stopped_early)
+
+    def save_arrays(self, stage: str, arrays: Mapping[str, Any]) -> None:
+        """For a stage whose shapes change as it goes: a nested dict of arrays, in place of a snapshot."""
+        self._write(stage, arrays)
 
     def save_result(self, result: Result | Sequence[Result]) -> None:
         """Keep what `jp.load` of the directory opens. Several results go in folders numbered from 1."""
@@ -86,19 +85,33 @@ class Checkpoints:
 
     def restore(self, stage: str, like: State) -> Snapshot[State] | None:
         """The stage's snapshot with a state shaped as `like`, or None if it has none yet."""
-        folder = self._folder(stage)
-        storage.check_writable(folder, _KIND)
-        if not storage.holds_save(folder):
+        if (stored := self._read(stage)) is None:
             return None
-        stored = storage.read(folder)
-        self._check_settings(stored.description["settings"])
         expected, structure = jax.tree.flatten(like)
         leaves = [stored.arrays["state"][str(number)] for number in range(len(stored.arrays["state"]))]
         if [leaf.shape for leaf in leaves] != [np.shape(leaf) for leaf in expected]:
-            raise ValueError(f"The checkpoint in {folder} is of another model. Use a new checkpoint_dir.")
+            raise ValueError(
+                f"The checkpoint in {self._folder(stage)} is of another model. Use a new checkpoint_dir."
+            )
         state = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
         history = stored.arrays.get("history", {})
         return Snapshot(state, stored.description["step"], history, stored.description["stopped_early"])
+
+    def restore_arrays(self, stage: str) -> dict[str, Any] | None:
+        stored = self._read(stage)
+        return stored.arrays if stored else None
+
+    def _write(self, stage: str, arrays: Mapping[str, Any], **description: Any) -> None:
+        storage.write(self._folder(stage), _KIND, {"settings": self.settings, **description}, arrays)
+        self._advanced = True
+
+    def _read(self, stage: str) -> storage.Stored | None:
+        storage.check_writable(self._folder(stage), _KIND)
+        if not self.holds(stage):
+            return None
+        stored = storage.read(self._folder(stage))
+        self._check_settings(stored.description["settings"])
+        return stored
 
     def _folder(self, stage: str) -> Path:
         return self.directory / stage.replace(" ", "-")
