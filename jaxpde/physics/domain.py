@@ -1,51 +1,147 @@
 """What every domain can do: combine with others, and be sampled inside and on its named edges."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
+from jaxpde.physics.geometry.edges import Edge
 from jaxpde.validation import check_choice, check_count
 
 TIME = "t"
 SAMPLINGS = ("halton", "uniform")
 
 Columns = dict[str, np.ndarray]
+Bounds = dict[str, tuple[float, float]]
 Seed = int | np.random.Generator
 
 # How far to either side of an edge to look, as a share of the domain's extent.
-_NUDGE = 1e-7
+NUDGE = 1e-7
+# Positions that differ by this share of the largest coordinate are one position.
+ROUNDING = 2.0**-48
 _TRIAL_POINTS = 4096
 _MOST_REJECTED = 2**22
+_BATCH = 2**18
+# The most numbers that one sample may hold: 1.6 GB.
+MOST_NUMBERS = 2 * 10**8
 
 
 @dataclass(frozen=True)
 class Piece:
     """A smooth part of a boundary, of the given length or area before other shapes cut into it.
 
-    `place` maps points of the unit cube, evenly, to `(points, outward normals, kept)`.
+    `place` maps points of the unit cube, evenly, to `(points, outward normals, kept)`. `bounds` holds
+    the piece, on the coordinates that it names. If it is `whole`, every point is kept.
     """
 
     name: str
     measure: float
     place: Callable[[np.ndarray], tuple[Columns, Columns, np.ndarray]]
+    bounds: Bounds
+    whole: bool = True
 
 
 class Domain(ABC):
     """A region of space, or of space and time. Combine domains with `-`, `|` and `*`."""
 
-    bounds: dict[str, tuple[float, float]]
+    bounds: Bounds
 
     @abstractmethod
     def _inside(self, points: Columns) -> Bool[np.ndarray, " n"]: ...
 
     @abstractmethod
     def _pieces(self) -> list[Piece]: ...
+
+    @abstractmethod
+    def _section(self, coordinate: str, value: float, shift: float) -> "Domain | None":
+        """The domain at one value of a coordinate, or None if nothing is there.
+
+        `shift` is the size of rounding. Its sign picks the side of a face that lies in the section.
+        """
+
+    def _shapes(self, reach: Bounds, sign: int = 1) -> Iterator[tuple["Domain", Bounds, int]]:
+        """The plain shapes, each with the bounds of its effect, and 1 if it adds or -1 if it removes."""
+        yield self, reach | self.bounds, sign
+
+    def _edges(self, reach: Bounds) -> list[Edge]:
+        """A plain shape's edges in the plane of the two coordinates of `reach`."""
+        raise NotImplementedError
+
+    def _parting(self, first: Columns, second: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Whether each of two close points is inside, and the `id` of the shape that parts them."""
+        inside = self._inside(first)
+        return inside, self._inside(second), np.full(len(inside), id(self))
+
+    def _reaches(self, points: Columns, margins: Mapping[str, float]) -> Bool[np.ndarray, " n"]:
+        """Whether a step of at most the margin on each coordinate takes a point inside."""
+        found = np.zeros(len(next(iter(points.values()))), bool)
+        within = [
+            (a - margins[c] <= points[c]) & (points[c] <= b + margins[c]) for c, (a, b) in self.bounds.items()
+        ]
+        rest = np.flatnonzero(np.all(within, axis=0))
+        for steps in self._steps(points):
+            if not len(rest):
+                break
+            moved = {
+                c: points[c][rest] + margins[c] * (s[rest] if np.ndim(s) else s) for c, s in steps.items()
+            }
+            inside = self._inside(moved)
+            found[rest[inside]] = True
+            rest = rest[~inside]
+        return found
+
+    def _steps(self, points: Columns) -> Iterator[dict[str, Any]]:
+        """The directions to try: all in a few coordinates, else to or from the middle of each shape."""
+        if len(self.bounds) <= 4:
+            for signs in product((0, -1, 1), repeat=len(self.bounds)):
+                yield dict(zip(self.bounds, signs, strict=True))
+            return
+        inward = {name: np.sign(sum(ends) / 2 - points[name]) for name, ends in self.bounds.items()}
+        for shape, _, sign in self._shapes(self.bounds):
+            for way in (sign,) if sign else (1, -1):
+                yield inward | {
+                    c: way * np.sign(sum(ends) / 2 - points[c]) for c, ends in shape.bounds.items()
+                }
+
+    def _joints(self, outside: Columns) -> np.ndarray | None:
+        """For points just outside a region: the name of the joint that they lie beyond, or ""."""
+        return None
+
+    def _near(self, window: Bounds) -> "Domain | None":
+        """A domain that is the same within the window, without the shapes that are far from it."""
+        return self if touch(self.bounds, window) else None
+
+    @cached_property
+    def _cache(self) -> dict[Any, Any]:
+        """What other modules have worked out about this domain."""
+        return {}
+
+    @property
+    def _frame(self) -> Bounds:
+        """The bounds of the whole, of which this domain may be one region."""
+        return self.bounds
+
+    @cached_property
+    def _slack(self) -> dict[str, float]:
+        """The size of rounding on each coordinate."""
+        slack = {name: ROUNDING * max(abs(low), abs(high)) for name, (low, high) in self._frame.items()}
+        for shape, _, _ in self._shapes(self.bounds):
+            if shape._is_round():
+                size = ROUNDING * max(abs(end) for ends in shape.bounds.values() for end in ends)
+                slack |= {name: max(slack[name], size) for name in shape.bounds}
+        return slack
+
+    def _fills_bounds(self) -> bool:
+        return False
+
+    def _is_round(self) -> bool:
+        return False
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -65,10 +161,9 @@ class Domain(ABC):
         columns = np.broadcast_arrays(*given)
         flat = {name: column.ravel() for name, column in zip(self.bounds, columns, strict=True)}
         inside = self._inside(flat)
-        for signs in product((-1, 0, 1), repeat=len(flat)):
-            rest = np.flatnonzero(~inside)
-            shifts = dict(zip(flat, signs, strict=True))
-            inside[rest] = self._inside(self._moved({n: c[rest] for n, c in flat.items()}, shifts, tolerance))
+        if tolerance and len(rest := np.flatnonzero(~inside)):
+            margins = {name: abs(tolerance) * (high - low) for name, (low, high) in self.bounds.items()}
+            inside[rest] = self._reaches(rows_of(flat, rest), margins)
         return inside.reshape(columns[0].shape)
 
     def sample(self, count: int, *, seed: Seed = 0, method: str = "halton") -> Float[np.ndarray, "count d"]:
@@ -78,7 +173,7 @@ class Domain(ABC):
             points = fill_box(self.bounds, unit)
             return self._table(points)[self._inside(points)]
 
-        return _draw(place, count, len(self.bounds), seed, method, "The domain is empty")
+        return _draw(place, count, len(self.bounds), len(self.bounds), seed, method, "The domain is empty")
 
     def sample_boundary(
         self, names: str | Sequence[str], count: int, *, seed: Seed = 0, method: str = "halton"
@@ -87,12 +182,13 @@ class Domain(ABC):
         names = [names] if isinstance(names, str) else list(names)
         for name in names:
             self.check_boundary(name)
-        pieces = [piece for piece in self._pieces() if piece.name in names]
+        pieces = [piece for piece in self._all_pieces if piece.name in names]
         dimension = len(self.bounds)
         rows = _draw(
             lambda unit: self._place_on(pieces, unit),
             count,
             max(dimension - 1, 1),
+            2 * dimension,
             seed,
             method,
             f"The boundary {', '.join(names)} is empty",
@@ -112,24 +208,33 @@ class Domain(ABC):
         check_choice("boundary", name, self.boundaries)
 
     def __sub__(self, other: "Domain") -> "Domain":
-        return _Difference(self, other) if isinstance(other, Domain) else NotImplemented
+        return self._combined("-", other)
 
     def __or__(self, other: "Domain") -> "Domain":
-        return _Union(self, other) if isinstance(other, Domain) else NotImplemented
+        return self._combined("|", other)
 
     def __mul__(self, other: "Domain") -> "Domain":
-        return _Product(self, other) if isinstance(other, Domain) else NotImplemented
+        return self._combined("*", other)
+
+    def _combined(self, symbol: str, other: "Domain") -> "Domain":
+        from jaxpde.physics.combinations import combine
+
+        return combine(self, symbol, other) if isinstance(other, Domain) else NotImplemented
 
     @abstractmethod
     def describe(self) -> dict[str, object]:
         """A JSON-ready description, from which `shapes.from_description` rebuilds the domain."""
 
     @cached_property
+    def _all_pieces(self) -> list[Piece]:
+        return self._pieces()
+
+    @cached_property
     def _measures(self) -> dict[str, float]:
         unit = _unit_points(max(len(self.bounds) - 1, 1), 0, "halton")(_TRIAL_POINTS)
         measures: dict[str, float] = {}
-        for piece in self._pieces():
-            kept = piece.measure * float(np.mean(piece.place(unit)[2]))
+        for piece in self._all_pieces:
+            kept = piece.measure * (1.0 if piece.whole else float(np.mean(piece.place(unit)[2])))
             measures[piece.name] = measures.get(piece.name, 0.0) + kept
         return measures
 
@@ -138,8 +243,10 @@ class Domain(ABC):
         ends = np.cumsum([0.0] + [piece.measure for piece in pieces])
         along = unit[:, 0] * ends[-1]
         rows = np.full((len(unit), 2 * len(self.bounds)), np.nan)
-        for piece, start, end in zip(pieces, ends, ends[1:], strict=False):
-            mine = np.flatnonzero((start <= along) & (along < end))
+        order = np.argsort(along)
+        firsts = np.searchsorted(along[order], ends)
+        for index in np.flatnonzero(np.diff(firsts)):
+            piece, start, mine = pieces[index], ends[index], order[firsts[index] : firsts[index + 1]]
             points, normals, kept = piece.place(
                 np.column_stack([(along[mine] - start) / piece.measure, unit[mine, 1:]])
             )
@@ -157,104 +264,17 @@ class Domain(ABC):
         }
 
 
-class _Pair(Domain):
-    symbol: str
-
-    def __init__(self, first: Domain, second: Domain) -> None:
-        self.first, self.second = first, second
-        self.bounds = self._joint_bounds()
-
-    def _joint_bounds(self) -> dict[str, tuple[float, float]]:
-        if set(self.first.bounds) != set(self.second.bounds):
-            raise ValueError(
-                f"Both sides of {self.symbol!r} need the same coordinates, but they have "
-                f"{self.first.coordinates} and {self.second.coordinates}. Combine the shapes first, "
-                "then multiply by time: (a - b) * Box(t=(0, 1))."
-            )
-        return self.first.bounds
-
-    def _cut(
-        self, owner: Domain, by: Domain, keep: Callable[[np.ndarray, np.ndarray], np.ndarray], sign: int = 1
-    ) -> list[Piece]:
-        """The owner's pieces where `keep(by holds the inner side, by holds the outer side)`."""
-
-        def trim(piece: Piece) -> Piece:
-            def place(unit: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
-                points, normals, kept = piece.place(unit)
-                inner, outer = (by._inside(self._moved(points, normals, s)) for s in (-_NUDGE, _NUDGE))
-                return points, {name: sign * n for name, n in normals.items()}, kept & keep(inner, outer)
-
-            return replace(piece, place=place)
-
-        return [trim(piece) for piece in owner._pieces()]
-
-    def describe(self) -> dict[str, object]:
-        return {"kind": self.symbol, "parts": [self.first.describe(), self.second.describe()]}
-
-    def __repr__(self) -> str:
-        return f"({self.first!r} {self.symbol} {self.second!r})"
+def touch(first: Bounds, second: Bounds) -> bool:
+    """Whether two boxes meet on the coordinates that both have."""
+    return all(
+        low <= second[name][1] and second[name][0] <= high
+        for name, (low, high) in first.items()
+        if name in second
+    )
 
 
-class _Difference(_Pair):
-    symbol = "-"
-
-    def __init__(self, first: Domain, second: Domain) -> None:
-        super().__init__(first, second)
-        if not self.boundaries:
-            raise ValueError(f"The domain is empty: {second!r} covers all of {first!r}.")
-
-    def _inside(self, points: Columns) -> np.ndarray:
-        return self.first._inside(points) & ~self.second._inside(points)
-
-    def _pieces(self) -> list[Piece]:
-        outside = self._cut(self.first, self.second, lambda inner, outer: ~inner)
-        return outside + self._cut(self.second, self.first, lambda inner, outer: inner & outer, sign=-1)
-
-
-class _Union(_Pair):
-    symbol = "|"
-
-    def _joint_bounds(self) -> dict[str, tuple[float, float]]:
-        other = self.second.bounds
-        return {
-            name: (min(low, other[name][0]), max(high, other[name][1]))
-            for name, (low, high) in super()._joint_bounds().items()
-        }
-
-    def _inside(self, points: Columns) -> np.ndarray:
-        return self.first._inside(points) | self.second._inside(points)
-
-    def _pieces(self) -> list[Piece]:
-        # A stretch of edge that both shapes have belongs to the first.
-        first = self._cut(self.first, self.second, lambda inner, outer: ~outer)
-        return first + self._cut(self.second, self.first, lambda inner, outer: ~inner & ~outer)
-
-
-class _Product(_Pair):
-    symbol = "*"
-
-    def _joint_bounds(self) -> dict[str, tuple[float, float]]:
-        if shared := [name for name in self.first.bounds if name in self.second.bounds]:
-            raise ValueError(f"Both sides of '*' have the coordinate {shared[0]!r}. Each needs its own.")
-        return self.first.bounds | self.second.bounds
-
-    def _inside(self, points: Columns) -> np.ndarray:
-        return self.first._inside(points) & self.second._inside(points)
-
-    def _pieces(self) -> list[Piece]:
-        sides = (self.first, self.second), (self.second, self.first)
-        return [_sweep(piece, along) for owner, along in sides for piece in owner._pieces()]
-
-
-def _sweep(piece: Piece, along: Domain) -> Piece:
-    def place(unit: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
-        own = unit.shape[1] - len(along.bounds)
-        points, normals, kept = piece.place(unit[:, :own])
-        swept = fill_box(along.bounds, unit[:, own:])
-        return points | swept, normals, kept & along._inside(swept)
-
-    volume = np.prod([high - low for low, high in along.bounds.values()])
-    return Piece(piece.name, piece.measure * float(volume), place)
+def rows_of(points: Columns, index: np.ndarray) -> Columns:
+    return {name: column[index] for name, column in points.items()}
 
 
 def fill_box(bounds: Mapping[str, tuple[float, float]], unit: np.ndarray) -> Columns:
@@ -272,15 +292,29 @@ def _unit_points(dimension: int, seed: Seed, method: str) -> Callable[[int], np.
 
 
 def _draw(
-    place: Callable[[np.ndarray], np.ndarray], count: int, dimension: int, seed: Seed, method: str, empty: str
+    place: Callable[[np.ndarray], np.ndarray],
+    count: int,
+    dimension: int,
+    columns: int,
+    seed: Seed,
+    method: str,
+    empty: str,
 ) -> np.ndarray:
     """Rejection sampling that keeps the order, so that any run of Halton points is itself even."""
     check_count("The number of points", count)
     more = _unit_points(dimension, seed, method)
-    rows, drawn = place(more(count)), count
-    while len(rows) < count:
-        if not len(rows) and drawn > _MOST_REJECTED:
+    if count > MOST_NUMBERS // columns:
+        raise ValueError(
+            f"{count:,} points are too many for one sample of this domain: the limit is "
+            f"{MOST_NUMBERS // columns:,}. Draw them in batches, each with its own seed."
+        )
+    rows, filled, drawn = np.empty((count, columns)), 0, 0
+    while filled < count:
+        if not filled and drawn > _MOST_REJECTED:
             raise ValueError(f"{empty}, or too thin to sample.")
-        batch = min(drawn, _MOST_REJECTED)
-        rows, drawn = np.concatenate([rows, place(more(batch))]), drawn + batch
-    return rows[:count]
+        batch = min(drawn, _MOST_REJECTED) or count
+        for start in range(0, batch, _BATCH):
+            kept = place(more(min(_BATCH, batch - start)))[: count - filled]
+            rows[filled : (filled := filled + len(kept))] = kept
+        drawn += batch
+    return rows

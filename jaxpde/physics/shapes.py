@@ -1,15 +1,18 @@
 """The shapes from which domains are built."""
 
 import keyword
-import operator
+import math
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics.domain import Columns, Domain, Piece, fill_box
+from jaxpde.physics.combinations import EVERYWHERE, Layers, combine
+from jaxpde.physics.domain import Bounds, Columns, Domain, Piece, fill_box
+from jaxpde.physics.geometry.edges import Edge, arcs
+from jaxpde.physics.geometry.outline import Outline, overlapping
 from jaxpde.validation import check_positive
 
 Placed = tuple[Columns, Columns, np.ndarray]
@@ -44,8 +47,40 @@ class Box(Domain):
             area = float(np.prod([end - start for start, end in face.values()]))
             for side, value, sign in ("min", low, -1.0), ("max", high, 1.0):
                 place = partial(_on_face, face, coordinate, value, sign)
-                pieces.append(Piece(self.name or f"{coordinate}_{side}", area, place))
+                pieces.append(
+                    Piece(self._face(coordinate, side), area, place, face | {coordinate: (value, value)})
+                )
         return pieces
+
+    def _reaches(self, points: Columns, margins: Mapping[str, float]) -> np.ndarray:
+        ranges = self.bounds.items()
+        return np.all(
+            [(lo <= points[n] + margins[n]) & (points[n] - margins[n] <= hi) for n, (lo, hi) in ranges],
+            axis=0,
+        )
+
+    def _fills_bounds(self) -> bool:
+        return True
+
+    def _face(self, coordinate: str, side: str) -> str:
+        return self.name or f"{coordinate}_{side}"
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
+        low, high = self.bounds[coordinate]
+        if not low <= value + shift <= high:
+            return None
+        rest = {name: ends for name, ends in self.bounds.items() if name != coordinate}
+        return _plain_box(rest, self.name) if rest else EVERYWHERE
+
+    def _edges(self, reach: Bounds) -> list[Edge]:
+        (x, (x0, x1)), (y, (y0, y1)) = reach.items()
+        sides = [
+            ((x0, y0), (x1, y0), y, "min"),
+            ((x1, y0), (x1, y1), x, "max"),
+            ((x1, y1), (x0, y1), y, "max"),
+            ((x0, y1), (x0, y0), x, "min"),
+        ]
+        return [Edge(start, end, self._face(c, side)) for start, end, c, side in sides if c in self.bounds]
 
     def describe(self) -> dict[str, object]:
         return {"kind": "box", "arguments": {**self.bounds, "name": self.name}}
@@ -75,7 +110,36 @@ class Disk(Domain):
 
     def _pieces(self) -> list[Piece]:
         rim = 2 * np.pi * self.radius
-        return [Piece(self.name, rim if len(self.center) == 2 else 2 * self.radius * rim, self._on_rim)]
+        return [
+            Piece(
+                self.name, rim if len(self.center) == 2 else 2 * self.radius * rim, self._on_rim, self.bounds
+            )
+        ]
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
+        offset = abs(value - self.center[coordinate])
+        if offset >= self.radius - abs(shift):
+            return None
+        radius = math.sqrt((self.radius - offset) * (self.radius + offset))
+        center = {name: middle for name, middle in self.center.items() if name != coordinate}
+        if len(center) > 1:
+            return Disk(center, radius, self.name)
+        return _plain_box(
+            {name: (middle - radius, middle + radius) for name, middle in center.items()}, self.name
+        )
+
+    def _edges(self, reach: Bounds) -> list[Edge]:
+        x, y = (self.center[name] for name in reach)
+        start = (x + self.radius, y)
+        return arcs((x, y), self.radius, start, start, 2 * math.pi, self.name)
+
+    def _reaches(self, points: Columns, margins: Mapping[str, float]) -> np.ndarray:
+        return self._inside(
+            {c: np.clip(m, points[c] - margins[c], points[c] + margins[c]) for c, m in self.center.items()}
+        )
+
+    def _is_round(self) -> bool:
+        return True
 
     def _on_rim(self, unit: np.ndarray) -> Placed:
         angle = 2 * np.pi * unit[:, 0]
@@ -97,7 +161,36 @@ class Disk(Domain):
         return f"Disk(center={self.center}, radius={self.radius})"
 
 
-class Polygon(Domain):
+class Flat(Domain):
+    """A plane shape that is given by its edges."""
+
+    _outline: Outline
+
+    def _inside(self, points: Columns) -> np.ndarray:
+        return self._outline.inside(*(points[coordinate] for coordinate in self.bounds))
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
+        axis = self.coordinates.index(coordinate)
+        spans = self._outline.spans(axis, value, shift)
+        parts = [_plain_box({self.coordinates[1 - axis]: span}, "section") for span in spans]
+        return Layers.of(parts, [True] * len(parts))
+
+    def _edges(self, reach: Bounds) -> list[Edge]:
+        if tuple(reach) == self.coordinates:
+            return self._outline.edges
+        return [
+            Edge(end[::-1], start[::-1], name, radius, center[::-1], quadrant[::-1])
+            for start, end, name, radius, center, quadrant in self._outline.edges
+        ]
+
+    def _columns(self, points: np.ndarray) -> Columns:
+        return dict(zip(self.bounds, (points.real, points.imag), strict=True))
+
+    def _bounds_of(self, edge: Edge) -> Bounds:
+        return {c: (min(a, b), max(a, b)) for c, a, b in zip(self.bounds, edge.start, edge.end, strict=True)}
+
+
+class Polygon(Flat):
     """A polygon through the vertices `{"x": [...], "y": [...]}`, in either direction.
 
     `name` names its whole boundary or, as a list, each side: the first runs from the first vertex to
@@ -128,28 +221,32 @@ class Polygon(Domain):
             raise ValueError(f"The Polygon has {len(self._sides)} sides but {len(self.names)} names.")
         self.bounds = {c: (float(v.min()), float(v.max())) for c, v in zip(vertices, (xs, ys), strict=True)}
 
-    def _inside(self, points: Columns) -> np.ndarray:
-        x, y = (points[coordinate] for coordinate in self.bounds)
-        inside = np.zeros(x.shape, bool)
-        for a, b in zip(self._corners, np.roll(self._corners, -1), strict=True):
-            if a.imag != b.imag:
-                crossing = a.real + (y - a.imag) * (b.real - a.real) / (b.imag - a.imag)
-                inside ^= ((a.imag > y) != (b.imag > y)) & (x < crossing)
-        return inside
+    @cached_property
+    def _orientation(self) -> float:
+        return float(np.sign(_cross(self._corners - self._corners[0], self._sides).sum()))
+
+    @cached_property
+    def _outline(self) -> Outline:  # type: ignore[override]
+        points = [(corner.real, corner.imag) for corner in self._corners.tolist()]
+        following = points[1:] + points[:1]
+        ends = (points, following) if self._orientation > 0 else (following, points)
+        return Outline(list(map(Edge, *ends, self.names)))
 
     def _pieces(self) -> list[Piece]:
-        turn = -1j * np.sign(_cross(self._corners - self._corners[0], self._sides).sum())
+        turn = -1j * self._orientation
         return [
-            Piece(name, abs(side), partial(self._on_side, corner, side, turn * side / abs(side)))
-            for name, corner, side in zip(self.names, self._corners, self._sides, strict=True)
+            Piece(
+                edge.name,
+                abs(side),
+                partial(self._on_side, corner, side, turn * side / abs(side)),
+                self._bounds_of(edge),
+            )
+            for edge, corner, side in zip(self._outline.edges, self._corners, self._sides, strict=True)
         ]
 
     def _on_side(self, corner: complex, side: complex, normal: complex, unit: np.ndarray) -> Placed:
         points = corner + side * unit[:, 0]
         return self._columns(points), self._columns(np.full(len(unit), normal)), np.ones(len(unit), bool)
-
-    def _columns(self, points: np.ndarray) -> Columns:
-        return dict(zip(self.bounds, (points.real, points.imag), strict=True))
 
     def describe(self) -> dict[str, object]:
         vertices = {name: column.tolist() for name, column in self._columns(self._corners).items()}
@@ -162,9 +259,18 @@ class Polygon(Domain):
 def from_description(description: Mapping[str, Any]) -> Domain:
     """The inverse of `Domain.describe`."""
     kind = description["kind"]
+    if kind == "part":
+        from jaxpde.physics.regions import Part
+
+        regions = {name: from_description(shape) for name, shape in description["regions"]}
+        return Part(from_description(description["whole"]), regions, description["name"])
+    if kind == "everywhere":
+        return EVERYWHERE
     if "parts" in description:
-        combine = {"-": operator.sub, "|": operator.or_, "*": operator.mul}[kind]
-        return combine(*map(from_description, description["parts"]))
+        domain, *others = map(from_description, description["parts"])
+        for symbol, other in zip(kind, others, strict=True):
+            domain = combine(domain, symbol, other)
+        return domain
     return {"box": Box, "disk": Disk, "polygon": Polygon}[kind](**description["arguments"])
 
 
@@ -172,6 +278,13 @@ def check_name(what: str, name: object) -> None:
     """Coordinates and fields are read as `at.name`, so their names must be able to stand there."""
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name[0] == "_":
         raise ValueError(f"The {what} name {name!r} cannot be read as at.{name}. Use letters and digits.")
+
+
+def _plain_box(bounds: Bounds, name: str | None) -> Box:
+    """A Box of ranges that need no checking."""
+    box = Box.__new__(Box)
+    box.bounds, box.name = bounds, name
+    return box
 
 
 def _on_face(
@@ -202,15 +315,22 @@ def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def _check_simple(corners: np.ndarray, sides: np.ndarray) -> None:
     if len(corners) < 3:
         raise ValueError("A Polygon needs at least three distinct vertices.")
-    # straddles[i, j]: the two ends of side j lie on opposite sides of the line through side i.
-    left = _cross(sides[:, None], corners - corners[:, None])
-    noise = 1e-12 * np.abs(sides)[:, None] * np.abs(corners).max()
-    sign = np.sign(left) * (np.abs(left) > noise)
-    straddles = sign * np.roll(sign, -1, axis=1) < 0
-    if (crossed := np.argwhere(straddles & straddles.T)).size:
-        first, second = crossed[0] + 1
-        raise ValueError(
-            f"Sides {first} and {second} of the Polygon cross. List the vertices in order around it."
-        )
-    if not sign.any():
+    noise = 1e-12 * np.abs(sides) * np.abs(corners).max()
+    ends = np.roll(corners, -1)
+
+    def side_of(side: np.ndarray, points: np.ndarray) -> np.ndarray:
+        left = _cross(sides[side], points - corners[side])
+        return np.sign(left) * (np.abs(left) > noise[side])
+
+    def straddles(side: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return side_of(side, corners[other]) * side_of(side, ends[other]) < 0
+
+    boxes = np.stack([corners, ends]).view(float).reshape(2, -1, 2)
+    for one, other in overlapping(boxes.min(axis=0), boxes.max(axis=0)):
+        if (crossed := straddles(one, other) & straddles(other, one)).any():
+            first, second = min(np.sort([one[crossed] + 1, other[crossed] + 1], axis=0).T.tolist())
+            raise ValueError(
+                f"Sides {first} and {second} of the Polygon cross. List the vertices in order around it."
+            )
+    if not side_of(np.argmax(np.abs(sides), keepdims=True), corners).any():
         raise ValueError("The Polygon's vertices lie on one line, so it is empty.")

@@ -1,0 +1,269 @@
+"""Domains made of others: shapes added and removed in turn, and products."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from jaxpde.physics.domain import NUDGE, Bounds, Columns, Domain, Piece, fill_box, rows_of, touch
+
+Sides = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+# With more layers than this, each is asked only about the points near it.
+_FEW = 4
+
+
+def combine(first: Domain, symbol: str, second: Domain) -> Domain:
+    """`first - second`, `first | second` or `first * second`, checked."""
+    if symbol == "*":
+        if shared := [name for name in first.bounds if name in second.bounds]:
+            raise ValueError(f"Both sides of '*' have the coordinate {shared[0]!r}. Each needs its own.")
+        return Product(first, second)
+    if set(first.bounds) != set(second.bounds):
+        raise ValueError(
+            f"Both sides of {symbol!r} need the same coordinates, but they have "
+            f"{first.coordinates} and {second.coordinates}. Combine the shapes first, "
+            "then multiply by time: (a - b) * Box(t=(0, 1))."
+        )
+    parts, adds = (first.parts, first.adds) if isinstance(first, Layers) else ((first,), (True,))
+    if symbol == "|":
+        more = second.parts if isinstance(second, Layers) and all(second.adds) else (second,)
+        result = Layers(parts + more, adds + (True,) * len(more), hull([first.bounds, second.bounds]))
+        result._cache["witnesses"] = first._cache.get("witnesses")
+        return result
+    result = Layers((*parts, second), (*adds, False), first.bounds)
+    # Points known to be inside are handed on, so that one more hole does not revisit all the others.
+    witnesses = first._cache.get("witnesses") or _some_points(first)
+    witnesses = rows_of(witnesses, ~second._inside(witnesses))
+    if len(next(iter(witnesses.values()))):
+        result._cache["witnesses"] = witnesses
+    elif not result.boundaries:
+        raise ValueError(f"The domain is empty: {second!r} covers all of {first!r}.")
+    return result
+
+
+def hull(boxes: Sequence[Bounds]) -> Bounds:
+    return {name: (min(b[name][0] for b in boxes), max(b[name][1] for b in boxes)) for name in boxes[0]}
+
+
+class _Everywhere(Domain):
+    """The section of a range: it has no coordinates left, and is a factor that changes nothing."""
+
+    def __init__(self) -> None:
+        self.bounds = {}
+
+    def _inside(self, points: Columns) -> np.ndarray:
+        return np.ones(len(next(iter(points.values()))), bool)
+
+    def _pieces(self) -> list[Piece]:
+        return []
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain:
+        return self
+
+    def _shapes(self, reach: Bounds, sign: int = 1) -> Iterator[tuple[Domain, Bounds, int]]:
+        return iter(())
+
+    def describe(self) -> dict[str, object]:
+        return {"kind": "everywhere"}
+
+
+EVERYWHERE = _Everywhere()
+
+
+class Layers(Domain):
+    """Shapes that are added or removed in turn: the last one that holds a point decides."""
+
+    def __init__(self, parts: tuple[Domain, ...], adds: tuple[bool, ...], bounds: Bounds) -> None:
+        self.parts, self.adds, self.bounds = parts, adds, bounds
+
+    @staticmethod
+    def of(parts: Sequence[Domain | None], adds: Sequence[bool]) -> Domain | None:
+        """The layers that are not None, with nothing checked."""
+        layers: list[tuple[Domain, bool]] = []
+        for part, add in zip(parts, adds, strict=True):
+            if part is EVERYWHERE:
+                layers = []
+            if part is not None and (add or layers):
+                layers.append((part, add))
+        if len(layers) < 2:
+            return layers[0][0] if layers else None
+        kept, signs = zip(*layers, strict=True)
+        return Layers(kept, signs, hull([part.bounds for part, add in layers if add]))
+
+    @cached_property
+    def _boxes(self) -> np.ndarray:
+        """The parts' bounds: (low or high, part, coordinate)."""
+        return np.array([[part.bounds[name] for name in self.bounds] for part in self.parts]).transpose(
+            2, 0, 1
+        )
+
+    def _touching(self, window: Bounds) -> list[int]:
+        if len(self.parts) <= _FEW:
+            return [index for index, part in enumerate(self.parts) if touch(part.bounds, window)]
+        low, high = np.array([window.get(name, (-np.inf, np.inf)) for name in self.bounds]).T
+        return np.flatnonzero(((self._boxes[0] <= high) & (low <= self._boxes[1])).all(axis=1)).tolist()
+
+    def _visits(self, points: Columns, margin: np.ndarray | float = 0.0) -> Iterator[tuple[int, np.ndarray]]:
+        """Each part in turn, with the points within `margin` of its bounding box."""
+        table = self._table(points)
+        if len(self.parts) <= _FEW:
+            yield from ((index, np.arange(len(table))) for index in range(len(self.parts)))
+            return
+        margin = margin + 2 * np.spacing(np.abs(self._boxes).max(axis=0))
+        low, high = self._boxes[0] - margin, self._boxes[1] + margin
+        axis = np.argmin((high - low).sum(axis=0) / (high.max(axis=0) - low.min(axis=0)))
+        order = np.argsort(table[:, axis])
+        table = table[order]
+        first = np.searchsorted(table[:, axis], low[:, axis])
+        last = np.searchsorted(table[:, axis], high[:, axis], "right")
+        for index in np.flatnonzero(last > first).tolist():
+            strip = slice(first[index], last[index])
+            near = order[strip][((low[index] <= table[strip]) & (table[strip] <= high[index])).all(axis=1)]
+            if len(near):
+                yield index, near
+
+    def _inside(self, points: Columns) -> np.ndarray:
+        inside = np.zeros(len(next(iter(points.values()))), bool)
+        for index, near in self._visits(points):
+            held = self.parts[index]._inside(points if len(self.parts) <= _FEW else rows_of(points, near))
+            inside[near[held]] = self.adds[index]
+        return inside
+
+    def _parting(self, first: Columns, second: Columns) -> Sides:
+        apart = np.abs(self._table(first) - self._table(second))
+        one, other, owner = (
+            np.zeros(len(apart), bool),
+            np.zeros(len(apart), bool),
+            np.zeros(len(apart), np.int64),
+        )
+        for index, near in self._visits(first, apart.max(axis=0, initial=0)):
+            holds_one, holds_other, shape = self.parts[index]._parting(
+                rows_of(first, near), rows_of(second, near)
+            )
+            # An edge that two shapes have belongs to the earlier.
+            fresh = one[near] == other[near]
+            owner[near[fresh]] = shape[fresh]
+            one[near[holds_one]] = other[near[holds_other]] = self.adds[index]
+        return one, other, owner
+
+    def _pieces(self) -> list[Piece]:
+        return [
+            self._trimmed(piece, index) for index, part in enumerate(self.parts) for piece in part._all_pieces
+        ]
+
+    def _trimmed(self, piece: Piece, own: int) -> Piece:
+        """A piece of one part, where it is an edge of the whole."""
+        reach = {name: 2 * NUDGE * (high - low) for name, (low, high) in self.bounds.items()}
+        window = {name: (low - reach[name], high + reach[name]) for name, (low, high) in piece.bounds.items()}
+        others = [index for index in self._touching(window) if index != own]
+        add = self.adds[own]
+        if add and not others:
+            return piece
+
+        def place(unit: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
+            points, normals, kept = piece.place(unit)
+            normals = normals if add else {name: -normal for name, normal in normals.items()}
+            inner, outer = (self._moved(points, normals, share) for share in (-NUDGE, NUDGE))
+            for side in inner, outer:
+                before = np.zeros(len(unit), bool)
+                for index in others:
+                    if index < own:
+                        before[self.parts[index]._inside(side)] = self.adds[index]
+                    elif self.adds[index] == (side is outer):
+                        kept = kept & ~self.parts[index]._inside(side)
+                kept = kept & (before != add)
+            return points, normals, kept
+
+        return replace(piece, place=place, whole=False)
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
+        return Layers.of([part._section(coordinate, value, shift) for part in self.parts], self.adds)
+
+    def _shapes(self, reach: Bounds, sign: int = 1) -> Iterator[tuple[Domain, Bounds, int]]:
+        for part, add in zip(self.parts, self.adds, strict=True):
+            yield from part._shapes(reach, sign if add else -sign)
+
+    def _near(self, window: Bounds) -> Domain | None:
+        touching = self._touching(window)
+        return Layers.of([self.parts[i]._near(window) for i in touching], [self.adds[i] for i in touching])
+
+    @property
+    def _symbols(self) -> str:
+        return "".join("|" if add else "-" for add in self.adds[1:])
+
+    def describe(self) -> dict[str, object]:
+        return {"kind": self._symbols, "parts": [part.describe() for part in self.parts]}
+
+    def __repr__(self) -> str:
+        shown = self.parts[:8]
+        steps = "".join(
+            f" {symbol} {part!r})" for symbol, part in zip(self._symbols, shown[1:], strict=False)
+        )
+        more = f" and {len(self.parts) - len(shown)} more shapes" * (len(self.parts) > len(shown))
+        return f"{'(' * (len(shown) - 1)}{shown[0]!r}{steps}{more}"
+
+
+class Product(Domain):
+    def __init__(self, first: Domain, second: Domain) -> None:
+        self.first, self.second = first, second
+        self.bounds = first.bounds | second.bounds
+
+    @staticmethod
+    def of(first: Domain | None, second: Domain | None) -> Domain | None:
+        if first is None or second is None:
+            return None
+        return first if second is EVERYWHERE else second if first is EVERYWHERE else Product(first, second)
+
+    def _inside(self, points: Columns) -> np.ndarray:
+        return self.first._inside(points) & self.second._inside(points)
+
+    def _reaches(self, points: Columns, margins: Mapping[str, float]) -> np.ndarray:
+        return self.first._reaches(points, margins) & self.second._reaches(points, margins)
+
+    def _parting(self, first: Columns, second: Columns) -> Sides:
+        (a, b, shape), (c, d, other) = self.first._parting(first, second), self.second._parting(first, second)
+        return a & c, b & d, np.where(a != b, shape, other)
+
+    def _pieces(self) -> list[Piece]:
+        sides = (self.first, self.second), (self.second, self.first)
+        return [_sweep(piece, along) for owner, along in sides for piece in owner._all_pieces]
+
+    def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
+        return Product.of(
+            *(
+                p._section(coordinate, value, shift) if coordinate in p.bounds else p
+                for p in (self.first, self.second)
+            )
+        )
+
+    def _shapes(self, reach: Bounds, sign: int = 1) -> Iterator[tuple[Domain, Bounds, int]]:
+        for part in self.first, self.second:
+            yield from part._shapes(reach | self.bounds, sign)
+
+    def _near(self, window: Bounds) -> Domain | None:
+        return Product.of(self.first._near(window), self.second._near(window))
+
+    def describe(self) -> dict[str, object]:
+        return {"kind": "*", "parts": [self.first.describe(), self.second.describe()]}
+
+    def __repr__(self) -> str:
+        return f"({self.first!r} * {self.second!r})"
+
+
+def _sweep(piece: Piece, along: Domain) -> Piece:
+    def place(unit: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
+        own = unit.shape[1] - len(along.bounds)
+        points, normals, kept = piece.place(unit[:, :own])
+        swept = fill_box(along.bounds, unit[:, own:])
+        return points | swept, normals, kept & along._inside(swept)
+
+    volume = float(np.prod([high - low for low, high in along.bounds.values()]))
+    whole = piece.whole and along._fills_bounds()
+    return Piece(piece.name, piece.measure * volume, place, piece.bounds | along.bounds, whole)
+
+
+def _some_points(domain: Domain) -> Columns:
+    points = fill_box(domain.bounds, np.random.default_rng(0).random((1024, len(domain.bounds))))
+    return rows_of(points, domain._inside(points))
