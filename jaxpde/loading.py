@@ -1,17 +1,17 @@
 """Open any saved model."""
 
-import importlib
 import os
+import pkgutil
 from typing import Any
 
 from jaxpde.training import storage
 from jaxpde.validation import check_choice
 
-_CLASSES = {
-    "pinn.solution": ("jaxpde.pinn", "Solution"),
-    "pinn.start": ("jaxpde.pinn", "LearnedStart"),
-    "piano.model": ("jaxpde.piano", "Model"),
+_ANSATZES = {
+    "pinn.solution": "jaxpde.pinn.network.model:NetworkAnsatz",
+    "patches.solution": "jaxpde.patches.ansatz:Patchwork",
 }
+_CLASSES = {"pinn.start": "jaxpde.pinn:LearnedStart", "piano.model": "jaxpde.piano:Model"}
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
@@ -21,11 +21,14 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
     that module again, as `network=`.
     """
     stored = storage.read(path)
-    if stored.kind not in _CLASSES:
+    if stored.kind not in _CLASSES | _ANSATZES:
         raise ValueError(
             f"{path} holds a {stored.kind}, not a saved model. To resume a run, pass it as checkpoint_dir."
         )
     for option in options:
         check_choice("option", option, ["network"])
-    module, name = _CLASSES[stored.kind]
-    return getattr(importlib.import_module(module), name)._from_stored(stored, **options)
+    if stored.kind in _CLASSES:
+        return pkgutil.resolve_name(_CLASSES[stored.kind])._from_stored(stored, **options)
+    parts = stored.description["model"], stored.arrays["model"]
+    ansatz = pkgutil.resolve_name(_ANSATZES[stored.kind]).from_stored(*parts, **options)
+    return pkgutil.resolve_name("jaxpde.solution:Solution")._from_stored(stored, ansatz)

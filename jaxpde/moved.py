@@ -4,7 +4,12 @@ import importlib
 import sys
 
 _MOVED: dict[str, dict[str, str]] = {
-    "jaxpde.pinn": {},
+    "jaxpde.pinn": {
+        "learning": "jaxpde.pinn.lein.learning",
+        "solution": "jaxpde.solution.solution",
+        "start": "jaxpde.pinn.lein.start",
+        "verdict": "jaxpde.solution.verdict",
+    },
     "jaxpde.piano": {},
 }
 

@@ -1,25 +1,58 @@
 import ast
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
-# From the top down. A room imports from its own line and from those below.
-FLOORS = [
-    {"cli", "plot", "loading", "__init__", "__main__"},
-    {"equations", "datasets"},
-    {"pinn", "piano"},
-    {"physics"},
-    {"data"},
-    {"solvers"},
-    {"nn"},
-    {"optim"},
-    {"training", "metrics"},
-    {"validation", "moved"},
-]
-FLOOR = {room: number for number, rooms in enumerate(FLOORS) for room in rooms}
-# `solution.plot()` is part of the public interface, and hands over when it is called.
-UPWARD = {("pinn/solution.py", "plot")}
+# From the top down. A module imports from its own room, and from the lines below. Rooms that share a
+# line do not import each other.
+ROOMS = """
+    __main__
+    cli
+    __init__
+    equations datasets loading
+    solving
+    pinn patches piano
+    solution
+    plot
+    physics
+    data
+    solvers
+    nn
+    optim
+    training metrics
+    validation moved
+"""
+# The same for the folders and modules within a room. One that is not listed is on the line of the "*".
+FOLDERS = {
+    "pinn": """
+        __init__
+        solving diagnostics
+        lein
+        newton gradient
+        sampling
+        network
+        run
+        recipe
+        tasks
+    """,
+    "physics": """
+        posedness
+        scales
+        problem
+        terms
+        *
+    """,
+}
+FOR_ANNOTATIONS = {("terms", "jaxpde.physics.problem.Problem")}
+
+
+def climbs(order, importer, imported):
+    floors = {name: number for number, line in enumerate(order.splitlines()) for name in line.split()}
+    if importer == imported or ("*" in floors and not {importer, imported} & floors.keys()):
+        return False
+    return floors.get(imported, floors.get("*", -1)) <= floors.get(importer, floors.get("*", len(floors)))
 
 
 def imported_names(path):
@@ -34,14 +67,26 @@ def imported_names(path):
 def test_imports_go_down():
     faults = []
     for path in (ROOT / "jaxpde").rglob("*.py"):
-        relative = path.relative_to(ROOT / "jaxpde")
-        room = relative.with_suffix("").parts[0]
+        room, folder, *_ = *path.relative_to(ROOT / "jaxpde").with_suffix("").parts, ""
         for name in imported_names(path):
-            package, other, *_ = [*name.split("."), "__init__"]
-            if package == "jaxpde" and (relative.as_posix(), other) not in UPWARD:
-                climbs = FLOOR.get(other, 0) < FLOOR[room] or {room, other} == {"pinn", "piano"}
-                faults += [f"{relative} imports {name}"] * climbs
+            package, other, within, *_ = *name.split("."), "__init__", "__init__"
+            if package != "jaxpde" or room == "__init__" or (folder, name) in FOR_ANNOTATIONS:
+                continue
+            if climbs(ROOMS, room, other) or (
+                room == other and room in FOLDERS and climbs(FOLDERS[room], folder, within)
+            ):
+                faults.append(f"{path.relative_to(ROOT)} imports {name}")
     assert not faults
+
+
+def test_no_folder_is_crowded():
+    counts = Counter(path.parent for path in (ROOT / "jaxpde").rglob("[!_]*.py"))
+    assert not {folder: count for folder, count in counts.items() if count > 14}
+
+
+def test_stating_a_problem_and_using_a_solution_import_nothing_heavy(python):
+    loaded = python("-c", "import sys, jaxpde.solution, jaxpde.equations; print(*sys.modules)").stdout.split()
+    assert not {"flax", "optax", "orbax", "pandas", "scipy.stats", "matplotlib", "xarray"} & set(loaded)
 
 
 @pytest.mark.parametrize("folder", ["experiments", "benchmarks", "examples"])

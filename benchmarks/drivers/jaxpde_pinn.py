@@ -11,18 +11,18 @@ import jaxpde as jp
 from benchmarks.drivers import Entry
 from benchmarks.drivers.jaxpde_loop import training
 from benchmarks.works import BETA, MODES, VISCOSITY, Meta, Pinn, Sprint
-from jaxpde.pinn.descent import Descent
-from jaxpde.pinn.initial import fresh_model
-from jaxpde.pinn.meta import MetaDescent
-from jaxpde.pinn.model import Model
-from jaxpde.pinn.rounds import LeastSquares, Stage
+from jaxpde.pinn.gradient.descent import GradientDescent
+from jaxpde.pinn.lein.meta import MetaDescent
+from jaxpde.pinn.network.initial import fresh_model
+from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.newton.rounds import LeastSquares, NewtonStage
 from jaxpde.pinn.run import Run
 
 
 def adam(work: Pinn, fused: bool = True) -> Entry:
     problem, run, model, rows = _set_up(work, fused=fused)
     with jax.enable_x64():
-        descent = Descent.of(problem, model, run, run.recipe.steps)
+        descent = GradientDescent.of(problem, model, run, run.recipe.steps)
     loss = jax.value_and_grad(lambda params: descent.objective.loss(params, descent.known, rows)[0])
     call = training(descent, descent.init(), work.steps)
     return Entry(call, lambda: _figures(*jax.jit(loss)(descent.objective.model.params)), work.steps)
@@ -52,7 +52,9 @@ def gauss_newton(work: Pinn) -> Entry:
     run = Run.begin(problem, jp.pinn.Recipe(hidden=work.widths[1:-1], points=work.count), 0)
     with jax.enable_x64():
         model = fresh_model(problem, run)
-        call = training(LeastSquares.of(problem, model), Stage(problem, model, run, "").begin(), 2, chunk=1)
+        call = training(
+            LeastSquares.of(problem, model), NewtonStage(problem, model, run, "").begin(), 2, chunk=1
+        )
     return Entry(jax.enable_x64()(call), lambda: {"weights": model.size}, 2)
 
 
@@ -63,7 +65,7 @@ def sprint(work: Sprint) -> Iterator[Callable]:
     yield lambda points: solution(**dict(zip(problem.domain.coordinates, points.T, strict=True)))["u"]
 
 
-def _set_up(work: Pinn, **changes: object) -> tuple[jp.Problem, Run, Model, dict]:
+def _set_up(work: Pinn, **changes: object) -> tuple[jp.Problem, Run, NetworkAnsatz, dict]:
     points, targets = work.fitted
     rows = {"residual": {"point": work.inside}}
     if work.name == "wake":

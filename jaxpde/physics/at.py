@@ -25,6 +25,9 @@ class Names:
     def space(self) -> tuple[str, ...]:
         return tuple(name for name in self.coordinates if name != TIME)
 
+    def order(self, derivative: Derivative, coordinate: str) -> int:
+        return 2 * (coordinate in self.space) if derivative == LAPLACIAN else derivative.count(coordinate)
+
 
 class At:
     """One point: `at.x`, `at.u`, `at.u_xxt`, and on a boundary the outward derivative `at.u_n`."""

@@ -14,7 +14,8 @@ from jaxpde.physics.conditions import Condition, Periodic, Residual
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.shapes import check_name
-from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Term, order_along, trace
+from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Boundary, Equation, Readings, Seam, Term
+from jaxpde.physics.terms.tracing import trace
 from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice
 
@@ -80,15 +81,23 @@ class Problem:
         return {name: value for name, value in self.coefficients.items() if isinstance(value, Unknown)}
 
     @property
+    def _known(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(v) for name, v in self.coefficients.items() if not isinstance(v, Unknown)}
+
+    @property
+    def _readings(self) -> int:
+        return len(next(iter(self.observations.values()))) if self.observations else 0
+
+    @property
     def _periodic(self) -> tuple[str, ...]:
-        return tuple(term.where[0] for term in self._traced if term.kind == "seam")
+        return tuple(term.where[0] for term in self._traced if isinstance(term, Seam))
 
     @property
     def _terms(self) -> tuple[Term, ...]:
         if self.observations is None:
             return self._traced
         reads = tuple((name, ()) for name in self.observations if name not in self.domain.bounds)
-        return (*self._traced, Term(OBSERVATIONS, "observations", reads, len(reads)))
+        return (*self._traced, Readings(OBSERVATIONS, reads, len(reads)))
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape of each coefficient that is the same everywhere."""
@@ -102,10 +111,11 @@ class Problem:
         varying = tuple(name for name, unknown in self._unknowns.items() if unknown.of)
         self._names = Names(self.domain.coordinates, self.fields, varying)
         _check_names(self._names)
-        equation = trace(EQUATION, self.residual, self._names, self._shapes())
+        formula = trace("residual", self.residual, self._names, self._shapes())
+        equation = Equation(EQUATION, formula.reads, formula.size, (), formula)
         conditions = [self._condition_term(name, entry, equation) for name, entry in self.conditions.items()]
         self._traced = (equation, *conditions)
-        read = {name for term in self._traced if term.kind != "seam" for name, _ in term.reads}
+        read = {name for term in self._traced if not isinstance(term, Seam) for name, _ in term.reads}
         if unread := [name for name in self.fields + varying if name not in read]:
             raise ValueError(
                 f"Neither the residual nor a condition reads {unread[0]!r}. Use it or remove it."
@@ -123,7 +133,8 @@ class Problem:
                 self.domain.check_boundary(boundary)
         except ValueError as error:
             raise ValueError(f"Condition {name!r}: {error}") from None
-        return trace(name, entry.residual, self._names, self._shapes(), tuple(entry.on))
+        formula = trace(f"condition {name!r}", entry.residual, self._names, self._shapes(), on_edge=True)
+        return Boundary(name, formula.reads, formula.size, tuple(entry.on), formula)
 
     def _seam_term(self, name: str, coordinate: str, equation: Term) -> Term:
         """An equation of order k along the coordinate needs the derivatives below k to match."""
@@ -134,9 +145,9 @@ class Problem:
             )
         reads = []
         for field in self.fields:
-            orders = [order_along(d, coordinate, self._names) for read, d in equation.reads if read == field]
+            orders = [self._names.order(d, coordinate) for read, d in equation.reads if read == field]
             reads += [(field, (coordinate,) * order) for order in range(max([1, *orders]))]
-        return Term(name, "seam", tuple(reads), len(reads), (coordinate,))
+        return Seam(name, tuple(reads), len(reads), (coordinate,))
 
     def _matched(self, observations: Observations) -> Observations:
         matched = observations.select(self.domain.coordinates, self.fields + self._names.unknown_fields)

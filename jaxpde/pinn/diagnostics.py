@@ -12,12 +12,12 @@ from jaxtyping import Array, Float
 from jaxpde.optim.curvature import top_eigenpairs
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import EQUATION
-from jaxpde.pinn.initial import adopt
-from jaxpde.pinn.objective import Objective
+from jaxpde.pinn.gradient.objective import Objective
+from jaxpde.pinn.network.initial import adopt
+from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.recipe import Recipe
-from jaxpde.pinn.residuals import known_coefficients
 from jaxpde.pinn.run import Run
-from jaxpde.pinn.solution import Solution
+from jaxpde.solution.solution import Solution
 from jaxpde.validation import check_choice, check_count, check_positive
 
 __all__ = ["PARTS", "Landscape", "hessian_eigenpairs", "landscape"]
@@ -84,16 +84,16 @@ def _loss(
 ) -> tuple[Callable[[Any], Array], Any]:
     """The loss on one fixed set of points, and the solution's weights."""
     check_choice("part", part, PARTS)
-    if not isinstance(solution, Solution):
-        raise ValueError(f"solution must come from solve or jp.load, not be {solution!r}.")
+    if not isinstance(solution, Solution) or not isinstance(solution._ansatz, NetworkAnsatz):
+        raise ValueError(f"solution must be a network's, from jp.pinn.solve or jp.load, not {solution!r}.")
     run = Run.begin(problem, Recipe(auto_scale=False) if recipe is None else recipe, seed)
     run = replace(run, recipe=replace(run.recipe, precision="float64"))
-    objective = jax.device_put(Objective.build(problem, adopt(solution._model, problem, run), run))
+    objective = jax.device_put(Objective.build(problem, adopt(solution._ansatz, problem, run), run))
     drawn = objective.draw(run.key("diagnostics"))
     rows = {
         name: own for name, own in drawn.items() if part in ("total", name if name == EQUATION else "data")
     }
     if not rows:
         raise ValueError('The problem has no conditions or observations, so its loss has no part "data".')
-    known = known_coefficients(problem)
+    known = problem._known
     return lambda params: objective.loss(params, known, rows)[0], objective.model.params

@@ -14,12 +14,12 @@ from flax import linen as nn
 from jaxpde.optim.gating import Gate, linear_gate
 from jaxpde.physics.domain import SAMPLINGS
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.annealing import BALANCINGS
-from jaxpde.pinn.resampling import FIXED, FRESH, RESAMPLINGS
 from jaxpde.pinn.tasks import Task, identity, listed_tasks
 from jaxpde.validation import check_choice, check_count, check_mapping, check_positive
 
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
+FRESH, FIXED, R3, RAD = RESAMPLINGS = "fresh", "fixed", "r3", "rad"
+ANNEALING, DAMPED = BALANCINGS = "annealing", "damped-annealing"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -90,7 +90,7 @@ class Run:
             "own code": recipe._behaviour(),
             "domain": str(problem.domain.describe()),
             "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
-            "terms": [f"{t.name} {t.where} {t.reads} {t.digest}" for t in problem._terms],
+            "terms": [term.identity for term in problem._terms],
             "observations": fingerprint(dict(problem.observations or {})),
             **identity,
         }

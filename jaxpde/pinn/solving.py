@@ -3,23 +3,24 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.growth import continuation, minimise
-from jaxpde.pinn.initial import adopt
-from jaxpde.pinn.model import Model
+from jaxpde.pinn.gradient.stages import Attempt, by_descent, descend
+from jaxpde.pinn.lein.start import LearnedStart
+from jaxpde.pinn.network.initial import adopt
+from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.newton.growth import by_gauss_newton
+from jaxpde.pinn.newton.uncertainty import standard_errors
 from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
-from jaxpde.pinn.residuals import known_coefficients
 from jaxpde.pinn.run import Run
-from jaxpde.pinn.solution import Solution
-from jaxpde.pinn.stages import Attempt, descend
-from jaxpde.pinn.start import LearnedStart
-from jaxpde.pinn.tasks import check_one_family, identity, members_for
-from jaxpde.pinn.uncertainty import standard_errors
-from jaxpde.pinn.verdict import Report, examine, judge
+from jaxpde.pinn.tasks import check_one_family, identity
+from jaxpde.solution.ansatz import Method
+from jaxpde.solution.solution import Solution
+from jaxpde.solution.verdict import Report, judge
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
 from jaxpde.validation import check_positive
@@ -68,11 +69,9 @@ def solve(
 
     with resumable(checkpoint_dir), jax.enable_x64():
         attempt = _attempt(problem, run, init, monitor)
-        if recipe.optimizer == GAUSS_NEWTON:
-            model, ending = _by_gauss_newton(attempt)
-        else:
-            (model,), ending = descend([attempt])
-        return run.trainer.delivered(_judged(attempt, model, ending, began))
+        newton = recipe.optimizer == GAUSS_NEWTON
+        method: Method = partial(by_gauss_newton, run) if newton else partial(by_descent, run, attempt.watch)
+        return run.trainer.delivered(_judged(attempt, *method(problem, attempt.start), began))
 
 
 def solve_many(
@@ -133,46 +132,42 @@ def _attempt(problem: Problem, run: Run, init: Init, monitor: Monitor | None) ->
     if not (monitor is None or callable(monitor)):
         raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
 
-    def watch(step: int, model: Model) -> None:
+    def watch(step: int, model: NetworkAnsatz) -> None:
         assert monitor
         report = Report(False, "Training goes on.", {}, step, 0.0)
-        monitor(step, Solution(problem.domain, report, {}, {}, model, known_coefficients(problem)))
+        monitor(step, Solution._of(problem, model, report))
 
     start = _nearest([adopt(model, problem, run) for model in _start_models(init)], problem, run)
     return Attempt(problem, run, start, watch if monitor else None)
 
 
-def _by_gauss_newton(attempt: Attempt) -> tuple[Model, str]:
-    problem, run, start = attempt.problem, attempt.run, attempt.start
-    if run.recipe.curriculum:
-        members = members_for(problem, run.recipe.curriculum)
-        solved = continuation(members, start and adopt(start, members[0], run), run)
-        start = adopt(solved[-1], problem, run)
-    return minimise(problem, start, run)
-
-
-def _judged(attempt: Attempt, model: Model, ending: str, began: float) -> Solution:
+def _judged(attempt: Attempt, model: NetworkAnsatz, ending: str, began: float) -> Solution:
     problem, run = attempt.problem, attempt.run
-    found = examine(problem, model, run.rng("verdict"))
+    found = model.examine(problem, run.rng("verdict"))
     ending = str(run.trainer.divergence or ending)
     errors = standard_errors(problem, model, run) if run.recipe.standard_errors else {}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
-    return Solution(problem.domain, report, errors, run.history(), model, known_coefficients(problem))
+    return Solution._of(problem, model, report, errors, run.history())
 
 
-def _nearest(models: list[Model], problem: Problem, run: Run) -> Model | None:
+def _nearest(models: list[NetworkAnsatz], problem: Problem, run: Run) -> NetworkAnsatz | None:
     """Of the members that a start has solved, the one that comes closest to solving this problem."""
     if len(models) < 2:
         return next(iter(models), None)
-    return min(models, key=lambda model: sum(examine(problem, model, run.rng("nearest")).residuals.values()))
+    return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
 
 
-def _start_models(init: Init) -> tuple[Model, ...]:
+def _start_models(init: Init) -> tuple[NetworkAnsatz, ...]:
     if isinstance(init, LearnedStart):
         return init._models
     if isinstance(init, Solution):
-        return (init._model,)
+        if not isinstance(init._ansatz, NetworkAnsatz):
+            raise ValueError(
+                f"init was solved by {init.report.method}, and a network starts only from a network. "
+                "Leave init out, or pass it to jp.solve."
+            )
+        return (init._ansatz,)
     if init is not None:
         raise ValueError(
             f"init must come from learn_init or solve, not be {init!r}. Open a saved one with jp.load."

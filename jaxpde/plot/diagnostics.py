@@ -1,7 +1,7 @@
 """Figures that compare PINN fits. Each is drawn on `figure`, or on a new one, which it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,15 +12,11 @@ from jaxpde.validation import check_mapping
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
 
-    from jaxpde.pinn.diagnostics import Landscape
-
 History = Mapping[str, ArrayLike]
 _RUNS = '{"a label": solution.history}'
 
 
-def landscapes(
-    found: Sequence["Landscape"], *, figure: "Figure | SubFigure | None" = None
-) -> "Figure | SubFigure":
+def landscapes(found: Sequence[Any], *, figure: "Figure | SubFigure | None" = None) -> "Figure | SubFigure":
     """A map of each result of `jp.pinn.diagnostics.landscape`, side by side."""
     _check_some("landscapes", found)
     figure = figure or new_figure(4 * len(found), 3.3)

@@ -1,4 +1,4 @@
-"""Figures of solved problems."""
+"""Curves and maps of fields on a grid."""
 
 import os
 from collections.abc import Mapping
@@ -13,27 +13,31 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from jaxpde.pinn import Solution
-
-_POINTS = 401
 _PANELS_PER_ROW = 3
 _LONGEST_TRUE_SHAPE = 6
 
 
-def plot_solution(
-    solution: "Solution", path: str | os.PathLike[str] | None, fixed: Mapping[str, float]
-) -> "Figure":
-    """A curve or a map of each field. Beyond two coordinates, time is held at its end and others midway."""
-    import matplotlib.pyplot as plt
-
-    bounds = solution.domain.bounds
+def held_coordinates(
+    bounds: Mapping[str, tuple[float, float]], fixed: Mapping[str, float]
+) -> dict[str, float]:
+    """Beyond two free coordinates, time is held at its end and the others midway."""
     free = sorted((name for name in bounds if name not in fixed), key=lambda name: name == TIME)
     if not free or any(np.ndim(value) for value in fixed.values()):
         raise ValueError("Hold coordinates at one number each, as in t=0.5, and leave at least one free.")
-    held = {c: bounds[c][1] if c == TIME else sum(bounds[c]) / 2 for c in free[2:]} | dict(fixed)
-    grid, _, fields = solution._on_grid(_POINTS, held)
-    shown = {name: grid[name] for name in bounds if name not in held}
+    return {c: bounds[c][1] if c == TIME else sum(bounds[c]) / 2 for c in free[2:]} | dict(fixed)
 
+
+def panels(
+    grid: Mapping[str, np.ndarray],
+    fields: Mapping[str, np.ndarray],
+    held: Mapping[str, float],
+    warning: str,
+    path: str | os.PathLike[str] | None,
+) -> "Figure":
+    """A curve or a map of each field, over the axes of the `grid` that are not `held`."""
+    import matplotlib.pyplot as plt
+
+    shown = {name: values for name, values in grid.items() if name not in held}
     columns = min(len(fields), _PANELS_PER_ROW)
     rows = -(-len(fields) // columns)
     figure = plt.figure(figsize=(5.2 * columns, 3.9 * rows), layout="compressed")
@@ -41,8 +45,8 @@ def plot_solution(
         axes = figure.add_subplot(rows, columns, number)
         axes.set_title(", ".join([name, *(f"{c} = {value:.4g}" for c, value in held.items())]))
         _draw(axes, shown, values.squeeze())
-    if not solution.report.converged:
-        figure.suptitle("Not converged", color="firebrick")
+    if warning:
+        figure.suptitle(warning, color="firebrick")
     if path is not None:
         as_path(path).parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(as_path(path), dpi=110, bbox_inches="tight")

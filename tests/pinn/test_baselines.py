@@ -10,12 +10,12 @@ import pytest
 
 import jaxpde as jp
 from jaxpde.pinn import Recipe
-from jaxpde.pinn.annealing import annealed
-from jaxpde.pinn.descent import Descent
-from jaxpde.pinn.initial import fresh_model
-from jaxpde.pinn.meta import MetaDescent
-from jaxpde.pinn.resampling import RAD_EVERY, draw_by_residual, retain_and_resample
+from jaxpde.pinn.gradient.annealing import annealed
+from jaxpde.pinn.gradient.descent import GradientDescent
+from jaxpde.pinn.lein.meta import MetaDescent
+from jaxpde.pinn.network.initial import fresh_model
 from jaxpde.pinn.run import Run
+from jaxpde.pinn.sampling.resampling import RAD_EVERY, draw_by_residual, retain_and_resample
 from jaxpde.training.loop import run_chunk
 
 SMALL = Recipe.paper(hidden=(12,), points=32, boundary_points=8, steps=1500, weights={}, learning_rate=0.02)
@@ -46,7 +46,7 @@ def frozen_steps(problem, count, **changes):
     """The algorithm, its state and its losses after steps that leave the weights where they are."""
     run = Run.begin(problem, replace(SMALL, optimizer=optax.sgd(0.0), **changes), 0)
     with jax.enable_x64():
-        algorithm = Descent.of(problem, fresh_model(problem, run), run, count)
+        algorithm = GradientDescent.of(problem, fresh_model(problem, run), run, count)
     return algorithm, *run_chunk(algorithm, algorithm.init(), jax.random.key(0), 0, count, count)
 
 

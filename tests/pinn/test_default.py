@@ -104,26 +104,24 @@ def test_a_long_nonlinear_swing_is_marched_through():
 
 
 def test_widening_keeps_the_function():
-    from jaxpde.pinn.networks import next_widths, widen
+    from jaxpde.pinn.network.seeding import next_widths, widen
 
     solution = solve(jp.equations.convection(beta=3))
-    wide = widen(solution._model, next_widths(solution._model), np.random.default_rng(0))
+    wide = widen(solution._ansatz, next_widths(solution._ansatz), np.random.default_rng(0))
     widened = jp.pinn.Solution(solution.domain, solution.report, {}, {}, wide, {})
-    assert wide.size > 2 * solution._model.size
+    assert wide.size > 2 * solution._ansatz.size
     assert error(widened, lambda x, t: solution(x=x, t=t)["u"]) < 1e-13
 
 
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_exact_solution_has_no_residual_on_redrawn_points(seed):
-    from jaxpde.pinn.points import draw_rows
-
     problem = jp.equations.convection(beta=3)
     _, start, seam = problem._terms
     rng = np.random.default_rng(seed)
-    first, second = (draw_rows(problem, start, 20, rng)["point"] for _ in range(2))
+    first, second = (start.draw(problem, 20, rng)["point"] for _ in range(2))
     assert not np.isin(first[:, 0], second[:, 0]).any()
     for point in second:
         exact = jnp.asarray([np.sin(point[0] - 3 * point[1])], "float32")
         assert abs(start.evaluate(exact, {"point": point.astype("float32")}, {"beta": np.float32(3)})) < 1e-6
-    rows = draw_rows(problem, seam, 20, rng)
+    rows = seam.draw(problem, 20, rng)
     np.testing.assert_allclose(rows["mirror"] - rows["point"], np.tile([2 * np.pi, 0], (20, 1)))

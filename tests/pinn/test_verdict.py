@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
+from jaxpde.physics.posedness import missing_information
 from jaxpde.pinn import Recipe
-from jaxpde.pinn.posedness import missing_information
 
 ENDS = ["x_min", "x_max"]
 

@@ -1,0 +1,131 @@
+"""First guesses at each field's level and spread, from the balance of the terms alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from jaxpde.physics.at import Names
+from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
+from jaxpde.physics.terms import Equation, Term
+from jaxpde.physics.terms.rows import Rows
+
+_NEWTON_STEPS = 100
+# By what fixes a field's spread, from the most to the least reliable.
+CONDITION, COUPLING, SOURCE = range(3)
+
+
+@dataclass(frozen=True)
+class SampledProblem:
+    """A problem's terms at fixed rows, with the unknowns at their guesses."""
+
+    names: Names
+    center: np.ndarray
+    half: np.ndarray
+    rows: dict[Term, Rows]
+    constants: Mapping[str, np.ndarray]
+    guesses: Mapping[str, float]
+
+    def uniform(self, term: Term, levels: np.ndarray) -> np.ndarray:
+        """What a term reads where every field is constant."""
+        level = {**self.guesses, **dict(zip(self.names.fields, levels, strict=True))}
+        row = [0.0 if derivative else level[name] for name, derivative in term.reads]
+        return np.tile(row, (len(self.rows[term]["point"]), 1))
+
+    def at(self, term: Term, values: np.ndarray) -> Linearised:
+        """The term for these reads. Rows where it is not finite count as empty."""
+        part = linearise(term, values, self.rows[term], self.constants)
+        for array in part.residuals, part.slopes, *part.constant_slopes.values():
+            array[~np.isfinite(array)] = 0
+        return part
+
+    def typical(self, term: Term, levels: np.ndarray, spreads: np.ndarray) -> Linearised:
+        """The term for gently varying fields. At constant ones, products such as u u_x have no slope."""
+        values = self.uniform(term, levels)
+        sizes = self.at(term, values).least_magnitudes(self.field_scales(spreads))
+        return self.at(term, values + sizes * np.random.default_rng(0).uniform(-1, 1, values.shape))
+
+    def field_scales(self, spreads: np.ndarray) -> FieldScales:
+        unknown = {name: 0.1 * abs(self.guesses[name]) for name in self.names.unknown_fields}
+        return FieldScales(
+            self.names, self.half, unknown | dict(zip(self.names.fields, spreads, strict=True))
+        )
+
+    @cached_property
+    def owners(self) -> dict[Term, np.ndarray]:
+        """For each term, a matrix that is one where a read (row) is of a field (column)."""
+        return {
+            t: np.array([[1.0 * (name == f) for f in self.names.fields] for name, _ in t.reads])
+            for t in self.rows
+        }
+
+
+def find_levels(sampled: SampledProblem) -> np.ndarray:
+    """The constant fields that best meet the conditions and readings, by Newton's method."""
+    levels = np.ones(len(sampled.names.fields))  # not zero, where T^4 has no slope and log T no value
+    constrained = np.zeros(len(levels), bool)
+    for _ in range(_NEWTON_STEPS):
+        pull, stiffness = np.zeros_like(levels), np.zeros_like(levels)
+        for term in (term for term in sampled.rows if not isinstance(term, Equation)):
+            part = sampled.at(term, sampled.uniform(term, levels))
+            is_value = np.array([[not derivative] for _, derivative in term.reads])
+            slopes = part.slopes @ (sampled.owners[term] * is_value)
+            squares = np.mean(slopes**2, axis=0)
+            alone = (squares > 0) & (np.count_nonzero(squares, axis=1) == 1)[:, None]
+            asks = np.mean(slopes * part.residuals[..., None], axis=0) / np.where(alone, squares, np.inf)
+            pull, stiffness = pull + asks.sum(axis=0), stiffness + alone.sum(axis=0)
+        constrained |= stiffness > 0
+        change = pull / np.maximum(stiffness, 1)
+        levels = levels - change
+        if np.all(np.abs(change) <= 1e-9 * np.abs(levels) + 1e-30):
+            break
+    return np.where(constrained, levels, 0.0)
+
+
+def find_spreads(
+    sampled: SampledProblem, levels: np.ndarray, settled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How much each field must vary to cancel what drives it, and which kind of term said so.
+
+    A pressure that no condition mentions gets its spread from the terms beside its gradient.
+    `settled` holds spreads that are already known, and NaN for the others.
+    """
+    drives = np.concatenate(
+        [np.abs(sampled.at(t, sampled.uniform(t, levels)).residuals).mean(0) for t in sampled.rows]
+    )
+    is_condition = np.concatenate([[not isinstance(term, Equation)] * term.size for term in sampled.rows])
+    spreads = np.where(np.isnan(settled), np.where(levels != 0, np.abs(levels), 1.0), settled)
+    unit = sampled.field_scales(np.ones(len(levels)))
+    for _ in range(3):  # the slopes of nonlinear terms depend on the spreads
+        parts = [sampled.typical(term, levels, spreads) for term in sampled.rows]
+        effects = np.concatenate(
+            [
+                (np.abs(p.slopes) * p.least_magnitudes(unit)[:, None]).mean(0) @ sampled.owners[p.term]
+                for p in parts
+            ]
+        )
+        # A drive at the level of rounding errors is none.
+        real = np.where(drives > 1e-8 * (effects @ np.abs(levels)) * is_condition, drives, 0)
+        found, sources = _propagate(effects, real, is_condition, settled)
+        spreads = np.where(np.isnan(found), np.where(levels != 0, np.abs(levels), 1.0), found)
+    return spreads, sources
+
+
+def _propagate(
+    effects: np.ndarray, drives: np.ndarray, is_condition: np.ndarray, settled: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Settle fields one group at a time, by the most reliable residuals with the fewest open fields."""
+    spreads, sources = settled.copy(), np.full(len(settled), SOURCE)
+    while True:
+        open_fields = (effects > 0) & np.isnan(spreads)
+        coupled = effects @ np.nan_to_num(spreads)
+        kinds = np.select([is_condition & (drives > 0), coupled > drives], [CONDITION, COUPLING], SOURCE)
+        usable = open_fields.any(axis=1) & (drives + coupled > 0)
+        if not usable.any():
+            return spreads, sources
+        ranks = np.where(usable, kinds * (len(spreads) + 1) + open_fields.sum(axis=1), np.inf)
+        chosen = open_fields & (ranks == ranks.min())[:, None]
+        needed = ((drives + coupled)[:, None] / np.where(chosen, effects, np.inf)).max(axis=0)
+        spreads = np.where(chosen.any(axis=0), needed, spreads)
+        sources = np.where(chosen.any(axis=0), kinds[ranks.argmin()], sources)

@@ -1,0 +1,108 @@
+"""Residuals on the host, with their slopes in what they read, and from those their natural sizes."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpde.physics.at import Names
+from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
+from jaxpde.physics.terms import Seam, Term
+from jaxpde.physics.terms.rows import Row, Rows, in_chunks
+
+
+@dataclass(frozen=True)
+class FieldScales:
+    """What residuals are measured against: the domain's half-widths, and how much each field varies."""
+
+    names: Names
+    half: np.ndarray
+    spreads: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """A term at some rows: what it reads there, its residuals, and their slopes.
+
+    Under an ansatz it also has each field's value and gradient at the rows.
+    """
+
+    term: Term
+    rows: Rows
+    values: Float[np.ndarray, "n reads"]
+    residuals: Float[np.ndarray, "n size"]
+    slopes: Float[np.ndarray, "n size reads"]
+    constant_slopes: dict[str, np.ndarray]
+    fields: Mapping[str, Float[np.ndarray, "n 1+d"]] | None = None
+
+    def leverage(self, unknown: str) -> Float[np.ndarray, " size"]:
+        """The mean slope of each residual in an unknown, be it a constant or a field."""
+        if unknown in self.constant_slopes:
+            return np.abs(self.constant_slopes[unknown]).mean(axis=0)
+        return np.abs(self.slopes).mean(axis=0) @ [1.0 * (read == (unknown, ())) for read in self.term.reads]
+
+    def least_magnitudes(self, scales: FieldScales) -> Float[np.ndarray, "n reads"]:
+        """What each read would be for a field that changes by its spread over half of the domain."""
+        return self._implied(scales, lambda name: 1 / scales.half)
+
+    def magnitudes(self, scales: FieldScales) -> Float[np.ndarray, "n reads"]:
+        """How large each read is. A value counts by its field's spread, since its zero is arbitrary.
+
+        A Laplacian or a flux may vanish where the field is far from flat, so the gradient has a say.
+        """
+
+        def rates(name: str) -> np.ndarray:
+            gradient = np.abs(self.fields[name][:, 1:]) if self.fields else 0
+            return np.maximum(1 / scales.half, gradient / max(scales.spreads[name], 1e-300))
+
+        is_derivative = [
+            bool(derivative) and not isinstance(self.term, Seam) for _, derivative in self.term.reads
+        ]
+        return np.maximum(self._implied(scales, rates), np.abs(self.values) * is_derivative)
+
+    def sizes(self, scales: FieldScales) -> Float[np.ndarray, "n size"]:
+        """The size, at each row, of the parts that cancel in a residual. It has the residual's units."""
+        return np.einsum("nmr,nr->nm", np.abs(self.slopes), self.magnitudes(scales))
+
+    def _implied(self, scales: FieldScales, rates: Callable[[str], np.ndarray]) -> np.ndarray:
+        implied = np.empty(self.values.shape)
+        for column, (name, derivative) in enumerate(self.term.reads):
+            along = rates(name)
+            rate = dict(zip(scales.names.coordinates, along.T, strict=True))
+            rate[LAPLACIAN[0]] = sum(rate[coordinate] ** 2 for coordinate in scales.names.space)
+            rate[NORMAL] = np.sum(np.abs(self.rows.get("normal", 0)) * along, axis=-1)
+            implied[:, column] = math.prod((rate[d] for d in derivative), start=scales.spreads[name])
+        return implied
+
+
+def linearise(term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str, Any]) -> Linearised:
+    constants = {name: np.asarray(value, float) for name, value in constants.items()}
+    residuals, (slopes, constant_slopes) = in_chunks(partial(_linearise, term, constants), (values, rows))
+    return Linearised(term, rows, values, residuals, slopes, constant_slopes)
+
+
+def natural_size(unknown: str, parts: list[Linearised], scales: FieldScales) -> float:
+    """The least change in an unknown that would change some residual by its whole size."""
+    sizes = [part.sizes(scales).mean(axis=0) for part in parts]
+    leverage = max(
+        np.max(p.leverage(unknown) / np.where(s > 0, s, np.inf)) for p, s in zip(parts, sizes, strict=True)
+    )
+    return float(1 / leverage) if leverage > 0 else 1.0
+
+
+@partial(jax.jit, static_argnums=0)
+def _linearise(term: Term, constants: dict[str, Array], batch: tuple[Array, Row]) -> Any:
+    def one(values: Array, row: Row) -> Any:
+        scalars = {name: value for name, value in constants.items() if not value.ndim}
+
+        def residuals(values: Array, scalars: dict[str, Array]) -> Array:
+            return term.evaluate(values, row, constants | scalars)
+
+        return residuals(values, scalars), jax.jacfwd(residuals, argnums=(0, 1))(values, scalars)
+
+    return jax.vmap(one)(*batch)

@@ -1,0 +1,31 @@
+"""The points of a term as a table: a column "point" and whatever else its kind needs there."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+Row = Mapping[str, Any]
+Rows = dict[str, np.ndarray]
+
+_CHUNK = 1024
+
+
+def take(rows: Rows, index: np.ndarray | Array) -> Rows:
+    return {name: column[index] for name, column in rows.items()}
+
+
+def join(parts: list[Rows]) -> Rows:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def in_chunks(function: Callable[[Any], Any], rows: Any) -> Any:
+    """Map a compiled function over rows in pieces of one size: bounded memory, and one compilation."""
+    count = len(jax.tree.leaves(rows)[0])
+    pieces = []
+    for start in range(0, count, _CHUNK):
+        index = np.minimum(np.arange(start, start + _CHUNK), count - 1)
+        pieces.append(jax.device_get(function(jax.tree.map(lambda column, i=index: column[i], rows))))
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)

@@ -1,0 +1,1 @@
+"""Adam, L-BFGS and the published baselines."""

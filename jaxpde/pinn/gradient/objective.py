@@ -1,0 +1,78 @@
+"""The loss that the gradient optimisers lower."""
+
+from collections.abc import Mapping
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxpde.physics.problem import Problem
+from jaxpde.physics.terms import OBSERVATIONS, Term
+from jaxpde.physics.terms.kinds import share_points
+from jaxpde.physics.terms.rows import Rows, take
+from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.network.survey import survey
+from jaxpde.pinn.run import Run
+
+_POOL = 2**17
+_DEFAULT_POINTS = 1000
+
+
+@struct.dataclass
+class Objective:
+    """The weighted mean squares of the terms, on `counts` points drawn afresh from `pools`.
+
+    Shapes are sampled on the host, where rejection is easy. A step takes a run of a large pool at a
+    random offset, and a run of a Halton sequence is itself a Halton set.
+    """
+
+    model: NetworkAnsatz
+    pools: dict[str, Rows]
+    factors: dict[str, Array]
+    terms: tuple[Term, ...] = struct.field(pytree_node=False)
+    counts: tuple[int, ...] = struct.field(pytree_node=False)
+
+    @classmethod
+    def build(cls, problem: Problem, model: NetworkAnsatz, run: Run) -> "Objective":
+        """In the recipe's precision. Automatic scaling divides each residual by its typical size."""
+        recipe, rng, terms = run.recipe, run.rng("pools"), model.terms_to_fit(problem)
+        sizes = {term.name: np.ones(term.size) for term in terms}
+        if recipe.auto_scale:
+            sizes |= survey(problem, run.rng("survey")).sizes
+        inside = recipe.points or _DEFAULT_POINTS
+        counts = share_points(problem, terms, inside, recipe.boundary_points or _DEFAULT_POINTS, inside)
+        pools = {}
+        for term in terms:
+            size = np.iinfo(int).max if term.name == OBSERVATIONS else max(_POOL, 8 * counts[term.name])
+            pools[term.name] = term.draw(problem, size, rng, recipe.sampling)
+        factors = {t.name: np.sqrt(recipe.weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
+        return cast(cls(model, pools, factors, terms, tuple(counts.values())), recipe.precision)
+
+    def draw(self, key: PRNGKeyArray, fixed: bool = False) -> dict[str, Rows]:
+        """A run of each pool. `fixed` takes the first always, except of readings, which all must be seen."""
+        offsets = jax.random.randint(key, (len(self.terms),), 0, 2**30, jnp.int32)
+        rows = {}
+        for term, count, offset in zip(self.terms, self.counts, offsets, strict=True):
+            pool, first = self.pools[term.name], 0 if fixed and term.name != OBSERVATIONS else offset
+            rows[term.name] = take(pool, (first + jnp.arange(count, dtype=jnp.int32)) % len(pool["point"]))
+        return rows
+
+    def squares(
+        self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]
+    ) -> dict[str, Float[Array, " rows"]]:
+        """The weighted squared residual at each row, for the terms in `rows`."""
+        model = self.model.with_params(params)
+        return {
+            t.name: jnp.sum((model.residuals(t, known, rows[t.name]) * self.factors[t.name]) ** 2, axis=1)
+            for t in self.terms
+            if t.name in rows
+        }
+
+    def loss(
+        self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]
+    ) -> tuple[Array, dict[str, Array]]:
+        """The total, and each term's share of it."""
+        shares = jax.tree.map(jnp.mean, self.squares(params, known, rows))
+        return jnp.stack(list(shares.values())).sum(), shares

@@ -1,0 +1,135 @@
+"""Gradient descent on one problem or on several at once, through any curriculum."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxpde.physics.problem import Problem
+from jaxpde.pinn.gradient.descent import GradientDescent, QuasiNewton, State
+from jaxpde.pinn.network.initial import adopt, fresh_model
+from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.run import Run
+from jaxpde.pinn.tasks import members_for
+from jaxpde.training.checkpoints import Snapshot
+from jaxpde.training.loop import Callback, Info
+
+_DEFAULT_STEPS = 20_000
+_LOOKS = 50
+# A shared step keeps work that is done now and then from being done, and masked, at every step.
+_AXES = State(params=0, moments=0, step=None, chosen=0, weights=0)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One problem on its way. `watch(step, model)` is called at 50 even steps of its last stage."""
+
+    problem: Problem
+    run: Run
+    start: NetworkAnsatz | None
+    watch: Callable[[int, NetworkAnsatz], None] | None = None
+
+
+@struct.dataclass
+class StackedDescents:
+    """Stacked descents, each with the random numbers that it would have alone."""
+
+    members: GradientDescent
+    keys: PRNGKeyArray
+
+    def init(self) -> tuple[Any, State]:
+        return 0, jax.vmap(type(self.members).init, out_axes=_AXES)(self.members)
+
+    def step(self, key: PRNGKeyArray, state: tuple[Array, State]) -> tuple[tuple[Array, State], Info]:
+        step, states = state
+
+        def one(member: GradientDescent, key: PRNGKeyArray, own: State) -> tuple[State, Info]:
+            return member.step(jax.random.fold_in(key, step), own)
+
+        states, info = jax.vmap(one, (0, 0, _AXES), (_AXES, 0))(self.members, self.keys, states)
+        each = {_label(name, i): values[i] for name, values in info.items() for i in range(len(values))}
+        return (step + 1, states), {"loss": info["loss"].mean(), **each}
+
+
+def by_descent(
+    run: Run, watch: Any, problem: Problem, start: NetworkAnsatz | None
+) -> tuple[NetworkAnsatz, str]:
+    (model,), ending = descend([Attempt(problem, run, start, watch)])
+    return model, ending
+
+
+def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
+    """The trained models, and why training ended. The attempts share a recipe."""
+    recipe = attempts[0].run.recipe
+    steps = recipe.steps or _DEFAULT_STEPS
+    share = steps // (len(recipe.curriculum) + 1)
+    paths = [members_for(a.problem, recipe.curriculum) if recipe.curriculum else [] for a in attempts]
+    for number, members in enumerate(zip(*paths, strict=True), start=1):
+        easier = [replace(a, problem=m, watch=None) for a, m in zip(attempts, members, strict=True)]
+        models, _ = _stage(f"task {number}", easier, share)
+        attempts = [replace(a, start=model) for a, model in zip(attempts, models, strict=True)]
+    left = steps - share * len(recipe.curriculum)
+    models, final = _stage("solve", attempts, left)
+    if final.stopped_early:
+        return models, "L-BFGS stalled: its line search found no lower loss. Try the default recipe."
+    if final.step < left:
+        return models, "The time ran out. Raise max_seconds."
+    return models, f"All {steps} steps were used. Try more, a start from learn_init, or the default recipe."
+
+
+def _stage(stage: str, attempts: Sequence[Attempt], steps: int) -> tuple[list[NetworkAnsatz], Snapshot[Any]]:
+    starts = [
+        adopt(a.start, a.problem, a.run) if a.start else fresh_model(a.problem, a.run) for a in attempts
+    ]
+    descents = [
+        GradientDescent.of(a.problem, start, a.run, steps) for a, start in zip(attempts, starts, strict=True)
+    ]
+    run, alone = attempts[0].run, len(attempts) == 1
+
+    def models(state: Any) -> list[NetworkAnsatz]:
+        params = cast(state.params if alone else state[1].params, "float64")
+        return [
+            start.with_params(params if alone else jax.tree.map(lambda leaf, i=i: leaf[i], params))
+            for i, start in enumerate(starts)
+        ]
+
+    def look(step: int, state: Any) -> tuple[Any, bool]:
+        for attempt, model in zip(attempts, models(state), strict=True):
+            if attempt.watch:
+                attempt.watch(step, model)
+        return state, False
+
+    callbacks = [Callback(max(steps // _LOOKS, 1), look)] if any(a.watch for a in attempts) else []
+    if isinstance(descents[0], QuasiNewton):
+        callbacks.append(Callback(10, lambda step, state: (state, QuasiNewton.is_stuck(state))))
+    with jax.enable_x64(run.recipe.precision == "float64"):
+        if alone:
+            final = run.train(stage, descents[0], descents[0].init(), steps, callbacks=callbacks)
+            return models(final.state), final
+        together: Any = StackedDescents(_stacked(descents), jnp.stack([a.run.key(stage) for a in attempts]))
+        final = replace(run, snapshots=[]).train(stage, together, together.init(), steps, callbacks=callbacks)
+    names = ["loss", *(term.name for term in descents[0].objective.terms)]
+    for i, attempt in enumerate(attempts):
+        history = {name: final.history[_label(name, i)] for name in names}
+        attempt.run.snapshots.append(Snapshot(None, final.step, history))
+    return models(final.state), final
+
+
+def _stacked(descents: Sequence[GradientDescent]) -> GradientDescent:
+    forms = [(jax.tree.structure(d), [np.shape(leaf) for leaf in jax.tree.leaves(d)]) for d in descents]
+    for number, form in enumerate(forms, start=1):
+        if form != forms[0]:
+            raise ValueError(
+                f"Problem {number} has another network or another number of readings than problem 1, "
+                "so they cannot be trained at once. Solve them one by one."
+            )
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *descents)
+
+
+def _label(name: str, index: int) -> str:
+    return f"{name} of problem {index + 1}"

@@ -1,0 +1,64 @@
+"""`learn_init`: what a family of problems can teach before any hard member is solved."""
+
+import os
+from collections.abc import Iterable
+
+import jax
+
+from jaxpde.physics.problem import Problem
+from jaxpde.pinn.lein.meta import meta_descend
+from jaxpde.pinn.lein.start import LearnedStart
+from jaxpde.pinn.network.initial import fresh_model
+from jaxpde.pinn.newton.growth import continuation
+from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
+from jaxpde.pinn.run import Run, check_problem
+from jaxpde.pinn.tasks import Task, listed_tasks, members_for
+from jaxpde.training.checkpoints import fingerprint
+from jaxpde.training.interruptions import resumable
+from jaxpde.validation import check_count, check_positive
+
+
+def learn_init(
+    problem: Problem,
+    tasks: Iterable[Task],
+    *,
+    recipe: Recipe | None = None,
+    seed: int = 0,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    devices: int = 1,
+) -> LearnedStart:
+    """Learn a start for `solve(..., init=start)` from members of the problem's family.
+
+    Each task gives values for some coefficients, as in `[{"nu": 0.1}, {"nu": 0.05}]`, and for every
+    unknown one. The problem's observations belong to one member, so such tasks do without them. A task
+    with its own is a Problem: `problem.with_coefficients(nu=0.1).with_observations(readings)`.
+    `devices` share the tasks of a meta-step, or the points of Gauss-Newton.
+    """
+    check_problem(problem)
+    members = members_for(problem, listed_tasks("tasks", tasks))
+    given = fingerprint([(member._known, dict(member.observations or {})) for member in members])
+    recipe = Recipe() if recipe is None else recipe
+    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
+
+    with resumable(checkpoint_dir), jax.enable_x64():
+        if run.recipe.optimizer == GAUSS_NEWTON:
+            models = continuation(members, None, run)
+        else:
+            _check_meta_settings(recipe)
+            models = (meta_descend(members, fresh_model(members[-1], run), run),)
+    return run.trainer.delivered(LearnedStart(run.recipe, run.history(), models))
+
+
+def _check_meta_settings(recipe: Recipe) -> None:
+    """A recipe that only `solve` uses may leave these open."""
+    for name in "meta_steps", "tasks_per_step":
+        check_count(name, getattr(recipe, name))
+    if recipe.inner_steps:
+        check_positive("inner_rate", recipe.inner_rate)
+    if not recipe.outer_optimizer:
+        check_positive("outer_rate", recipe.outer_rate)
+    if recipe.gate and not callable(recipe.gate):
+        raise ValueError(
+            f"gate must be None or a function such as jp.optim.linear_gate, not {recipe.gate!r}."
+        )

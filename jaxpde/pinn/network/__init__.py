@@ -1,0 +1,1 @@
+"""The network as an ansatz: its scales, its first weights, and its growth."""

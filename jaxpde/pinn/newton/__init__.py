@@ -1,0 +1,1 @@
+"""The default method: Gauss-Newton in rounds, on a network that grows."""

@@ -1,0 +1,211 @@
+"""The default solver's strategy: where to start, when to march in time, when to widen, when to stop."""
+
+import math
+from dataclasses import dataclass, replace
+
+from jaxpde.physics.domain import TIME
+from jaxpde.physics.posedness import is_initial_value_problem
+from jaxpde.physics.problem import Problem
+from jaxpde.pinn.network.initial import adopt, fresh_model
+from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.network.seeding import next_widths, widen
+from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress
+from jaxpde.pinn.run import Run
+from jaxpde.pinn.tasks import members_for
+from jaxpde.solution.verdict import ACCEPTED_RESIDUAL
+
+_MOST_WEIGHTS = 7000
+_MOST_STEPS = 100_000
+_ROUNDING = 1e-13
+_ROUGH = 1e-3
+_TRIAL_STEPS = 2 * STEPS_PER_ROUND
+_MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
+# An evolution accumulates its residual and may amplify it. A steady problem smooths it.
+_ROOM_WHEN_STEADY = 10
+# A wider network has twice the weights and twice the points, and must be compiled.
+_COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
+
+
+@dataclass(frozen=True)
+class _Effort:
+    """What networks of up to so many `weights` get by default: a cheap one is pushed further than a dear one.
+
+    It stops at the relative residual `goal`, after `steps`, or after `patience` rounds of little gain.
+    It is then widened if the residual is above `widen_above`.
+    """
+
+    weights: float
+    goal: float
+    steps: int
+    patience: int
+    widen_above: float
+
+
+_EFFORTS = (
+    _Effort(weights=1000, goal=1e-7, steps=600, patience=4, widen_above=3e-5),
+    _Effort(weights=2100, goal=3e-5, steps=240, patience=3, widen_above=1e-3),
+    _Effort(weights=math.inf, goal=3e-4, steps=100, patience=2, widen_above=math.inf),
+)
+
+
+@dataclass(frozen=True)
+class _Search:
+    problem: Problem
+    run: Run
+
+    @property
+    def timed(self) -> bool:
+        return self.run.trainer.deadline < math.inf
+
+    @property
+    def steps_left(self) -> int:
+        return (self.run.recipe.steps or _MOST_STEPS) - self.run.steps
+
+    @property
+    def exhausted(self) -> bool:
+        return self.steps_left <= 0 or self.run.trainer.seconds_left <= 0
+
+    def first_fit(self, start: NetworkAnsatz | None) -> Fit:
+        """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
+        fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
+        if start and fit.error > ACCEPTED_RESIDUAL and self.run.recipe.auto_scale and not self.exhausted:
+            # A start from far away can be a trap.
+            fit = _better(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
+        if self.exhausted or (fit.error < self.effort(fit.model).goal and not self.problem.observations):
+            return fit
+        marched = self.march() if fit.error > _MARCH_ABOVE else None
+        if not (marched and marched.horizon == 1 and marched.error < ACCEPTED_RESIDUAL):
+            fit = _better(fit, self.train(fit, "solve"))
+            if fit.error < ACCEPTED_RESIDUAL:
+                return fit
+            marched = marched or self.march()
+        # A march that got stuck on the way, and not at once, needs only a wider network.
+        if (
+            marched
+            and HORIZON_STEP < marched.horizon < 1
+            and self.wider(marched.model)
+            and not self.exhausted
+        ):
+            return marched
+        return _better(fit, marched) if marched else fit
+
+    def march(self) -> Fit | None:
+        """Early times first. Fitting all at once can settle on a late state that never followed from them."""
+        enough_steps = self.steps_left > STEPS_PER_ROUND / HORIZON_STEP
+        if self.exhausted or not enough_steps or not is_initial_value_problem(self.problem):
+            return None
+        return self.train(Fit(fresh_model(self.problem, self.run), math.inf, math.inf, HORIZON_STEP), "march")
+
+    def grow(self, fit: Fit) -> Fit:
+        while not self.exhausted and (widths := self.wider(fit.model)):
+            if fit.horizon == 1 and fit.error < self.effort(fit.model).widen_above:
+                break
+            wide = widen(fit.model, widths, self.run.rng("widen", widths))
+            later = self.train(replace(fit, model=wide), f"width {widths[0]}")
+            if _better(fit, later) is fit:
+                break
+            fit = later
+        return fit
+
+    def trial(self, model: NetworkAnsatz, name: str) -> Fit:
+        if model.size > _MOST_WEIGHTS:
+            raise ValueError(
+                f"Gauss-Newton takes at most {_MOST_WEIGHTS} weights, as its memory grows with their square, "
+                f'and this network has {model.size}. Use a smaller one, or Recipe(optimizer="adam").'
+            )
+        return NewtonStage(self.problem, model, self.run, name).fit(
+            min(_TRIAL_STEPS, self.steps_left),
+            lambda progress: Next.STOP if progress.errors[0] < ACCEPTED_RESIDUAL else Next.REPEAT,
+        )
+
+    def train(self, fit: Fit, name: str) -> Fit:
+        if self.exhausted:
+            return fit
+        effort = self.effort(fit.model)
+
+        def decide(progress: Progress) -> Next:
+            widens = self.wider(fit.model) is not None
+            if progress.horizon < 1:
+                return _while_marching(progress, widens)
+            if progress.errors[0] < effort.goal and progress.misfit_settled(10 * effort.goal):
+                return Next.STOP
+            # With nothing better to spend it on, the time or the steps that the user gave go to this network.
+            patient = not widens and (self.timed or self.run.recipe.steps is not None)
+            stalled = (
+                progress.stalled(12, gain=1.05) if patient else progress.stalled(effort.patience, gain=1.3)
+            )
+            return Next.STOP if stalled else Next.REPEAT
+
+        steps = min(effort.steps * (1 if fit.horizon == 1 else 2), self.steps_left)
+        return NewtonStage(self.problem, fit.model, self.run, name).fit(
+            steps, decide, fit.horizon, fit.damping
+        )
+
+    def effort(self, model: NetworkAnsatz) -> _Effort:
+        effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
+        if recipe.tolerance or self.timed:
+            goal = recipe.tolerance or _ROUNDING
+            return replace(
+                effort,
+                goal=goal,
+                widen_above=goal,
+                steps=_MOST_STEPS if self.timed else recipe.steps or 2 * effort.steps,
+            )
+        room = 1 if TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
+        return replace(
+            effort,
+            goal=room * effort.goal,
+            widen_above=room * effort.widen_above,
+            steps=recipe.steps or effort.steps,
+        )
+
+    def wider(self, model: NetworkAnsatz) -> tuple[int, ...] | None:
+        """The next widths, if there are any and the time left would give them a few rounds."""
+        widths = None if self.run.recipe.hidden else next_widths(model)
+        needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
+        allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
+        return widths if allowed and self.run.trainer.seconds_left > needed else None
+
+
+def by_gauss_newton(run: Run, problem: Problem, start: NetworkAnsatz | None) -> tuple[NetworkAnsatz, str]:
+    if run.recipe.curriculum:
+        members = members_for(problem, run.recipe.curriculum)
+        start = adopt(continuation(members, start and adopt(start, members[0], run), run)[-1], problem, run)
+    return _minimise(problem, start, run)
+
+
+def _minimise(problem: Problem, start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, str]:
+    """The best model found, and what to do if it is not good enough."""
+    search = _Search(problem, run)
+    model = search.grow(search.first_fit(start)).model
+    if search.steps_left <= 0:
+        return model, f"All {run.steps} steps were used. Allow more."
+    if run.trainer.seconds_left <= 0:
+        return model, "The time ran out. Raise max_seconds."
+    return model, (
+        "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
+        "If there is none, give a long max_seconds to allow a larger network, or start from an easier member."
+    )
+
+
+def _while_marching(progress: Progress, widens: bool) -> Next:
+    if progress.errors[0] < max(_ADVANCE_BELOW, 1.1 * float(progress.error_before)):
+        return Next.ADVANCE
+    if not progress.stalled(3, gain=1.3):
+        return Next.REPEAT
+    return Next.STOP if widens else Next.ADVANCE
+
+
+def _better(earlier: Fit, later: Fit) -> Fit:
+    return min(earlier, later, key=lambda fit: (-fit.horizon, fit.score))
+
+
+def continuation(members: list[Problem], start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, ...]:
+    """Solve each member from the one before. A rough solution is as good a start as a polished one."""
+    recipe = replace(run.recipe, tolerance=run.recipe.tolerance or _ROUGH)
+    models: list[NetworkAnsatz] = []
+    for number, member in enumerate(members, start=1):
+        own = replace(run, recipe=recipe, prefix=f"task {number} ", snapshots=[])
+        models.append(_minimise(member, models[-1] if models else start, own)[0])
+        run.snapshots.extend(own.snapshots)
+    return tuple(models)

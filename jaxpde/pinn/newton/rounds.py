@@ -1,0 +1,190 @@
+"""Gauss-Newton on one network, in rounds. Between rounds the fit is examined and gets new points."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, gauss_newton_step
+from jaxpde.physics.posedness import missing_information
+from jaxpde.physics.problem import Problem
+from jaxpde.physics.terms import Term
+from jaxpde.physics.terms.rows import Row, Rows
+from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.run import Run
+from jaxpde.pinn.sampling.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
+from jaxpde.solution.examination import Examination
+from jaxpde.training.loop import Callback, Info
+
+STEPS_PER_ROUND = 20
+_REMEMBERED_ROUNDS = 16
+HORIZON_STEP = 1 / 8
+_MISFIT_SHARE = 0.1
+
+
+class Next(Enum):
+    """What follows a round: another like it, another over a longer time span, or none."""
+
+    REPEAT, ADVANCE, STOP = range(3)
+
+
+class Progress(NamedTuple):
+    """Each of the latest rounds' worst relative residual and misfit, newest first; inf before the first.
+
+    Only the share `horizon` of the time span is fitted. `error_before` is the error at which the shorter
+    one was left. `best` are the parameters to keep.
+    """
+
+    errors: Any
+    misfits: Any
+    horizon: Any
+    error_before: Any
+    best: Any
+    best_score: Any
+
+    def stalled(self, rounds: int, gain: float) -> bool:
+        """Whether so many rounds have lowered neither the error nor the misfit by the factor `gain`."""
+        return np.isfinite(np.asarray(self.misfits)[rounds]) and all(
+            np.min(series[:rounds]) * gain >= np.min(series[rounds:])
+            for series in (np.asarray(self.errors), np.asarray(self.misfits))
+        )
+
+    def misfit_settled(self, negligible: float) -> bool:
+        latest, before = np.asarray(self.misfits)[:2]
+        return latest <= negligible or 0.99 * before < latest < 1.01 * before < np.inf
+
+
+class RoundState(NamedTuple):
+    optimizer: GaussNewtonState
+    rows: dict[str, Rows]
+    progress: Progress
+
+
+@struct.dataclass
+class LeastSquares:
+    """One Gauss-Newton step on the state's weighted rows."""
+
+    model: NetworkAnsatz
+    known: Mapping[str, Array]
+    terms: tuple[Term, ...] = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(cls, problem: Problem, model: NetworkAnsatz) -> "LeastSquares":
+        return cls(model, cast(problem._known, "float64"), model.terms_to_fit(problem))
+
+    def blocks(self, rows: Mapping[str, Rows]) -> Blocks:
+        def weighted(term: Term, params: Any, row: Row) -> Array:
+            return self.model.with_params(params).residual(term, self.known, row) * row["weight"]
+
+        return {term.name: (jax.jit(partial(weighted, term)), rows[term.name]) for term in self.terms}
+
+    def step(self, key: PRNGKeyArray, state: RoundState) -> tuple[RoundState, Info]:
+        optimizer, info = gauss_newton_step(self.blocks(state.rows), state.optimizer)
+        return state._replace(optimizer=optimizer), info
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model with its worst relative residual and its score, over the share `horizon` of the time span."""
+
+    model: NetworkAnsatz
+    error: float
+    score: float
+    horizon: float = 1.0
+    damping: float = 1e-2
+
+
+@dataclass(frozen=True)
+class NewtonStage:
+    """A run of rounds on one network, with a checkpoint of its own under `name`."""
+
+    problem: Problem
+    model: NetworkAnsatz
+    run: Run
+    name: str
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return count_points(self.problem, self.model, self.run.recipe.points, self.run.recipe.boundary_points)
+
+    def fit(
+        self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2
+    ) -> Fit:
+        """Train over the share `horizon` of the time span. After each round, `decide` what follows."""
+
+        def between_rounds(step: int, state: RoundState) -> tuple[RoundState, bool]:
+            params = state.optimizer.params
+            found = self.examine(params, step, state.progress.horizon)
+            progress = _recorded(state.progress, params, found)
+            decision = decide(progress)
+            if decision is Next.ADVANCE:
+                progress = _begun(params, min(progress.horizon + HORIZON_STEP, 1.0), progress.errors[0])
+                found = self.examine(params, step, progress.horizon)
+            return _on_device(
+                RoundState(state.optimizer, self.rows(found, step), progress)
+            ), decision is Next.STOP
+
+        watch = partial(self.run.pace.watch, self.run.trainer.devices)
+        final = self.run.train(
+            self.name,
+            LeastSquares.of(self.problem, self.model),
+            self.begin(horizon, damping),
+            steps,
+            chunk=1,
+            callbacks=[Callback(1, watch), Callback(STEPS_PER_ROUND, between_rounds)],
+        )
+        optimizer, _, progress = cast(final.state, "float64")
+        if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):
+            progress = _recorded(
+                progress, optimizer.params, self.examine(optimizer.params, -1, progress.horizon)
+            )
+        model = self.model.with_params(progress.best)
+        error = self.examine(progress.best, -1, progress.horizon).worst[1]
+        return Fit(
+            model, error, float(progress.best_score), float(progress.horizon), float(optimizer.damping)
+        )
+
+    def begin(self, horizon: float = 1, damping: float = 1e-2) -> RoundState:
+        params = self.model.params
+        rows = self.rows(self.examine(params, 0, horizon), 0)
+        return _on_device(RoundState(GaussNewtonState(params, damping), rows, _begun(params, horizon)))
+
+    def examine(self, params: Any, step: int, horizon: float) -> Examination:
+        candidates = {name: CANDIDATES_PER_POINT * count for name, count in self.counts.items()}
+        rng = self.run.rng(self.name, "candidates", step)
+        return self.model.with_params(params).examine(self.problem, rng, candidates, float(horizon))
+
+    def rows(self, found: Examination, step: int) -> dict[str, Rows]:
+        rng, weights = self.run.rng(self.name, "rows", step), self.run.recipe.weights
+        return choose_rows(self.problem.domain, found, self.counts, weights, self._determined, rng)
+
+    @cached_property
+    def _determined(self) -> bool:
+        return not missing_information(self.problem.with_observations(None))
+
+
+def _begun(params: Any, horizon: float, error_before: float = 0.0) -> Progress:
+    never = np.full(_REMEMBERED_ROUNDS, np.inf)
+    return Progress(never, never, horizon, error_before, params, np.inf)
+
+
+def _recorded(progress: Progress, params: Any, found: Examination) -> Progress:
+    error = np.nan_to_num(found.worst[1], nan=np.inf, posinf=np.inf)
+    progress = progress._replace(
+        errors=np.r_[error, np.asarray(progress.errors)[:-1]],
+        misfits=np.r_[found.misfit, np.asarray(progress.misfits)[:-1]],
+    )
+    # With readings the weights shift from round to round, and the latest are the ones to trust.
+    if found.misfit > 0 or error <= progress.best_score:
+        return progress._replace(best=params, best_score=error + _MISFIT_SHARE * found.misfit)
+    return progress
+
+
+def _on_device(state: RoundState) -> RoundState:
+    return jax.device_put(cast(state, "float64"))

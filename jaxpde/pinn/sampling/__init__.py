@@ -1,0 +1,1 @@
+"""Rules that move the training points to where the residual is large."""

@@ -1,0 +1,56 @@
+"""What a solution needs of the function that was fitted, and of the method that fitted it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpde.physics.at import Names, Read
+from jaxpde.physics.problem import Problem
+
+
+class UnknownForm(NamedTuple):
+    """An `Unknown` without its guess: the part that shapes the computation."""
+
+    name: str
+    positive: bool
+    of: tuple[str, ...]
+
+
+class Ansatz(Protocol):
+    """Fields and their derivatives at points, in physical units: a network, or a set of patches.
+
+    `jp.load` finds the class by its `kind`, and calls its `from_stored(description, arrays)`.
+    """
+
+    kind: ClassVar[str]
+    names: Names
+    unknowns: tuple[UnknownForm, ...]
+
+    @property
+    def periodic(self) -> tuple[str, ...]:
+        """The coordinates in which it repeats by construction."""
+
+    def values(
+        self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
+    ) -> Float[np.ndarray, "n reads"]:
+        """In float64, at points (n, d). An index in `regions` picks a point's side of an interface."""
+
+    def read(self, reads: Sequence[Read], point: Array, normal: Array | None = None) -> Array:
+        """The same at one point, as pure JAX."""
+
+    def constants(self) -> Mapping[str, Any]:
+        """The unknowns that are one number."""
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A JSON description and a nested dict of arrays."""
+
+
+Fitted = TypeVar("Fitted", bound=Ansatz)
+
+
+class Method(Protocol[Fitted]):
+    """Fits an ansatz, from a start or afresh. The text says why it stopped, and what would get further."""
+
+    def __call__(self, problem: Problem, start: Fitted | None, /) -> tuple[Fitted, str]: ...

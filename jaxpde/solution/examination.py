@@ -1,0 +1,104 @@
+"""How well an ansatz meets a problem's terms, on points that its fit never saw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.domain import TIME
+from jaxpde.physics.problem import Problem
+from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
+from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Term
+from jaxpde.physics.terms.rows import Rows
+from jaxpde.solution.ansatz import Ansatz
+
+_ROOM_FOR_SMOOTHING = 0.3
+
+
+@dataclass(frozen=True)
+class Examination:
+    """An ansatz's terms on fresh points, and their relative residuals."""
+
+    parts: list[Linearised]
+    scales: FieldScales
+    residuals: dict[str, float]
+
+    @property
+    def misfit(self) -> float:
+        return self.residuals.get(OBSERVATIONS, 0.0)
+
+    @property
+    def worst(self) -> tuple[str, float]:
+        """The physical term with the largest relative residual."""
+        names = [part.term.name for part in self.parts if part.term.name != OBSERVATIONS]
+        name = max(names, key=lambda n: np.nan_to_num(self.residuals[n], nan=np.inf))
+        return name, self.residuals[name]
+
+
+def examine(problem: Problem, ansatz: Ansatz, rows: Mapping[Term, Rows], least: FieldScales) -> Examination:
+    """A field's spread is its largest standard deviation over the rows of any term, or at `least` that."""
+    constants = {**problem._known, **ansatz.constants()}
+    parts = [_linearised(term, ansatz, constants, own) for term, own in rows.items()]
+    spreads = {
+        name: float(max(floor, *(np.std(part.fields[name][:, 0]) for part in parts if part.fields)))
+        for name, floor in least.spreads.items()
+    }
+    scales, residuals = replace(least, spreads=spreads), {term.name: 0.0 for term in problem._terms}
+    for part in parts:
+        size = part.sizes(scales).mean(axis=0)
+        if part.term.name == EQUATION:
+            if problem.observations is None:
+                size = np.fmin(size, _drift_size(part, scales))
+            size = np.maximum(size, _ROOM_FOR_SMOOTHING * _smoothing_size(part, scales))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratios = np.where(part.residuals == 0, 0, np.abs(part.residuals) / size)
+        residuals[part.term.name] = float(ratios.mean(axis=0).max())
+    return Examination(parts, scales, residuals)
+
+
+def _linearised(term: Term, ansatz: Ansatz, constants: Mapping[str, Any], rows: Rows) -> Linearised:
+    values = term.read(lambda *place: ansatz.values(*place).T, rows).T
+    names, directions = (
+        ansatz.names.fields + ansatz.names.unknown_fields,
+        [(), *zip(ansatz.names.coordinates)],
+    )
+    table = ansatz.values([(name, d) for name in names for d in directions], rows["point"])
+    fields = dict(zip(names, np.split(table, len(names), axis=1), strict=True))
+    return replace(linearise(term, values, rows, constants), fields=fields)
+
+
+def _smoothing_size(part: Linearised, scales: FieldScales) -> np.ndarray:
+    """The size of the diffusive parts at each row.
+
+    They are unbounded at a corner where conditions jump, and so is the residual of any smooth function.
+    It does little harm there, since diffusion keeps it local.
+    """
+    return np.einsum("nmr,nr->nm", np.abs(part.slopes), part.magnitudes(scales) * _is_diffusive(part, scales))
+
+
+def _is_diffusive(part: Linearised, scales: FieldScales) -> np.ndarray:
+    """Which reads are higher derivatives in space. None are, in a wave equation, which forgets nothing."""
+    in_time = np.array([scales.names.order(d, TIME) for _, d in part.term.reads])
+    higher = np.array([d == LAPLACIAN or len(d) in (2, 4) for _, d in part.term.reads])
+    return higher & (in_time == 0) & (in_time.max() < 2)
+
+
+def _drift_size(part: Linearised, scales: FieldScales) -> np.ndarray:
+    """The residual that would change a field by its whole spread over the time span; NaN if steady.
+
+    An evolution equation accumulates its residual. A wave that wrongly dies out leaves a residual that
+    is small beside u_t, but not beside this. Only diffusion, which forgets errors, earns more room.
+    """
+    names = scales.names
+    if TIME not in names.coordinates:
+        return np.full(part.term.size, np.nan)
+    slopes = np.abs(part.slopes).mean(axis=0)
+    least = part.least_magnitudes(scales).mean(axis=0)
+    actual = part.magnitudes(scales).mean(axis=0)
+    in_time = np.array([names.order(d, TIME) for _, d in part.term.reads])
+    # For u_tt this is the size of u_t over the time span; for u_t, of u.
+    share = 1 / np.maximum(in_time, 1)
+    drift = slopes @ np.where(in_time > 0, least**share * actual ** (1 - share), 0)
+    return np.where(drift > 0, drift + slopes @ (least * _is_diffusive(part, scales)), np.nan)
