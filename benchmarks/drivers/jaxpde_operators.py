@@ -14,35 +14,35 @@ from benchmarks.drivers import Entry
 from benchmarks.drivers.jaxpde_loop import training
 from benchmarks.works import Operator, Rollout, Spectral
 from jaxpde.piano import Recipe
-from jaxpde.piano.contrastive import Contrastive
-from jaxpde.piano.pushforward import Networks, Pushforward
-from jaxpde.piano.scaling import Changes
-from jaxpde.piano.sizing import make_plan
-from jaxpde.piano.splitting import split
-from jaxpde.piano.stages import encoder_stage, operator_stage
+from jaxpde.piano.data.scaling import ChangeSizes
+from jaxpde.piano.data.splitting import split
+from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.planning import make_plan
+from jaxpde.piano.train.contrastive import Contrastive
+from jaxpde.piano.train.pushforward import Pushforward
 
 
 def operator_of(values: np.ndarray, recipe: Recipe, window: int, invariants: tuple = ()) -> Pushforward:
     plan = make_plan(recipe, split(values, window, values[:1]), window, invariants)
     embeddings = jnp.ones((len(values), 1, plan.architecture.embedding_size))
-    changes = Changes.of(values, window) if recipe.differences else None
-    return operator_stage(plan, recipe, plan.architecture, jnp.asarray(values), embeddings, changes)
+    changes = ChangeSizes.of(values, window) if recipe.differences else None
+    return Pushforward(jnp.asarray(values), embeddings, Forecaster(plan.architecture, changes), plan.operator)
 
 
 def encoder_of(values: np.ndarray, recipe: Recipe, window: int, invariants: tuple) -> Contrastive:
     plan = make_plan(recipe, split(values, window, values[:1]), window, invariants)
-    return encoder_stage(plan, recipe, 0, jnp.asarray(values))
+    return Contrastive(jnp.asarray(values), plan.architecture.encoders[0], plan.encoders[0])
 
 
 def train(work: Operator) -> Entry:
     sizes = {"width": work.width, "modes": work.modes, "batch": work.batch, "learning_rate": work.rate}
     stage = operator_of(work.frames[..., None], Recipe.paper(**sizes), work.window)
-    stage = replace(stage, architecture=replace(stage.architecture, padding=0))
+    stage = replace(stage, forecaster=Forecaster(replace(stage.forecaster.architecture, padding=0), None))
     names = "lift", *(f"pointwise_{layer}" for layer in range(4)), "hidden", "output"
     params = {name: {"kernel": k, "bias": b} for name, (k, b) in zip(names, work.layers, strict=True)}
     for layer, kernel in enumerate(work.kernels):
         params[f"spectral_{layer}"] = {"kernel": np.concatenate([kernel.real, kernel.imag], axis=-1)}
-    weights = Networks({"params": params})
+    weights = Weights({"params": params})
 
     def answer() -> dict[str, float]:
         batch = stage.sample(jax.random.key(0), runs=jnp.arange(work.batch))
@@ -67,7 +67,7 @@ def epoch(work: Operator, trajectories: int) -> Entry:
     """The default recipe's updates, as many as draw each trajectory once."""
     values = np.resize(work.frames[..., None], (trajectories, 2 * work.window, *work.grid, 1))
     stage = operator_of(values, Recipe(), work.window, ("temporal",))
-    return Entry(training(stage, stage.init(jax.random.key(0)), trajectories // stage.batch), dict)
+    return Entry(training(stage, stage.init(jax.random.key(0)), trajectories // stage.settings.batch), dict)
 
 
 def spectral_layer(work: Spectral, method: str) -> Entry:

@@ -9,8 +9,7 @@ import jax.numpy as jnp
 from flax import linen
 from jaxtyping import Array, Float
 
-from jaxpde.nn.layers import Linear
-from jaxpde.nn.mixing import Mixing
+from jaxpde.nn.layers import Linear, Mixing
 from jaxpde.nn.spectral import convolve, multiply_shared
 
 

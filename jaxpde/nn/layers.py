@@ -47,6 +47,24 @@ class Linear(linen.Module):
         return y.reshape(*x.shape[:-1], self.features)
 
 
+class Mixing(linen.Module):
+    """The base of a layer that mixes kernels by attention to an embedding. `setup` must set that up."""
+
+    @linen.nowrap
+    def set_up_attention(self, kernels: int) -> None:
+        self.hidden = [Linear(128), Linear(128)]
+        self.logits = Linear(kernels)
+
+    def attention(
+        self, embedding: Float[Array, "batch d"] | None, temperature: float
+    ) -> Float[Array, "batch kernels"]:
+        if embedding is None:
+            raise ValueError("With several kernels, a call needs an embedding, or what `mix` made from one.")
+        for layer in self.hidden:
+            embedding = gelu(layer(embedding))
+        return jax.nn.softmax(self.logits(embedding) / temperature)
+
+
 def with_coordinates(x: Float[Array, "*space batch channels"]) -> Array:
     """Append one channel per space axis, running from 0 to 1 (the end is left out above 1-D)."""
     space = x.shape[:-2]

@@ -7,8 +7,7 @@ from flax import linen
 from jaxtyping import Array, Float
 
 from jaxpde.nn import fourier
-from jaxpde.nn.layers import uniform
-from jaxpde.nn.mixing import Mixing
+from jaxpde.nn.layers import Mixing, uniform
 from jaxpde.validation import check_choice
 
 Multiply = Callable[[Array, Array], Array]

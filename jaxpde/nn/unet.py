@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from flax import linen
 from jaxtyping import Array, Float
 
-from jaxpde.nn.layers import Linear, adjacent, crop_to, from_blocks, pad_to, to_blocks, uniform
-from jaxpde.nn.mixing import Mixing
+from jaxpde.nn.layers import Linear, Mixing, adjacent, crop_to, from_blocks, pad_to, to_blocks, uniform
 
 _RELU_GAIN, _LINEAR_GAIN = math.sqrt(6), math.sqrt(3)  # each keeps the variance from layer to layer
 

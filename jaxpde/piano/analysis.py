@@ -84,7 +84,11 @@ def umap(embeddings: ArrayLike, dimensions: int = 2, *, seed: int = 0) -> Float[
 
 
 def correlations(coordinate: ArrayLike, values: ArrayLike) -> dict[str, float]:
-    """The "rank" and "linear" correlation of one coordinate with a quantity, less their arbitrary sign."""
+    """The "rank" and "linear" correlation of one coordinate with a quantity, less their arbitrary sign.
+
+    >>> round(correlations([4, 3, 2, 1], [1, 10, 100, 1000])["rank"], 6)
+    1.0
+    """
     from scipy.stats import pearsonr, spearmanr
 
     column = real_array("The coordinate", coordinate)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -13,16 +13,16 @@ from jaxtyping import Array
 from jaxpde.data.lazy import Lazy, Values, blocks
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories
-from jaxpde.piano import checks
-from jaxpde.piano.inputs import layout
-from jaxpde.piano.known import Known, encode
+from jaxpde.piano.data import checks
+from jaxpde.piano.data.known import KnownParameter, encode
+from jaxpde.piano.data.scaling import ChangeSizes, Units, periodic_axes
+from jaxpde.piano.data.splitting import split
 from jaxpde.piano.model import Model, Report
-from jaxpde.piano.novelty import Novelty
+from jaxpde.piano.networks.forecaster import Forecaster
+from jaxpde.piano.planning import check_memory, make_plan, warn_of_unused
+from jaxpde.piano.predict.novelty import Novelty
 from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.scaling import Changes, Units
-from jaxpde.piano.sizing import check_memory, make_plan, periodic_axes
-from jaxpde.piano.splitting import split
-from jaxpde.piano.stages import Stages
+from jaxpde.piano.train.stages import Stages
 from jaxpde.training.checkpoints import Checkpoints, fingerprint, stored_settings
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import resumable
@@ -59,14 +59,25 @@ def fit(
         recipe: `Recipe()` by default.
         checkpoint_dir: Where to keep checkpoints. The same call resumes from them.
         devices: How many of JAX's devices share each batch. The result is the same, up to rounding.
+
+    >>> import jaxpde as jp
+    >>> data = jp.datasets.generate("e1", n=8, frames=12, points=16)
+    >>> tiny = jp.piano.Recipe(backbone="fno", steps=10, width=4)  # leave this out for a real fit
+    >>> model = jp.piano.fit(data, window=4, invariant=None, recipe=tiny)
+    >>> model.forecast(data[:2, :4], frames=6).shape
+    (2, 6, 16, 1)
+    >>> model.evaluate(data, frames=3)["lead"].tolist()
+    [1, 2, 3]
     """
     recipe = Recipe() if recipe is None else recipe
+    if not isinstance(recipe, Recipe):
+        raise ValueError(f"recipe must be a jp.piano.Recipe, not {recipe!r}. Try Recipe() or Recipe.paper().")
     check_count("window", window)
     check_count("seed", seed, minimum=0)
     window, seed = int(window), int(seed)
     checks.check_sets(data, validation)
     names = checks.known_names(parameters, data)
-    invariants = checks.invariants(invariant, recipe, names)
+    invariants = checks.invariants(invariant, names)
     values, held_out = data.values, None if validation is None else validation.values
     trainer, resumes = Trainer(devices=Devices.first(devices), progress=progress), checkpoint_dir is not None
     earlier = [] if checkpoint_dir is None else stored_settings(checkpoint_dir)
@@ -77,43 +88,46 @@ def fit(
     parts = split(values, window, held_out, checks.tile_shape(tile, values.shape[2:-1]))
     statistics, digested = _read_through(parts.training, digest=resumes)
     checks.check_training(statistics, parts, data)
-    known = tuple(Known.of(name, data.parameters[name]) for name in names)
-    told, told_of_cases = (encode(known, own.parameters, len(own)) for own in (data, validation or data))
+    known = tuple(KnownParameter.of(name, data.parameters[name]) for name in names)
+    encoded, of_cases = (encode(known, own.parameters, len(own)) for own in (data, validation or data))
     units = Units.of(statistics, recipe.standardize)
 
     @lru_cache(maxsize=1)
     def draw(number: int) -> tuple[Array, np.ndarray]:
         pieces, runs = parts.pool.draw(units, seed, number)
-        return jax.device_put(pieces), told[parts.runs[runs]]
+        return jax.device_put(pieces), encoded[parts.runs[runs]]
 
     sample, cases = np.asarray(draw(0)[0]), units.to_standard(parts.cases)
     periodic = periodic_axes(sample[:64, :: max(sample.shape[1] // 16, 1)].reshape(-1, *sample.shape[2:]))
     masked = bool(statistics.missing or np.isnan(cases).any())
     plan = make_plan(recipe, parts, window, invariants, periodic, masked, known)
-    check_memory(plan, recipe, devices)
+    warn_of_unused(recipe, plan)
+    check_memory(plan, devices)
     if checkpoint_dir is not None:
-        identity = {"data": fingerprint((digested, parts.cases)), "told": fingerprint(told), "seed": seed}
-        settings = identity | {"recipe": asdict(recipe), "first_release": first_release} | asdict(plan)
+        identity = {"data": fingerprint((digested, parts.cases)), "told": fingerprint(encoded), "seed": seed}
+        settings = identity | {"recipe": asdict(recipe), "first_release": first_release} | plan.identity()
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
-    changes = Changes.of(sample, window) if recipe.differences else None
+    changes = ChangeSizes.of(sample, window) if recipe.differences else None
     del sample  # so that its round can leave memory
-    stages = Stages(plan, recipe, parts, draw, cases, told_of_cases[parts.case_runs], changes, trainer)
+    stages = Stages(plan, parts.pool, draw, cases, of_cases[parts.case_runs], changes, trainer)
 
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
     with resumable(checkpoint_dir):
-        encoders = stages.encoders(encoder_key)
+        encoders = [stages.encoder(number, encoder_key) for number in range(len(invariants))]
         *plain, (best, steps) = stages.operators(encoders, init_key, step_key)
     operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
+    forecaster = Forecaster(plan.architecture, changes)
     report = Report(
         parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
         steps=steps,
         best_step=int(best.step),
         validation_error=float(best.error),
-        persistence_error=stages.validation(plan.architecture.plain(), ()).persistence_error(),
+        persistence_error=stages.validation(forecaster, encoders).persistence_error(),
         plain_error=float(plain[0][0].error) if plain else None,
     )
-    novelty = Novelty.of(plan.architecture, encoders, draw(0), (cases, stages.known_of_cases))
-    model = Model(plan.architecture, units, changes, encoders, operator, report, novelty, layout(data))
+    embed = partial(forecaster.embed_in_batches, encoders)
+    novelty = Novelty.of(embed, window, draw(0), (cases, stages.known_of_cases))
+    model = Model(plan.architecture, units, changes, encoders, operator, report, novelty, checks.layout(data))
     return trainer.delivered(model)
 
 

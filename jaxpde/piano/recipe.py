@@ -4,13 +4,15 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from jaxpde.piano.backbones import BACKBONES
+from jaxpde.piano.networks.backbones import BACKBONES
 from jaxpde.validation import check_choice, check_count, check_positive
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     """`Recipe()` is the best that we know and `Recipe.paper()` the published method.
+
+    `fit` warns of a setting that its backbone or its stages do not read.
 
     Attributes:
         backbone: The operator: "gated", "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
@@ -34,7 +36,7 @@ class Recipe:
         encoder_steps, encoder_batch, encoder_learning_rate: The same for the contrastive stage.
         temperature: Of the contrastive loss.
         contrastive: False skips that stage, and trains the encoder along with the operator.
-        attention_temperature: Of the softmax that mixes the operator's kernels.
+        attention_temperature: Of the softmax that mixes the kernels of "fno", "unet" and "ffno".
         schedule: "cosine" warms up and decays to zero; "staircase" falls by a factor at fixed intervals.
         standardize: Scale each channel to zero mean and unit variance.
         differences: Show the operator differences from the last frame, and predict the change from it.
@@ -72,7 +74,11 @@ class Recipe:
 
     @classmethod
     def paper(cls, **overrides: Any) -> "Recipe":
-        """The published method, as its authors' code runs it. It takes hours on a GPU."""
+        """The published method, as its authors' code runs it. It takes hours on a GPU.
+
+        >>> Recipe.paper(steps=1000).backbone
+        'fno'
+        """
         published: dict[str, Any] = {
             "backbone": "fno",
             "sizes": "paper",

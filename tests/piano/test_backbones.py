@@ -8,9 +8,9 @@ from numpy.polynomial import legendre
 import jaxpde as jp
 from jaxpde.nn import FFNO, UNet, ffno, mwt
 from jaxpde.nn.layers import adjacent, from_blocks, to_blocks
-from jaxpde.piano.backbones import BACKBONES
-from jaxpde.piano.sizing import make_plan
-from jaxpde.piano.splitting import split
+from jaxpde.piano.data.splitting import split
+from jaxpde.piano.networks.backbones import BACKBONES
+from jaxpde.piano.planning import make_plan
 
 KEY = jax.random.key(0)
 

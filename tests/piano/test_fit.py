@@ -9,7 +9,7 @@ import pytest
 
 import jaxpde as jp
 from jaxpde.piano import Recipe
-from jaxpde.piano.selection import Validation
+from jaxpde.piano.train.validation import Validation
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "piano-0.1"
 

@@ -1,17 +1,21 @@
 """The pieces of PIANO, each against the paper or a direct computation."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import pytest
 
-from jaxpde.piano import Recipe, cropping
-from jaxpde.piano.contrastive import Contrastive, contrastive_loss
-from jaxpde.piano.inference import rollout
-from jaxpde.piano.pushforward import Best, Networks, OperatorState, Pushforward
-from jaxpde.piano.selection import Validation
-from jaxpde.piano.sizing import make_plan
-from jaxpde.piano.splitting import split
+from jaxpde.piano import Recipe
+from jaxpde.piano.data import cropping
+from jaxpde.piano.data.splitting import split
+from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.planning import make_plan
+from jaxpde.piano.train.contrastive import Contrastive, contrastive_loss
+from jaxpde.piano.train.pushforward import Best, OperatorState, Pushforward
+from jaxpde.piano.train.validation import Validation
 
 KEY = jax.random.key(0)
 
@@ -76,7 +80,7 @@ def test_the_other_backbones_have_the_published_sizes(backbone, dimensions, enco
 
 def test_the_paper_recipe_has_the_published_schedules():
     plan = paper_plan((64,), "temporal")
-    assert (plan.unroll, plan.operator.batch, plan.encoders[0].batch) == (3, 100, 512)
+    assert (plan.operator.unroll, plan.operator.batch, plan.encoders[0].batch) == (3, 100, 512)
     rates = plan.operator.descent.rates()(jnp.array([0, 4999, 5000, 10_000]))
     np.testing.assert_allclose(rates, [2e-3, 2e-3, 1.6e-3, 1.28e-3], rtol=1e-5)
     assert plan.encoders[0].descent.rates()(8000) == pytest.approx(2.5e-4)
@@ -117,13 +121,14 @@ def test_the_contrastive_loss_is_nt_xent_with_the_positive_in_the_denominator():
     expected = -np.mean([np.log(scores[i, (i + 3) % 6] / np.delete(scores[i], i).sum()) for i in range(6)])
     loss = jax.jit(jax.value_and_grad(contrastive_loss))
     assert loss(z, 0.5)[0] == pytest.approx(expected, rel=1e-5)
+    assert optax.losses.ntxent(z, np.arange(6) % 3, 0.5) == pytest.approx(expected, rel=1e-5)
     assert np.isfinite(loss(0 * z, 0.5)[1]).all()
 
 
 def test_a_pair_comes_from_one_trajectory_within_the_span():
     plan = paper_plan((8,), "temporal")
-    encoder, descent = plan.architecture.encoders[0], plan.encoders[0].descent
-    algorithm = Contrastive(numbered(3, 200, 8), 0.5, encoder, descent, window=20, span=50, batch=2000)
+    settings = replace(plan.encoders[0], span=50, batch=2000)
+    algorithm = Contrastive(numbered(3, 200, 8), plan.architecture.encoders[0], settings)
     first, second = np.asarray(jax.jit(Contrastive.pairs)(algorithm, KEY))[:, 0, 0, 0].reshape(2, -1)
     assert 25 < np.abs(first - second).max() <= 30
     assert (first % 1000).max() > 170
@@ -132,7 +137,8 @@ def test_a_pair_comes_from_one_trajectory_within_the_span():
 def test_pushforward_targets_lie_as_many_windows_ahead_as_there_are_calls():
     plan, values = paper_plan((8,), "temporal"), numbered(3, 200, 8)
     embeddings = values[:, :180:20, 0]  # each is the number of its window's first frame
-    algorithm = Pushforward(values, embeddings, None, plan.architecture, plan.operator.descent, 60, 500, 3)
+    settings = replace(plan.operator, span=60, batch=500, unroll=3)
+    algorithm = Pushforward(values, embeddings, Forecaster(plan.architecture, None), settings)
     batches = [jax.jit(Pushforward.sample)(algorithm, jax.random.key(seed)) for seed in range(12)]
     assert {int(batch.calls) for batch in batches} == {1, 2, 3}
     for batch in batches:
@@ -164,10 +170,9 @@ def test_a_few_trajectories_too_short_to_split_by_time_give_up_one():
 def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves):
     cases = model._units.to_standard(waves.values[:8])
     history, future = cases[:, :4], cases[:, 4:]
-    validate = Validation(
-        model._architecture, model._changes, history, model.embed(waves[:8, :4]), future, 20
-    )
-    good, bad = Networks(model._operator), Networks(jax.tree.map(np.zeros_like, model._operator))
+    operator, encoders, _ = model._weights
+    validate = Validation(model._forecaster, encoders, history, np.zeros((8, 0)), future, 20)
+    good, bad = Weights(operator), Weights(jax.tree.map(np.zeros_like, operator))
 
     state, stop = validate(10, OperatorState(good, None, Best(bad, np.inf, 0)))
     assert not stop
@@ -181,8 +186,19 @@ def test_a_rollout_feeds_back_its_output_and_keeps_its_embedding(model, waves):
     embedding = model.embed(waves[:8, :4])
 
     def run(windows, calls):
-        return np.asarray(
-            rollout(model._architecture, calls, model._operator, model._changes, windows, embedding)
-        )
+        return np.asarray(model._forecaster.rollout(model._weights, windows, embedding, calls))
 
     np.testing.assert_allclose(run(history, 2)[:, 4:], run(run(history, 1), 1), atol=1e-5)
+
+
+def test_the_forecaster_is_the_models_forecast_as_a_function_with_a_gradient(model, waves):
+    history, known = model._units.to_standard(waves.values[:2, :4]), np.zeros((2, 0))
+
+    def forecast(history):
+        return model._forecaster(model._weights, history, known, 6)
+
+    direction = np.float32(np.random.default_rng(0).standard_normal(history.shape))
+    value, slope = jax.jit(lambda h: jax.jvp(forecast, (h,), (direction,)))(history)
+    np.testing.assert_allclose(value, model._units.to_standard(model.forecast(waves[:2, :4], 6)), atol=1e-4)
+    difference = (forecast(history + 1e-3 * direction) - forecast(history - 1e-3 * direction)) / 2e-3
+    assert np.linalg.norm(slope - difference) < 0.02 * np.linalg.norm(slope)

@@ -10,11 +10,10 @@ import xarray as xr
 import jaxpde as jp
 from jaxpde.data import readers
 from jaxpde.piano import Recipe
-from jaxpde.piano.known import Known, encode
-from jaxpde.piano.scaling import Units, filled
-from jaxpde.piano.sizing import periodic_axes
-from jaxpde.piano.splitting import split
-from jaxpde.piano.tiling import Tiling
+from jaxpde.piano.data.known import KnownParameter, encode
+from jaxpde.piano.data.scaling import Units, filled, periodic_axes
+from jaxpde.piano.data.splitting import split
+from jaxpde.piano.predict.tiling import Tiling
 from jaxpde.training import loop
 
 QUICK = Recipe(backbone="fno", steps=400, width=8, modes=3, unroll=1, learning_rate=5e-3, loss="relative")
@@ -33,7 +32,7 @@ def sea():
 def fit_in_tiles(sea, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(readers, "_MOST_BYTES_TO_LOAD", 0)
-        patch.setattr("jaxpde.piano.pools.VALUES_PER_POOL", 10_000)
+        patch.setattr("jaxpde.piano.data.pools.VALUES_PER_POOL", 10_000)
         data = jp.read_trajectories(sea)[:, :96]
         return jp.piano.fit(data, window=3, tile=(6, 7), invariant=None, recipe=QUICK, **options)
 
@@ -127,7 +126,7 @@ def test_known_parameters_decide_what_one_frame_cannot_show(travelling, tmp_path
 
 def test_text_is_a_class_and_numbers_over_decades_count_by_their_logarithm():
     given = {"wall": np.array(["open", "shut", "open"]), "nu": np.array([1e-4, 1e-3, 1e-2])}
-    known = [Known.of(*pair) for pair in given.items()]
+    known = [KnownParameter.of(*pair) for pair in given.items()]
     rows = encode(known, given, 3)
     assert (rows[:, :2] > 0).tolist() == [[True, False], [False, True], [True, False]]
     np.testing.assert_allclose(rows[:, 2] / rows[2, 2], [-1, 0, 1], atol=1e-6)

@@ -16,12 +16,13 @@ import pytest
 import jaxpde as jp
 from jaxpde.nn import SpectralConv, fourier
 from jaxpde.nn.layers import crop_to, pad_to
-from jaxpde.piano import evaluation
-from jaxpde.piano.backbones import BACKBONES
-from jaxpde.piano.losses import errors_of, loss_of, mean_squares
-from jaxpde.piano.pushforward import Networks, Pushforward
-from jaxpde.piano.sizing import make_plan
-from jaxpde.piano.splitting import split
+from jaxpde.piano.data.splitting import split
+from jaxpde.piano.networks.backbones import BACKBONES
+from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.planning import make_plan
+from jaxpde.piano.predict import evaluation
+from jaxpde.piano.train.losses import errors_of, loss_of, mean_squares
+from jaxpde.piano.train.pushforward import Pushforward, PushforwardSettings
 
 KEY = jax.random.key(0)
 both_methods = pytest.mark.parametrize("method", ["fft", "matmul"])
@@ -145,14 +146,13 @@ def test_a_gradient_taken_in_parts_equals_the_whole_batchs():
     values = normal(6, 8, 5, 1)
     plan = make_plan(jp.piano.Recipe(width=3), split(values, 2, None), 2, ())
     shape = replace(plan.architecture, depth=1)
-    whole = Pushforward(
-        jnp.asarray(values), jnp.zeros((6, 1, 0)), None, shape, plan.operator.descent, 8, 6, 1
-    )
+    settings = PushforwardSettings(plan.operator.descent, batch=6, span=8, unroll=1)
+    whole = Pushforward(jnp.asarray(values), jnp.zeros((6, 1, 0)), Forecaster(shape, None), settings)
     blanks = jax.eval_shape(whole.init, KEY).weights.operator
-    weights = Networks(jax.tree.map(lambda leaf: 0.3 * normal(*leaf.shape), blanks))
+    weights = Weights(jax.tree.map(lambda leaf: 0.3 * normal(*leaf.shape), blanks))
     plain = jax.jit(lambda own: jax.value_and_grad(own.loss)(weights, own.sample(KEY)))
     summed = jax.jit(lambda own: own.loss_and_gradient(weights, own.sample(KEY)))
-    at_once, in_pairs = plain(whole), whole.replace(microbatch=2)
+    at_once, in_pairs = plain(whole), whole.replace(settings=replace(settings, microbatch=2))
     assert jax.tree.leaves(at_once[1])[0].any()
     for in_parts in plain(in_pairs), summed(in_pairs):
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6, rtol=1e-5), in_parts, at_once)

@@ -1,19 +1,19 @@
 """How far a history lies from all that training saw, on a scale set by the validation data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy.spatial.distance import cdist
 
-from jaxpde.piano.architecture import Architecture
-from jaxpde.piano.inference import Weights, conditions
-from jaxpde.piano.scaling import latest, mean_where_known
-from jaxpde.piano.tiling import Tiling
+from jaxpde.piano.data.scaling import latest, mean_where_known
+from jaxpde.piano.predict.tiling import Tiling
 
 # Trajectories in standard units, and their known parameters.
 Examples = tuple[Any, np.ndarray]
+# From windows and their known parameters to embeddings.
+Embed = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _REFERENCES, _ADDED_REFERENCES, _CALIBRATIONS = 1024, 128, 256
 _USUAL_SHARE = 0.98
@@ -38,17 +38,12 @@ class Novelty(NamedTuple):
     views: dict[str, View]
 
     @classmethod
-    def of(
-        cls, shape: Architecture, encoders: Sequence[Weights], training: Examples, validation: Examples
-    ) -> "Novelty":
-        references = _sampled(shape, encoders, training, _REFERENCES)
+    def of(cls, embed: Embed, window: int, training: Examples, validation: Examples) -> "Novelty":
+        references = _sampled(embed, window, training, _REFERENCES)
         cases, known = validation
         # A forecast may begin in a trajectory's transient start or at any later frame.
-        starts = cases[:, : shape.window]
-        usual = (
-            features(starts, conditions(shape, encoders, starts, known)),
-            _sampled(shape, encoders, validation, _CALIBRATIONS),
-        )
+        starts = cases[:, :window]
+        usual = features(starts, embed(starts, known)), _sampled(embed, window, validation, _CALIBRATIONS)
         views = {}
         for name, own in references.items():
             view = View(own, np.ones(()))
@@ -65,9 +60,10 @@ class Novelty(NamedTuple):
         )
         return tiling.by_trajectory(scores).mean(axis=1)
 
-    def including(self, shape: Architecture, encoders: Sequence[Weights], examples: Examples) -> "Novelty":
-        added = _sampled(shape, encoders, examples, _ADDED_REFERENCES)
-        return Novelty({n: View(np.vstack([v.references, added[n]]), v.limit) for n, v in self.views.items()})
+    def including(self, embed: Embed, window: int, examples: Examples) -> "Novelty":
+        added = _sampled(embed, window, examples, _ADDED_REFERENCES)
+        grown = {name: np.vstack([view.references, added[name]]) for name, view in self.views.items()}
+        return Novelty({name: View(grown[name], view.limit) for name, view in self.views.items()})
 
 
 def features(windows: np.ndarray, embeddings: np.ndarray) -> dict[str, np.ndarray]:
@@ -80,19 +76,15 @@ def features(windows: np.ndarray, embeddings: np.ndarray) -> dict[str, np.ndarra
     return levels | ({"physics": embeddings} if embeddings.shape[1] else {})
 
 
-def _sampled(
-    shape: Architecture, encoders: Sequence[Weights], examples: Examples, count: int
-) -> dict[str, np.ndarray]:
+def _sampled(embed: Embed, window: int, examples: Examples, count: int) -> dict[str, np.ndarray]:
     """The features of random windows, early ones more often."""
     (values, known), generator = (np.asarray(part) for part in examples), np.random.default_rng(0)
-    choices = values.shape[1] - shape.window + 1
-    count = min(count, len(values) * choices, max(4 * values.shape[1] * len(values) // shape.window, 32))
+    choices = values.shape[1] - window + 1
+    count = min(count, len(values) * choices, max(4 * values.shape[1] * len(values) // window, 32))
     runs = np.resize(generator.permutation(len(values)), count)
     starts = (choices * generator.random(count) ** 3).astype(int)
     found = []
-    for rows in np.array_split(
-        np.arange(count), min(count * values[0, : shape.window].size // 2**21 + 1, count)
-    ):
-        windows = values[runs[rows, None], starts[rows, None] + np.arange(shape.window)]
-        found.append(features(windows, conditions(shape, encoders, windows, known[runs[rows]])))
+    for rows in np.array_split(np.arange(count), min(count * values[0, :window].size // 2**21 + 1, count)):
+        windows = values[runs[rows, None], starts[rows, None] + np.arange(window)]
+        found.append(features(windows, embed(windows, known[runs[rows]])))
     return {name: np.concatenate([part[name] for part in found]) for name in found[0]}

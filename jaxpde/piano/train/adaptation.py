@@ -14,13 +14,10 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from scipy.spatial.distance import cdist
 
 from jaxpde.optim import glo, linear_gate, maml_loss
-from jaxpde.piano.architecture import Architecture
-from jaxpde.piano.inference import Weights
-from jaxpde.piano.pushforward import Networks, Pushforward
-from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.scaling import Changes
-from jaxpde.piano.schedules import Descent
-from jaxpde.piano.sizing import operator_microbatch
+from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.train.losses import microbatch
+from jaxpde.piano.train.optimizer import OptimizerSettings
+from jaxpde.piano.train.pushforward import Pushforward, PushforwardSettings
 from jaxpde.training.loop import Info, train
 
 # Grid points that adaptation sees, which keeps it under a minute on a CPU.
@@ -29,41 +26,39 @@ _CONTEXT_RATE, _RATE_PER_ERROR, _LEAST_RATE, _MOST_RATE = 1e-2, 0.1, 1e-6, 3e-3
 _TASKS_PER_STEP, _LOOKALIKES, _INNER_RATE, _OUTER_RATE = 2, 4, 1e-3, 1e-4
 
 
-def on_examples(
-    shape: Architecture, changes: Changes | None, values: np.ndarray, embeddings: Array, steps: int | None
-) -> Pushforward:
+def on_examples(forecaster: Forecaster, values: Any, embeddings: Array, steps: int | None) -> Pushforward:
+    shape = forecaster.architecture
     points, frames = math.prod(shape.grid), values.shape[1]
     batch = int(np.clip(512 // points, 2, 8))
     steps = steps or int(np.clip(_POINTS // (batch * points), 20, 1500))
-    descent = Descent("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
-    unroll = min(2, frames // shape.window - 1)
-    part = operator_microbatch(Recipe(), shape.grid)
-    settings = shape, descent, frames, batch, unroll, True, 1, "relative", part
-    return Pushforward(jnp.asarray(values), embeddings, changes, *settings)
+    descent = OptimizerSettings("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
+    unroll, part = min(2, frames // shape.window - 1), microbatch(shape.grid, free=True)
+    settings = PushforwardSettings(descent, batch, frames, unroll, True, loss="relative", microbatch=part)
+    return Pushforward(jnp.asarray(values), embeddings, forecaster, settings)
 
 
-def fitted_weights(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> Weights:
+def fitted_weights(examples: Pushforward, operator: Params, seed: int, progress: bool) -> Params:
     """The rate follows the error: large steps from a nearly right model would only overfit the examples."""
-    error = float(_error(examples, Networks(operator)))
+    error = float(_error(examples, Weights(operator)))
     wanted = np.clip(_RATE_PER_ERROR * error, _LEAST_RATE, _MOST_RATE) if math.isfinite(error) else _MOST_RATE
     rate = 10 ** (round(2 * math.log10(wanted)) / 2)  # few rates, since each compiles
-    algorithm = replace(examples, descent=replace(examples.descent, rate=rate))
-    return _trained(algorithm, Networks(operator), seed, progress).operator
+    settings = replace(examples.settings, descent=replace(examples.settings.descent, rate=rate))
+    return _trained(replace(examples, settings=settings), Weights(operator), seed, progress).operator
 
 
-def fitted_shift(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> np.ndarray:
-    start = Networks(None, shift=jnp.zeros_like(examples.embeddings[0, 0]))
+def fitted_shift(examples: Pushforward, operator: Params, seed: int, progress: bool) -> np.ndarray:
+    start = Weights(None, shift=jnp.zeros_like(examples.embeddings[0, 0]))
     return np.asarray(_trained(replace(examples, frozen=operator), start, seed, progress).shift)
 
 
 @jax.jit
-def _error(examples: Pushforward, weights: Networks) -> Array:
+def _error(examples: Pushforward, weights: Weights) -> Array:
     keys = jax.random.split(jax.random.key(0), 8)
     return jax.lax.map(lambda key: examples.loss(weights, examples.sample(key)), keys).mean()
 
 
-def _trained(algorithm: Pushforward, start: Networks, seed: int, progress: bool) -> Networks:
-    key, steps = jax.random.key(seed), algorithm.descent.steps
+def _trained(algorithm: Pushforward, start: Weights, seed: int, progress: bool) -> Weights:
+    key, steps = jax.random.key(seed), algorithm.settings.descent.steps
     run = train(algorithm, algorithm.start(start), key=key, steps=steps, stage="adapt", progress=progress)
     return run.state.weights
 
@@ -80,7 +75,7 @@ class MetaTraining:
     lookalikes: Int[Array, "n count"]
     optimizer: optax.GradientTransformation = struct.field(pytree_node=False)
 
-    def step(self, key: PRNGKeyArray, state: tuple[Weights, Any]) -> tuple[tuple[Weights, Any], Info]:
+    def step(self, key: PRNGKeyArray, state: tuple[Params, Any]) -> tuple[tuple[Params, Any], Info]:
         (operator, moments), (choice, key) = state, jax.random.split(key)
         tasks = jax.random.randint(choice, (_TASKS_PER_STEP, 2), 0, len(self.lookalikes))
         (loss, _), gradient = jax.value_and_grad(
@@ -89,29 +84,26 @@ class MetaTraining:
         updates, moments = self.optimizer.update(gradient, moments, operator)
         return (optax.apply_updates(operator, updates), moments), {"loss": loss}
 
-    def _loss(self, operator: Weights, task: Array, key: PRNGKeyArray) -> tuple[Array, tuple]:
+    def _loss(self, operator: Params, task: Array, key: PRNGKeyArray) -> tuple[Array, tuple]:
         (own, stranger), (choice, key) = task, jax.random.split(key)
-        runs = jnp.full(self.examples.batch, jax.random.choice(choice, self.lookalikes[own]))
+        runs = jnp.full(self.examples.settings.batch, jax.random.choice(choice, self.lookalikes[own]))
         batch = self.examples.sample(key, runs)
         embedding = jnp.broadcast_to(self.examples.embeddings[stranger, 0], batch.embedding.shape)
-        return self.examples.loss(Networks(operator), batch._replace(embedding=embedding)), ()
+        return self.examples.loss(Weights(operator), batch._replace(embedding=embedding)), ()
 
 
-def meta_trained(examples: Pushforward, operator: Weights, seed: int, progress: bool) -> Weights:
-    codes, steps = np.asarray(examples.embeddings[:, 0]), examples.descent.steps
+def meta_trained(examples: Pushforward, operator: Params, seed: int, progress: bool) -> Params:
+    codes, steps = np.asarray(examples.embeddings[:, 0]), examples.settings.descent.steps
     nearest = (
         np.argsort(cdist(codes, codes))[:, :_LOOKALIKES] if codes.size else np.arange(len(codes))[:, None]
     )
     # The numbered layers open in turn, and the others are open throughout.
     layers = tuple(name for name in sorted(operator["params"]) if name.rpartition("_")[2].isdigit())
     layers = tuple(sorted(layers, key=lambda name: int(name.rpartition("_")[2])))
-    algorithm = MetaTraining(
-        replace(examples, unroll=1), jnp.asarray(nearest), _outer_optimizer(layers, steps)
-    )
-    state = operator, algorithm.optimizer.init(operator)
-    return train(
-        algorithm, state, key=jax.random.key(seed), steps=steps, stage="meta", progress=progress
-    ).state[0]
+    examples = replace(examples, settings=replace(examples.settings, unroll=1))
+    algorithm = MetaTraining(examples, jnp.asarray(nearest), _outer_optimizer(layers, steps))
+    state, key = (operator, algorithm.optimizer.init(operator)), jax.random.key(seed)
+    return train(algorithm, state, key=key, steps=steps, stage="meta", progress=progress).state[0]
 
 
 @lru_cache(maxsize=8)

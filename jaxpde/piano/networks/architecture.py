@@ -9,8 +9,8 @@ from typing import Any
 from flax import linen
 
 from jaxpde.nn import FFNO, FNO, MWT, Encoder, GatedEncoder, GatedOperator, LordNet, UNet
-from jaxpde.piano.cropping import Shape
-from jaxpde.piano.known import Known
+from jaxpde.piano.data.cropping import Shape
+from jaxpde.piano.data.known import KnownParameter
 from jaxpde.training.storage import with_tuples
 
 
@@ -54,12 +54,12 @@ class Architecture:
     periodic: tuple[bool, ...] = ()
     masked: bool = False
     tiled: bool = False
-    known: tuple[Known, ...] = ()
+    known: tuple[KnownParameter, ...] = ()
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
         encoders = tuple(EncoderShape(**with_tuples(encoder)) for encoder in description["encoders"])
-        known = tuple(Known(**with_tuples(parameter)) for parameter in description.get("known", ()))
+        known = tuple(KnownParameter(**with_tuples(parameter)) for parameter in description.get("known", ()))
         return cls(**with_tuples(description) | {"encoders": encoders, "known": known})
 
     @property
@@ -78,10 +78,7 @@ class Architecture:
             "depth": self.depth,
             "start_at_zero": self.differences,  # training then starts from persistence
         }
-        personal: dict[str, Any] = shared | {
-            "kernels": self.kernels,
-            "temperature": self.attention_temperature,
-        }
+        mixed = shared | {"kernels": self.kernels, "temperature": self.attention_temperature}
         match self.backbone:
             case "gated":
                 return GatedOperator(
@@ -92,11 +89,11 @@ class Architecture:
                     **shared,
                 )
             case "fno":
-                return FNO(modes=self.modes, padding=self.padding, head=self.head, **personal)
+                return FNO(modes=self.modes, padding=self.padding, head=self.head, **mixed)
             case "unet":
-                return UNet(inputs=features, **personal)
+                return UNet(inputs=features, **mixed)
             case "ffno":
-                return FFNO(modes=self.modes, head=self.head, **personal)
+                return FFNO(modes=self.modes, head=self.head, **mixed)
             case "mwt":
                 return MWT(modes=self.modes, order=max(5 - len(self.grid), 2), head=self.head, **shared)
             case "lordnet":

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.data.lazy import Values
-from jaxpde.piano.cropping import Shape
-from jaxpde.piano.scaling import Units
+from jaxpde.piano.data.cropping import Shape
+from jaxpde.piano.data.scaling import Units
 
 VALUES_PER_POOL = 2**24
 _MOST_VALUES_PER_PIECE = 2**26

@@ -64,7 +64,6 @@ def cut(
     runs: Array,
     starts: Array,
     frames: int,
-    *,
     corners: Array | None = None,
     patch: Shape | None = None,
 ) -> Float[Array, "batch frames *patch c"]:

@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from jaxpde.piano.cropping import Shape
+from jaxpde.piano.data.cropping import Shape
 
 
 @dataclass(frozen=True)

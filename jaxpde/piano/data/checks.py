@@ -1,4 +1,4 @@
-"""Checks of what `fit` is given."""
+"""Checks of what `fit` is given, and of later data against the training data's layout."""
 
 import numbers
 import warnings
@@ -10,12 +10,11 @@ import numpy as np
 from jaxpde.data import times
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
-from jaxpde.piano.backbones import BACKBONES
-from jaxpde.piano.cropping import INVARIANTS, Shape
-from jaxpde.piano.inputs import check_layout, layout
-from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.splitting import Split
+from jaxpde.piano.data.cropping import INVARIANTS, Shape
+from jaxpde.piano.data.splitting import Split
 from jaxpde.validation import check_choice, check_count
+
+Layout = dict[str, Any]
 
 
 def check_sets(data: Trajectories, validation: Trajectories | None) -> None:
@@ -36,15 +35,10 @@ def known_names(parameters: Any, data: Trajectories) -> tuple[str, ...]:
     return names
 
 
-def invariants(invariant: Any, recipe: Recipe, known: Sequence[str]) -> tuple[str, ...]:
-    if not isinstance(recipe, Recipe):
-        raise ValueError(f"recipe must be a jp.piano.Recipe, not {recipe!r}. Try Recipe() or Recipe.paper().")
+def invariants(invariant: Any, known: Sequence[str]) -> tuple[str, ...]:
     names = _each_once("invariant", invariant)
     if known and names not in ((), ("temporal",)):
         raise ValueError("Known parameters take the place of an embedding. Leave out the invariant.")
-    if (names or known) and not BACKBONES[recipe.backbone].personal:
-        remedy = "Leave out the parameters" if known else "Set the invariant to None"
-        raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
     for name in names:
         check_choice("invariant", name, INVARIANTS)
     return () if known else names
@@ -92,6 +86,32 @@ def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> 
             "equal. Resample the data, or cut it at its gaps.",
             stacklevel=3,
         )
+
+
+def layout(data: Trajectories) -> Layout:
+    """What two files can disagree on though their shapes are equal."""
+    if (labels := data._given_labels) is None:
+        return {}
+    axes = {name: labels.along(name) for name in labels.space}
+    return {
+        "channels": labels.channels(),
+        "space": labels.space,
+        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
+    }
+
+
+def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
+    given = layout(data)
+    for part in "channels", "space":
+        ours, theirs = list(given.get(part, ())), list(trained.get(part, ()))
+        if ours != theirs and sorted(ours) == sorted(theirs):
+            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
+    for name, units in given.get("channels", {}).items():
+        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
+            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=5)
+    for name, rising in given.get("rising", {}).items():
+        if trained.get("rising", {}).get(name, rising) != rising:
+            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")
 
 
 def _each_once(what: str, given: Any) -> tuple[str, ...]:

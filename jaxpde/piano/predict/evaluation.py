@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxpde.data.lazy import Values
-from jaxpde.piano.scaling import latest
+from jaxpde.piano.data.scaling import latest
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,29 +1,30 @@
-"""Turn a recipe and the shape of the data into networks and budgets."""
+"""Turn a recipe and the shape of the data into networks and the settings of each stage."""
 
 import itertools
 import math
-from dataclasses import asdict, dataclass
+import warnings
+from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from jaxpde.nn.encoder import KERNEL_SIZE
-from jaxpde.piano import cropping
-from jaxpde.piano.architecture import Architecture, EncoderShape
-from jaxpde.piano.backbones import BACKBONES, Backbone
-from jaxpde.piano.cropping import Shape
-from jaxpde.piano.known import Known
+from jaxpde.piano.data import cropping
+from jaxpde.piano.data.cropping import Shape
+from jaxpde.piano.data.known import KnownParameter
+from jaxpde.piano.data.splitting import Split
+from jaxpde.piano.networks.architecture import Architecture, EncoderShape
+from jaxpde.piano.networks.backbones import BACKBONES, Backbone
 from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.scaling import mean_where_known
-from jaxpde.piano.schedules import Descent
-from jaxpde.piano.splitting import Split
+from jaxpde.piano.train.contrastive import ContrastiveSettings
+from jaxpde.piano.train.losses import microbatch
+from jaxpde.piano.train.optimizer import OptimizerSettings
+from jaxpde.piano.train.pushforward import PushforwardSettings
+from jaxpde.piano.train.stages import Plan
 from jaxpde.training.machine import check_fits, on_cpu
 
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
 _MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
-_POINTS_AT_ONCE, _POINTS_IN_CACHE = 2**15, 2**12
 _KERNELS = 4
 # A gradient keeps more than this for each point and channel, with every backbone.
 _NUMBERS_PER_CHANNEL = 30
@@ -37,29 +38,6 @@ _PUBLISHED = {
 }
 
 
-@dataclass(frozen=True)
-class Stage:
-    descent: Descent
-    batch: int
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A recipe with nothing left open. `encoders` follows `architecture.encoders`."""
-
-    architecture: Architecture
-    encoders: tuple[Stage, ...]
-    operator: Stage
-    unroll: int
-    patience: int
-    validate_every: int
-    span: int
-    favor_early: bool
-    gradient_calls: int
-    loss: str
-    plain_first: bool
-
-
 def make_plan(
     recipe: Recipe,
     data: Split,
@@ -67,7 +45,7 @@ def make_plan(
     invariants: tuple[str, ...],
     periodic: tuple[bool, ...] = (),
     masked: bool = False,
-    known: tuple[Known, ...] = (),
+    known: tuple[KnownParameter, ...] = (),
 ) -> Plan:
     n, frames, *space, channels = data.training.shape
     grid, paper = data.pool.grid, recipe.sizes == "paper"
@@ -75,6 +53,9 @@ def make_plan(
     most_samples = passes * n * (frames - 2 * window + 1) * math.prod(space) // math.prod(grid)
     given = {name: value for name, value in asdict(recipe).items() if value is not None}
     backbone = BACKBONES[recipe.backbone]
+    if (invariants or known) and not backbone.takes_embedding:
+        remedy = "Leave out the parameters" if known else "Set the invariant to None"
+        raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
     sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
     sizes = {**_PUBLISHED, **sizes, **backbone.settings, **given}
     steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
@@ -101,63 +82,81 @@ def make_plan(
         masked=masked,
         known=known,
     )
-    rate, b2, method = sizes["learning_rate"], sizes["b2"], sizes["optimizer"]
-    descent = Descent(recipe.schedule, rate, steps, drop=0.8, interval=5000, b2=b2, method=method)
-    return Plan(
-        architecture,
-        tuple(_encoder_stage(recipe, sizes, encoder.patch, most_samples) for encoder in encoders),
-        Stage(descent, sizes["batch"]),
-        unroll=unroll,
-        patience=sizes["patience"],
-        validate_every=200 if paper else max(steps // 20, 10),
+    favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == frames
+    b2, method = sizes["b2"], sizes["optimizer"]
+
+    def contrastive(patch: Shape) -> ContrastiveSettings:
+        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
+        updates = sizes.get("encoder_steps", _budget(backbone.points[1], patch, batch, most_samples))
+        rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
+        descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, 0.01, method)
+        part = recipe.microbatch or (None if paper else microbatch(patch, free=False))
+        return ContrastiveSettings(
+            descent, batch, window, data.span, recipe.temperature, favor_early, masked, part
+        )
+
+    operator = PushforwardSettings(
+        OptimizerSettings(recipe.schedule, sizes["learning_rate"], steps, 0.8, 5000, b2, method=method),
+        batch=sizes["batch"],
         span=data.span,
-        favor_early=recipe.favor_early and data.many_trajectories and data.pool.frames == frames,
+        unroll=unroll,
+        favor_early=favor_early,
         gradient_calls=min(sizes["gradient_calls"], unroll),
         loss=sizes["loss"],
+        microbatch=recipe.microbatch or (None if paper and not on_cpu() else microbatch(grid, free=True)),
+    )
+    return Plan(
+        architecture,
+        tuple(contrastive(encoder.patch) for encoder in encoders),
+        operator,
+        patience=sizes["patience"],
+        validate_every=200 if paper else max(steps // 20, 10),
         plain_first=sizes["plain_first"] and architecture.embedding_size > 0,
+        contrastive=recipe.contrastive,
+        embed_from=recipe.embed_from,
     )
 
 
-def check_memory(plan: Plan, recipe: Recipe, devices: int) -> None:
+def warn_of_unused(recipe: Recipe, plan: Plan) -> None:
+    """Name each setting that the plan cannot use, if it differs from the nearer of the two presets."""
+    shape, operator, why = plan.architecture, plan.operator, dict[str, str]()
+    first_stage = ["encoder_batch", "encoder_learning_rate", "temperature"]
+    if not any(encoder.descent.steps for encoder in plan.encoders):
+        why |= dict.fromkeys(
+            first_stage + ["encoder_steps"] * bool(recipe.encoder_steps), "no contrastive stage runs"
+        )
+    if not shape.encoders:
+        why |= dict.fromkeys(["encoder", "contrastive", "embed_from"], "this model has no encoder")
+    if not shape.embedding_size:
+        names = ["attention_temperature"] + ["plain_first"] * bool(recipe.plain_first)
+        why |= dict.fromkeys(names, "this model has no embedding")
+    if shape.backbone == "gated":
+        why["attention_temperature"] = "the backbone 'gated' mixes no kernels"
+    if shape.backbone in ("unet", "lordnet"):
+        why["modes"] = f"the backbone {shape.backbone!r} has no Fourier layer"
+    for name in "unroll", "gradient_calls":
+        if getattr(recipe, name) != (taken := getattr(operator, name)):
+            why[name] = f"it is {taken} here, for gradient_calls <= unroll < the windows in a trajectory"
+    changed = min(
+        (
+            {name: value for name, value in asdict(recipe).items() if value != getattr(preset, name)}
+            for preset in (Recipe(), Recipe.paper())
+        ),
+        key=len,
+    )
+    if unused := [f"{name}={value!r} ({why[name]})" for name, value in changed.items() if name in why]:
+        warnings.warn(f"The fit ignores the recipe's {'; '.join(unused)}. Leave that out.", stacklevel=3)
+
+
+def check_memory(plan: Plan, devices: int) -> None:
     """Before the encoders train. The training loop checks each stage more exactly, once it is compiled."""
     shape, batch = plan.architecture, math.ceil(plan.operator.batch / devices)
-    windows = min(operator_microbatch(recipe, shape.grid) or batch, batch)
+    windows = min(plan.operator.microbatch or batch, batch)
     kept = _NUMBERS_PER_CHANNEL * shape.width * windows * math.prod(shape.grid)
     weights = 3 * shape.depth * shape.width**2
     remedy = "Train on parts of the grid, as with tile=64, or use a smaller width or microbatch."
-    check_fits(
-        f"Training {shape.width} channels on the grid {shape.grid}",
-        4 * (kept + weights),
-        remedy,
-        on_device=True,
-    )
-
-
-def microbatch(recipe: Recipe, grid: Shape) -> int | None:
-    """On a large grid, few enough windows at a time for a small machine's memory."""
-    return recipe.microbatch or (
-        max(_POINTS_AT_ONCE // math.prod(grid), 1) if recipe.sizes == "auto" else None
-    )
-
-
-def operator_microbatch(recipe: Recipe, grid: Shape) -> int | None:
-    """The operator's parts cost no extra work, so on a CPU they are as small as its cache."""
-    if recipe.microbatch or not on_cpu():
-        return microbatch(recipe, grid)
-    return max(_POINTS_IN_CACHE // math.prod(grid), 1)
-
-
-def periodic_axes(frames: np.ndarray) -> tuple[bool, ...]:
-    """Those along which fields (n, *space, c) bend across the ends no more than they do just inside."""
-
-    def is_periodic(axis: int) -> bool:
-        if frames.shape[axis] < 6:
-            return False
-        bends = np.moveaxis(np.diff(frames.take(np.arange(-3, 3), axis), 2, axis), axis, 0)
-        sizes = mean_where_known(bends**2, tuple(range(1, frames.ndim)))
-        return bool(0 < sizes[1] + sizes[2] < 1.5 * (sizes[0] + sizes[3]))
-
-    return tuple(map(is_periodic, range(1, frames.ndim - 1)))
+    work = f"Training {shape.width} channels on the grid {shape.grid}"
+    check_fits(work, 4 * (kept + weights), remedy, on_device=True)
 
 
 def _paper_sizes(backbone: Backbone, grid: Shape, encoders: int) -> dict[str, Any]:
@@ -190,19 +189,6 @@ def _auto_sizes(backbone: Backbone, grid: Shape) -> dict[str, Any]:
 
 def _entry(table: tuple[Any, ...], index: int) -> Any:
     return table[min(index, len(table) - 1)]
-
-
-def _encoder_stage(recipe: Recipe, sizes: dict[str, Any], patch: Shape, most_samples: int) -> Stage:
-    batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
-    steps = sizes.get(
-        "encoder_steps", _budget(BACKBONES[recipe.backbone].points[1], patch, batch, most_samples)
-    )
-    steps = steps if recipe.contrastive else 0
-    rate, b2 = recipe.encoder_learning_rate, sizes["b2"]
-    descent = Descent(
-        recipe.schedule, rate, steps, 0.5, 4000, b2, weight_decay=0.01, method=sizes["optimizer"]
-    )
-    return Stage(descent, batch)
 
 
 def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:

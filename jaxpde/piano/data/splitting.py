@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxpde.data.lazy import Lazy, Values, select
-from jaxpde.piano.cropping import Shape
-from jaxpde.piano.pools import VALUES_PER_POOL, Pool, random_box
+from jaxpde.piano.data.cropping import Shape
+from jaxpde.piano.data.pools import VALUES_PER_POOL, Pool, random_box
 
 _VALIDATION_SHARE = 1 / 6
 _FEWEST_TO_SPLIT_BY_TRAJECTORY = 6

@@ -1,25 +1,23 @@
 """What a trained model accepts: the grid, channels and parameters that it was trained with."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data.lazy import Values
 from jaxpde.data.trajectories import Trajectories, real_array
-from jaxpde.piano.architecture import Architecture
-from jaxpde.piano.known import encode
+from jaxpde.piano.data.checks import Layout, check_layout
+from jaxpde.piano.data.known import encode
+from jaxpde.piano.networks.architecture import Architecture
 
 History = ArrayLike | Trajectories
 Parameters = Mapping[str, ArrayLike] | None
-Layout = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Inputs:
+class HistoryReader:
     shape: Architecture
     layout: Layout
 
@@ -54,7 +52,7 @@ class Inputs:
             check_layout(what, data, self.layout)
         return values
 
-    def told(self, data: History, parameters: Parameters, n: int) -> np.ndarray:
+    def known(self, data: History, parameters: Parameters, n: int) -> np.ndarray:
         if parameters and not self.shape.known:
             raise ValueError("This model was trained without known parameters. Leave them out.")
         own = data.parameters if isinstance(data, Trajectories) else {}
@@ -69,29 +67,3 @@ class Inputs:
                 f"{what} holds {kind}infinity in {bad.sum()} of {bad.size} values, "
                 f"first in trajectory {run}, frame {frame}. Fill them, or cut them away."
             )
-
-
-def layout(data: Trajectories) -> Layout:
-    """What two files can disagree on though their shapes are equal."""
-    if (labels := data._given_labels) is None:
-        return {}
-    axes = {name: labels.along(name) for name in labels.space}
-    return {
-        "channels": labels.channels(),
-        "space": labels.space,
-        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
-    }
-
-
-def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
-    given = layout(data)
-    for part in "channels", "space":
-        ours, theirs = list(given.get(part, ())), list(trained.get(part, ()))
-        if ours != theirs and sorted(ours) == sorted(theirs):
-            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
-    for name, units in given.get("channels", {}).items():
-        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
-            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=5)
-    for name, rising in given.get("rising", {}).items():
-        if trained.get("rising", {}).get(name, rising) != rising:
-            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")

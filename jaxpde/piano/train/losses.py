@@ -1,15 +1,24 @@
 """The operator's losses. NaN in a target or a forecast is a missing value, and gets no gradient."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpde.training.machine import on_cpu
+
+_POINTS_AT_ONCE, _POINTS_IN_CACHE = 2**15, 2**12
 # In standard units, a frame below a hundredth of the usual size weighs no more than one of that size.
 _LEAST_SQUARE = 1e-4
 # Keeps the gradient of a root finite where a forecast is exact.
 _TINY = 1e-20
+
+
+def microbatch(grid: tuple[int, ...], free: bool) -> int:
+    """The windows that fit a small machine's memory, or a CPU's cache if parts are `free` of extra work."""
+    return max((_POINTS_IN_CACHE if free and on_cpu() else _POINTS_AT_ONCE) // math.prod(grid), 1)
 
 
 def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows: int | None) -> Array:

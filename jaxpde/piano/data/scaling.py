@@ -31,14 +31,14 @@ class Units(NamedTuple):
         return values * self.deviation + self.mean
 
 
-class Changes(NamedTuple):
+class ChangeSizes(NamedTuple):
     """The typical size of a difference from a window's last frame, in standard units."""
 
     before: Float[Array, "window c"]
     after: Float[Array, "window c"]
 
     @classmethod
-    def of(cls, values: np.ndarray, window: int) -> "Changes":
+    def of(cls, values: np.ndarray, window: int) -> "ChangeSizes":
         n, frames = values.shape[:2]
         count = max(_SAMPLED_VALUES // values[0, : window + 1].size, 16)
         generator = np.random.default_rng(0)
@@ -54,6 +54,19 @@ def mean_where_known(values: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
     """The mean of what is not NaN, or zero if nothing is."""
     known = ~np.isnan(values)
     return values.sum(axis, float, where=known) / np.maximum(known.sum(axis), 1)
+
+
+def periodic_axes(frames: np.ndarray) -> tuple[bool, ...]:
+    """Those along which fields (n, *space, c) bend across the ends no more than they do just inside."""
+
+    def is_periodic(axis: int) -> bool:
+        if frames.shape[axis] < 6:
+            return False
+        bends = np.moveaxis(np.diff(frames.take(np.arange(-3, 3), axis), 2, axis), axis, 0)
+        sizes = mean_where_known(bends**2, tuple(range(1, frames.ndim)))
+        return bool(0 < sizes[1] + sizes[2] < 1.5 * (sizes[0] + sizes[3]))
+
+    return tuple(map(is_periodic, range(1, frames.ndim - 1)))
 
 
 def latest(histories: np.ndarray) -> Float[np.ndarray, "batch 1 *space c"]:
@@ -72,7 +85,7 @@ def filled(windows: Float[Array, "batch window *space c"]) -> tuple[Array, Array
     return jnp.where(absent, 0, windows), absent
 
 
-def to_features(windows: Float[Array, "batch window *space c"], changes: Changes | None = None) -> Array:
+def to_features(windows: Float[Array, "batch window *space c"], changes: ChangeSizes | None = None) -> Array:
     """Frames as channels. With `changes`, all but the last become differences from it."""
     frames = jnp.moveaxis(windows, 1, -2)
     if changes is not None:
@@ -82,7 +95,7 @@ def to_features(windows: Float[Array, "batch window *space c"], changes: Changes
 
 
 def from_features(
-    features: Array, windows: Float[Array, "batch window *space c"], changes: Changes | None
+    features: Array, windows: Float[Array, "batch window *space c"], changes: ChangeSizes | None
 ) -> Float[Array, "batch window *space c"]:
     """The frames that follow `windows`, from a network's output."""
     frames = features.reshape(*features.shape[:-1], windows.shape[1], -1)

@@ -10,13 +10,12 @@ class Backbone:
     """Each tuple goes by the data's dimensions, from 1; its last entry serves any more.
 
     A paper width is a tuple by the number of encoders, likewise. Where the paper has no such model, it is
-    the one of the nearest size. `personal` says whether an embedding can personalise the operator.
-    `points` are the grid points that the operator and an encoder see in a stage, which its time follows.
-    `settings` fill what a recipe leaves open.
+    the one of the nearest size. `points` are the grid points that the operator and an encoder see in a
+    stage, which its time follows. `settings` fill what a recipe leaves open.
     """
 
     depth: int
-    personal: bool
+    takes_embedding: bool
     widths: tuple[int, ...]
     paper_widths: tuple[tuple[int, ...], ...]
     paper_modes: tuple[int, ...] = (16, 12)

@@ -13,7 +13,7 @@ _RATIO_FOR_LOGARITHMS = 30
 
 
 @dataclass(frozen=True)
-class Known:
+class KnownParameter:
     """Text names one of the `classes`. Numbers are standardised, by their logarithm if they span decades."""
 
     name: str
@@ -23,7 +23,7 @@ class Known:
     deviation: float = 1.0
 
     @classmethod
-    def of(cls, name: str, column: np.ndarray) -> "Known":
+    def of(cls, name: str, column: np.ndarray) -> "KnownParameter":
         if column.dtype.kind not in "biuf":
             return cls(name, tuple(np.unique(column.astype(str)).tolist()))
         column = _numbers(name, column)
@@ -48,7 +48,9 @@ class Known:
         return ((np.log(column) if self.logarithmic else column) - self.mean)[:, None] / self.deviation
 
 
-def encode(known: Sequence[Known], given: Mapping[str, ArrayLike], n: int) -> Float[np.ndarray, "n d"]:
+def encode(
+    known: Sequence[KnownParameter], given: Mapping[str, ArrayLike], n: int
+) -> Float[np.ndarray, "n d"]:
     """Rows of about length 1, like an embedding's."""
     parts = [np.zeros((n, 0))]
     for parameter in known:

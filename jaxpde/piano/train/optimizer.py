@@ -8,7 +8,7 @@ from jaxpde.optim.soap import scale_by_soap
 
 
 @dataclass(frozen=True)
-class Descent:
+class OptimizerSettings:
     """AdamW or SOAP. A "staircase" multiplies the rate by `drop` after each `interval` updates."""
 
     schedule: str

@@ -1,0 +1,1 @@
+"""From trajectories to training samples: checks, the split, pools, scaling and crops."""

@@ -1,0 +1,1 @@
+"""The encoders and the operator, and the `Forecaster` that joins them."""

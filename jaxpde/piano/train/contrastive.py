@@ -1,0 +1,96 @@
+"""PIANO's first stage: an encoder learns to tell which patches share their physics."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxpde.nn.encoder import Projector
+from jaxpde.nn.layers import unit_length
+from jaxpde.piano.data import cropping
+from jaxpde.piano.data.scaling import filled, to_features
+from jaxpde.piano.networks.architecture import EncoderShape
+from jaxpde.piano.networks.forecaster import Params
+from jaxpde.piano.train.losses import in_parts
+from jaxpde.piano.train.optimizer import OptimizerSettings
+from jaxpde.training.devices import by_rows, in_common
+from jaxpde.training.loop import Info
+
+
+def contrastive_loss(z: Float[Array, "views d"], temperature: float) -> Array:
+    """NT-Xent, where row i of the first half is paired with row i of the second.
+
+    Optax's rounds differently, and SOAP magnifies that until a seed no longer gives its published fit.
+    """
+    z = unit_length(z)
+    similarity = jnp.where(jnp.eye(len(z), dtype=bool), -jnp.inf, z @ z.T / temperature)
+    to_partner = jnp.sum(z * jnp.roll(z, len(z) // 2, axis=0), axis=-1) / temperature
+    return jnp.mean(jax.nn.logsumexp(similarity, axis=-1) - to_partner)
+
+
+@dataclass(frozen=True)
+class ContrastiveSettings:
+    """The two patches of a pair come from one trajectory, within `span` frames."""
+
+    descent: OptimizerSettings
+    batch: int
+    window: int
+    span: int
+    temperature: float
+    favor_early: bool = False
+    masked: bool = False
+    microbatch: int | None = None
+
+
+class ContrastiveState(NamedTuple):
+    weights: dict[str, Params]
+    optimizer: optax.OptState
+
+
+@struct.dataclass
+class Contrastive:
+    values: Float[Array, "n t *space c"]
+    encoder: EncoderShape = struct.field(pytree_node=False)
+    settings: ContrastiveSettings = struct.field(pytree_node=False)
+
+    @jax.jit
+    def init(self, key: PRNGKeyArray) -> ContrastiveState:
+        encoder_key, projector_key = jax.random.split(key)
+        patch = jnp.zeros((1, *self.encoder.patch, self.settings.window * self.values.shape[-1]))
+        weights = {
+            "encoder": self.encoder.network().init(encoder_key, patch),
+            "projector": Projector().init(projector_key, jnp.zeros((1, self.encoder.features))),
+        }
+        return ContrastiveState(weights, self.settings.descent.optimizer().init(weights))
+
+    def pairs(self, key: PRNGKeyArray) -> Float[Array, "views window *patch c"]:
+        n, frames, *grid, _ = self.values.shape
+        keys, settings, patch = jax.random.split(key, 4), self.settings, self.encoder.patch
+        batch, window, span = settings.batch, settings.window, settings.span
+        runs = jnp.tile(jax.random.randint(keys[0], (batch,), 0, n), 2)
+        origins = jax.random.randint(keys[1], (batch,), 0, frames - span + 1)
+        offsets = cropping.random_starts(keys[2], (2, batch), span - window + 1, settings.favor_early)
+        corners = jnp.concatenate(
+            cropping.pair_corners(keys[3], self.encoder.invariant, tuple(grid), patch, batch)
+        )
+        return cropping.cut(self.values, runs, (origins + offsets).ravel(), window, corners, patch)
+
+    def step(self, key: PRNGKeyArray, state: ContrastiveState) -> tuple[ContrastiveState, Info]:
+        # Differences at the data's scale would magnify the transients, and the encoder would learn those.
+        pairs, settings = self.pairs(key), self.settings
+        features = to_features(filled(pairs)[0] if settings.masked else pairs)
+
+        def loss(weights: dict[str, Params]) -> Array:
+            encode: Any = partial(self.encoder.network().apply, in_common(weights["encoder"]))
+            codes = by_rows(lambda own: in_parts(encode, [own], settings.microbatch), features)
+            projected: Any = Projector().apply(weights["projector"], codes)
+            return contrastive_loss(projected, settings.temperature)
+
+        value, gradient = jax.value_and_grad(loss)(state.weights)
+        updates, optimizer = settings.descent.optimizer().update(gradient, state.optimizer, state.weights)
+        return ContrastiveState(optax.apply_updates(state.weights, updates), optimizer), {"loss": value}

@@ -1,0 +1,162 @@
+"""PIANO's second stage: the operator learns from the ends of its own short rollouts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxpde.piano.data.cropping import cut, random_starts
+from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.train.losses import errors_of, in_parts, loss_of, mean_squares
+from jaxpde.piano.train.optimizer import OptimizerSettings
+from jaxpde.training.devices import sharing, summed
+from jaxpde.training.loop import Info
+
+
+@dataclass(frozen=True)
+class PushforwardSettings:
+    """A rollout has at most `unroll` calls, of which the last `gradient_calls` get a gradient.
+
+    A sample takes the embedding of any window that starts at most `span` frames before its history does.
+    """
+
+    descent: OptimizerSettings
+    batch: int
+    span: int
+    unroll: int
+    favor_early: bool = False
+    gradient_calls: int = 1
+    loss: str = "absolute"
+    microbatch: int | None = None
+
+
+class Best(NamedTuple):
+    """The weights with the least validation error so far."""
+
+    weights: Weights
+    error: Array
+    step: Array
+
+
+class OperatorState(NamedTuple):
+    weights: Weights
+    optimizer: optax.OptState
+    best: Best
+
+
+class Batch(NamedTuple):
+    """Where each sample lies in the data. Its frames are cut only when its part of the batch is computed."""
+
+    runs: Array
+    starts: Array
+    embedded_from: Array
+    embedding: Array
+    calls: Array
+
+    def at(self, rows: Array) -> "Batch":
+        return Batch(
+            self.runs[rows], self.starts[rows], self.embedded_from[rows], self.embedding[rows], self.calls
+        )
+
+
+@struct.dataclass
+class Pushforward:
+    """`embeddings[i, j]` is of trajectory i's window j, counted without overlap.
+
+    The weights include encoders only if those train along with the operator. `frozen` is an operator that
+    is used and not trained.
+    """
+
+    values: Float[Array, "n t *space c"]
+    embeddings: Float[Array, "n windows d"]
+    forecaster: Forecaster
+    settings: PushforwardSettings = struct.field(pytree_node=False)
+    frozen: Params = None
+
+    @property
+    def window(self) -> int:
+        return self.forecaster.architecture.window
+
+    @jax.jit
+    def init(self, key: PRNGKeyArray, encoders: Sequence[Params] = ()) -> OperatorState:
+        shape = self.forecaster.architecture
+        features = jnp.zeros((1, *shape.grid, shape.window * shape.channels))
+        return self.start(Weights(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders))
+
+    @jax.jit
+    def start(self, weights: Weights) -> OperatorState:
+        best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
+        return OperatorState(weights, self.settings.descent.optimizer().init(weights), best)
+
+    def sample(self, key: PRNGKeyArray, runs: Array | None = None) -> Batch:
+        """From any trajectories, or from the given ones."""
+        (n, frames), last = self.values.shape[:2], self.embeddings.shape[1] - 1
+        keys, settings, window = jax.random.split(key, 4), self.settings, self.window
+        calls = jax.random.randint(keys[0], (), settings.gradient_calls, settings.unroll + 1)
+        runs = jax.random.randint(keys[1], (settings.batch,), 0, n) if runs is None else runs
+        starts = random_starts(keys[2], runs.shape, frames - window * (calls + 1) + 1, settings.favor_early)
+        earliest = jnp.clip((starts - settings.span) // window + 1, 0, last)
+        embedded = jax.random.randint(keys[3], runs.shape, earliest, jnp.minimum(starts // window, last) + 1)
+        return Batch(runs, starts, embedded * window, self.embeddings[runs, embedded], calls)
+
+    def frames(self, batch: Batch) -> tuple[Array, Array]:
+        """The histories, and the targets of the calls that get a gradient."""
+        scored, ends = self.settings.gradient_calls * self.window, (batch.calls + 1) * self.window
+        histories = cut(self.values, batch.runs, batch.starts, self.window)
+        return histories, cut(self.values, batch.runs, batch.starts + ends - scored, scored)
+
+    def loss(self, weights: Weights, batch: Batch) -> Array:
+        rows, size = jnp.arange(self.settings.batch), self.settings.microbatch
+        errors = in_parts(lambda part: self._errors(weights, batch.at(part)), [rows], size)
+        return loss_of(errors.mean(), self.settings.loss)
+
+    def loss_and_gradient(self, weights: Weights, batch: Batch) -> tuple[Array, Weights]:
+        """As `value_and_grad(loss)`, by parts of the batch: they fit a cache, and none is computed twice."""
+        count = self.settings.batch
+        share = -(-count // sharing())
+        parts = -(-share // (self.settings.microbatch or share))
+        size = -(-share // parts)
+
+        def of_part(number: Array) -> tuple[Array, Weights]:
+            rows = number * size + jnp.arange(size)
+            part, counts = batch.at(jnp.minimum(rows, count - 1)), (rows < count) / count
+            return jax.value_and_grad(lambda own: jnp.sum(self._errors(own, part) * counts))(weights)
+
+        error, gradient = summed(of_part, sharing() * parts)
+        value, slope = jax.value_and_grad(loss_of)(error, self.settings.loss)
+        return value, jax.tree.map(lambda leaf: slope * leaf, gradient)
+
+    def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
+        value, gradient = self.loss_and_gradient(state.weights, self.sample(key))
+        descent = self.settings.descent.optimizer()
+        updates, optimizer = descent.update(gradient, state.optimizer, state.weights)
+        weights = optax.apply_updates(state.weights, updates)
+        return OperatorState(weights, optimizer, state.best), {"loss": value}
+
+    def _errors(self, weights: Weights, batch: Batch) -> Float[Array, " batch"]:
+        (history, target), with_gradient = self.frames(batch), self.settings.gradient_calls
+
+        def call(own: Weights, windows: Array) -> Array:
+            embedding = batch.embedding
+            if own.encoders:
+                embedded = cut(self.values, batch.runs, batch.embedded_from, self.window)
+                embedding = self.forecaster.encode(own.encoders, embedded)
+            return self.forecaster.advance(
+                own._replace(operator=self.frozen or own.operator), windows, embedding
+            )
+
+        forecasts, still = [history], jax.lax.stop_gradient(weights)
+        if self.settings.unroll > with_gradient:
+            forecasts = [jax.lax.fori_loop(with_gradient, batch.calls, lambda _, w: call(still, w), history)]
+        for _ in range(with_gradient):
+            forecasts.append(call(weights, forecasts[-1]))
+        scored = None
+        if self.forecaster.architecture.masked:
+            scored = ~(jnp.isnan(target) | jnp.isnan(history).all(axis=1, keepdims=True))
+        squares = mean_squares(jnp.concatenate(forecasts[1:], axis=1), target, scored)
+        return errors_of(squares, self.settings.loss)
