@@ -9,9 +9,9 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import second_demo, sprints
-from benchmarks.races import RACES
-from benchmarks.tables import TABLES
+from benchmarks.speed import second_demo, sprints
+from benchmarks.speed.races import RACES
+from benchmarks.speed.tables import TABLES
 from experiments.pages import DOCS
 from experiments.results import write_result
 

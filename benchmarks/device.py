@@ -16,9 +16,9 @@ import jax
 import numpy as np
 
 import jaxpde as jp
-from benchmarks import tables
-from benchmarks.arena import OURS, own_process, within
-from benchmarks.races import RACES
+from benchmarks.speed import tables
+from benchmarks.speed.arena import OURS, own_process, within
+from benchmarks.speed.races import RACES
 from experiments.results import write_result
 
 TIMED = "product", "adam-helmholtz", "meta", "fno-2d", "rollout", "adam-wake", "fno-1d"

@@ -7,7 +7,7 @@ from multiprocessing import active_children
 
 import pytest
 
-from benchmarks.arena import own_process, within
+from benchmarks.speed.arena import own_process, within
 
 
 def elsewhere(function, argument):

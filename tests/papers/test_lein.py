@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from experiments.lein_wake_data import CELLS
 
 import jaxpde as jp
 from experiments import cells, lein_report, lein_tuning, pages
 from experiments.lein import fits, wakes
 from experiments.lein.families import CONVECTION
 from experiments.lein.methods import TUNED, chosen_weight
-from experiments.lein_wake_data import CELLS
 from experiments.results import RESULTS
 
 

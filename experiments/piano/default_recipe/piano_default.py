@@ -12,8 +12,8 @@ EQUAL_TIME = {"steps": 1000, "encoder_steps": 400}
 
 def fits(job: Job) -> dict[Fit, str]:
     rows = [(Fit(job, name), "Default") for name in ("e1", "e2", "e3", "e4")]
-    rows.insert(2, (Fit(job, "e2", "told", {"plain_first": False}, told=True), "Told the diffusivity"))
-    rows.append((Fit(job, "e4", "paper", EQUAL_TIME, paper=True), "Paper recipe, equal time"))
+    rows.insert(2, (Fit(job, "e2", "told", {"plain_first": False}, told=True), "Default, given the diffusivity"))
+    rows.append((Fit(job, "e4", "paper", EQUAL_TIME, paper=True), "Paper recipe, cut to 1,000 updates"))
     return {fit: title for fit, title in rows if fit.data_set in PRESETS[job.preset]}
 
 
@@ -30,7 +30,7 @@ def report(job: Job) -> str:
             errors = f"{100 * ours['training_l2']:.3f}", f"{best:.3f}", f"{100 * ours['future_l2']:.3f}"
             validation = f"{100 * ours['validation_error']:.2f}{plain}"
             lines.append([fit.data_set.upper(), title, *errors, validation, f"{ours['minutes']:.1f}"])
-    errors = "Training l2", "Paper's best", "Future l2", "Validation (plain backbone)"
+    errors = "Test l2", "Paper's best", "Future l2", "Validation (plain backbone)"
     return table(["Data", "Recipe", *errors, "Minutes"], lines)
 
 

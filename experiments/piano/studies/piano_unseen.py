@@ -52,7 +52,7 @@ def report(job: Job) -> str:
                 )
     add_legend(figure)
     job.save(figure, NAME)
-    return table(["Unseen physics", "Model", "Training l2, usual physics", "Training l2, unseen"], lines)
+    return table(["Unseen physics", "Model", "Test l2, usual physics", "Test l2, unseen"], lines)
 
 
 if __name__ == "__main__":

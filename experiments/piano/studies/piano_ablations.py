@@ -70,7 +70,7 @@ def report(job: Job) -> str:
                 )
                 draw_umap(axes, ours[0]["umap"], f"{data_set.upper()}: {title}")
         probe_title = "Probe accuracy" if data_set == "e1" else "Probe error"
-        header = [data_set.upper(), "Training l2", "Future l2", probe_title, *COLUMNS[data_set].values()]
+        header = [data_set.upper(), "Test l2", "Future l2", probe_title, *COLUMNS[data_set].values()]
         tables.append(table(header, lines))
     add_legend(figure)
     job.save(figure, NAME)

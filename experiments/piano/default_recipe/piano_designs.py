@@ -8,9 +8,10 @@ NAME = "piano_designs"
 BRIEF = {"steps": 4000, "plain_first": False}
 CHANGES = {
     "default": ("None", {}),
-    "longer": ("Half as many updates again", {"steps": 6000}),
-    "adam": ("Adam for SOAP", {"optimizer": "adam"}),
-    "staircase": ("The paper's staircase for cosine decay", {"schedule": "staircase"}),
+    "longer": ("6,000 updates in place of 4,000", {"steps": 6000}),
+    "adam": ("Adam in place of SOAP", {"optimizer": "adam"}),
+    # The staircase first drops at update 5,000, which this budget does not reach.
+    "staircase": ("A constant rate in place of warm-up and cosine decay", {"schedule": "staircase"}),
     "absolute": ("An absolute loss", {"loss": "absolute"}),
     "single": ("Rollouts of one call", {"unroll": 1}),
     "unrolled": (

@@ -1,16 +1,17 @@
 import importlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import jaxpde as jp
-from experiments import cells, pages, piano_report
+from experiments import COMMANDS, cells, pages, piano_report
 from experiments.piano.scores import forecast_errors
 
 WEATHER = ["piano_era5", "piano_weather"]
-FOUND = {path.stem for path in Path(cells.__file__).parent.glob("piano_*.py")}
+FOUND = {path.stem for folder in COMMANDS for path in folder.glob("piano_*.py")}
 EXPERIMENTS = sorted(FOUND - {"piano_report", *WEATHER}) + WEATHER
 
 
@@ -72,3 +73,9 @@ def test_errors_are_split_at_the_end_of_the_training_domain():
 def test_the_published_tables_are_those_of_the_result_files(tmp_path):
     page = piano_report.PAGE.read_text(encoding="utf-8")
     assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page
+
+
+def test_no_experiment_imports_the_benchmarks():
+    sources = list(Path(cells.__file__).parent.rglob("*.py"))
+    imports = re.compile(r"^ *(from|import) benchmarks", re.MULTILINE)
+    assert sources and not [path for path in sources if imports.search(path.read_text(encoding="utf-8"))]

@@ -3,7 +3,7 @@
 from experiments.cells import Cell, Job, main, table
 from experiments.lein import published
 from experiments.lein.families import CONVECTION, HELMHOLTZ
-from experiments.lein.fits import Fit, cells_of
+from experiments.lein.fits import Fit, cells_of, finished
 from experiments.lein.methods import METHODS, TABULATED
 from experiments.lein.rows import error_row, seeds
 
@@ -31,6 +31,7 @@ def report(job: Job) -> str:
         rows = [
             error_row(METHODS[m].title, [Fit(job, family, case, m, budget) for case in cases], theirs.get(m))
             for m in TABULATED
+            if any(finished(seeds(Fit(job, family, case, m, budget))) for case in cases)
         ]
         tables.append(table([heading, *map(str, cases), "Mean"], rows))
     return "\n\n".join(tables)

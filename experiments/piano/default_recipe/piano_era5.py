@@ -3,10 +3,11 @@
 import time
 from functools import partial
 
+from experiments.piano_weather import FILE, TRAINING_HOURS
+
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job, main, table
 from experiments.piano.defaults import SMOKE
-from experiments.piano_weather import FILE, TRAINING_HOURS
 
 NAME = "piano_era5"
 DAY, LEADS = 24, (1, 2, 3, 4, 5, 6, 12, 24)

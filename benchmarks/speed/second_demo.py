@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from tempfile import TemporaryDirectory
 
-from benchmarks.arena import own_process
+from benchmarks.speed.arena import own_process
 
 
 def run() -> dict[str, dict[str, float]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from benchmarks import works
-from benchmarks.arena import OURS, Contender, own_process, race
+from benchmarks.speed.arena import OURS, Contender, own_process, race
 
 
 @dataclass(frozen=True)

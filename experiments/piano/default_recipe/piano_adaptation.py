@@ -82,7 +82,7 @@ def report(job: Job) -> str:
             seconds = max(ours["seconds"] for ours in found)
             lines.append([title, *(errors.get(kind, "-") for kind in kinds), f"{seconds:.0f}"])
     shares = table(["Novelty above 1", "Unseen physics", "Usual physics"], flagged)
-    return f"{shares}\n\n{table(['Training l2', *kinds, 'Most seconds'], lines)}"
+    return f"{shares}\n\n{table(['Test l2', *kinds, 'Most seconds'], lines)}"
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from benchmarks.arena import OURS
-from benchmarks.races import GROWTH, PRODUCT, TRANSFORMS, WITH_PEERS
-from benchmarks.sprints import SPRINTS
+from benchmarks.speed.arena import OURS
+from benchmarks.speed.races import GROWTH, PRODUCT, TRANSFORMS, WITH_PEERS
+from benchmarks.speed.sprints import SPRINTS
 from experiments.cells import table
 
 

@@ -9,12 +9,11 @@ import jax
 import numpy as np
 
 import jaxpde as jp
-from benchmarks.drivers.jaxpde_loop import training
-from benchmarks.drivers.jaxpde_operators import encoder_of, operator_of
-from benchmarks.timing import compare
 from experiments.cells import Cell, Figures, Job, main, table
 from experiments.piano import published
 from experiments.piano.presets import INVARIANTS, PRESETS, TITLES, WINDOW
+from experiments.piano.stages import encoder_of, operator_of
+from experiments.timing import steady_seconds, training
 from jaxpde.piano import Recipe
 
 NAME = "piano_costs"
@@ -50,8 +49,8 @@ def measure(job: Job, data_set: str) -> Figures:
         calls[f"{model} forecast"] = partial(fitted.forecast, data[:batch, :WINDOW], 11 * WINDOW)
         sizes[f"{model} parameters"] = fitted.report.parameters
     return sizes | {
-        name: 1e3 * timing.steady_seconds / batch / UPDATES.get(name.split()[-1], 1)
-        for name, timing in compare(calls, rounds=3).items()
+        name: 1e3 * seconds / batch / UPDATES.get(name.split()[-1], 1)
+        for name, seconds in steady_seconds(calls, rounds=3).items()
     }
 
 

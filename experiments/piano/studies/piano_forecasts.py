@@ -40,7 +40,7 @@ def report(job: Job) -> str:
             )
             sizes = f"{ours[0]['parameters'] / 1e6:.2f} ({size:.2f})"
             lines.append([data_set.upper(), TITLES[model], *errors, sizes])
-    return table(["Data", "Model", "Training l2", "Training l∞", "Future l2", "Future l∞", "Size, M"], lines)
+    return table(["Data", "Model", "Test l2", "Test l∞", "Future l2", "Future l∞", "Size, M"], lines)
 
 
 if __name__ == "__main__":

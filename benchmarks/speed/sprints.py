@@ -4,7 +4,7 @@ import math
 import time
 from typing import Any
 
-from benchmarks.arena import OURS, Contender, failure, own_process
+from benchmarks.speed.arena import OURS, Contender, failure, own_process
 from benchmarks.works import Sprint
 
 SPRINTS = {

@@ -1,0 +1,1 @@
+"""Races against other libraries, and their tables. `python -m benchmarks` runs them."""
