@@ -37,6 +37,14 @@ FOLDERS = {
         recipe
         tasks
     """,
+    "piano": """
+        __init__
+        fitting analysis selection
+        model planning
+        train predict recipe
+        networks
+        data
+    """,
     "physics": """
         posedness
         scales

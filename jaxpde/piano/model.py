@@ -270,6 +270,5 @@ class Model:
         self._reader.check_values(f"The {name}", pieces)
         known = self._reader.known(data, None, len(values))[runs]
         embeddings = window_embeddings(self._forecaster, self._weights.encoders, pieces, known)
-        return adaptation.on_examples(
-            self._forecaster, pieces, embeddings + self._weights.shift, steps
-        ), known
+        shifted = self._weights.shifted(embeddings)
+        return adaptation.on_examples(self._forecaster, pieces, shifted, steps), known

@@ -78,7 +78,7 @@ class Architecture:
             "depth": self.depth,
             "start_at_zero": self.differences,  # training then starts from persistence
         }
-        mixed = shared | {"kernels": self.kernels, "temperature": self.attention_temperature}
+        mixed: dict[str, Any] = shared | {"kernels": self.kernels, "temperature": self.attention_temperature}
         match self.backbone:
             case "gated":
                 return GatedOperator(

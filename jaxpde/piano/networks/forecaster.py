@@ -27,6 +27,9 @@ class Weights(NamedTuple):
     encoders: Sequence[Params] = ()
     shift: Array | None = None
 
+    def shifted(self, embedding: Array) -> Array:
+        return embedding if self.shift is None else embedding + self.shift
+
 
 @struct.dataclass
 class Forecaster:
@@ -65,8 +68,7 @@ class Forecaster:
     def advance(self, weights: Weights, windows: Windows, embedding: Array) -> Windows:
         """The next window: one call of the operator."""
         windows, absent = filled(windows) if self.architecture.masked else (windows, None)
-        embedding = embedding if weights.shift is None else embedding + weights.shift
-        features = to_features(windows, self.changes)
+        features, embedding = to_features(windows, self.changes), weights.shifted(embedding)
         output: Any = self.architecture.operator().apply(weights.operator, features, embedding)
         following = from_features(output, windows, self.changes)
         return following if absent is None else jnp.where(absent, jnp.nan, following)
