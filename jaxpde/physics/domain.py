@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.geometry.edges import Edge
+from jaxpde.physics.geometry.surfaces import Surface
 from jaxpde.validation import check_choice, check_count
 
 TIME = "t"
@@ -72,6 +73,14 @@ class Domain(ABC):
     def _edges(self, reach: Bounds) -> list[Edge]:
         """A plain shape's edges in the plane of the two coordinates of `reach`."""
         raise NotImplementedError
+
+    def _surfaces(self, coordinates: Sequence[str]) -> Iterator[Surface]:
+        """The faces of a plain shape that is neither a box, a ball nor a plane figure."""
+        raise NotImplementedError
+
+    def _vertices(self) -> list[np.ndarray]:
+        """The sharp vertices of such a shape."""
+        return []
 
     def _parting(self, first: Columns, second: Columns) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Whether each of two close points is inside, and the `id` of the shape that parts them."""

@@ -32,7 +32,7 @@ def trace(domain: Domain, coordinates: Sequence[str], slack: Sequence[float]) ->
         edges += own
         owners += [id(shape)] * len(own)
     pieces, sources = _cut(edges, np.array(owners), slack)
-    if len(set(owners)) == 1 or not pieces:
+    if set(owners) == {id(domain)} or not pieces:
         return Outline(_straightened(pieces, slack))
     placed = np.array([piece.place(_PROBE) for piece in pieces])[:, :, 0]
     points, normals = (np.column_stack([part.real, part.imag]) for part in placed.T)
