@@ -1,0 +1,51 @@
+"""Numbers that are not readings: loggers' codes for a failed one, and rows that sum up the others."""
+
+import re
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+
+# Codes that nobody measures, and codes that somebody might.
+_SURE = (-999, -999.9, -999.99, -999.25, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768)
+_LIKELY = (-99, -99.9, -99.99, -127, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 65535)
+_HUGE, _OVERLOAD = 1e20, 9e36
+_SUMMARY = re.compile(
+    r"^(?:(?:grand |sub)?total|sum|average|avg|mean|median|min|max|minimum|maximum|std|stdev|std\.? ?dev"
+    r"|standard deviation|count|summe|gesamt|mittelwert|moyenne|promedio|media)s?[.: ]*(?:\(.*\))?$",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def without_codes(values: np.ndarray, rows: np.ndarray, what: str, remedy: str, drop: bool) -> np.ndarray:
+    """Name each code that lies far from the other readings. With `drop`, the sure ones become NaN."""
+    size = np.where(np.isfinite(values), np.abs(values), np.nan)
+    coded = np.isin(values, _SURE + _LIKELY) | (size >= _HUGE)
+    if not coded.any():
+        return values
+    others = values[~coded & np.isfinite(values)]
+    for code in np.unique(values[coded])[:10] if not others.size else _far(np.unique(values[coded]), others):
+        sure = code in _SURE or abs(code) >= (_HUGE if others.size else _OVERLOAD)
+        if not sure and not others.size:
+            continue
+        found = np.flatnonzero(values == code)
+        more = f" and {found.size - 1:,} more" if found.size > 1 else ""
+        fate = "It is left out." if sure and drop else "It is kept as a reading."
+        warnings.warn(
+            f"{what} has {code:g} in row {rows[found[0]]}{more}, which looks like a code for a failed "
+            f"reading. {fate} {remedy}",
+            stacklevel=2,
+        )
+        values = np.where(values == code, np.nan, values) if sure and drop else values
+    return values
+
+
+def _far(codes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    gap = np.maximum(others.min() - codes, codes - others.max())
+    apart = np.where(np.abs(codes) >= _HUGE, 1e6 * np.abs(others).max(), np.abs(codes) / 2)
+    return codes[gap > np.maximum(np.ptp(others), apart)]
+
+
+def summary_labels(cells: Iterable[str]) -> list[str]:
+    """Those among the cells that are words such as Average."""
+    return _SUMMARY.findall("\n".join({cell for cell in cells if cell >= "A"}))  # digits sort before letters
