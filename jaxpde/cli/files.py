@@ -13,8 +13,12 @@ from jaxpde.training.drafts import replacing
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jaxpde.data.observations import Observations
     from jaxpde.data.trajectories import Trajectories
     from jaxpde.piano import Model
+
+# Where commas are decimal, a spreadsheet splits at semicolons, and then sees no quotes in later columns.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[-=+@\uff1d\uff0b\uff0d\uff20])")
 
 
 def read_frames(
@@ -30,6 +34,23 @@ def read_frames(
     if not range(count)[frames]:
         raise ValueError(f"--time {time} selects none of the {count} frames. Widen it.")
     return data[:, frames]
+
+
+def read_readings(path: Path, column: list[str] | None, **options: Any) -> "Observations":
+    """A sensor file. Each of `column` is NAME=HEADING, or NAME=#2 for the column of that number."""
+    from jaxpde.data.sensors.headings import SETTINGS
+
+    columns: dict[str, str | int] = {}
+    for pair in column or ():
+        found = re.fullmatch(rf"\s*([^=@]+?(?:@ ?{SETTINGS})?)\s*=\s*(?P<heading>.+)", pair)
+        if not found:
+            raise ValueError(f'--column {pair} must be NAME=HEADING, as in "t=time" or "T @ x=0.1=TC1".')
+        name, heading = found[1], found["heading"]
+        if name in columns:
+            raise ValueError(f"--column gives {name} twice. Give it once.")
+        columns[name] = int(heading[1:]) if re.fullmatch(r"#\d+", heading) else heading
+    given = {name: value for name, value in options.items() if value is not None}
+    return jp.read_observations(path, columns=columns or None, **given)
 
 
 def read_model(folder: Path) -> "Model":
@@ -73,10 +94,10 @@ def prepare_folder(folder: Path) -> None:
 def write_csv(table: "pd.DataFrame", path: Path) -> None:
     """Write a table in which no text can run as a spreadsheet's formula."""
     with replacing(path) as draft:
-        table.map(_as_text).rename(columns=_as_text).to_csv(draft, index=False)
+        # With these line ends, a cell that holds either of the two characters is quoted.
+        table.map(_as_text).rename(columns=_as_text).to_csv(draft, index=False, lineterminator="\r\n")
 
 
 def _as_text(cell: Any) -> Any:
     cell = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+    return _FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell

@@ -67,12 +67,12 @@ def _possible_dates(cells: np.ndarray, dayfirst: bool | None) -> list["pd.Dateti
     import pandas as pd
 
     zoned = bool(_STAMP.fullmatch(cells[0])["zone"])  # type: ignore[index]
-    text = pd.Index(cells, dtype=object)
-    if any("," in cell for cell in cells):
+    text, joined = pd.Index(cells, dtype=object), "\n".join(cells)
+    if "," in joined:
         text = text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True).str.replace(",", "")
 
     # A time without a zone cannot be set against one that has it.
-    mixed = zoned or _ZONE.search("\n".join(cells))
+    mixed = zoned or _ZONE.search(joined)
     alike = (
         np.array([bool(_ZONE.search(cell)) == zoned for cell in cells])
         if mixed
