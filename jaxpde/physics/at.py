@@ -1,9 +1,12 @@
 """What a residual sees: `at`, the fields and derivatives at one point, and `c`, the coefficients."""
 
-from collections.abc import Callable, Iterator, Mapping
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
@@ -28,25 +31,46 @@ class Names:
     def order(self, derivative: Derivative, coordinate: str) -> int:
         return 2 * (coordinate in self.space) if derivative == LAPLACIAN else derivative.count(coordinate)
 
+    def place(self, point: Iterable[float], digits: int = 6) -> str:
+        return ", ".join(
+            f"{c} = {value:.{digits}g}" for c, value in zip(self.coordinates, point, strict=True)
+        )
+
 
 class At:
     """One point: `at.x`, `at.u`, `at.u_xxt`, and on a boundary the outward derivative `at.u_n`."""
 
     def __init__(
-        self, names: Names, point: Array, normal: Array | None, read: Callable[[Read], Array]
+        self,
+        names: Names,
+        point: Array,
+        normal: Array | None,
+        read: Callable[[Read], Array],
+        derive: Callable[[Array, Derivative], Array],
     ) -> None:
-        self._names, self._point, self._normal, self._read = names, point, normal, read
+        self._names, self._point, self._normal, self._read, self._derive = names, point, normal, read, derive
         self._fields = names.fields + names.unknown_fields
 
-    def d(self, field: str, *directions: str) -> Array:
-        """A derivative by name, for long names: `at.d("u", "x1", "x1")`."""
-        check_choice("field", field, self._fields)
+    def d(self, field: Any, *directions: str) -> Array:
+        """A derivative of a field by name, `at.d("u", "x1", "x1")`, or of any expression.
+
+        The expression is a function of the point or its value: `at.d(lambda at: c["k"] * at.T_x, "x")`,
+        or `at.d(c["k"] * at.T_x, "x")`. The outward normal counts as constant in it.
+        """
         for direction in directions:
             if direction == NORMAL:
                 self._boundary_normal()
             else:
                 check_choice("coordinate", direction, self._names.coordinates)
-        return self._read((field, tuple(sorted(directions))))
+        derivative = tuple(sorted(directions))
+        if isinstance(field, str):
+            check_choice("field", field, self._fields)
+            return self._read((field, derivative))
+        expression = field(self) if callable(field) else field
+        if not jax.tree.leaves(expression):
+            raise ValueError(f"at.d takes a field's name or an expression, not {expression!r}.")
+        value = jnp.asarray(expression, self._point.dtype)
+        return jnp.stack([self._derive(part, derivative) for part in value.ravel()]).reshape(value.shape)
 
     def laplacian(self, field: str) -> Array:
         """The sum of the second derivatives over every coordinate but `t`."""
@@ -63,6 +87,7 @@ class At:
     def __getattr__(self, name: str) -> Array:
         if name.startswith("_"):
             raise AttributeError(name)
+        name = as_typed(name, self._names.coordinates + self._fields)
         if name in self._names.coordinates:
             return self._point[self._names.coordinates.index(name)]
         if name in self._fields:
@@ -70,8 +95,8 @@ class At:
         readings = {
             (field, *sorted(directions))
             for field in self._fields
-            if name.startswith(f"{field}_")
-            for directions in _spellings(name[len(field) + 1 :], (*self._names.coordinates, NORMAL))
+            if name.startswith(prefix := f"{_plain(field)}_")
+            for directions in _spellings(name.removeprefix(prefix), (*self._names.coordinates, NORMAL))
             if directions
         }
         if len(readings) == 1:
@@ -95,14 +120,13 @@ class At:
 class Coefficients(Mapping[str, Any]):
     """The coefficients at one point, by name."""
 
-    def __init__(self, constants: Mapping[str, Array], names: Names, at: At) -> None:
-        self._constants, self._at = constants, at
-        self._names = (*constants, *names.unknown_fields)
+    def __init__(self, names: Iterable[str], look_up: Callable[[str], Array]) -> None:
+        self._names, self._look_up = tuple(names), look_up
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._names:
             raise UnknownCoefficientError(f"There is no coefficient {name!r}. {choices(name, self._names)}")
-        return self._constants[name] if name in self._constants else self._at.d(name)
+        return self._look_up(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -118,7 +142,17 @@ class UnknownCoefficientError(KeyError):
         return str(self.args[0])
 
 
+def as_typed(identifier: str, names: Iterable[str]) -> str:
+    """The name that an attribute or keyword stands for. Python rewrites some letters in those, such as µ."""
+    return next((name for name in names if _plain(name) == _plain(identifier)), identifier)
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
+
+
 def _spellings(text: str, words: tuple[str, ...]) -> list[tuple[str, ...]]:
     if not text:
         return [()]
-    return [(w, *rest) for w in words if text.startswith(w) for rest in _spellings(text[len(w) :], words)]
+    starts = {word: text.removeprefix(_plain(word)) for word in words if text.startswith(_plain(word))}
+    return [(word, *others) for word, rest in starts.items() for others in _spellings(rest, words)]

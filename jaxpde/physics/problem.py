@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -9,20 +10,31 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import Observations, as_observations
-from jaxpde.physics.at import Names
-from jaxpde.physics.conditions import Condition, Periodic, Residual
+from jaxpde.physics.at import Names, as_typed
+from jaxpde.physics.coefficients import ByRegion, Table
+from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.domain import Domain
+from jaxpde.physics.regions import split
 from jaxpde.physics.shapes import check_name
-from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Boundary, Equation, Readings, Seam, Term
-from jaxpde.physics.terms.tracing import trace
+from jaxpde.physics.terms import (
+    EQUATION,
+    OBSERVATIONS,
+    Joint,
+    Pin,
+    Readings,
+    Seam,
+    Term,
+    joints,
+)
+from jaxpde.physics.terms.scope import Scope, split_up
+from jaxpde.physics.terms.stating import Statement
 from jaxpde.physics.unknowns import Unknown
-from jaxpde.validation import check_choice
+from jaxpde.validation import check_choice, check_mapping, choices
 
-Coefficient = ArrayLike | Unknown
+Coefficient = ArrayLike | Unknown | Table | ByRegion
 
 _TAKEN_BY_AT = ("d", "laplacian", "normal")
-_TAKEN_BY_LOSS = (EQUATION, OBSERVATIONS, "loss")
 # Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
 _SENSOR_TOLERANCE = 1e-3
 
@@ -30,9 +42,12 @@ _SENSOR_TOLERANCE = 1e-3
 class Problem:
     """A PDE to solve. `residual(at, c)` is a scalar, or a tuple for a system, that is zero at a solution.
 
-    `coefficients` are numbers, arrays or `Unknown`s. `observations` maps coordinate and field names to
-    columns, with NaN for a missing reading. The functions are traced here, once: mistakes in them
-    show at once, and they are never called again.
+    `coefficients` are numbers, arrays, `Unknown`s, `Table`s or `ByRegion`s. `regions` names parts of the
+    domain by their shapes; where they overlap, the later one holds. `observations` maps coordinate and field
+    names to columns, with NaN for a missing reading. `uncertainty` gives each observed field's standard
+    deviation, as a number, a column or the name of a column.
+
+    The functions are traced here, once: mistakes in them show at once, and they are never called again.
     """
 
     def __init__(
@@ -42,47 +57,52 @@ class Problem:
         residual: Residual,
         *,
         coefficients: Mapping[str, Coefficient] | None = None,
-        conditions: Mapping[str, Condition | Periodic] | None = None,
+        conditions: Mapping[str, Condition | Periodic | Interface | Integral] | None = None,
         observations: Mapping[str, ArrayLike] | None = None,
+        regions: Mapping[str, Domain] | None = None,
+        uncertainty: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         if not isinstance(domain, Domain):
             raise ValueError(
                 f"domain must be a Box, Disk or Polygon, or a combination of them, not {domain!r}."
             )
-        for what, given in ("coefficients", coefficients), ("conditions", conditions):
+        for what, given in ("coefficients", coefficients), ("conditions", conditions), ("regions", regions):
             if not isinstance(given, Mapping | None):
                 raise ValueError(f"{what} must be a dict from names to {what}, not a {type(given).__name__}.")
         self.domain = domain
         self.fields = (fields,) if isinstance(fields, str) else tuple(() if fields is None else fields)
         self.residual = residual
         self.conditions = MappingProxyType(dict(conditions or {}))
-        self.coefficients = _checked(coefficients or {}, domain)
+        self.regions = MappingProxyType(dict(getattr(domain, "regions", {}) if regions is None else regions))
+        self._regions = split(domain, self.regions) if self.regions else {}
+        self._set(coefficients or {})
         self._trace()
-        self.observations = None if observations is None else self._matched(as_observations(observations))
+        self._check_coefficients()
+        self._observe(observations, uncertainty)
 
     def with_coefficients(self, **changes: Coefficient) -> "Problem":
         """Another member of the family. It shares this one's compiled code."""
+        changes = {as_typed(name, self.coefficients): value for name, value in changes.items()}
         for name in changes:
             check_choice("coefficient", name, self.coefficients)
         member = copy.copy(self)
-        member.coefficients = _checked({**self.coefficients, **changes}, self.domain)
-        if member._shapes() != self._shapes():
+        member._set({**self.coefficients, **changes})
+        if (member._shapes(), member._scope.lookups, member._names) != (
+            self._shapes(),
+            self._scope.lookups,
+            self._names,
+        ):
             member._trace()
+        member._check_coefficients()
         return member
 
-    def with_observations(self, observations: Mapping[str, ArrayLike] | None) -> "Problem":
+    def with_observations(
+        self, observations: Mapping[str, ArrayLike] | None, uncertainty: Mapping[str, ArrayLike] | None = None
+    ) -> "Problem":
         """The same problem with other readings, or with none."""
         member = copy.copy(self)
-        member.observations = None if observations is None else self._matched(as_observations(observations))
+        member._observe(observations, uncertainty)
         return member
-
-    @property
-    def _unknowns(self) -> dict[str, Unknown]:
-        return {name: value for name, value in self.coefficients.items() if isinstance(value, Unknown)}
-
-    @property
-    def _known(self) -> dict[str, np.ndarray]:
-        return {name: np.asarray(v) for name, v in self.coefficients.items() if not isinstance(v, Unknown)}
 
     @property
     def _readings(self) -> int:
@@ -93,61 +113,92 @@ class Problem:
         return tuple(term.where[0] for term in self._traced if isinstance(term, Seam))
 
     @property
+    def _knots(self) -> dict[str, np.ndarray]:
+        """For each coordinate that has any, the places where a table's slope may jump."""
+        found: dict[str, Any] = {}
+        for axis, knots in (
+            pair for lookup in self._scope.lookups.values() for pair in lookup.knots(self._known)
+        ):
+            found[self._names.coordinates[axis]] = np.union1d(
+                found.get(self._names.coordinates[axis], []), knots
+            )
+        return found
+
+    @property
     def _terms(self) -> tuple[Term, ...]:
         if self.observations is None:
             return self._traced
         reads = tuple((name, ()) for name in self.observations if name not in self.domain.bounds)
         return (*self._traced, Readings(OBSERVATIONS, reads, len(reads)))
 
-    def _shapes(self) -> dict[str, tuple[int, ...]]:
-        """The shape of each coefficient that is the same everywhere."""
-        return {
-            name: () if isinstance(value, Unknown) else np.shape(value)
-            for name, value in self.coefficients.items()
-            if not (isinstance(value, Unknown) and value.of)
-        }
+    @cached_property
+    def _smooth_joints(self) -> tuple[Joint, ...]:
+        """What joins the regions' own fields smoothly, where they meet with no Interface."""
+        made = (joints.smooth_joint(self._traced[0], self._scope, sides) for sides in self._unjoined())
+        return tuple(term for term in made if term.size)
 
-    def _trace(self) -> None:
+    def _unjoined(self) -> list[tuple[int, int]]:
+        stated = [set(term.sides) for term in self._traced if isinstance(term, Joint)]
+        return [sides for sides in joints.meetings(self._scope) if set(sides) not in stated]
+
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
+        return self._scope.shapes
+
+    def _set(self, coefficients: Mapping[str, Coefficient]) -> None:
+        lookups, leaves = split_up(coefficients, self.domain.coordinates, self._regions)
+        self._unknowns = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Unknown)}
+        self._known = {name: leaf for name, leaf in leaves.items() if name not in self._unknowns}
         varying = tuple(name for name, unknown in self._unknowns.items() if unknown.of)
         self._names = Names(self.domain.coordinates, self.fields, varying)
-        _check_names(self._names)
-        formula = trace("residual", self.residual, self._names, self._shapes())
-        equation = Equation(EQUATION, formula.reads, formula.size, (), formula)
-        conditions = [self._condition_term(name, entry, equation) for name, entry in self.conditions.items()]
-        self._traced = (equation, *conditions)
+        sought = tuple(name for name in self._unknowns if name not in varying)
+        self._scope = Scope(self._names, self._regions, lookups, self._known, sought)
+        plain = {name: leaf if leaf.ndim else float(leaf) for name, leaf in self._known.items()}
+        self.coefficients: Mapping[str, Any] = MappingProxyType(
+            {
+                name: v if isinstance(v, Unknown | Table | ByRegion) else plain[name]
+                for name, v in coefficients.items()
+            }
+        )
+
+    def _trace(self) -> None:
+        _check_names(self._names, self.coefficients)
+        stated = Statement(self.domain, self._scope, self.residual)
+        self._traced = (stated.equation, *(stated.condition(*entry) for entry in self.conditions.items()))
+        vars(self).pop("_smooth_joints", None)
         read = {name for term in self._traced if not isinstance(term, Seam) for name, _ in term.reads}
-        if unread := [name for name in self.fields + varying if name not in read]:
+        if unread := [name for name in self.fields + self._names.unknown_fields if name not in read]:
             raise ValueError(
                 f"Neither the residual nor a condition reads {unread[0]!r}. Use it or remove it."
             )
+        for term in self._traced:
+            if isinstance(term, Pin):  # which refuses a point outside the domain
+                term.draw(self, 1, np.random.default_rng(0))
 
-    def _condition_term(self, name: str, entry: Condition | Periodic, equation: Term) -> Term:
-        if not isinstance(name, str) or name in _TAKEN_BY_LOSS:
-            raise ValueError(f"A condition cannot be called {name!r}. Give it another name.")
-        if not isinstance(entry, Condition | Periodic):
-            raise ValueError(f"Condition {name!r} must be a jp.Condition or jp.Periodic, not {entry!r}.")
-        try:
-            if isinstance(entry, Periodic):
-                return self._seam_term(name, entry.coordinate, equation)
-            for boundary in entry.on:
-                self.domain.check_boundary(boundary)
-        except ValueError as error:
-            raise ValueError(f"Condition {name!r}: {error}") from None
-        formula = trace(f"condition {name!r}", entry.residual, self._names, self._shapes(), on_edge=True)
-        return Boundary(name, formula.reads, formula.size, tuple(entry.on), formula)
+    def _check_coefficients(self) -> None:
+        for sides in self._unjoined():
+            joints.check_no_jump(self._traced[0], self._scope, self._unknowns, sides)
+        lookups = self._scope.lookups
+        tables = [
+            name for name, lookup in lookups.items() if any(own.axes for own in (lookup, *lookup.parts))
+        ]
+        for term in self._traced:
+            if used := [name for name in tables if term.formula and name in term.formula.coefficients]:
+                reader = "The residual" if term.name == EQUATION else f"Condition {term.name!r}"
+                for rows in term.reach(self):
+                    self._scope.check_range(used, rows["point"], rows.get("region"), reader)
 
-    def _seam_term(self, name: str, coordinate: str, equation: Term) -> Term:
-        """An equation of order k along the coordinate needs the derivatives below k to match."""
-        check_choice("coordinate", coordinate, self.domain.coordinates)
-        if not {f"{coordinate}_min", f"{coordinate}_max"} <= set(self.domain.boundaries):
-            raise ValueError(
-                f"Periodic needs the two flat faces {coordinate}_min and {coordinate}_max of a Box."
-            )
-        reads = []
-        for field in self.fields:
-            orders = [self._names.order(d, coordinate) for read, d in equation.reads if read == field]
-            reads += [(field, (coordinate,) * order) for order in range(max([1, *orders]))]
-        return Seam(name, tuple(reads), len(reads), (coordinate,))
+    def _observe(self, observations: Any, uncertainty: Any) -> None:
+        self.observations: Observations | None = None
+        self._noise: np.ndarray | None = None
+        if observations is not None:
+            given = as_observations(observations)
+            self.observations = self._matched(given)
+            if uncertainty is not None:
+                self._noise = _deviations(
+                    uncertainty, given, self.observations, [name for name, _ in self._terms[-1].reads]
+                )
+        elif uncertainty is not None:
+            raise ValueError("uncertainty describes the observations, and there are none. Pass both.")
 
     def _matched(self, observations: Observations) -> Observations:
         matched = observations.select(self.domain.coordinates, self.fields + self._names.unknown_fields)
@@ -165,33 +216,43 @@ class Problem:
         return f"Problem({', '.join(self.fields)} on {self.domain!r}, coefficients={dict(self.coefficients)})"
 
 
-def _checked(coefficients: Mapping[str, Coefficient], domain: Domain) -> Mapping[str, Any]:
-    checked: dict[str, Any] = {}
-    for name, value in coefficients.items():
-        if isinstance(value, Unknown):
-            for coordinate in value.of:
-                check_choice(f"coordinate in the Unknown {name!r}:", coordinate, domain.coordinates)
-            checked[name] = value
-            continue
-        array = np.asarray(value)
-        if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+def _deviations(uncertainty: Any, given: Observations, used: Observations, fields: list[str]) -> np.ndarray:
+    """The standard deviation of each reading in use, and NaN where there is no reading."""
+    check_mapping("uncertainty", uncertainty, '{"T": 0.5}')
+    for name in uncertainty:
+        check_choice("observed field in uncertainty:", name, fields)
+    columns = []
+    for name in fields:
+        if name not in uncertainty:
+            raise ValueError(f"uncertainty has nothing for {name!r}. Give it for every observed field.")
+        if isinstance(stated := uncertainty[name], str) and stated not in given:
+            raise ValueError(f"No column holds the uncertainty {stated!r}. {choices(stated, given)}")
+        column = np.ravel(given[stated] if isinstance(stated, str) else stated)
+        if column.dtype.kind not in "iuf" or column.size not in (1, len(given._rows)):
             raise ValueError(
-                f"Coefficient {name!r} must be a finite number, an array of them or an Unknown, "
-                f"not {value!r}. Write one that varies into the residual itself."
+                f"The uncertainty of {name!r} must be a number, or one for each of {len(given._rows)} rows."
             )
-        checked[name] = array.astype(float) if array.ndim else float(array)
-    return MappingProxyType(checked)
+        column = np.broadcast_to(column, given._rows.shape)[np.isin(given._rows, used._rows)]
+        if (bad := np.flatnonzero(~np.isnan(used[name]) & ~((column > 0) & np.isfinite(column)))).size:
+            raise ValueError(
+                f"The uncertainty of {name!r} must be above zero, and is not in {used.locate(bad[0])}."
+            )
+        columns.append(np.where(np.isnan(used[name]), np.nan, column))
+    return np.column_stack(columns)
 
 
-def _check_names(names: Names) -> None:
+def _check_names(names: Names, coefficients: Mapping[str, Any]) -> None:
     if not names.fields:
         raise ValueError('fields must name at least one field, as in fields=("u",).')
-    everything = names.coordinates + names.fields + names.unknown_fields
+    everything = (
+        names.coordinates + names.fields + tuple(n for n in names.unknown_fields if n in coefficients)
+    )
     for name in everything:
         check_name("field", name)
+    for name in everything:
         if name in _TAKEN_BY_AT:
             raise ValueError(f"The name {name!r} is taken by at.{name}(...). Choose another.")
-        if everything.count(name) > 1:
+        if everything.count(name) > 1 or as_typed(name, everything) != name:
             raise ValueError(f"The name {name!r} is used twice among coordinates, fields and unknown fields.")
     if NORMAL in names.coordinates:
         raise ValueError("A coordinate cannot be called 'n': at.u_n is the outward derivative.")

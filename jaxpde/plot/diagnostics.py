@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.plot.canvas import new_figure
+from jaxpde.plot.canvas import literal, new_figure
 from jaxpde.validation import check_mapping
 
 if TYPE_CHECKING:
@@ -58,8 +58,8 @@ def loss_curves(
             for own, curve in zip(steps, curves, strict=True):
                 axes.semilogy(own, curve, color=f"C{number}", linewidth=0.7, alpha=0.5)
             mean = np.prod(curves, axis=0) ** (1 / len(curves)) if len(set(map(len, curves))) == 1 else []
-            axes.semilogy(np.asarray(steps[0])[: len(mean)], mean, color=f"C{number}", label=label)
-            axes.set(title=term, xlabel="step")
+            axes.semilogy(np.asarray(steps[0])[: len(mean)], mean, color=f"C{number}", label=literal(label))
+            axes.set(title=literal(term), xlabel="step")
     row[0].legend(frameon=False, fontsize="small")
     return figure
 
@@ -73,7 +73,7 @@ def spectra(
     figure = figure or new_figure(5.5, 3.6)
     axes = figure.subplots()
     for label, values in amplitudes.items():
-        axes.semilogy(values, label=label)
+        axes.semilogy(values, label=literal(label))
     axes.set(xlabel="cycles across the domain", ylabel="amplitude of the absolute error")
     axes.legend(frameon=False, fontsize="small")
     return figure
@@ -93,13 +93,13 @@ def box_plots(
     axes, width = figure.subplots(), 0.8 / len(errors)
     for number, (method, by_task) in enumerate(errors.items()):
         style: dict = {"color": f"C{number}"}
-        axes.plot([], [], "o", label=method, **style)
+        axes.plot([], [], "o", label=literal(method), **style)
         for task, given in by_task.items():
             values, place = np.ravel(given), tasks.index(task) + (number + 0.5) * width - 0.4
             axes.boxplot([values], positions=[place], widths=0.8 * width, boxprops=style, medianprops=style)
             axes.plot(np.full(len(values), place), values, ".", **style)
     axes.set(yscale="log", ylabel="error", xlim=(-0.5, len(tasks) - 0.5))
-    axes.set_xticks(range(len(tasks)), map(str, tasks))
+    axes.set_xticks(range(len(tasks)), map(literal, tasks))
     axes.legend(frameon=False, fontsize="small")
     return figure
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.plot.canvas import new_figure
+from jaxpde.plot.canvas import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure, SubFigure
@@ -74,6 +74,6 @@ def embedding(
         return figure
     for number, name in enumerate(classes):
         style: dict = {"color": f"C{number % 10}", "marker": _MARKERS[number // 10 % len(_MARKERS)]}
-        axes.scatter(x[labels == name], y[labels == name], s=16, label=str(name).replace("$", r"\$"), **style)
+        axes.scatter(x[labels == name], y[labels == name], s=16, label=literal(name), **style)
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
     return figure

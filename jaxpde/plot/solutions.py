@@ -1,52 +1,59 @@
-"""Curves and maps of fields on a grid."""
+"""Curves and maps of fields on a grid, still or through time."""
 
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpde.physics.domain import TIME
+from jaxpde.physics.domain import TIME, Bounds, Columns
+from jaxpde.plot.canvas import literal, new_figure
+from jaxpde.training.drafts import replacing
 from jaxpde.validation import as_path
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_PANELS_PER_ROW = 3
+Path = str | os.PathLike[str] | None
+
+_PANELS_PER_ROW, _MOST_SLICES = 3, 12
 _LONGEST_TRUE_SHAPE = 6
 
 
-def held_coordinates(
-    bounds: Mapping[str, tuple[float, float]], fixed: Mapping[str, float]
-) -> dict[str, float]:
+def held_coordinates(bounds: Bounds, fixed: Columns) -> dict[str, Any]:
     """Beyond two free coordinates, time is held at its end and the others midway."""
     free = sorted((name for name in bounds if name not in fixed), key=lambda name: name == TIME)
-    if not free or any(np.ndim(value) for value in fixed.values()):
-        raise ValueError("Hold coordinates at one number each, as in t=0.5, and leave at least one free.")
-    return {c: bounds[c][1] if c == TIME else sum(bounds[c]) / 2 for c in free[2:]} | dict(fixed)
+    if not free or sum(values.size != 1 for values in fixed.values()) > 1:
+        raise ValueError(
+            "Hold coordinates at one number each, as in t=0.5, or one of them at a list. Leave at least one free."
+        )
+    return {c: bounds[c][1] if c == TIME else sum(bounds[c]) / 2 for c in free[2:]} | fixed
 
 
-def panels(
-    grid: Mapping[str, np.ndarray],
-    fields: Mapping[str, np.ndarray],
-    held: Mapping[str, float],
-    warning: str,
-    path: str | os.PathLike[str] | None,
-) -> "Figure":
-    """A curve or a map of each field, over the axes of the `grid` that are not `held`."""
+def panels(grid: Columns, fields: Columns, held: list[str], converged: bool, path: Path) -> "Figure":
+    """Each field over the axes that are not `held`. Slices of a map share their colours, and of a curve a panel."""
     import matplotlib.pyplot as plt
 
-    shown = {name: values for name, values in grid.items() if name not in held}
-    columns = min(len(fields), _PANELS_PER_ROW)
-    rows = -(-len(fields) // columns)
+    shown, titles, stacks = _slices(grid, fields, held)
+    each = len(titles) if len(shown) == 2 else 1
+    if each > _MOST_SLICES:
+        raise ValueError(f"A figure shows at most {_MOST_SLICES} slices, not {each}. Give fewer.")
+    columns = min(each * len(fields), each if 1 < each <= 4 else _PANELS_PER_ROW)
+    rows = -(-each * len(fields) // columns)
     figure = plt.figure(figsize=(5.2 * columns, 3.9 * rows), layout="compressed")
-    for number, (name, values) in enumerate(fields.items(), start=1):
-        axes = figure.add_subplot(rows, columns, number)
-        axes.set_title(", ".join([name, *(f"{c} = {value:.4g}" for c, value in held.items())]))
-        _draw(axes, shown, values.squeeze())
-    if warning:
-        figure.suptitle(warning, color="firebrick")
+    for number, (name, stack) in enumerate(stacks.items()):
+        own = [figure.add_subplot(rows, columns, number * each + i + 1) for i in range(each)]
+        for index, title in enumerate(titles):
+            _draw(own[index % each], shown, stack, index, title)
+            own[index % each].set_title(
+                literal(", ".join(filter(None, [name, title * (each == len(titles))])))
+            )
+        if each < len(titles):
+            own[0].legend(frameon=False, fontsize="small")
+    if not converged:
+        figure.suptitle("Not converged", color="firebrick")
     if path is not None:
         as_path(path).parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(as_path(path), dpi=110, bbox_inches="tight")
@@ -54,19 +61,68 @@ def panels(
     return figure
 
 
-def _draw(axes: "Axes", grid: dict[str, np.ndarray], values: np.ndarray) -> None:
+def film(grid: Columns, fields: Columns, held: list[str], converged: bool, path: Path) -> "FuncAnimation":
+    """One frame for each slice, with fixed limits."""
+    from matplotlib.animation import FuncAnimation
+
+    shown, titles, stacks = _slices(grid, fields, held)
+    figure, setters = new_figure(5.2 * len(stacks), 3.9), []
+    for axes, (name, stack) in zip(
+        figure.subplots(1, len(stacks), squeeze=False)[0], stacks.items(), strict=True
+    ):
+        setters.append(_draw(axes, shown, stack, 0, ""))
+        axes.set_title(literal(name))
+    heading = figure.suptitle(titles[0], color="black" if converged else "firebrick")
+    figure.draw_without_rendering()
+    figure.set_layout_engine("none")  # or the panels would shake
+
+    def show(frame: int) -> list:
+        heading.set_text(titles[frame] + ("" if converged else ", not converged"))
+        for setter, stack in zip(setters, stacks.values(), strict=True):
+            setter(stack[frame].T)
+        return []
+
+    animation = FuncAnimation(figure, show, len(titles), interval=120)
+    if path is not None:
+        as_path(path).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path) as draft:
+            animation.save(
+                draft, "pillow" if draft.suffix.lower() in (".gif", ".webp", ".png") else None, dpi=80
+            )
+    return animation
+
+
+def _slices(grid: Columns, fields: Columns, held: list[str]) -> tuple[Columns, list[str], Columns]:
+    """The free axes, a title for each slice, and each field with the slices along its first axis."""
+    shown = {name: values for name, values in grid.items() if name not in held}
+    places = np.broadcast_arrays(*(grid[name] for name in held))
+    titles = [
+        ", ".join(f"{c} = {v:.4g}" for c, v in zip(held, row, strict=True))
+        for row in zip(*places, strict=True)
+    ]
+    order = [list(grid).index(name) for name in (*held, *shown)]
+    stacks = {name: f.transpose(order).reshape(-1, *map(len, shown.values())) for name, f in fields.items()}
+    return shown, titles or [""], stacks
+
+
+def _draw(
+    axes: "Axes", grid: Mapping[str, np.ndarray], stack: np.ndarray, index: int, label: str
+) -> Callable[[Any], Any]:
+    """One slice, within the limits of all. The result replaces its values."""
     across, *others = grid
     axes.set_xlabel(across)
+    finite = stack[np.isfinite(stack)] if np.isfinite(stack).any() else np.zeros(1)
     if not others:
-        axes.plot(grid[across], values)
+        axes.update_datalim([(grid[across][0], finite.min()), (grid[across][0], finite.max())])
         axes.grid(alpha=0.3)
-        return
+        return axes.plot(grid[across], stack[index], label=label)[0].set_ydata
     (up,) = others
     axes.set_ylabel(up)
     # A singular corner would otherwise take the whole colour scale.
-    low, high = np.nanpercentile(values, (0.1, 99.9))
-    image = axes.pcolormesh(grid[across], grid[up], values.T, vmin=low, vmax=high, rasterized=True)
+    low, high = np.percentile(finite, (0.1, 99.9))
+    image = axes.pcolormesh(grid[across], grid[up], stack[index].T, vmin=low, vmax=high, rasterized=True)
     axes.figure.colorbar(image, ax=axes)
     lengths = np.ptp(grid[across]), np.ptp(grid[up])
     if TIME not in grid and max(lengths) < _LONGEST_TRUE_SHAPE * min(lengths):
         axes.set_aspect("equal")
+    return image.set_array

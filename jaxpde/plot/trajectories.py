@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxpde.data import times
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
-from jaxpde.plot.canvas import new_figure
+from jaxpde.plot.canvas import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
@@ -76,11 +76,11 @@ class _View:
         labels, values = data._labels, data.values[0, ..., :_MOST_CHANNELS]
         self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
         self.is_map, self.times = self.values.ndim == 4, data.times
-        self.space = [_literal(name) for name in labels.space]
+        self.space = [literal(name) for name in labels.space]
         given = zip(map(labels.along, labels.space), values.shape[1:], strict=False)
         self.across = [np.arange(size) if own is None or not _is_ordered(own) else own for own, size in given]
         named = [name + (f" ({units})" if units else "") for name, units in labels.channels().items()]
-        self.names = [_literal(name) for name in named[:_MOST_CHANNELS]]
+        self.names = [literal(name) for name in named[:_MOST_CHANNELS]]
 
     def spread(self, most: int) -> list[int]:
         return np.linspace(0, len(self.values) - 1, min(most, len(self.values))).round().astype(int).tolist()
@@ -102,8 +102,3 @@ class _View:
 
 def _is_ordered(coordinate: np.ndarray) -> bool:
     return coordinate.dtype.kind in "iuf" and len(set(np.sign(np.diff(coordinate.astype(float))))) == 1
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read text between dollar signs as mathematics."""
-    return text.replace("$", r"\$")

@@ -1,11 +1,8 @@
-"""What `solve` returns."""
+"""What a solve returns."""
 
-import csv
-import math
 import os
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,25 +11,32 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics.at import Read
-from jaxpde.physics.domain import Domain
+from jaxpde.physics.conditions import Residual
+from jaxpde.physics.domain import TIME, Columns, Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.shapes import from_description
+from jaxpde.physics.terms import lookups
+from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.grids import Grid, columns_of
+from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.verdict import Report
 from jaxpde.training.drafts import replacing
 from jaxpde.training.machine import check_fits
-from jaxpde.validation import as_path, check_choice, check_count
+from jaxpde.validation import as_path, check_choice
 
 if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
     from matplotlib.figure import Figure
 
     from jaxpde.training.storage import Stored
 
 KIND = "pinn.solution"
-_GRID_POINTS = {1: 201, 2: 101, 3: 41}
-_PLOT_POINTS = 401
 _MARGIN = 0.01
+_PLOT_POINTS, _FILM_POINTS, _FRAMES = 401, 151, 41
+
+Path = str | os.PathLike[str]
+Quantities = Residual | Mapping[str, Residual] | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,22 +45,24 @@ class Solution:
 
     Attributes:
         report: Whether to trust it.
-        standard_errors: Of the unknown constants, from the scatter of the observations.
+        standard_errors: Of the unknown constants, from the scatter or the stated uncertainty of the
+            observations. Those of a `ByRegion` are a dict by region.
         history: The loss and its terms at each step.
     """
 
     domain: Domain
     report: Report
-    standard_errors: dict[str, float]
+    standard_errors: dict[str, Any]
     history: dict[str, np.ndarray]
     _ansatz: Ansatz
-    _known: dict[str, np.ndarray]
+    _scope: Scope
 
     @classmethod
     def _of(
         cls, problem: Problem, ansatz: Ansatz, report: Report, standard_errors: Any = (), history: Any = ()
     ) -> "Solution":
-        return cls(problem.domain, report, dict(standard_errors), dict(history), ansatz, problem._known)
+        errors = problem._scope.by_coefficient(dict(standard_errors))
+        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -65,16 +71,24 @@ class Solution:
 
     @property
     def coefficients(self) -> dict[str, Any]:
-        """Every coefficient, given or found. An unknown field is a function of its coordinates."""
+        """Every coefficient, given or found. A `ByRegion` is a dict by region.
+
+        A table or an unknown field is a function of its coordinates.
+        """
         with jax.enable_x64():
-            found = {name: float(value) for name, value in self._ansatz.constants().items()}
-        given = {name: value if value.ndim else float(value) for name, value in self._known.items()}
-        varying = {s.name: partial(self._unknown_field, s.name, s.of) for s in self._ansatz.unknowns if s.of}
-        return given | found | varying
+            leaves: dict[str, Any] = {name: float(value) for name, value in self._ansatz.constants().items()}
+        leaves |= {name: value if value.ndim else float(value) for name, value in self._scope.known.items()}
+        varying = {unknown.name: unknown.of for unknown in self._ansatz.unknowns if unknown.of}
+        for name, lookup in self._scope.lookups.items():
+            for region, own in enumerate(lookup.parts or [lookup]):
+                if of := varying.get(own.name, [self.domain.coordinates[axis] for axis in own.axes]):
+                    leaves[own.name] = partial(self._coefficient, name, of, region)
+        return self._scope.by_coefficient(leaves)
 
     def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
         """Each field at the points, in float64. The arguments broadcast against each other."""
-        values = self._evaluate(tuple((name, ()) for name in self.fields), coordinates)
+        reads = tuple((name, ()) for name in self.fields)
+        values = self._at(partial(self._ansatz.values, reads), len(reads), coordinates)
         return dict(zip(self.fields, values, strict=True))
 
     def derivative(self, field: str, /, *directions: str, **coordinates: ArrayLike) -> np.ndarray:
@@ -82,11 +96,28 @@ class Solution:
         check_choice("field", field, self.fields)
         for direction in directions:
             check_choice("coordinate", direction, self.domain.coordinates)
-        return self._evaluate(((field, tuple(sorted(directions))),), coordinates)[0]
+        return self._at(partial(self._ansatz.values, ((field, tuple(sorted(directions))),)), 1, coordinates)[
+            0
+        ]
 
-    def export(
-        self, path: str | os.PathLike[str], /, points: int | None = None, **coordinates: ArrayLike
-    ) -> None:
+    def evaluate(self, quantity: Residual, region: str | None = None, /, **coordinates: ArrayLike) -> Any:
+        """Any function of `at` and `c` at the points: `evaluate(lambda at, c: -c["k"] * at.T_x, x=xs)`.
+
+        A tuple gives a tuple of arrays. For points on an interface, `region` names the side.
+        """
+        traced, regions = self._quantity(quantity), list(self._scope.regions)
+        if region is not None:
+            check_choice("region", region, regions)
+
+        def on_side(points: np.ndarray) -> np.ndarray:
+            return traced(
+                points, None, None if region is None else np.full(len(points), regions.index(region))
+            )
+
+        values = self._at(on_side, traced.formula.size, coordinates)
+        return tuple(values) if len(values) > 1 else values[0]
+
+    def export(self, path: Path, /, points: int | None = None, **coordinates: ArrayLike) -> None:
         """Write the solution on a grid to a `.csv` or `.npz` file.
 
         Each coordinate has `points` even steps, unless its values are given. A CSV file has a row for
@@ -94,27 +125,39 @@ class Solution:
         """
         path = as_path(path)
         check_choice("file type", path.suffix.lower(), (".csv", ".npz"))
-        axes, mesh, fields = self._on_grid(points, coordinates)
+        grid = Grid.of(self.domain, self, points, coordinates)
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.suffix.lower() == ".npz":
-            with replacing(path) as draft, open(draft, "wb") as archive:
-                np.savez_compressed(archive, **axes, **fields)  # type: ignore[arg-type]
-            return
-        inside = ~np.isnan(fields[self.fields[0]])
-        with replacing(path) as draft, open(draft, "w", newline="", encoding="utf-8") as table:
-            writer = csv.writer(table)
-            writer.writerow([*mesh, *fields])  # identifiers all, so none is a spreadsheet formula
-            writer.writerows(np.column_stack([c[inside] for c in (mesh | fields).values()]).tolist())
+        with replacing(path) as draft:
+            (grid.write_npz if path.suffix.lower() == ".npz" else grid.write_csv)(draft)
 
-    def plot(self, path: str | os.PathLike[str] | None = None, /, **fixed: float) -> "Figure":
-        """Draw each field, and save the figure if given a path. `fixed` holds coordinates still: `t=0.5`."""
-        from jaxpde.plot.solutions import held_coordinates, panels
+    def plot(
+        self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
+    ) -> "Figure":
+        """Draw each field, and save the figure if given a path.
 
-        held = held_coordinates(self.domain.bounds, fixed)
-        axes, _, fields = self._on_grid(_PLOT_POINTS, held)
-        return panels(axes, fields, held, "" if self.report.converged else "Not converged", path)
+        `quantities` are drawn in place of the fields: a function of `at` and `c`, or a dict of them by title.
+        `fixed` holds coordinates still, as in `t=0.5`. A list, as in `z=[0, 0.5, 1]`, draws those slices.
+        """
+        from jaxpde.plot import solutions
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+        held = solutions.held_coordinates(self.domain.bounds, columns_of(self.domain, fixed))
+        grid = Grid.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
+        return solutions.panels(grid.axes, grid.fields, list(held), self.report.converged, path)
+
+    def animate(
+        self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
+    ) -> "FuncAnimation":
+        """What `plot` draws, through time, and saved if given a path such as "u.gif". `t=` lists the frames."""
+        from jaxpde.plot import solutions
+
+        if TIME not in self.domain.bounds or len(self.domain.bounds) == 1:
+            raise ValueError("An animation needs the time t and a coordinate in space. Use plot.")
+        given = {TIME: np.linspace(*self.domain.bounds[TIME], _FRAMES)} | columns_of(self.domain, fixed)
+        held = solutions.held_coordinates(self.domain.bounds, given)
+        grid = Grid.of(self.domain, self._named(quantities), _FILM_POINTS, held)
+        return solutions.film(grid.axes, grid.fields, list(held), self.report.converged, path)
+
+    def save(self, path: Path) -> None:
         """Write a folder that `jp.load` opens without the problem."""
         from jaxpde.training import storage
 
@@ -122,92 +165,94 @@ class Solution:
         description = {
             "model": model,
             "domain": self.domain.describe(),
+            "regions": [[name, part.describe()] for name, part in self._scope.regions.items()],
+            "coefficients": [lookup.describe() for lookup in self._scope.lookups.values()],
             "report": asdict(self.report),
             "standard_errors": self.standard_errors,
         }
-        storage.write(
-            path,
-            self._ansatz.kind,
-            description,
-            {"model": arrays, "known": self._known, "history": self.history},
-        )
+        arrays = {"model": arrays, "known": self._scope.known, "history": self.history}
+        storage.write(path, self._ansatz.kind, description, arrays)
 
     @classmethod
     def _from_stored(cls, stored: "Stored", ansatz: Ansatz) -> "Solution":
-        description, arrays = stored.description, stored.arrays
+        description, known = stored.description, stored.arrays.get("known", {})
+        plain = [
+            ["Lookup", name, [], []] for name in (*known, *(unknown.name for unknown in ansatz.unknowns))
+        ]
+        scope = Scope(
+            ansatz.names,
+            {name: from_description(part) for name, part in description.get("regions", ())},
+            {entry[1]: lookups.from_description(*entry) for entry in description.get("coefficients", plain)},
+            known,
+            tuple(unknown.name for unknown in ansatz.unknowns if not unknown.of),
+        )
+        domain, report = from_description(description["domain"]), Report(**description["report"])
         return cls(
-            from_description(description["domain"]),
-            Report(**description["report"]),
-            description["standard_errors"],
-            arrays.get("history", {}),
-            ansatz,
-            arrays.get("known", {}),
+            domain, report, description["standard_errors"], stored.arrays.get("history", {}), ansatz, scope
         )
 
     def __repr__(self) -> str:
         return f"Solution({', '.join(self.fields)} on {self.domain!r}, converged={self.report.converged})"
 
-    def _on_grid(
-        self, points: int | None, given: Mapping[str, ArrayLike]
-    ) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, np.ndarray]]:
-        """The axes, their mesh, and the fields on it with NaN outside the domain."""
-        for name in given:
-            check_choice("coordinate", name, self.domain.coordinates)
-        points = _GRID_POINTS.get(len(self.domain.bounds) - len(given), 21) if points is None else points
-        check_count("points", points, minimum=2)
-        axes = {
-            name: _numbers(name, given[name]).ravel() if name in given else np.linspace(*ends, points)
-            for name, ends in self.domain.bounds.items()
-        }
-        count = math.prod(map(len, axes.values()))
-        needed = 16 * count * (len(axes) + len(self.fields))
-        check_fits(f"A grid of {count:,} points", needed, "Ask for fewer points, or for one part at a time.")
-        mesh = dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
-        inside = self.domain.contains(mesh)
-        if not inside.any():
-            raise ValueError(f"No point with {dict(given)} lies in the domain {self.domain!r}.")
-        return axes, mesh, {name: np.where(inside, value, np.nan) for name, value in self(**mesh).items()}
+    def _quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
+        return Quantity(function, self._scope, self._ansatz, on_edge)
 
-    def _unknown_field(self, name: str, of: tuple[str, ...], /, **coordinates: ArrayLike) -> np.ndarray:
+    def _named(self, quantities: Quantities) -> Callable[..., Columns]:
+        """A function like the solution's own call, for these quantities. A tuple's parts are numbered."""
+        if quantities is None:
+            return self
+        if not isinstance(quantities, Mapping):
+            name = getattr(quantities, "__name__", "")
+            quantities = {name.replace("_", " ") if name.isidentifier() else "quantity": quantities}
+
+        def evaluate(**coordinates: ArrayLike) -> Columns:
+            found = {}
+            for name, function in quantities.items():
+                values = self.evaluate(function, **coordinates)
+                found |= (
+                    {f"{name}[{i}]": v for i, v in enumerate(values)}
+                    if isinstance(values, tuple)
+                    else {str(name): values}
+                )
+            return found
+
+        return evaluate
+
+    def _coefficient(
+        self, name: str, of: tuple[str, ...], region: int, /, **coordinates: ArrayLike
+    ) -> np.ndarray:
         unused = {c: low for c, (low, _) in self.domain.bounds.items() if c not in of}
-        return self._evaluate(((name, ()),), {**unused, **coordinates})[0]
+        side = [*self._scope.regions, None][region] if self._scope.regions else None
+        return self.evaluate(lambda at, c: c[name], side, **unused | coordinates)
 
-    def _evaluate(self, reads: tuple[Read, ...], coordinates: Mapping[str, ArrayLike]) -> list[np.ndarray]:
-        names = self.domain.coordinates
-        for name in coordinates:
-            check_choice("coordinate", name, names)
-        if missing := [name for name in names if name not in coordinates]:
+    def _at(
+        self, function: Callable[[np.ndarray], np.ndarray], size: int, coordinates: Mapping[str, ArrayLike]
+    ) -> list[np.ndarray]:
+        """The columns of `function(points)`, each in the shape to which the coordinates broadcast."""
+        names, given = self.domain.coordinates, columns_of(self.domain, coordinates)
+        if missing := [name for name in names if name not in given]:
             raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
-        columns = [_numbers(name, coordinates[name]) for name in names]
-        self._warn_if_beyond(columns)
+        self._warn_if_beyond(given)
         try:
-            columns = list(np.broadcast_arrays(*columns))
+            columns = np.broadcast_arrays(*(given[name] for name in names))
         except ValueError:
-            shapes = ", ".join(f"{name} {column.shape}" for name, column in zip(names, columns, strict=True))
+            shapes = ", ".join(f"{name} {given[name].shape}" for name in names)
             raise ValueError(
                 f"The shapes {shapes} do not broadcast. For a grid, pass {names[0]}[:, None]."
             ) from None
         count = columns[0].size
-        needed = 8 * count * (len(names) + 2 * len(reads))
-        check_fits(f"Evaluating {count:,} points", needed, "Ask for one part at a time.")
-        points, values = np.stack(columns, axis=-1), np.zeros((0, len(reads)))
-        if points.size:
-            values = self._ansatz.values(reads, points.reshape(-1, len(names)))
-        return [column.reshape(points.shape[:-1]) for column in values.T]
+        check_fits(
+            f"Evaluating {count:,} points", 8 * count * (len(names) + 2 * size), "Ask for one part at a time."
+        )
+        values = function(np.stack(columns, axis=-1).reshape(count, -1)) if count else np.zeros((0, size))
+        return [column.reshape(columns[0].shape) for column in values.T]
 
-    def _warn_if_beyond(self, columns: list[np.ndarray]) -> None:
-        for axis, (name, (low, high)) in enumerate(self.domain.bounds.items()):
-            beyond = np.abs(columns[axis] - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)
+    def _warn_if_beyond(self, columns: Columns) -> None:
+        for name, (low, high) in self.domain.bounds.items():
+            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)
             if name not in self._ansatz.periodic and beyond.any():
                 warnings.warn(
-                    f"{name} = {columns[axis][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "
+                    f"{name} = {columns[name][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "
                     f"{high:.6g}, where the values mean nothing. Solve on a larger domain.",
                     stacklevel=4,
                 )
-
-
-def _numbers(name: str, given: ArrayLike) -> np.ndarray:
-    with suppress(ValueError, TypeError):
-        if given is not None and not np.iscomplexobj(given):
-            return np.asarray(given, float)
-    raise ValueError(f"{name} must be real numbers, not {given!r}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxpde.physics.domain import TIME
-from jaxpde.physics.posedness import missing_information
+from jaxpde.physics.posedness import hidden_jump, missing_information
 from jaxpde.physics.problem import Problem
 from jaxpde.solution.examination import Examination
 
@@ -46,7 +46,7 @@ def judge(
     name, worst = found.worst
     if not np.isfinite(worst) and not all(np.isfinite(part.residuals).all() for part in found.parts):
         return False, f"The term {name!r} is not finite at some points. Look for a singularity in it."
-    if gap := missing_information(problem):
+    if gap := hidden_jump(problem) or missing_information(problem):
         return False, gap
     if not worst <= ACCEPTED_RESIDUAL:
         return False, f"{_symptom(problem, found)} {ending}"
@@ -67,7 +67,7 @@ def _symptom(problem: Problem, found: Examination) -> str:
     name, worst = found.worst
     part = next(part for part in found.parts if part.term.name == name)
     peak = part.rows["point"][np.abs(part.residuals).max(axis=1).argmax()]
-    place = ", ".join(f"{c} = {value:.3g}" for c, value in zip(problem.domain.coordinates, peak, strict=True))
+    place = problem._names.place(peak, 3)
     subject = "equation" if part is found.parts[0] else f"condition {name!r}"
     symptom = f"The {subject} is off by {worst:.1e} of its size on fresh points, most near {place}."
     if _has_collapsed(problem, found):

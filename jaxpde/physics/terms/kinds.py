@@ -1,76 +1,47 @@
-"""One class for each kind of term. A term draws its own points, and gives its own residuals there."""
+"""One class for each kind of term."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 
+from jaxpde.physics import quadrature
 from jaxpde.physics.at import Read
-from jaxpde.physics.domain import TIME
+from jaxpde.physics.domain import Domain
+from jaxpde.physics.regions import joint
+from jaxpde.physics.shapes import Box
 from jaxpde.physics.terms.rows import Row, Rows, join, take
-from jaxpde.physics.terms.tracing import Formula
+from jaxpde.physics.terms.term import Reader, Term
 
 if TYPE_CHECKING:
     from jaxpde.physics.problem import Problem
 
-EQUATION = "residual"
-OBSERVATIONS = "observations"
-
-# `reader(reads, point, normal)` gives the fields' values, with the reads along the first axis.
-Reader = Callable[..., Any]
-
-
-@dataclass(frozen=True)
-class Term(ABC):
-    """`size` residuals that depend on the fields through `reads` alone.
-
-    Terms that compute the same thing are equal, so a family of problems shares compiled code.
-    """
-
-    name: str
-    reads: tuple[Read, ...]
-    size: int
-    where: tuple[str, ...] = ()
-    formula: Formula | None = None
-    points_to_judge: ClassVar[int] = 8192
-
-    @abstractmethod
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
-        """`count` rows, any run of which is evenly spread."""
-
-    def draw_early(self, problem: "Problem", count: int, rng: np.random.Generator, horizon: float) -> Rows:
-        """`count` rows within the first share `horizon` of the time span."""
-        if horizon >= 1:
-            return self.draw(problem, count, rng)
-        start, end = problem.domain.bounds[TIME]
-        rows = self.draw(problem, int(count / horizon) + 1, rng)
-        times = rows["point"][:, problem.domain.coordinates.index(TIME)]
-        early = np.flatnonzero(times <= max(start + horizon * (end - start), times.min()))
-        return take(rows, np.resize(early, count))
-
-    def read(self, reader: Reader, row: Row) -> Any:
-        """The values that `evaluate` takes."""
-        return reader(self.reads, row["point"], row.get("normal"))
-
-    def evaluate(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
-        """The residuals at one row."""
-        assert self.formula
-        return self.formula(values, row, constants)
-
-    @property
-    def identity(self) -> str:
-        """What a checkpoint knows the term by."""
-        return f"{self.name} {self.where} {self.reads} {self.formula.digest if self.formula else ''}"
+_ROUNDED = 1e-6
+_NODES = 600
 
 
 class Equation(Term):
     """The PDE, inside the domain."""
 
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
-        return {"point": problem.domain.sample(count, seed=rng, method=method)}
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+        if not problem._regions:
+            return {"point": problem.domain.sample(count, seed=rng, method=method)}
+        # Equally, since a small region matters as much as a large one.
+        own = -(-count // len(problem._regions))
+        points = np.stack(
+            [part.sample(own, seed=rng, method=method) for part in problem._regions.values()], axis=1
+        )
+        return {"point": np.concatenate(points)[:count], "region": np.arange(count) % points.shape[1]}
+
+    def reach(self, problem: "Problem") -> list[Rows]:
+        parts = problem._regions.values() or [problem.domain]
+        edges = [part.sample_boundary(name, 512)[0] for part in parts for name in part.boundaries]
+        numbers = [number for number, part in enumerate(parts) for _ in part.boundaries]
+        return [{"point": np.concatenate(edges), "region": np.repeat(numbers, 512)}]
 
 
 class Boundary(Term):
@@ -78,7 +49,7 @@ class Boundary(Term):
 
     points_to_judge = 2048
 
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
         # Half by length and half equally, so that a short edge, or one in other units, is never starved.
         measures = np.array([problem.domain.measure(name) for name in self.where])
         shares = (measures / measures.sum() + 1 / len(self.where)) / 2
@@ -96,42 +67,156 @@ class Seam(Term):
 
     points_to_judge = 1024
 
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
         domain, (coordinate,) = problem.domain, self.where
         points, _ = domain.sample_boundary(f"{coordinate}_min", count, seed=rng, method=method)
         mirror = points.copy()
         mirror[:, domain.coordinates.index(coordinate)] = domain.bounds[coordinate][1]
-        return {"point": points, "mirror": mirror}
+        other: Any = {"other": problem._scope.locate(mirror)} if problem._regions else {}
+        return {"point": points, "mirror": mirror, **other}
 
     def read(self, reader: Reader, row: Row) -> Any:
-        return reader(self.reads, row["point"], None) - reader(self.reads, row["mirror"], None)
+        return super().read(reader, row) - reader(self.reads, row["mirror"], None, row.get("other"))
 
     def evaluate(self, values: Array, row: Row, constants: Mapping[str, Array]) -> Array:
         return values
 
 
 class Readings(Term):
-    """The observations, of which it draws at most all. Rows have a "target" and whether it was "seen"."""
+    """The observations, of which it draws at most all. Rows have a "target", and "seen" is 0 or 1.
 
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
+    Where uncertainties are stated, "seen" is a weight, which gives every residual the deviation "noise".
+    """
+
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
         assert problem.observations is not None
         chosen = rng.choice(problem._readings, min(count, problem._readings), replace=False)
         points, readings = (
             np.column_stack([problem.observations[name][chosen] for name in names])
             for names in (problem.domain.coordinates, [name for name, _ in self.reads])
         )
-        return {"point": points, "target": np.nan_to_num(readings), "seen": 1.0 * ~np.isnan(readings)}
+        rows = {"point": points, "target": np.nan_to_num(readings), "seen": 1.0 * ~np.isnan(readings)}
+        if problem._noise is not None:
+            typical = np.nanmean(problem._noise**-2, axis=0) ** -0.5
+            rows["seen"] = np.nan_to_num(typical / problem._noise[chosen])
+            rows["noise"] = np.tile(typical, (len(chosen), 1))
+        return rows
 
     def evaluate(self, values: Array, row: Row, constants: Mapping[str, Array]) -> Array:
         return (values - row["target"]) * row["seen"]
 
 
-def share_points(
-    problem: "Problem", terms: Sequence[Term], inside: int, boundary: int, readings: int
-) -> dict[str, int]:
-    """How many rows each term gets. The conditions share the `boundary` points equally."""
-    counts = {EQUATION: inside, OBSERVATIONS: min(readings, problem._readings)}
-    each = max(boundary // max(sum(term.name not in counts for term in terms), 1), 1)
-    if len(problem.domain.coordinates) == 1:  # a boundary is then a point or two
-        each = min(each, 8)
-    return {term.name: counts.get(term.name, each) for term in terms}
+@dataclass(frozen=True)
+class Joint(Term):
+    """An interface between the regions `where`, which have the numbers `sides`.
+
+    Its reads are the first side's and then the same for the second. The formula gives what is equal and
+    then any jumps; without one, the reads themselves are equal.
+    """
+
+    sides: tuple[int, int] = (0, 1)
+    points_to_judge = 2048
+
+    @property
+    def side_reads(self) -> tuple[Read, ...]:
+        return self.reads[: len(self.reads) // 2]
+
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+        first, second = self.where
+        points, normals = problem._regions[first].sample_boundary(
+            joint(second), count, seed=rng, method=method
+        )
+        region, other = (np.full(count, side) for side in self.sides)
+        return {"point": points, "normal": normals, "region": region, "other": other}
+
+    def reach(self, problem: "Problem") -> list[Rows]:
+        return [
+            rows | {"region": rows[side]} for rows in super().reach(problem) for side in ("region", "other")
+        ]
+
+    def read(self, reader: Reader, row: Row) -> Any:
+        sides = [
+            reader(self.side_reads, row["point"], row["normal"], row[side]) for side in ("region", "other")
+        ]
+        return (np if isinstance(sides[0], np.ndarray) else jnp).concatenate(sides)
+
+    def regions(self, rows: Rows) -> np.ndarray:
+        return np.repeat(self.sides, len(self.side_reads))[None]
+
+    def evaluate(self, values: Array, row: Row, constants: Mapping[str, Array]) -> Array:
+        first, second = (
+            self.formula(own, {**row, "region": side}, constants) if self.formula else own
+            for own, side in zip(jnp.split(values, 2), self.sides, strict=True)
+        )
+        return second[: self.size] - first.reshape(-1, self.size).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Pin(Term):
+    """A condition where some or all of the coordinates have the values `fixed`."""
+
+    fixed: tuple[tuple[str, float], ...] = ()
+    points_to_judge = 256
+
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+        domain, fixed = problem.domain, dict(self.fixed)
+        box = Box(name=None, **domain.bounds)
+        for tried in count, 64 * max(count, 1024):
+            points = box.sample(tried, seed=rng, method=method)
+            points[:, [domain.coordinates.index(name) for name in fixed]] = list(fixed.values())
+            points = points[domain.contains(dict(zip(domain.coordinates, points.T, strict=True)), _ROUNDED)]
+            if len(points) > count / 4:
+                break
+        if not len(points):
+            raise ValueError(f"Condition {self.name!r}: {fixed} lies outside the domain {domain!r}.")
+        return {"point": points[np.arange(count) % len(points)]}
+
+    @property
+    def identity(self) -> str:
+        return f"{super().identity} {self.fixed}"
+
+
+@dataclass(frozen=True)
+class Total(Term):
+    """An integral over the boundaries or regions `where`, or the domain. `evaluate` gives the integrand.
+
+    Its rows are the nodes of one quadrature rule, each with its "measure". A fit takes them all as one row.
+    """
+
+    equals: tuple[float, ...] = (0.0,)
+
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+        parts: Mapping[str, Domain] = problem._regions or {"": problem.domain}
+        order = int(np.clip(_NODES ** (1 / len(problem.domain.bounds)), 4, 64))
+        found = []
+        for number, (region, part) in enumerate(parts.items()):
+            window = *np.transpose(list(part.bounds.values())), order
+            if self.where and self.where[0] not in parts:
+                rules = [
+                    own
+                    for name, own in quadrature.boundary_rules(part, *window).items()
+                    if name in self.where
+                ]
+            else:
+                rules = [quadrature.volume_rule(part, *window)] if region in (self.where or parts) else []
+            for rule in rules:
+                columns = {"point": rule.points, "measure": rule.weights, "normal": rule.normals}
+                columns["region"] = np.full(len(rule), number) if problem._regions else None
+                found.append({name: column for name, column in columns.items() if column is not None})
+        return join(found)
+
+    def combine(self, residuals: Any, rows: Row) -> Any:
+        """The integrand's mean less the mean that it should have, at every row."""
+        measure = rows["measure"]
+        missing = (measure[:, None] * residuals).sum(axis=0) - np.asarray(self.equals, residuals.dtype)
+        return 0 * residuals + missing / measure.sum()
+
+    def residual(self, reader: Reader, row: Row, constants: Mapping[str, Array]) -> Array:
+        return self.combine(super().residuals(reader, row, constants), row)[0]
+
+    def residuals(self, reader: Reader, rows: Row, constants: Mapping[str, Array]) -> Array:
+        return jax.vmap(lambda row: self.residual(reader, row, constants))(rows)
+
+    @property
+    def identity(self) -> str:
+        return f"{super().identity} {self.equals}"

@@ -9,8 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.terms import OBSERVATIONS, Term
-from jaxpde.physics.terms.kinds import share_points
+from jaxpde.physics.terms import OBSERVATIONS, Term, share_points
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.network.survey import survey

@@ -87,12 +87,11 @@ class NetworkAnsatz:
         return examine(problem, self, rows, FieldScales(self.names, self.scales.half, floors))
 
     def residual(self, term: Term, known: Mapping[str, Array], row: Row) -> Float[Array, " size"]:
-        return term.evaluate(term.read(self.read, row), row, {**known, **self.constants()})
+        return term.residual(self.read, row, {**known, **self.constants()})
 
     def residuals(self, term: Term, known: Mapping[str, Array], rows: Row) -> Float[Array, "rows size"]:
         """`residual` for many rows, in the layout that trains fastest."""
-        values = term.read(self.read, {name: column.T for name, column in rows.items()})
-        return jax.vmap(term.evaluate, (1, 0, None))(values, rows, {**known, **self.constants()})
+        return term.residuals(self.read, rows, {**known, **self.constants()})
 
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
@@ -109,7 +108,11 @@ class NetworkAnsatz:
         return {s.name: self._physical(s, self.params["unknowns"][s.name]) for s in self.unknowns if not s.of}
 
     def read(
-        self, reads: Sequence[Read], point: Float[Array, "d *batch"], normal: Array | None = None
+        self,
+        reads: Sequence[Read],
+        point: Float[Array, "d *batch"],
+        normal: Array | None = None,
+        region: Any = None,
     ) -> Float[Array, "reads *batch"]:
         """Fields and derivatives in physical units, at one point or at columns of points."""
         batched, fuses = point.ndim > 1, self.fused and isinstance(self.network, MLP)

@@ -7,8 +7,7 @@ import numpy as np
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.balance import COUPLING, SampledProblem, find_levels, find_spreads
 from jaxpde.physics.scales.linearised import natural_size
-from jaxpde.physics.terms import Seam
-from jaxpde.physics.terms.kinds import share_points
+from jaxpde.physics.terms import Seam, share_points
 from jaxpde.pinn.network.model import Scales
 from jaxpde.pinn.network.waves import Waves, pursue
 

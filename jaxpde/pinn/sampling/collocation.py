@@ -6,8 +6,7 @@ import numpy as np
 
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.terms import EQUATION, OBSERVATIONS
-from jaxpde.physics.terms.kinds import share_points
+from jaxpde.physics.terms import EQUATION, OBSERVATIONS, share_points
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.solution.examination import Examination

@@ -1,0 +1,126 @@
+"""All that a function of `at` and `c` can read. A problem has one, and its solution keeps it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from jaxpde.physics.at import Names, as_typed
+from jaxpde.physics.coefficients import ByRegion, Table
+from jaxpde.physics.domain import Domain
+from jaxpde.physics.regions import locate
+from jaxpde.physics.terms.lookups import Grid, Lookup, Regional, Scattered
+from jaxpde.physics.unknowns import Unknown
+from jaxpde.validation import check_choice
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """`lookups` computes each coefficient from leaves: the `known` arrays, the `sought` constants, and
+    the unknown fields of `names`. A `ByRegion` has leaves such as "k[chip]"."""
+
+    names: Names
+    regions: Mapping[str, Domain]
+    lookups: Mapping[str, Lookup]
+    known: dict[str, np.ndarray]
+    sought: tuple[str, ...]
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the leaves that are the same at every point."""
+        return {name: array.shape for name, array in self.known.items()} | dict.fromkeys(self.sought, ())
+
+    def by_coefficient(self, leaves: Mapping[str, Any]) -> dict[str, Any]:
+        """Figures for some leaves, arranged as the coefficients were given."""
+        arranged = {}
+        for name, lookup in self.lookups.items():
+            parts = zip(self.regions, lookup.parts, strict=False)
+            if own := {region: leaves[part.name] for region, part in parts if part.name in leaves}:
+                arranged[name] = own
+            elif name in leaves:
+                arranged[name] = leaves[name]
+        return arranged
+
+    def locate(self, points: np.ndarray) -> np.ndarray | None:
+        return locate(self.regions, points) if self.regions else None
+
+    def check_range(self, coefficients: Iterable[str], points: np.ndarray, regions: Any, reader: str) -> None:
+        for name in coefficients:
+            if (beyond := self.lookups[name].is_beyond(self.known, points, regions)).any():
+                ranges = [
+                    f" Its {self.names.coordinates[axis]} runs from {knots[0]:g} to {knots[-1]:g}."
+                    for axis, knots in self.lookups[name].knots(self.known)
+                ]
+                raise ValueError(
+                    f"{reader} reads the Table {name!r} outside its range, at "
+                    f"{self.names.place(points[beyond][0])}.{''.join(ranges)} "
+                    "Extend the table, or check its units."
+                )
+
+
+def split_up(
+    coefficients: Mapping[str, Any], coordinates: tuple[str, ...], regions: Iterable[str]
+) -> tuple[dict[str, Lookup], dict[str, Any]]:
+    """Each coefficient's lookup, and the leaves: arrays and `Unknown`s."""
+    leaves: dict[str, Any] = {}
+
+    def keep(new: Mapping[str, Any]) -> None:
+        if taken := [name for name in new if name in leaves]:
+            raise ValueError(
+                f"The name {taken[0]!r} is also that of a part of another coefficient. Rename it."
+            )
+        leaves.update(new)
+
+    def single(name: str, value: Any) -> Lookup:
+        if isinstance(value, Table):
+            axes = [_index(f"coordinate in the Table {name!r}:", c, coordinates) for c in value._coordinates]
+            lookup = Grid(name, tuple(axes)) if value._is_grid else Scattered(name, tuple(axes))
+            keep(lookup.leaves(value))
+            return lookup
+        for coordinate in value.of if isinstance(value, Unknown) else ():
+            check_choice(f"coordinate in the Unknown {name!r}:", coordinate, coordinates)
+        keep({name: value if isinstance(value, Unknown) else _array(name, value)})
+        return Lookup(name)
+
+    def regional(name: str, values: Mapping[str, Any], order: tuple[str, ...]) -> Lookup:
+        if not order:
+            raise ValueError(
+                f'Coefficient {name!r} is given by region. Add regions={{"a name": its shape, ...}}.'
+            )
+        given = {
+            order[_index(f"region in {name!r}:", region, order)]: value for region, value in values.items()
+        }
+        if missing := [region for region in order if region not in given]:
+            raise ValueError(f"Coefficient {name!r} has no value in the region {missing[0]!r}. Give it one.")
+        made: dict[Any, Lookup] = {}
+        keys = [
+            id(given[region]) if isinstance(given[region], Unknown | Table) else region for region in order
+        ]
+        for key, region in zip(keys, order, strict=True):
+            made[key] = made.get(key) or single(f"{name}[{region}]", given[region])
+        if len({np.shape(value) for value in given.values()}) > 1:
+            raise ValueError(f"Coefficient {name!r} must have values of one shape in all regions.")
+        return Regional(name, parts=tuple(made[key] for key in keys))
+
+    return {
+        name: regional(name, value.values, tuple(regions))
+        if isinstance(value, ByRegion)
+        else single(name, value)
+        for name, value in coefficients.items()
+    }, leaves
+
+
+def _index(what: str, keyword: str, names: tuple[str, ...]) -> int:
+    check_choice(what, name := as_typed(keyword, names), names)
+    return names.index(name)
+
+
+def _array(name: str, value: Any) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
+        raise ValueError(
+            f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Table or a "
+            f"ByRegion, not {value!r}. Write a formula into the residual itself."
+        )
+    return array.astype(float)

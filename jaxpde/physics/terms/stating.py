@@ -1,0 +1,116 @@
+"""From what a user states, an equation and conditions, to terms."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
+from jaxpde.physics.domain import Domain
+from jaxpde.physics.regions import joint
+from jaxpde.physics.terms.kinds import Boundary, Equation, Joint, Pin, Seam, Total
+from jaxpde.physics.terms.scope import Scope
+from jaxpde.physics.terms.term import EQUATION, OBSERVATIONS, Term
+from jaxpde.physics.terms.tracing import Formula, as_vector, trace
+from jaxpde.validation import check_choice
+
+
+class Statement:
+    """The `equation`, and a term for any condition."""
+
+    def __init__(self, domain: Domain, scope: Scope, residual: Residual) -> None:
+        self.domain, self.scope = domain, scope
+        formula = self._trace("residual", residual)
+        self.equation = Equation(EQUATION, formula.reads, formula.size, (), formula)
+
+    def condition(self, name: str, entry: Any) -> Term:
+        if not isinstance(name, str) or name in (EQUATION, OBSERVATIONS, "loss"):
+            raise ValueError(f"A condition cannot be called {name!r}. Give it another name.")
+        makers: dict[type, Any] = {
+            Condition: self._local,
+            Periodic: self._seam,
+            Interface: self._joint,
+            Integral: self._total,
+        }
+        make = next((make for kind, make in makers.items() if isinstance(entry, kind)), None)
+        if make is None:
+            raise ValueError(
+                f"Condition {name!r} must be a jp.Condition, jp.Periodic, jp.Interface or jp.Integral, "
+                f"not {entry!r}."
+            )
+        try:
+            return make(name, entry)
+        except ValueError as error:
+            if f"condition {name!r}" in str(error):
+                raise
+            raise ValueError(f"Condition {name!r}: {error}") from None
+
+    def _local(self, name: str, entry: Condition) -> Term:
+        is_point = isinstance(entry.on, dict)
+        for place in entry.on:
+            if is_point:
+                check_choice("coordinate", place, self.domain.coordinates)
+            else:
+                self.domain.check_boundary(place)
+        formula = self._trace(f"condition {name!r}", entry.residual, on_edge=not is_point)
+        if isinstance(entry.on, dict):
+            return Pin(name, formula.reads, formula.size, (), formula, tuple(entry.on.items()))
+        return Boundary(name, formula.reads, formula.size, tuple(entry.on), formula)
+
+    def _seam(self, name: str, entry: Periodic) -> Term:
+        """An equation of order k along the coordinate needs the derivatives below k to match."""
+        coordinate, names = entry.coordinate, self.scope.names
+        check_choice("coordinate", coordinate, self.domain.coordinates)
+        if not {f"{coordinate}_min", f"{coordinate}_max"} <= set(self.domain.boundaries):
+            raise ValueError(
+                f"Periodic needs the two flat faces {coordinate}_min and {coordinate}_max of a Box."
+            )
+        reads = []
+        for field in names.fields:
+            orders = [names.order(d, coordinate) for read, d in self.equation.reads if read == field]
+            reads += [(field, (coordinate,) * order) for order in range(max([1, *orders]))]
+        return Seam(name, tuple(reads), len(reads), (coordinate,))
+
+    def _joint(self, name: str, entry: Interface) -> Term:
+        regions, where, jump = list(self.scope.regions), (entry.first, entry.second), entry.jump
+        if not regions:
+            raise ValueError('An Interface joins regions. Add regions={"a name": its shape, ...}.')
+        for region in where:
+            check_choice("region", region, regions)
+        if joint(entry.second) not in self.scope.regions[entry.first].boundaries:
+            raise ValueError(f"The regions {entry.first!r} and {entry.second!r} share no edge.")
+        formula = self._trace(f"condition {name!r}", entry.equal, on_edge=True)
+        size, fields = formula.size, len(self.scope.names.fields)
+        if jump:
+
+            def both(at: Any, c: Any) -> tuple[Any, ...]:
+                return *as_vector(entry.equal(at, c), fields), *as_vector(jump(at, c), fields)
+
+            formula = self._trace(f"jump of condition {name!r}", both, on_edge=True)
+            if formula.size != 2 * size:
+                raise ValueError(
+                    f"It holds {size} values equal, and its jump has {formula.size - size}. Give 0 for none."
+                )
+        return Joint(
+            name, 2 * formula.reads, size, where, formula, (regions.index(where[0]), regions.index(where[1]))
+        )
+
+    def _total(self, name: str, entry: Integral) -> Term:
+        where, regions, edges = tuple(entry.on or ()), set(self.scope.regions), set(self.domain.boundaries)
+        for place in where:
+            check_choice("boundary or region", place, [*self.domain.boundaries, *self.scope.regions])
+        if regions & {*where} and edges & {*where}:
+            raise ValueError(f"on={entry.on} names both a region and a boundary. Give only one kind.")
+        formula = self._trace(f"condition {name!r}", entry.integrand, on_edge=bool(edges & {*where}))
+        if np.size(entry.equals) not in (1, formula.size):
+            raise ValueError(
+                f"The integrand has {formula.size} values, but equals has {np.size(entry.equals)}."
+            )
+        equals = tuple(np.broadcast_to(entry.equals, formula.size).tolist())
+        return Total(name, formula.reads, formula.size, where, formula, equals)
+
+    def _trace(self, what: str, function: Residual, on_edge: bool = False) -> Formula:
+        formula = trace(what, function, self.scope, on_edge)
+        if not formula.reads:
+            field = self.scope.names.fields[0]
+            raise ValueError(f"The {what} reads no field, so nothing can satisfy it. Use at.{field} in it.")
+        return formula

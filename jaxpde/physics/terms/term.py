@@ -1,0 +1,106 @@
+"""What every term does: it draws its own points, and gives its own residuals there."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpde.physics.at import Read
+from jaxpde.physics.domain import TIME
+from jaxpde.physics.terms.rows import Row, Rows, take
+from jaxpde.physics.terms.tracing import Formula
+
+if TYPE_CHECKING:
+    from jaxpde.physics.problem import Problem
+
+EQUATION = "residual"
+OBSERVATIONS = "observations"
+
+# `reader(reads, point, normal, region)` gives the fields' values, with the reads along the first axis.
+Reader = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Term(ABC):
+    """`size` residuals that depend on the fields through `reads` alone.
+
+    Terms that compute the same thing are equal, so a family of problems shares compiled code.
+    """
+
+    name: str
+    reads: tuple[Read, ...]
+    size: int
+    where: tuple[str, ...] = ()
+    formula: Formula | None = None
+    points_to_judge: ClassVar[int] = 8192
+
+    @abstractmethod
+    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+        """The points, and the columns that this kind adds."""
+
+    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
+        """`count` rows, any run of which is evenly spread. With regions, each has its "region" by number."""
+        rows = self._draw(problem, count, rng, method)
+        if problem._regions and "region" not in rows:
+            rows["region"] = problem._scope.locate(rows["point"])  # type: ignore[assignment]
+        return rows
+
+    def draw_early(self, problem: "Problem", count: int, rng: np.random.Generator, horizon: float) -> Rows:
+        """`count` rows within the first share `horizon` of the time span."""
+        if horizon >= 1:
+            return self.draw(problem, count, rng)
+        start, end = problem.domain.bounds[TIME]
+        rows = self.draw(problem, int(count / horizon) + 1, rng)
+        times = rows["point"][:, problem.domain.coordinates.index(TIME)]
+        early = np.flatnonzero(times <= max(start + horizon * (end - start), times.min()))
+        return take(rows, np.resize(early, count))
+
+    def reach(self, problem: "Problem") -> list[Rows]:
+        """Rows that come close to all the ends of where the term holds."""
+        return [self.draw(problem, 2048, np.random.default_rng(0))]
+
+    def read(self, reader: Reader, row: Row) -> Any:
+        """The values that `evaluate` takes."""
+        return reader(self.reads, row["point"], row.get("normal"), row.get("region"))
+
+    def regions(self, rows: Rows) -> np.ndarray:
+        """The region of each read at each row, as an array that broadcasts to (n, reads)."""
+        return rows["region"][:, None]
+
+    def evaluate(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
+        """The residuals at one row."""
+        assert self.formula
+        return self.formula(values, row, constants)
+
+    def combine(self, residuals: np.ndarray, rows: Rows) -> np.ndarray:
+        """What should vanish at each row, given what `evaluate` gives at all of them."""
+        return residuals
+
+    def residual(self, reader: Reader, row: Row, constants: Mapping[str, Array]) -> Float[Array, " size"]:
+        """Read and evaluate one row of a fit."""
+        return self.evaluate(self.read(reader, row), row, constants)
+
+    def residuals(self, reader: Reader, rows: Row, constants: Mapping[str, Array]) -> Float[Array, "n size"]:
+        """The same for many rows, which the reader gets as columns."""
+        values = self.read(reader, {name: column.T for name, column in rows.items()})
+        return jax.vmap(self.evaluate, (1, 0, None))(values, rows, constants)
+
+    @property
+    def identity(self) -> str:
+        """What a checkpoint knows the term by."""
+        return f"{self.name} {self.where} {self.reads} {self.formula.digest if self.formula else ''}"
+
+
+def share_points(
+    problem: "Problem", terms: Sequence[Term], inside: int, boundary: int, readings: int
+) -> dict[str, int]:
+    """How many rows each term gets. The conditions share the `boundary` points equally."""
+    counts = {EQUATION: inside, OBSERVATIONS: min(readings, problem._readings)}
+    each = max(boundary // max(sum(term.name not in counts for term in terms), 1), 1)
+    if len(problem.domain.coordinates) == 1:  # a boundary is then a point or two
+        each = min(each, 8)
+    return {term.name: counts.get(term.name, each) for term in terms}

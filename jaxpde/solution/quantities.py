@@ -1,0 +1,48 @@
+"""A function of `at` and `c`, such as a heat flux or a stress, evaluated on a solution."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpde.physics.conditions import Residual
+from jaxpde.physics.terms.rows import Row, in_chunks
+from jaxpde.physics.terms.scope import Scope
+from jaxpde.physics.terms.tracing import Formula, trace
+from jaxpde.solution.ansatz import Ansatz
+
+
+class Quantity:
+    """Traced once, and then called at any points. With `on_edge` it may read the normal."""
+
+    def __init__(self, function: Residual, scope: Scope, ansatz: Ansatz, on_edge: bool = False) -> None:
+        if not callable(function):
+            raise ValueError(
+                f"A quantity is a function such as `lambda at, c: at.{scope.names.fields[0]}**2`, not {function!r}."
+            )
+        self.scope, self.ansatz = scope, ansatz
+        self.formula = trace("quantity", function, scope, on_edge)
+
+    def __call__(
+        self, points: np.ndarray, normals: Any = None, regions: Any = None
+    ) -> Float[np.ndarray, "n size"]:
+        if not len(points):
+            return np.zeros((0, self.formula.size))
+        regions = self.scope.locate(points) if regions is None else regions
+        self.scope.check_range(self.formula.coefficients, points, regions, "The quantity")
+        reads = self.formula.reads
+        values = self.ansatz.values(reads, points, normals, regions) if reads else np.zeros((len(points), 1))
+        columns = {"point": points, "normal": normals, "region": regions}
+        rows = {name: column for name, column in columns.items() if column is not None}
+        with jax.enable_x64():
+            leaves = {**self.scope.known, **self.ansatz.constants()}
+            constants = jax.device_put({name: np.asarray(value, float) for name, value in leaves.items()})
+            return in_chunks(partial(_evaluate, self.formula, constants), (values, rows))
+
+
+@partial(jax.jit, static_argnums=0)
+def _evaluate(formula: Formula, constants: Mapping[str, Array], batch: tuple[Array, Row]) -> Array:
+    return jax.vmap(formula, (0, 0, None))(*batch, constants)
