@@ -9,8 +9,8 @@ import optax
 
 import jaxpde as jp
 from benchmarks.drivers import Entry
-from benchmarks.drivers.jaxpde_loop import training
 from benchmarks.works import BETA, MODES, VISCOSITY, Meta, Pinn, Sprint
+from experiments.timing import training
 from jaxpde.pinn.gradient.descent import GradientDescent
 from jaxpde.pinn.lein.meta import MetaDescent
 from jaxpde.pinn.network.initial import fresh_model

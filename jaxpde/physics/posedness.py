@@ -104,9 +104,9 @@ def hidden_jump(problem: Problem) -> str | None:
             jumps &= problem._scope.locate(side) == rows["region"] if problem._regions else True
         if jumps.any():
             return (
-                f"The factor on the highest derivative jumps at {problem._names.place(low[jumps][0], 4)}, and "
-                "the equation alone does not keep the flux continuous there. State the materials by regions= "
-                "and jp.ByRegion, and join them by a jp.Interface."
+                f"The factor on the highest derivative jumps at {problem._names.place(low[jumps][0], 4)}, "
+                "and the equation alone does not keep the flux continuous there. State the materials by "
+                "regions= and jp.ByRegion, and join them by a jp.Interface."
             )
     return None
 
@@ -135,7 +135,7 @@ def _missing_at_joints(problem: Problem) -> str | None:
         needed = sum((name, ("n",)) in smooth for name, _ in smooth)
         if (given := sum(own.size for own in stated if set(own.sides) == set(term.sides))) < needed:
             return (
-                f"The interface {term.name!r} holds {given} values equal, and the equation needs {needed}, so many "
-                "functions satisfy the problem. List each field and its flux."
+                f"The interface {term.name!r} holds {given} values equal, and the equation needs {needed}, "
+                "so many functions satisfy the problem. List each field and its flux."
             )
     return None

@@ -27,13 +27,14 @@ def held_coordinates(bounds: Bounds, fixed: Columns) -> dict[str, Any]:
     free = sorted((name for name in bounds if name not in fixed), key=lambda name: name == TIME)
     if not free or sum(values.size != 1 for values in fixed.values()) > 1:
         raise ValueError(
-            "Hold coordinates at one number each, as in t=0.5, or one of them at a list. Leave at least one free."
+            "Hold coordinates at one number each, as in t=0.5, or one of them at a list. "
+            "Leave at least one free."
         )
     return {c: bounds[c][1] if c == TIME else sum(bounds[c]) / 2 for c in free[2:]} | fixed
 
 
 def panels(grid: Columns, fields: Columns, held: list[str], converged: bool, path: Path) -> "Figure":
-    """Each field over the axes that are not `held`. Slices of a map share their colours, and of a curve a panel."""
+    """Each field over the axes that are not `held`. Maps of slices share their colours, curves a panel."""
     import matplotlib.pyplot as plt
 
     shown, titles, stacks = _slices(grid, fields, held)

@@ -20,9 +20,7 @@ class Quantity:
 
     def __init__(self, function: Residual, scope: Scope, ansatz: Ansatz, on_edge: bool = False) -> None:
         if not callable(function):
-            raise ValueError(
-                f"A quantity is a function such as `lambda at, c: at.{scope.names.fields[0]}**2`, not {function!r}."
-            )
+            raise ValueError(f"A quantity is a function such as `lambda at, c: at.u**2`, not {function!r}.")
         self.scope, self.ansatz = scope, ansatz
         self.formula = trace("quantity", function, scope, on_edge)
 

@@ -147,7 +147,7 @@ class Solution:
     def animate(
         self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
     ) -> "FuncAnimation":
-        """What `plot` draws, through time, and saved if given a path such as "u.gif". `t=` lists the frames."""
+        """What `plot` draws, through time. A path such as "u.gif" saves it, and `t=` lists the frames."""
         from jaxpde.plot import solutions
 
         if TIME not in self.domain.bounds or len(self.domain.bounds) == 1:

@@ -1,3 +1,0 @@
-from experiments.timing import training
-
-__all__ = ["training"]
