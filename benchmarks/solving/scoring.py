@@ -47,9 +47,9 @@ class Sample:
         found = solution(**self.points)
         return {name: self.distance(found, [name]) for name in self.values}
 
-    def pooled(self, solution: Callable) -> dict[str, float]:
+    def pooled(self, solution: Callable) -> float:
         """One relative L2 error over all points and fields."""
-        return {"pooled": self.distance(solution(**self.points))}
+        return self.distance(solution(**self.points))
 
     def distance(self, found: Columns, names: Sequence[str] | None = None) -> float:
         names = names or list(self.values)
