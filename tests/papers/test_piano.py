@@ -1,6 +1,7 @@
 import importlib
 import json
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,19 @@ def test_no_experiment_imports_the_benchmarks():
     sources = list(Path(cells.__file__).parent.rglob("*.py"))
     imports = re.compile(r"^ *(from|import) benchmarks", re.MULTILINE)
     assert sources and not [path for path in sources if imports.search(path.read_text(encoding="utf-8"))]
+
+
+@pytest.mark.parametrize("page", ["piano.md", "lein-pinn.md"])
+def test_the_map_of_a_paper_names_files_that_exist(page):
+    text = (pages.DOCS / page).read_text(encoding="utf-8")
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text.split("## From the paper to the code")[1].split("##")[0])
+    root = Path(jp.__file__).parent
+    assert len(paths) > 5 and all((root / path).exists() for path in paths if path != "jaxpde/")
+
+
+@pytest.mark.slow
+def test_the_tutorial_finds_what_it_says(tmp_path):
+    names = runpy.run_path(pages.DOCS / "run_forecasting_tutorial.py")["run"](tmp_path)
+    model, history = names["model"], names["history"]
+    assert names["errors"]["skill"].min() > 0.85 and len(list(tmp_path.glob("*.png"))) == 2
+    assert np.median(model.novelty(history)) < 1 < np.median(model.novelty(1000 * history.values))
