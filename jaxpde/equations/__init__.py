@@ -1,6 +1,21 @@
-"""Ready-made problems, with their exact solutions for scoring."""
+"""Ready-made problems, the quantities to ask of them, and exact solutions for scoring."""
 
-from jaxpde.equations.flows import navier_stokes
+from jaxpde.equations.flows import fluid_force, navier_stokes, steady_flow
+from jaxpde.equations.heat import conduction
+from jaxpde.equations.solids import elasticity, stress, traction, von_mises
 from jaxpde.equations.waves import convection, convection_solution, helmholtz, helmholtz_solution
 
-__all__ = ["convection", "convection_solution", "helmholtz", "helmholtz_solution", "navier_stokes"]
+__all__ = [
+    "conduction",
+    "convection",
+    "convection_solution",
+    "elasticity",
+    "fluid_force",
+    "helmholtz",
+    "helmholtz_solution",
+    "navier_stokes",
+    "steady_flow",
+    "stress",
+    "traction",
+    "von_mises",
+]

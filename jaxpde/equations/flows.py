@@ -1,10 +1,14 @@
-"""Incompressible flow in a window, for velocity readings to pin down."""
+"""Incompressible flow: steady between walls, or in a window for velocity readings to pin down."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
 
 from jaxtyping import Array
 
+from jaxpde.equations.loads import COMPONENTS, Function, Loads, axes_of, check_apart, checked_axes
 from jaxpde.physics.at import At
+from jaxpde.physics.conditions import Condition, Integral
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Coefficient, Problem
 
@@ -26,3 +30,66 @@ def navier_stokes(domain: Domain, viscosity: Coefficient, advection: Coefficient
 
     coefficients = {"advection": advection, "viscosity": viscosity}
     return Problem(domain, ("u", "v", "p"), residual, coefficients=coefficients)
+
+
+def steady_flow(
+    domain: Domain,
+    viscosity: Coefficient,
+    density: Coefficient = 1.0,
+    *,
+    inlets: Mapping[str, Any],
+    outlets: str | Sequence[str] = (),
+) -> Problem:
+    """The velocity u, v and w along x, y and z, and the pressure p, of a fluid of one dynamic viscosity.
+
+    A boundary that is not listed is a wall at rest. A density of zero gives Stokes flow.
+
+    Args:
+        inlets: By boundary, the velocity as a vector or as a function of `at` and `c`. A moving wall is
+            given in the same way.
+        outlets: Where the fluid leaves freely, with viscosity * u_n = p * n. Without any, the mean
+            pressure is zero.
+    """
+    axes, loads = checked_axes(domain), Loads(domain, viscosity=viscosity, density=density)
+    velocity, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
+
+    def residual(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
+        momentum = [
+            c["density"] * sum(at.d(COMPONENTS[along]) * at.d(field, along) for along in axes)
+            + at.d("p", axis)
+            - c["viscosity"] * at.laplacian(field)
+            for field, axis in zip(velocity, axes, strict=True)
+        ]
+        return *momentum, sum(map(at.d, velocity, axes))
+
+    def outflow(at: At, c: Mapping[str, Array]) -> list[Array]:
+        return [c["viscosity"] * at.d(COMPONENTS[axis], "n") - at.p * at.normal(axis) for axis in axes]
+
+    for edge, value in loads.on_edges("inlets", inlets):
+        conditions[f"inlet {edge}"] = Condition(
+            edge, partial(_moving, loads.vector(f"velocity_{edge}", value, axes))
+        )
+    exits = dict(loads.on_edges("outlets", dict.fromkeys([outlets] if isinstance(outlets, str) else outlets)))
+    check_apart(inlets=inlets, outlets=exits)
+    if loads.free:
+        conditions["walls"] = Condition(loads.free, lambda at, c: tuple(map(at.d, velocity)))
+    conditions |= (
+        {"outlets": Condition([*exits], outflow)} if exits else {"level": Integral(lambda at, c: at.p)}
+    )
+    return Problem(
+        domain, (*velocity, "p"), residual, coefficients=loads.coefficients, conditions=conditions, regions={}
+    )
+
+
+def fluid_force(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
+    """The force of a `steady_flow` on a unit of area of its boundary. Its integral is the drag and lift."""
+    axes = axes_of(at)
+    return tuple(
+        at.p * at.normal(a)
+        - c["viscosity"] * sum((at.d(COMPONENTS[a], b) + at.d(COMPONENTS[b], a)) * at.normal(b) for b in axes)
+        for a in axes
+    )
+
+
+def _moving(velocity: Function, at: At, c: Any) -> list[Array]:
+    return [at.d(COMPONENTS[axis]) - given for axis, given in zip(axes_of(at), velocity(at, c), strict=True)]

@@ -55,7 +55,8 @@ class _Passes(NamedTuple):
 def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNewtonState, dict[str, Array]]:
     """One step on the sum of all squared residuals. It never raises that sum, and needs float64.
 
-    The info has the "loss" before the step and each block's share of it.
+    The info has the "loss" before the step and each block's share of it. Where the Jacobian is not finite,
+    as for a root at zero, no step can be taken, and the "loss" is NaN.
     """
     weights, unravel = ravel_pytree(state.params)
 
@@ -102,6 +103,7 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
 
     first_attempt = _Attempt(jnp.asarray(state.damping, weights.dtype), zero)
     final = jax.lax.while_loop(lambda a: ~a.accepted & (a.number < _ATTEMPTS), attempt, first_attempt)
+    loss = jnp.where(jnp.isfinite(largest), loss, jnp.nan)
     return GaussNewtonState(unravel(weights + final.step), final.damping), {"loss": loss, **shares}
 
 

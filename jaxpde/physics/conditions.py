@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -35,16 +36,18 @@ class Interface:
 
     For conduction that is `(at.T, c["k"] * at.T_n)`. On both sides the normal points out of the first
     region. `jump(at, c)` is read on the first side, and gives the second side's values less the first's:
-    `(c["R"] * c["k"] * at.T_n, 0)` for a contact resistance R.
+    `(c["R"] * c["k"] * at.T_n, 0)` for a contact resistance R. `...` in place of a name stands for every
+    region that shares an edge, and has no Interface by name there.
     """
 
-    first: str
-    second: str
+    first: str | EllipsisType
+    second: str | EllipsisType
     equal: Residual
     jump: Residual | None = None
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.first, str) and isinstance(self.second, str)) or self.first == self.second:
+        named = [side for side in (self.first, self.second) if side is not ...]
+        if not all(isinstance(side, str) for side in named) or len(set(named)) < len(named):
             raise ValueError(
                 f"An Interface first takes the names of two regions, not {self.first!r} and {self.second!r}."
             )

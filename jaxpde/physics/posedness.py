@@ -3,13 +3,20 @@
 import re
 from collections.abc import Callable
 
+import jax
 import numpy as np
 
 from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
+from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin, Total
 from jaxpde.physics.terms.joints import leading_slopes, smooth_joint
 
+ZERO_SOLVES = (
+    "Zero solves this problem, since nothing in it sets the size of the fields. For another solution, such "
+    "as a mode, fix its size by jp.Integral(lambda at, c: at.u**2, equals=1) or by a Condition at a point. "
+    "Otherwise look for a missing source or boundary value."
+)
 _SWITCHES = re.compile(r"= (lt|le|gt|ge|sign|floor|ceil|round|rem|abs|max|min|convert_element_type)\b")
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
 
@@ -72,6 +79,19 @@ def missing_information(problem: Problem) -> str | None:
                 "For an insulated edge or an axis of symmetry, add a Condition with the outward derivative."
             )
     return None
+
+
+def zero_solves(problem: Problem) -> bool:
+    """Whether fields that are zero everywhere meet every term."""
+    guesses = {name: unknown.guess or 1.0 for name, unknown in problem._unknowns.items()}
+    constants = problem._known | {name: guesses[name] for name in problem._scope.sought}
+    for term in reversed(problem._terms):
+        rows = term.draw(problem, 4096, np.random.default_rng(0))
+        values = [0.0 if derivative else guesses.get(name, 0.0) for name, derivative in term.reads]
+        with jax.enable_x64():
+            if linearise(term, np.tile(values, (len(rows["point"]), 1)), rows, constants).residuals.any():
+                return False
+    return True
 
 
 def hidden_jump(problem: Problem) -> str | None:

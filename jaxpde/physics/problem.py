@@ -162,8 +162,7 @@ class Problem:
 
     def _trace(self) -> None:
         _check_names(self._names, self.coefficients)
-        stated = Statement(self.domain, self._scope, self.residual)
-        self._traced = (stated.equation, *(stated.condition(*entry) for entry in self.conditions.items()))
+        self._traced = Statement(self.domain, self._scope, self.residual, self.conditions).terms
         vars(self).pop("_smooth_joints", None)
         read = {name for term in self._traced if not isinstance(term, Seam) for name, _ in term.reads}
         if unread := [name for name in self.fields + self._names.unknown_fields if name not in read]:
@@ -177,6 +176,12 @@ class Problem:
     def _check_coefficients(self) -> None:
         for sides in self._unjoined():
             joints.check_no_jump(self._traced[0], self._scope, self._unknowns, sides)
+        for seam in (term for term in self._traced if isinstance(term, Seam) and self._regions):
+            (rows,) = seam.reach(self)
+            for sides in set(zip(rows["region"], rows["other"], strict=True)):
+                joints.check_no_jump(
+                    self._traced[0], self._scope, self._unknowns, sides, (rows["point"][:64], seam.where)
+                )
         lookups = self._scope.lookups
         tables = [
             name for name, lookup in lookups.items() if any(own.axes for own in (lookup, *lookup.parts))

@@ -27,6 +27,11 @@ def check_problem(problem: Problem) -> None:
         raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
 
 
+def stream(seed: int, *purpose: object) -> np.random.Generator:
+    """Random numbers that depend on the seed and their purpose alone, never on what ran before."""
+    return np.random.default_rng([seed, zlib.crc32(repr(purpose).encode())])
+
+
 def _check_memory(recipe: Recipe, devices: int) -> None:
     """A gradient keeps at least two numbers for each point and unit, and three for each weight."""
     widths, size = recipe.hidden or (_FEWEST_UNITS,), np.dtype(recipe.precision).itemsize
@@ -91,7 +96,9 @@ class Run:
             "domain": str(problem.domain.describe()),
             "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
             "terms": [term.identity for term in problem._terms],
-            "observations": fingerprint(dict(problem.observations or {})),
+            "observations": fingerprint([dict(problem.observations or {}), problem._noise]),
+            "regions": str([part.describe() for part in problem._regions.values()]),
+            "tables": fingerprint(problem._known),
             **identity,
         }
         if recipe.optimizer != ADAM:  # without a schedule, a finished run can be given more steps
@@ -104,8 +111,7 @@ class Run:
         return sum(snapshot.step for snapshot in self.snapshots)
 
     def rng(self, *purpose: object) -> np.random.Generator:
-        """A stream that depends on the seed and its purpose alone, never on what ran before."""
-        return np.random.default_rng([self.seed, zlib.crc32(repr(purpose).encode())])
+        return stream(self.seed, *purpose)
 
     def key(self, *purpose: object) -> jax.Array:
         return jax.random.key(int(self.rng("key", *purpose).integers(2**31)))

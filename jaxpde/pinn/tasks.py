@@ -50,6 +50,7 @@ def check_one_family(what: str, members: Sequence[Problem]) -> None:
     def traits(member: Problem) -> dict[str, object]:
         return {
             "domain": member.domain.describe(),
+            "regions": [part.describe() for part in member._regions.values()],
             "fields": member.fields,
             "unknowns": {name: (u.positive, u.of) for name, u in member._unknowns.items()},
             "coefficients' shapes": member._shapes(),
@@ -68,5 +69,5 @@ def check_one_family(what: str, members: Sequence[Problem]) -> None:
 
 def identity(member: Problem) -> str:
     """A digest of what tells one member of a family from another."""
-    values = {name: np.asarray(getattr(v, "guess", v)) for name, v in member.coefficients.items()}
-    return fingerprint([values, dict(member.observations or {})])
+    guesses = {name: np.asarray(unknown.guess) for name, unknown in member._unknowns.items()}
+    return fingerprint([member._known | guesses, dict(member.observations or {}), member._noise])

@@ -10,11 +10,12 @@ from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
-from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Term
+from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Term
 from jaxpde.physics.terms.rows import Rows
 from jaxpde.solution.ansatz import Ansatz
 
 _ROOM_FOR_SMOOTHING = 0.3
+_LEAST_IN_A_REGION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Examination:
     parts: list[Linearised]
     scales: FieldScales
     residuals: dict[str, float]
+    constants: Mapping[str, Any]
 
     @property
     def misfit(self) -> float:
@@ -42,31 +44,49 @@ def examine(problem: Problem, ansatz: Ansatz, rows: Mapping[Term, Rows], least: 
     constants = {**problem._known, **ansatz.constants()}
     parts = [_linearised(term, ansatz, constants, own) for term, own in rows.items()]
     spreads = {
-        name: float(max(floor, *(np.std(part.fields[name][:, 0]) for part in parts if part.fields)))
-        for name, floor in least.spreads.items()
+        name: _spread(parts, name, floor, len(problem._regions)) for name, floor in least.spreads.items()
     }
     scales, residuals = replace(least, spreads=spreads), {term.name: 0.0 for term in problem._terms}
     for part in parts:
-        size = part.sizes(scales).mean(axis=0)
-        if part.term.name == EQUATION:
-            if problem.observations is None:
-                size = np.fmin(size, _drift_size(part, scales))
-            size = np.maximum(size, _ROOM_FOR_SMOOTHING * _smoothing_size(part, scales))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            ratios = np.where(part.residuals == 0, 0, np.abs(part.residuals) / size)
-        residuals[part.term.name] = float(ratios.mean(axis=0).max())
-    return Examination(parts, scales, residuals)
+        ratios = [_relative(own, scales, problem.observations is None) for _, own in part.by_region()]
+        residuals[part.term.name] = float(np.max(ratios))
+    return Examination(parts, scales, residuals, constants)
+
+
+def _spread(parts: list[Linearised], name: str, floor: float, regions: int) -> Any:
+    columns = [(part.fields[name][:, 0], part.rows.get("region")) for part in parts if part.fields]
+    overall = float(max(floor, *(np.std(values) for values, _ in columns)))
+    # A good conductor is nearly uniform, and yet its small gradient carries all the flux.
+    within = [
+        max(np.std(v[own == region]) for v, own in columns if region in own) for region in range(regions)
+    ]
+    return np.maximum(within, _LEAST_IN_A_REGION * overall) if regions else overall
+
+
+def _relative(part: Linearised, scales: FieldScales, is_unobserved: bool) -> np.ndarray:
+    size = np.where(np.isfinite(sizes := part.sizes(scales)), sizes, 0).mean(axis=0)
+    if part.term.name == EQUATION:
+        if is_unobserved:
+            size = np.fmin(size, _drift_size(part, scales))
+        size = np.fmax(size, _ROOM_FOR_SMOOTHING * _smoothing_size(part, scales))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(part.residuals == 0, 0, np.abs(part.residuals) / size).mean(axis=0)
 
 
 def _linearised(term: Term, ansatz: Ansatz, constants: Mapping[str, Any], rows: Rows) -> Linearised:
     values = term.read(lambda *place: ansatz.values(*place).T, rows).T
+    part = linearise(term, values, rows, constants)
+    if isinstance(term, Joint):  # its sides have different gradients
+        return part
     names, directions = (
         ansatz.names.fields + ansatz.names.unknown_fields,
         [(), *zip(ansatz.names.coordinates)],
     )
-    table = ansatz.values([(name, d) for name in names for d in directions], rows["point"])
+    table = ansatz.values(
+        [(name, d) for name in names for d in directions], rows["point"], None, rows.get("region")
+    )
     fields = dict(zip(names, np.split(table, len(names), axis=1), strict=True))
-    return replace(linearise(term, values, rows, constants), fields=fields)
+    return replace(part, fields=fields)
 
 
 def _smoothing_size(part: Linearised, scales: FieldScales) -> np.ndarray:

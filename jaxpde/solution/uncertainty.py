@@ -10,18 +10,29 @@ ByTerm = Mapping[str, np.ndarray]
 
 
 def standard_error(
-    residuals: ByTerm, response: ByTerm, seen: np.ndarray | None, count: int, size: float
+    residuals: ByTerm, response: ByTerm, readings: ByTerm | None, count: int, size: float
 ) -> float:
     """How far one of `count` unknowns would move under weighted `residuals` that were drawn anew.
 
-    `response` is their change when it moves by one and all else adjusts, and `seen` marks the readings.
+    `response` is their change when it moves by one and all else adjusts. `readings` has the weighted
+    rows of the observations, whose stated uncertainty is believed unless their scatter is larger.
     The error is infinite if moving the unknown by its own `size` costs no more than the fit's own error.
     """
     physics = sum(np.sum(part**2) for name, part in residuals.items() if name != OBSERVATIONS)
     scatter = {name: part**2 for name, part in residuals.items()}
-    if seen is not None:  # one noise level for each field, less the freedom that the unknowns took
+    if readings is not None:
+        seen = readings["seen"] > 0
         freedom = max(seen.sum() - count, 1) / seen.sum()
-        scatter[OBSERVATIONS] = seen * scatter[OBSERVATIONS].sum(0) / np.maximum(seen.sum(0), 1) / freedom
+        if "noise" in readings:
+            stated = seen * (readings["noise"] * readings["weight"]) ** 2
+            scatter[OBSERVATIONS] = stated * max(
+                1, np.mean(scatter[OBSERVATIONS][seen] / stated[seen]) / freedom
+            )
+        else:  # one level for each field, and alike before weighting
+            raw = scatter[OBSERVATIONS] / readings["weight"] ** 2
+            scatter[OBSERVATIONS] = (
+                seen * readings["weight"] ** 2 * raw.sum(0) / np.maximum(seen.sum(0), 1) / freedom
+            )
     effect = sum(np.sum(part**2) for part in response.values())
     variance = sum(np.sum(part**2 * scatter[name]) for name, part in response.items())
     return float(np.sqrt(variance) / effect) if effect * size**2 > 10 * physics + 1e-18 else np.inf

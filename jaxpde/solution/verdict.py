@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxpde.physics.domain import TIME
-from jaxpde.physics.posedness import hidden_jump, missing_information
+from jaxpde.physics.posedness import ZERO_SOLVES, hidden_jump, missing_information, zero_solves
 from jaxpde.physics.problem import Problem
+from jaxpde.physics.scales.linearised import Linearised, lacks_slope, linearise
 from jaxpde.solution.examination import Examination
 
 ACCEPTED_RESIDUAL = 0.02
@@ -48,8 +49,10 @@ def judge(
         return False, f"The term {name!r} is not finite at some points. Look for a singularity in it."
     if gap := hidden_jump(problem) or missing_information(problem):
         return False, gap
+    if zero_solves(problem) and all(_holds_when_halved(part, found) for part in found.parts):
+        return False, ZERO_SOLVES
     if not worst <= ACCEPTED_RESIDUAL:
-        return False, f"{_symptom(problem, found)} {ending}"
+        return False, f"{_symptom(problem, found)} {_missing_slope(problem, found) or ending}"
     if found.misfit > _ACCEPTED_MISFIT:
         return False, (
             "The equation holds but does not explain the observations. "
@@ -61,6 +64,24 @@ def judge(
             "Add readings or a condition that depend on it, or fix one of the unknowns."
         )
     return True, f"The largest relative residual on fresh points is {worst:.1e}, in {name!r}."
+
+
+def _holds_when_halved(part: Linearised, found: Examination) -> bool:
+    """If so, the fit is zero or of an arbitrary size. A nonlinear problem may have other solutions too."""
+    halved = linearise(part.term, part.values / 2, part.rows, found.constants).residuals
+    return np.abs(halved).sum() <= np.abs(part.residuals).sum()
+
+
+def _missing_slope(problem: Problem, found: Examination) -> str | None:
+    for part in found.parts:
+        if (bad := lacks_slope(part, found.constants, problem._scope.sought)).any():
+            place = problem._names.place(part.rows["point"][bad][0], 3)
+            return (
+                f"The term {part.term.name!r} has no finite slope near {place}, "
+                "so no step could be taken. A root or a norm has none at zero, even inside jnp.where: "
+                "write jnp.sqrt(v + 1e-12), and start an Unknown away from zero."
+            )
+    return None
 
 
 def _symptom(problem: Problem, found: Examination) -> str:

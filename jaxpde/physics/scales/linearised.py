@@ -1,9 +1,10 @@
 """Residuals on the host, with their slopes in what they read, and from those their natural sizes."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -13,16 +14,19 @@ from jaxtyping import Array, Float
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.terms import Seam, Term
-from jaxpde.physics.terms.rows import Row, Rows, in_chunks
+from jaxpde.physics.terms.rows import Row, Rows, in_chunks, take
 
 
 @dataclass(frozen=True)
 class FieldScales:
-    """What residuals are measured against: the domain's half-widths, and how much each field varies."""
+    """What residuals are measured against: the domain's half-widths, and how much each field varies.
+
+    A spread is a number, or an array with one for each region.
+    """
 
     names: Names
     half: np.ndarray
-    spreads: Mapping[str, float]
+    spreads: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,18 @@ class Linearised:
     constant_slopes: dict[str, np.ndarray]
     fields: Mapping[str, Float[np.ndarray, "n 1+d"]] | None = None
 
+    def by_region(self) -> Iterator[tuple[Any, "Linearised"]]:
+        """The rows of each region, with their index. Materials may differ by orders of magnitude."""
+        if "region" not in self.rows or self.term.is_global:
+            yield slice(None), self
+            return
+        for index in (self.rows["region"] == region for region in np.unique(self.rows["region"])):
+            arrays = self.values, self.residuals, self.slopes, self.constant_slopes, self.fields
+            yield (
+                index,
+                Linearised(self.term, take(self.rows, index), *jax.tree.map(itemgetter(index), arrays)),
+            )
+
     def leverage(self, unknown: str) -> Float[np.ndarray, " size"]:
         """The mean slope of each residual in an unknown, be it a constant or a field."""
         if unknown in self.constant_slopes:
@@ -48,7 +64,7 @@ class Linearised:
 
     def least_magnitudes(self, scales: FieldScales) -> Float[np.ndarray, "n reads"]:
         """What each read would be for a field that changes by its spread over half of the domain."""
-        return self._implied(scales, lambda name: 1 / scales.half)
+        return self._implied(scales, lambda name, spread: 1 / scales.half)
 
     def magnitudes(self, scales: FieldScales) -> Float[np.ndarray, "n reads"]:
         """How large each read is. A value counts by its field's spread, since its zero is arbitrary.
@@ -56,9 +72,9 @@ class Linearised:
         A Laplacian or a flux may vanish where the field is far from flat, so the gradient has a say.
         """
 
-        def rates(name: str) -> np.ndarray:
+        def rates(name: str, spread: Any) -> np.ndarray:
             gradient = np.abs(self.fields[name][:, 1:]) if self.fields else 0
-            return np.maximum(1 / scales.half, gradient / max(scales.spreads[name], 1e-300))
+            return np.maximum(1 / scales.half, gradient / np.maximum(spread, 1e-300)[..., None])
 
         is_derivative = [
             bool(derivative) and not isinstance(self.term, Seam) for _, derivative in self.term.reads
@@ -69,21 +85,32 @@ class Linearised:
         """The size, at each row, of the parts that cancel in a residual. It has the residual's units."""
         return np.einsum("nmr,nr->nm", np.abs(self.slopes), self.magnitudes(scales))
 
-    def _implied(self, scales: FieldScales, rates: Callable[[str], np.ndarray]) -> np.ndarray:
+    def _implied(self, scales: FieldScales, rates: Callable[[str, Any], np.ndarray]) -> np.ndarray:
         implied = np.empty(self.values.shape)
         for column, (name, derivative) in enumerate(self.term.reads):
-            along = rates(name)
+            spread = scales.spreads[name]
+            spread = spread[self.term.regions(self.rows, column)] if np.ndim(spread) else spread
+            along = rates(name, spread)
             rate = dict(zip(scales.names.coordinates, along.T, strict=True))
             rate[LAPLACIAN[0]] = sum(rate[coordinate] ** 2 for coordinate in scales.names.space)
             rate[NORMAL] = np.sum(np.abs(self.rows.get("normal", 0)) * along, axis=-1)
-            implied[:, column] = math.prod((rate[d] for d in derivative), start=scales.spreads[name])
+            implied[:, column] = math.prod((rate[d] for d in derivative), start=spread)
         return implied
 
 
 def linearise(term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str, Any]) -> Linearised:
     constants = {name: np.asarray(value, float) for name, value in constants.items()}
     residuals, (slopes, constant_slopes) = in_chunks(partial(_linearise, term, constants), (values, rows))
-    return Linearised(term, rows, values, residuals, slopes, constant_slopes)
+    return Linearised(term, rows, values, term.combine(residuals, rows), slopes, constant_slopes)
+
+
+def lacks_slope(part: Linearised, constants: Mapping[str, Any], unknowns: tuple[str, ...]) -> np.ndarray:
+    """Whether a backward pass gives no finite slope at each row, as for a root at zero."""
+    arrays = {name: np.asarray(value, float) for name, value in constants.items()}
+    _, (slopes, by_name) = in_chunks(
+        partial(_linearise, part.term, arrays, backward=True), (part.values, part.rows)
+    )
+    return ~np.isfinite(slopes.sum(axis=2) + sum(by_name[name] for name in unknowns)).all(axis=1)
 
 
 def natural_size(unknown: str, parts: list[Linearised], scales: FieldScales) -> float:
@@ -95,14 +122,18 @@ def natural_size(unknown: str, parts: list[Linearised], scales: FieldScales) -> 
     return float(1 / leverage) if leverage > 0 else 1.0
 
 
-@partial(jax.jit, static_argnums=0)
-def _linearise(term: Term, constants: dict[str, Array], batch: tuple[Array, Row]) -> Any:
+@partial(jax.jit, static_argnames=("term", "backward"))
+def _linearise(
+    term: Term, constants: dict[str, Array], batch: tuple[Array, Row], backward: bool = False
+) -> Any:
     def one(values: Array, row: Row) -> Any:
         scalars = {name: value for name, value in constants.items() if not value.ndim}
 
         def residuals(values: Array, scalars: dict[str, Array]) -> Array:
             return term.evaluate(values, row, constants | scalars)
 
-        return residuals(values, scalars), jax.jacfwd(residuals, argnums=(0, 1))(values, scalars)
+        return residuals(values, scalars), (jax.jacrev if backward else jax.jacfwd)(
+            residuals, argnums=(0, 1)
+        )(values, scalars)
 
     return jax.vmap(one)(*batch)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Array
 
 from jaxpde.physics.at import Names, Read
@@ -39,8 +39,8 @@ class ChainRule:
             return [*expressions, result]
 
         scalar = jax.ShapeDtypeStruct((), arguments[0].dtype)
-        self.program = jax.make_jaxpr(flat)([scalar] * len(inputs), *arguments)
-        self.needs = [self._needs(output) for output in self.program.jaxpr.outvars]
+        whole = jax.make_jaxpr(flat)([scalar] * len(inputs), *arguments)
+        self.programs, self.needs = zip(*(_only(whole, output) for output in whole.jaxpr.outvars), strict=True)
 
     def __call__(self, read: Reader, point: Array, normal: Array, *others: Array) -> Array:
         return self._derivative(-1, (), (normal, *others), read, point)
@@ -60,7 +60,7 @@ class ChainRule:
                 else zero
                 for key, needed in zip(self.inputs, self.needs[output], strict=False)
             ]
-            return jaxpr_as_fun(self.program)(*values, point, *fixed)[output]
+            return jaxpr_as_fun(self.programs[output])(*values, point, *fixed)[0]
         first, inner = directions[0], partial(self._derivative, output, directions[1:], fixed)
         heading = fixed[0] if first == NORMAL else np.equal(self.names.coordinates, first).astype(point.dtype)
 
@@ -74,10 +74,13 @@ class ChainRule:
         parts = [(c, c) for c in self.names.space] if derivative == LAPLACIAN else [derivative]
         return sum(read((field, tuple(sorted((*part, direction))))) for part in parts)
 
-    def _needs(self, output: Any) -> list[bool]:
-        """Which of the program's inputs an output depends on."""
-        live = {id(output)}
-        for equation in reversed(self.program.jaxpr.eqns):
-            if live & set(map(id, equation.outvars)):
-                live |= set(map(id, equation.invars))
-        return [id(variable) in live for variable in self.program.jaxpr.invars]
+
+def _only(program: ClosedJaxpr, output: Any) -> tuple[ClosedJaxpr, list[bool]]:
+    """The part of a program that computes one output, and which of the inputs it needs."""
+    live, kept = {id(output)}, []
+    for equation in reversed(program.jaxpr.eqns):
+        if live & set(map(id, equation.outvars)):
+            live |= set(map(id, equation.invars))
+            kept.append(equation)
+    part = program.jaxpr.replace(eqns=kept[::-1], outvars=[output])
+    return ClosedJaxpr(part, program.consts), [id(variable) in live for variable in part.invars]

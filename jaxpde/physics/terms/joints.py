@@ -41,8 +41,13 @@ def smooth_joint(equation: Term, scope: Scope, sides: Sides) -> Joint:
     return Joint(" meets ".join(where), tuple(reads * 2), len(reads), where, sides=sides)
 
 
-def check_no_jump(equation: Term, scope: Scope, unknowns: Mapping[str, Unknown], sides: Sides) -> None:
-    """The strong form of an equation knows nothing of the flux that a jump in its leading terms carries."""
+def check_no_jump(
+    equation: Term, scope: Scope, unknowns: Mapping[str, Unknown], sides: Sides, seam: Any = None
+) -> None:
+    """The strong form of an equation knows nothing of the flux that a jump in its leading terms carries.
+
+    If the regions meet across a period, `seam` has points of it and its coordinate.
+    """
     assert equation.formula
     # Unknowns with one guess may yet end apart.
     guesses = {name: (unknowns[name].guess or 1.0) * (1 + 0.01 * i) for i, name in enumerate(scope.sought)}
@@ -63,7 +68,7 @@ def check_no_jump(equation: Term, scope: Scope, unknowns: Mapping[str, Unknown],
     ]
     if not differing:
         return
-    points, crossed = _on_joint(scope, sides)
+    points, crossed = seam or _on_joint(scope, sides)
 
     def slopes(side: int, changes: Mapping[str, Any]) -> np.ndarray:
         rows = {"point": points, "region": np.full(len(points), side)}
@@ -86,6 +91,11 @@ def check_no_jump(equation: Term, scope: Scope, unknowns: Mapping[str, Unknown],
         and (slopes(sides[0], {leaf: 2 * constants[leaf] + 1}) != first).any()
     ]
     name, (one, other) = [*leading, *within, *differing][0], (list(scope.regions)[side] for side in sides)
+    if seam:
+        raise ValueError(
+            f"The coefficient {name!r} jumps across the period of {crossed[0]}, from {other!r} to {one!r}. "
+            "Shift the domain so that the same region lies at both ends."
+        )
     field, derivative = equation.reads[np.argmax((jumps if jumps.any() else first != 0).any(axis=(0, 1)))]
     flux = (
         f'(at.{field}, c["{name}"] * at.{field}_n)'

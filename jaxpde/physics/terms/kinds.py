@@ -140,8 +140,8 @@ class Joint(Term):
         ]
         return (np if isinstance(sides[0], np.ndarray) else jnp).concatenate(sides)
 
-    def regions(self, rows: Rows) -> np.ndarray:
-        return np.repeat(self.sides, len(self.side_reads))[None]
+    def regions(self, rows: Rows, read: int) -> Any:
+        return rows["region" if read < len(self.side_reads) else "other"]
 
     def evaluate(self, values: Array, row: Row, constants: Mapping[str, Array]) -> Array:
         first, second = (
@@ -184,6 +184,7 @@ class Total(Term):
     """
 
     equals: tuple[float, ...] = (0.0,)
+    is_global = True
 
     def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
         parts: Mapping[str, Domain] = problem._regions or {"": problem.domain}
@@ -212,7 +213,8 @@ class Total(Term):
         return 0 * residuals + missing / measure.sum()
 
     def residual(self, reader: Reader, row: Row, constants: Mapping[str, Array]) -> Array:
-        return self.combine(super().residuals(reader, row, constants), row)[0]
+        nodes = {name: row[name] for name in ("point", "normal", "region") if name in row}
+        return self.combine(super().residuals(reader, nodes, constants), row)[0]
 
     def residuals(self, reader: Reader, rows: Row, constants: Mapping[str, Array]) -> Array:
         return jax.vmap(lambda row: self.residual(reader, row, constants))(rows)

@@ -13,7 +13,7 @@ Rows = dict[str, np.ndarray]
 _CHUNK = 1024
 
 
-def take(rows: Rows, index: np.ndarray | Array) -> Rows:
+def take(rows: Rows, index: np.ndarray | Array | None) -> Rows:
     return {name: column[index] for name, column in rows.items()}
 
 

@@ -1,12 +1,13 @@
 """From what a user states, an equation and conditions, to terms."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
 from jaxpde.physics.domain import Domain
-from jaxpde.physics.regions import joint
+from jaxpde.physics.terms.joints import meetings
 from jaxpde.physics.terms.kinds import Boundary, Equation, Joint, Pin, Seam, Total
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.physics.terms.term import EQUATION, OBSERVATIONS, Term
@@ -15,14 +16,20 @@ from jaxpde.validation import check_choice
 
 
 class Statement:
-    """The `equation`, and a term for any condition."""
+    """The `terms`: the equation, and then the conditions."""
 
-    def __init__(self, domain: Domain, scope: Scope, residual: Residual) -> None:
-        self.domain, self.scope = domain, scope
+    def __init__(
+        self, domain: Domain, scope: Scope, residual: Residual, conditions: Mapping[str, Any]
+    ) -> None:
+        self.domain, self.scope, self.conditions = domain, scope, conditions
         formula = self._trace("residual", residual)
         self.equation = Equation(EQUATION, formula.reads, formula.size, (), formula)
+        self.terms = (
+            self.equation,
+            *(term for pair in conditions.items() for term in self._condition(*pair)),
+        )
 
-    def condition(self, name: str, entry: Any) -> Term:
+    def _condition(self, name: str, entry: Any) -> list[Term]:
         if not isinstance(name, str) or name in (EQUATION, OBSERVATIONS, "loss"):
             raise ValueError(f"A condition cannot be called {name!r}. Give it another name.")
         makers: dict[type, Any] = {
@@ -38,13 +45,13 @@ class Statement:
                 f"not {entry!r}."
             )
         try:
-            return make(name, entry)
+            return list(make(name, entry))
         except ValueError as error:
             if f"condition {name!r}" in str(error):
                 raise
             raise ValueError(f"Condition {name!r}: {error}") from None
 
-    def _local(self, name: str, entry: Condition) -> Term:
+    def _local(self, name: str, entry: Condition) -> Iterator[Term]:
         is_point = isinstance(entry.on, dict)
         for place in entry.on:
             if is_point:
@@ -53,10 +60,11 @@ class Statement:
                 self.domain.check_boundary(place)
         formula = self._trace(f"condition {name!r}", entry.residual, on_edge=not is_point)
         if isinstance(entry.on, dict):
-            return Pin(name, formula.reads, formula.size, (), formula, tuple(entry.on.items()))
-        return Boundary(name, formula.reads, formula.size, tuple(entry.on), formula)
+            yield Pin(name, formula.reads, formula.size, (), formula, tuple(entry.on.items()))
+        else:
+            yield Boundary(name, formula.reads, formula.size, tuple(entry.on), formula)
 
-    def _seam(self, name: str, entry: Periodic) -> Term:
+    def _seam(self, name: str, entry: Periodic) -> Iterator[Term]:
         """An equation of order k along the coordinate needs the derivatives below k to match."""
         coordinate, names = entry.coordinate, self.scope.names
         check_choice("coordinate", coordinate, self.domain.coordinates)
@@ -68,16 +76,10 @@ class Statement:
         for field in names.fields:
             orders = [names.order(d, coordinate) for read, d in self.equation.reads if read == field]
             reads += [(field, (coordinate,) * order) for order in range(max([1, *orders]))]
-        return Seam(name, tuple(reads), len(reads), (coordinate,))
+        yield Seam(name, tuple(reads), len(reads), (coordinate,))
 
-    def _joint(self, name: str, entry: Interface) -> Term:
-        regions, where, jump = list(self.scope.regions), (entry.first, entry.second), entry.jump
-        if not regions:
-            raise ValueError('An Interface joins regions. Add regions={"a name": its shape, ...}.')
-        for region in where:
-            check_choice("region", region, regions)
-        if joint(entry.second) not in self.scope.regions[entry.first].boundaries:
-            raise ValueError(f"The regions {entry.first!r} and {entry.second!r} share no edge.")
+    def _joint(self, name: str, entry: Interface) -> Iterator[Term]:
+        regions, pairs, jump = list(self.scope.regions), self._pairs(entry), entry.jump
         formula = self._trace(f"condition {name!r}", entry.equal, on_edge=True)
         size, fields = formula.size, len(self.scope.names.fields)
         if jump:
@@ -90,11 +92,32 @@ class Statement:
                 raise ValueError(
                     f"It holds {size} values equal, and its jump has {formula.size - size}. Give 0 for none."
                 )
-        return Joint(
-            name, 2 * formula.reads, size, where, formula, (regions.index(where[0]), regions.index(where[1]))
-        )
+        for first, second in pairs:
+            own = f"{name} ({first}, {second})" if ... in (entry.first, entry.second) else name
+            sides = regions.index(first), regions.index(second)
+            yield Joint(own, 2 * formula.reads, size, (first, second), formula, sides)
 
-    def _total(self, name: str, entry: Integral) -> Term:
+    def _pairs(self, entry: Interface) -> list[tuple[str, str]]:
+        regions, given = list(self.scope.regions), (entry.first, entry.second)
+        if not regions:
+            raise ValueError('An Interface joins regions. Add regions={"a name": its shape, ...}.')
+        for region in {*given} - {...}:
+            check_choice("region", region, regions)
+        named = [{own.first, own.second} for own in self.conditions.values() if isinstance(own, Interface)]
+        pairs = []
+        for sides in meetings(self.scope):
+            pair = regions[sides[0]], regions[sides[1]]
+            ways = [
+                way
+                for way in (pair, pair[::-1])
+                if all(a in (b, ...) for a, b in zip(given, way, strict=True))
+            ]
+            pairs += [] if ... in given and set(pair) in named else ways[:1]
+        if not pairs and ... not in given:
+            raise ValueError(f"The regions {entry.first!r} and {entry.second!r} share no edge.")
+        return pairs
+
+    def _total(self, name: str, entry: Integral) -> Iterator[Term]:
         where, regions, edges = tuple(entry.on or ()), set(self.scope.regions), set(self.domain.boundaries)
         for place in where:
             check_choice("boundary or region", place, [*self.domain.boundaries, *self.scope.regions])
@@ -106,7 +129,7 @@ class Statement:
                 f"The integrand has {formula.size} values, but equals has {np.size(entry.equals)}."
             )
         equals = tuple(np.broadcast_to(entry.equals, formula.size).tolist())
-        return Total(name, formula.reads, formula.size, where, formula, equals)
+        yield Total(name, formula.reads, formula.size, where, formula, equals)
 
     def _trace(self, what: str, function: Residual, on_edge: bool = False) -> Formula:
         formula = trace(what, function, self.scope, on_edge)

@@ -37,6 +37,8 @@ class Term(ABC):
     where: tuple[str, ...] = ()
     formula: Formula | None = None
     points_to_judge: ClassVar[int] = 8192
+    # Whether the residual belongs to all the rows together, which a fit must then take as one.
+    is_global: ClassVar[bool] = False
 
     @abstractmethod
     def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
@@ -67,9 +69,9 @@ class Term(ABC):
         """The values that `evaluate` takes."""
         return reader(self.reads, row["point"], row.get("normal"), row.get("region"))
 
-    def regions(self, rows: Rows) -> np.ndarray:
-        """The region of each read at each row, as an array that broadcasts to (n, reads)."""
-        return rows["region"][:, None]
+    def regions(self, rows: Rows, read: int) -> Any:
+        """The region in which a read is made, at each row."""
+        return rows["region"]
 
     def evaluate(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
         """The residuals at one row."""

@@ -39,13 +39,15 @@ class Objective:
         recipe, rng, terms = run.recipe, run.rng("pools"), model.terms_to_fit(problem)
         sizes = {term.name: np.ones(term.size) for term in terms}
         if recipe.auto_scale:
-            sizes |= survey(problem, run.rng("survey")).sizes
+            sizes |= survey(problem, run.seed).sizes
         inside = recipe.points or _DEFAULT_POINTS
         counts = share_points(problem, terms, inside, recipe.boundary_points or _DEFAULT_POINTS, inside)
         pools = {}
         for term in terms:
             size = np.iinfo(int).max if term.name == OBSERVATIONS else max(_POOL, 8 * counts[term.name])
             pools[term.name] = term.draw(problem, size, rng, recipe.sampling)
+            if term.is_global:
+                pools[term.name], counts[term.name] = take(pools[term.name], np.newaxis), 1
         factors = {t.name: np.sqrt(recipe.weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
         return cast(cls(model, pools, factors, terms, tuple(counts.values())), recipe.precision)
 

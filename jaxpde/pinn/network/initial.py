@@ -1,5 +1,8 @@
 """The model from which training starts: a fresh one, or an earlier one fitted to a new problem."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +10,7 @@ from flax import linen as nn
 
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, Scales, cast
+from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, Regions, Scales, cast
 from jaxpde.pinn.network.seeding import WIDTHS, seed_weights
 from jaxpde.pinn.network.survey import periodic_axes, survey
 from jaxpde.pinn.recipe import GAUSS_NEWTON
@@ -15,24 +18,27 @@ from jaxpde.pinn.run import Run
 from jaxpde.solution.ansatz import UnknownForm
 
 _TANH_WIDTHS = (50,) * 5
+_FAR = 10
 
 
 def fresh_model(problem: Problem, run: Run) -> NetworkAnsatz:
-    recipe, inputs, outputs = run.recipe, len(problem.domain.coordinates), len(problem.fields)
+    recipe, inputs, regions = run.recipe, len(problem.domain.coordinates), Regions.of(problem)
+    outputs = len(problem.fields) * (len(regions.parts) or 1)
     network: nn.Module
     if recipe.auto_scale and recipe.network is None:
-        found = survey(problem, run.rng("survey"))
+        found = survey(problem, run.seed)
         hidden = recipe.hidden or WIDTHS[0 if recipe.optimizer == GAUSS_NEWTON else 2]
         network = MLP(hidden, outputs, waves=True, periodic=periodic_axes(problem))
         weights = seed_weights(network, inputs, found.waves.frequencies, run.rng("network"))
         scales = found.scales
     else:
         network = recipe.network or MLP(recipe.hidden or _TANH_WIDTHS, outputs)
-        weights = _module_weights(network, problem, run)
+        weights = _module_weights(network, problem, outputs, run)
         scales = _scales(problem, run)
     params = {"network": weights, "unknowns": _unknown_weights(problem, run)}
     return cast(
-        NetworkAnsatz(params, scales, problem._names, network, _forms(problem), recipe.fused), "float64"
+        NetworkAnsatz(params, scales, problem._names, network, _forms(problem), recipe.fused, regions),
+        "float64",
     )
 
 
@@ -45,9 +51,42 @@ def adopt(start: NetworkAnsatz, problem: Problem, run: Run) -> NetworkAnsatz:
         own = _scales(problem, run)
         scales = scales.replace(guess=own.guess, step=own.step)  # type: ignore[attr-defined]
     return cast(
-        NetworkAnsatz(params, scales, problem._names, start.network, _forms(problem), run.recipe.fused),
+        NetworkAnsatz(
+            params,
+            scales,
+            problem._names,
+            start.network,
+            _forms(problem),
+            run.recipe.fused,
+            Regions.of(problem),
+        ),
         "float64",
     )
+
+
+def _at_own_scale(model: NetworkAnsatz, problem: Problem, run: Run) -> list[NetworkAnsatz]:
+    """A start from a member of quite another size, both as it is and rescaled. Otherwise the start alone.
+
+    Its floor goes down in either case, or the zero field would pass for a far smaller solution.
+    """
+    if not model.scales.floor.any():  # it was trained on the raw problem
+        return [model]
+    old, own = model.scales, survey(problem, run.seed).scales
+    if not (far := np.abs(np.log(own.size / old.size)) > np.log(_FAR)).any():
+        return [model]
+    kept = replace(old, floor=np.where(far, np.minimum(old.floor, own.floor), old.floor))
+    changes = {
+        name: np.where(far, getattr(own, name), getattr(old, name)) for name in ("offset", "size", "floor")
+    }
+    return [replace(model, scales=scales) for scales in (kept, replace(old, **changes))]
+
+
+def begin_from(starts: Sequence[NetworkAnsatz], problem: Problem, run: Run) -> NetworkAnsatz | None:
+    """Of the members that a start has solved, the one that comes closest to solving this problem."""
+    models = [own for start in starts for own in _at_own_scale(adopt(start, problem, run), problem, run)]
+    if len(models) < 2:
+        return next(iter(models), None)
+    return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
 
 
 def _check_fit(start: NetworkAnsatz, problem: Problem) -> None:
@@ -57,6 +96,8 @@ def _check_fit(start: NetworkAnsatz, problem: Problem) -> None:
             f"init is for the fields {then.fields} over {then.coordinates}, but the problem has "
             f"{now.fields} over {now.coordinates}. The names and their order must match."
         )
+    if (had := list(start.regions.parts)) != (has := list(Regions.of(problem).parts)):
+        raise ValueError(f"init is for the regions {had}, but the problem has {has}. Leave init out.")
     if isinstance(start.network, MLP) and start.network.periodic:
         axes = list(start.network.periodic)
         periods = np.ptp(list(problem.domain.bounds.values()), axis=1)[axes]
@@ -70,7 +111,7 @@ def _check_fit(start: NetworkAnsatz, problem: Problem) -> None:
 
 def _scales(problem: Problem, run: Run) -> Scales:
     if run.recipe.auto_scale:
-        return survey(problem, run.rng("survey")).scales
+        return survey(problem, run.seed).scales
     inputs, outputs = np.zeros(len(problem.domain.coordinates)), np.zeros(len(problem.fields))
     guesses = {name: np.asarray(unknown.guess) for name, unknown in problem._unknowns.items()}
     return Scales(
@@ -91,14 +132,15 @@ def _unknown_weights(problem: Problem, run: Run) -> dict:
     }
 
 
-def _module_weights(network: nn.Module, problem: Problem, run: Run) -> dict:
+def _module_weights(network: nn.Module, problem: Problem, outputs: int, run: Run) -> dict:
     point = jnp.zeros(len(problem.domain.coordinates))
-    needed = f"The network must map one point, of shape {point.shape}, to shape ({len(problem.fields)},)"
+    needed = f"The network must map one point, of shape {point.shape}, to shape ({outputs},)"
+    needed += ", the fields of each region in turn" * (outputs > len(problem.fields))
     try:
         output, variables = jax.jit(network.init_with_output)(run.key("network"), point)
     except Exception as error:  # whatever a user's module raises is a fault in their input
         raise ValueError(f"{needed}, but it failed: {error}") from error
-    if np.shape(output) != (len(problem.fields),):
+    if np.shape(output) != (outputs,):
         raise ValueError(f"{needed}, but it returns shape {np.shape(output)}.")
     if set(variables) != {"params"}:
         raise ValueError(f"The network must keep all its state in 'params', but it has {sorted(variables)}.")

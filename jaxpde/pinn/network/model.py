@@ -1,7 +1,8 @@
 """The function that is fitted: a network in scaled units, and the unknown coefficients."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
@@ -15,9 +16,12 @@ from jaxtyping import Array, Float
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics import derivatives
 from jaxpde.physics.at import Names, Read
+from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
+from jaxpde.physics.regions import locate
 from jaxpde.physics.scales.linearised import FieldScales
-from jaxpde.physics.terms import Seam, Term
+from jaxpde.physics.shapes import from_description
+from jaxpde.physics.terms import Joint, Seam, Term
 from jaxpde.physics.terms.rows import Row, in_chunks
 from jaxpde.solution.ansatz import UnknownForm
 from jaxpde.solution.examination import Examination, examine
@@ -43,6 +47,28 @@ class Scales:
     step: Mapping[str, Any]
 
 
+@dataclass(frozen=True)
+class Regions:
+    """The regions that have outputs of their own, so that a field can bend or jump where they meet."""
+
+    description: str = "[]"
+    parts: Mapping[str, Domain] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Regions":
+        """None, if nothing in the problem depends on them."""
+        by_region = any(lookup.parts for lookup in problem._scope.lookups.values())
+        parts = problem._regions if by_region or any(isinstance(t, Joint) for t in problem._terms) else {}
+        return cls(json.dumps([[name, part.describe()] for name, part in parts.items()]), parts)
+
+    def locate(self, point: Array) -> Array:
+        def on_host(points: Any) -> np.ndarray:
+            return locate(self.parts, np.asarray(points)).astype(np.int32)
+
+        index = jax.ShapeDtypeStruct(point.shape[1:], np.int32)
+        return jax.pure_callback(on_host, index, jax.lax.stop_gradient(point).T, vmap_method="broadcast_all")
+
+
 @struct.dataclass
 class NetworkAnsatz:
     """`params` has the "network" and, by name, the "unknowns"."""
@@ -53,6 +79,7 @@ class NetworkAnsatz:
     network: nn.Module = struct.field(pytree_node=False)
     unknowns: tuple[UnknownForm, ...] = struct.field(pytree_node=False, default=())
     fused: bool = struct.field(pytree_node=False, default=True)
+    regions: Regions = struct.field(pytree_node=False, default=Regions())
     kind: ClassVar[str] = "pinn.solution"
 
     @property
@@ -66,6 +93,9 @@ class NetworkAnsatz:
 
     def terms_to_fit(self, problem: Problem) -> tuple[Term, ...]:
         """Every term but those that the network satisfies by construction."""
+        if self.regions.parts:
+            count = len(problem._traced)
+            return *problem._terms[:count], *problem._smooth_joints, *problem._terms[count:]
         return tuple(term for term in problem._terms if not (isinstance(term, Seam) and self.periodic))
 
     def examine(
@@ -84,7 +114,8 @@ class NetworkAnsatz:
         }
         floors = dict(zip(self.names.fields, self.scales.floor, strict=True))
         floors |= {name: 0.1 * self.scales.step[name] for name in self.names.unknown_fields}
-        return examine(problem, self, rows, FieldScales(self.names, self.scales.half, floors))
+        half = np.ptp(list(problem.domain.bounds.values()), axis=1) / 2
+        return examine(problem, self, rows, FieldScales(self.names, half, floors))
 
     def residual(self, term: Term, known: Mapping[str, Array], row: Row) -> Float[Array, " size"]:
         return term.residual(self.read, row, {**known, **self.constants()})
@@ -96,9 +127,13 @@ class NetworkAnsatz:
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
     ) -> Float[np.ndarray, "n reads"]:
+        if not self.regions.parts:
+            regions = None
+        elif regions is None:
+            regions = locate(self.regions.parts, points)
         with jax.enable_x64():
             model = jax.device_put(cast(self, "float64"))
-            return in_chunks(partial(_read_points, tuple(reads), model), (points, normals))
+            return in_chunks(partial(_read_points, tuple(reads), model), (points, normals, regions))
 
     def with_params(self, params: dict[str, Any]) -> "NetworkAnsatz":
         return self.replace(params=params)  # type: ignore[attr-defined]
@@ -117,7 +152,7 @@ class NetworkAnsatz:
         """Fields and derivatives in physical units, at one point or at columns of points."""
         batched, fuses = point.ndim > 1, self.fused and isinstance(self.network, MLP)
         if batched and not fuses:
-            return jax.vmap(partial(self.read, reads), 1, 1)(point, normal)
+            return jax.vmap(partial(self.read, reads), (1, 1, 0), 1)(point, normal, region)
         axes = np.eye(len(point), dtype=point.dtype)
         directions: dict[str, Any] = dict(
             zip(self.names.coordinates, axes[..., None] if batched else axes, strict=True)
@@ -133,9 +168,14 @@ class NetworkAnsatz:
             if mine := [(name, derivative) for name, derivative in reads if name in names]:
                 wanted = dict.fromkeys(d for _, d in mine)
                 path = derivatives.fused if fused else derivatives.nested
-                if batched and len(names) == 1 and derivatives.are_several_slopes(wanted):
+                pieces = len(self.regions.parts) if names is self.names.fields else 0
+                if batched and len(names) == 1 and not pieces and derivatives.are_several_slopes(wanted):
                     path = derivatives.adjoint
                 parts = path(function, point, wanted, directions, self.names.space)
+                if pieces:
+                    region = self.regions.locate(point) if region is None else region
+                    own = jnp.broadcast_to(region, (len(names), *point.shape[1:])).astype(jnp.int32)
+                    parts = {d: jax.lax.select_n(own, *jnp.split(part, pieces)) for d, part in parts.items()}
                 found |= {(name, d): parts[d][names.index(name)] for name, d in mine}
         return jnp.stack([found[read] for read in reads])
 
@@ -144,7 +184,10 @@ class NetworkAnsatz:
 
     def _fields(self, point: Any) -> Any:
         output: Any = self.network.apply({"params": self.params["network"]}, self._inputs(point))
-        return output * self.scales.size + self.scales.offset
+        size, offset = (
+            jnp.tile(own, len(self.regions.parts) or 1) for own in (self.scales.size, self.scales.offset)
+        )
+        return output * size + offset
 
     def _unknown_field(self, unknown: UnknownForm, point: Any) -> Any:
         columns = [self.names.coordinates.index(name) for name in unknown.of]
@@ -172,6 +215,7 @@ class NetworkAnsatz:
             "network": network,
             "sought": [u._asdict() for u in self.unknowns],
         }
+        description["regions"] = json.loads(self.regions.description)
         return description, {"params": self.params, "scales": vars(self.scales)}
 
     @classmethod
@@ -185,12 +229,14 @@ class NetworkAnsatz:
             raise ValueError(
                 f"This was trained with your own module. Pass it: jp.load(path, network={module}(...))."
             )
+        regions = description.get("regions", [])
         return cls(
             params={"unknowns": {}, **arrays["params"]},
             scales=Scales(**{"guess": {}, "step": {}, **arrays["scales"]}),
             names=Names(**with_tuples(description["names"])),
             network=network,
             unknowns=tuple(UnknownForm(**with_tuples(entry)) for entry in description["sought"]),
+            regions=Regions(json.dumps(regions), {name: from_description(part) for name, part in regions}),
         )
 
 

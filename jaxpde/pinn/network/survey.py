@@ -1,15 +1,17 @@
 """A first look at a problem: the scales that make it dimensionless, and the waves in its solution."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.balance import COUPLING, SampledProblem, find_levels, find_spreads
 from jaxpde.physics.scales.linearised import natural_size
-from jaxpde.physics.terms import Seam, share_points
+from jaxpde.physics.terms import Joint, Seam, share_points
 from jaxpde.pinn.network.model import Scales
 from jaxpde.pinn.network.waves import Waves, pursue
+from jaxpde.pinn.run import stream
 
 # The least share of its balanced spread that a field keeps, by what fixed that spread. The response to
 # a rapidly varying source is far smaller than a balance over the whole domain suggests.
@@ -30,7 +32,10 @@ def periodic_axes(problem: Problem) -> tuple[int, ...]:
     return tuple(sorted({problem.domain.coordinates.index(name) for name in problem._periodic}))
 
 
-def survey(problem: Problem, rng: np.random.Generator) -> Survey:
+@lru_cache(maxsize=2)
+def survey(problem: Problem, seed: int) -> Survey:
+    """It takes the fields for smooth across any interface."""
+    rng = stream(seed, "survey")
     sampled = _sampled(problem, rng)
     levels = find_levels(sampled)
     balanced, sources = find_spreads(sampled, levels, np.full(len(levels), np.nan))
@@ -49,6 +54,12 @@ def survey(problem: Problem, rng: np.random.Generator) -> Survey:
         sizes[seam.name] = np.array(
             [spreads[problem.fields.index(f)] / half ** len(d) for f, d in seam.reads]
         )
+    joints = [term for term in (*problem._terms, *problem._smooth_joints) if isinstance(term, Joint)]
+    at_joints = replace(sampled, rows={term: term.draw(problem, 64, rng) for term in joints})
+    for term in joints:
+        sizes[term.name] = (
+            at_joints.typical(term, offsets, spreads).sizes(sampled.field_scales(spreads)).mean(0)
+        )
     steps = {
         name: u.guess
         if u.positive
@@ -63,7 +74,7 @@ def survey(problem: Problem, rng: np.random.Generator) -> Survey:
 
 def _sampled(problem: Problem, rng: np.random.Generator) -> SampledProblem:
     low, high = np.array(list(problem.domain.bounds.values())).T
-    terms = tuple(term for term in problem._terms if not isinstance(term, Seam))
+    terms = tuple(term for term in problem._terms if not isinstance(term, Seam | Joint))
     counts = share_points(problem, terms, 2048, 1024, 2048)
     rows = {term: term.draw(problem, counts[term.name], rng) for term in terms}
     guesses = {name: unknown.guess for name, unknown in problem._unknowns.items()}

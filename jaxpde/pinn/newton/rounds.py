@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
@@ -86,7 +87,9 @@ class LeastSquares:
 
     def step(self, key: PRNGKeyArray, state: RoundState) -> tuple[RoundState, Info]:
         optimizer, info = gauss_newton_step(self.blocks(state.rows), state.optimizer)
-        return state._replace(optimizer=optimizer), info
+        # The next round's points may have slopes where these have none. If not, the verdict says so.
+        shares = jnp.stack([info[term.name] for term in self.terms])
+        return state._replace(optimizer=optimizer), info | {"loss": shares.sum()}
 
 
 @dataclass(frozen=True)
@@ -162,7 +165,7 @@ class NewtonStage:
 
     def rows(self, found: Examination, step: int) -> dict[str, Rows]:
         rng, weights = self.run.rng(self.name, "rows", step), self.run.recipe.weights
-        return choose_rows(self.problem.domain, found, self.counts, weights, self._determined, rng)
+        return choose_rows(self.problem, found, self.counts, weights, self._determined, rng)
 
     @cached_property
     def _determined(self) -> bool:

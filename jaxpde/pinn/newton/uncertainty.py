@@ -39,13 +39,14 @@ def standard_errors(problem: Problem, model: NetworkAnsatz, run: Run) -> dict[st
     residuals, responses = jax.device_get(
         _responses(LeastSquares.of(problem, model), rows, free, tuple(s.name for s in sought))
     )
-    seen = rows[OBSERVATIONS]["seen"] if OBSERVATIONS in rows else None
     errors, values = {}, {name: abs(float(value)) for name, value in model.constants().items()}
     for number, (name, positive, _) in enumerate(sought):
         unit = values[name] if positive else float(model.scales.step[name])
         size = unit if positive else max(values[name], natural_size(name, found.parts, found.scales))
         response = {term: part[number] for term, part in responses.items()}
-        errors[name] = unit * standard_error(residuals, response, seen, len(sought), size / unit)
+        errors[name] = unit * standard_error(
+            residuals, response, rows.get(OBSERVATIONS), len(sought), size / unit
+        )
     return errors
 
 

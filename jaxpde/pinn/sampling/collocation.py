@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, share_points
 from jaxpde.physics.terms.rows import Rows, take
@@ -28,7 +27,7 @@ def count_points(
 
 
 def choose_rows(
-    domain: Domain,
+    problem: Problem,
     found: Examination,
     counts: Mapping[str, int],
     weights: Mapping[str, float],
@@ -42,9 +41,19 @@ def choose_rows(
     chosen = {}
     for part in found.parts:
         term, count, sizes = part.term, counts[part.term.name], part.sizes(found.scales)
-        weight = np.tile(1 / np.where(sizes.any(axis=0), sizes.mean(axis=0), 1.0), (len(sizes), 1))
+        sizes, weight = np.where(np.isfinite(sizes), sizes, 0), np.empty(sizes.shape)
+        for own, _ in part.by_region():
+            weight[own] = 1 / np.where(sizes[own].any(axis=0), sizes[own].mean(axis=0), 1.0)
+        if term.is_global:
+            chosen[term.name] = take(part.rows, np.newaxis) | {
+                "weight": weight[:1] * weights.get(term.name, 1.0) ** 0.5
+            }
+            continue
         if term.name == OBSERVATIONS:
-            index, weight = np.arange(count), weight * _trust_in_readings(found, determined)
+            index, weight = (
+                np.arange(count),
+                _by_noise(weight, part.rows) * _trust_in_readings(found, determined),
+            )
         else:
             weight = weight * _huber(part.residuals)
             index = _where_needed(
@@ -52,9 +61,14 @@ def choose_rows(
             )
         rows = take(part.rows, index)
         if term.name == EQUATION:
-            rows["point"] = _spread_copies(domain, part.rows["point"], index, rng)
+            rows["point"] = _spread_copies(problem, part.rows, index, rng)
         chosen[term.name] = rows | {"weight": weight[index] * np.sqrt(weights.get(term.name, 1.0) / count)}
     return chosen
+
+
+def _by_noise(weight: np.ndarray, rows: Rows) -> np.ndarray:
+    """Stated uncertainties weigh the readings against each other. The natural sizes set their level."""
+    return np.mean(weight * rows["noise"]) / rows["noise"] if "noise" in rows else weight
 
 
 def _huber(residuals: np.ndarray) -> np.ndarray:
@@ -76,13 +90,14 @@ def _where_needed(residuals: np.ndarray, count: int, copies: int, rng: np.random
     )
 
 
-def _spread_copies(
-    domain: Domain, points: np.ndarray, index: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """`points[index]`, with each repeat moved to a place nearby, so a thin layer gets more than it caught."""
+def _spread_copies(problem: Problem, rows: Rows, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The points at `index`, with each repeat moved nearby, so that a thin layer gets more than it caught."""
+    domain, points = problem.domain, rows["point"]
     spacing = np.ptp(points, axis=0) * len(points) ** (-1 / points.shape[1])
     moved = points[index] + 0.7 * spacing * rng.normal(size=(len(index), len(spacing)))
     usable = domain.contains(dict(zip(domain.coordinates, moved.T, strict=True)), tolerance=0)
+    if problem._regions:
+        usable[usable] = problem._scope.locate(moved[usable]) == rows["region"][index[usable]]
     usable[np.unique(index, return_index=True)[1]] = False
     return np.where(usable[:, None], moved, points[index])
 
