@@ -15,7 +15,7 @@ from flax import linen
 from programs.small_runs import ADAM, PIANO, PROBLEM, RUNS, X, generated, unbroken, waves
 
 import jaxpde as jp
-from jaxpde.piano.selection import Validation
+from jaxpde.piano.train.validation import Validation
 from jaxpde.training import storage
 
 TESTS = Path(__file__).parent
@@ -25,12 +25,15 @@ ANSWERS = json.loads((RELEASED / "answers.json").read_text())
 STOPS = {
     "adam": [
         ("SIGKILL", "os.mkdir", r"solve/.*arrays-2"),
-        ("SIGINT", "os.rename", r"arrays-4"),
-        ("SIGKILL", "os.rename", r"jaxpde\.json"),
+        ("SIGINT", "os.rename", r"solve/.*arrays-4"),
+        ("SIGKILL", "os.rename", r"result/jaxpde\.json"),
     ],
     "gauss_newton": [("SIGKILL", "os.rename", r"trial/arrays-3.*draft/arrays-3")],
-    "meta": [("SIGKILL", "os.rename", r"arrays-3"), ("SIGTERM", "os.rename", r"jaxpde\.json")],
-    "piano": [("SIGKILL", "os.rename", r"encoder/.*arrays-3"), ("SIGKILL", "os.rename", r"operator/.*arrays-3")],
+    "meta": [("SIGKILL", "os.rename", r"start/.*arrays-3"), ("SIGTERM", "os.rename", r"jaxpde\.json")],
+    "piano": [
+        ("SIGKILL", "os.rename", r"encoder/.*arrays-3"),
+        ("SIGKILL", "os.rename", r"operator/.*arrays-3"),
+    ],
     "generated": [("SIGKILL", "os.rename", r"50-100\.npy"), ("SIGTERM", "os.rename", r"100-101\.npy")],
 }
 
@@ -48,6 +51,8 @@ def test_a_process_stopped_in_a_save_resumes_bit_for_bit(name, python, tmp_path,
     if name == "generated":
         np.testing.assert_array_equal(generated(folder), generated(None))
     else:
+        kind = {"meta": jp.pinn.LearnedStart, "piano": jp.piano.Model}.get(name, jp.pinn.Solution)
+        assert isinstance(jp.load(folder), kind)
         np.testing.assert_array_equal(RUNS[name](checkpoint_dir=folder), unbroken(name))
 
 

@@ -39,7 +39,7 @@ FOLDERS = {
     """,
     "piano": """
         __init__
-        fitting analysis selection
+        fitting analysis
         model planning
         train predict recipe
         networks

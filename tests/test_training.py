@@ -113,7 +113,7 @@ def test_a_checkpoint_folder_opens_as_the_result_so_far(tmp_path):
     walk(7, checkpoints=checkpoints, so_far=lambda run: Reached(run.step))
     assert storage.read(tmp_path).description == {"step": 7}
     checkpoints.finish(Reached(8, "other"))
-    Checkpoints(tmp_path, {}).finish(Reached(0))  # as an earlier call of the program does when it runs again
+    Checkpoints(tmp_path, {"tasks": 1}, "tasks").finish(Reached(0))  # a finished call of another kind
     assert storage.read(tmp_path).description == {"step": 8}
 
 

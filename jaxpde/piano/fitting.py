@@ -18,11 +18,12 @@ from jaxpde.piano.data.known import KnownParameter, encode
 from jaxpde.piano.data.scaling import ChangeSizes, Units, periodic_axes
 from jaxpde.piano.data.splitting import split
 from jaxpde.piano.model import Model, Report
-from jaxpde.piano.networks.forecaster import Forecaster
+from jaxpde.piano.networks.architecture import Architecture
+from jaxpde.piano.networks.forecaster import Forecaster, Params
 from jaxpde.piano.planning import check_memory, make_plan, warn_of_unused
 from jaxpde.piano.predict.novelty import Novelty
 from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.train.stages import Stages
+from jaxpde.piano.train.stages import Outcome, Stages
 from jaxpde.training.checkpoints import Checkpoints, fingerprint, stored_settings
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import resumable
@@ -109,26 +110,31 @@ def fit(
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
     changes = ChangeSizes.of(sample, window) if recipe.differences else None
     del sample  # so that its round can leave memory
-    stages = Stages(plan, parts.pool, draw, cases, of_cases[parts.case_runs], changes, trainer)
+    novelties: dict[Architecture, Novelty] = {}
 
+    def model(shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome]) -> Model:
+        *plain, (best, steps) = outcomes
+        operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
+        forecaster = Forecaster(shape, changes)
+        report = Report(
+            parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
+            steps=steps,
+            best_step=int(best.step),
+            validation_error=float(best.error),
+            persistence_error=stages.validation(forecaster, encoders).persistence_error(),
+            plain_error=float(plain[0][0].error) if plain else None,
+        )
+        if shape not in novelties or best.weights.encoders:  # it changes only with the encoders
+            embed = partial(forecaster.embed_in_batches, encoders)
+            novelties[shape] = Novelty.of(embed, window, draw(0), (cases, stages.known_of_cases))
+        return Model(shape, units, changes, encoders, operator, report, novelties[shape], checks.layout(data))
+
+    stages = Stages(plan, parts.pool, draw, cases, of_cases[parts.case_runs], changes, trainer, model)
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
     with resumable(checkpoint_dir):
         encoders = [stages.encoder(number, encoder_key) for number in range(len(invariants))]
-        *plain, (best, steps) = stages.operators(encoders, init_key, step_key)
-    operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
-    forecaster = Forecaster(plan.architecture, changes)
-    report = Report(
-        parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
-        steps=steps,
-        best_step=int(best.step),
-        validation_error=float(best.error),
-        persistence_error=stages.validation(forecaster, encoders).persistence_error(),
-        plain_error=float(plain[0][0].error) if plain else None,
-    )
-    embed = partial(forecaster.embed_in_batches, encoders)
-    novelty = Novelty.of(embed, window, draw(0), (cases, stages.known_of_cases))
-    model = Model(plan.architecture, units, changes, encoders, operator, report, novelty, checks.layout(data))
-    return trainer.delivered(model)
+        outcomes = stages.operators(encoders, init_key, step_key)
+        return trainer.delivered(model(plan.architecture, encoders, outcomes))
 
 
 def _is_from_the_first_release(settings: dict[str, Any]) -> bool:

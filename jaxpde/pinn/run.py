@@ -2,8 +2,8 @@
 
 import os
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
@@ -12,9 +12,9 @@ import numpy as np
 
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
-from jaxpde.training.checkpoints import Checkpoints, Snapshot, fingerprint
+from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint
 from jaxpde.training.devices import Devices
-from jaxpde.training.loop import Algorithm, Callback, State
+from jaxpde.training.loop import Algorithm, Callback, SoFar, State
 from jaxpde.training.machine import check_fits
 from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_choice, check_count
@@ -58,7 +58,10 @@ class Pace:
 
 @dataclass(frozen=True)
 class Run:
-    """`snapshots` gathers every finished stage. `prefix` keeps the stages of different tasks apart."""
+    """`snapshots` gathers every finished stage. `prefix` keeps the stages of different tasks apart.
+
+    `unfinished(models, run)` makes the result that is saved with a checkpoint.
+    """
 
     recipe: Recipe
     seed: int
@@ -66,6 +69,7 @@ class Run:
     prefix: str = ""
     snapshots: list[Snapshot[Any]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
+    unfinished: Callable[[Sequence[Any], "Run"], Result] | None = None
 
     @classmethod
     def begin(
@@ -125,6 +129,7 @@ class Run:
         *,
         chunk: int = 100,
         callbacks: Sequence[Callback[State]] = (),
+        so_far: SoFar | None = None,
     ) -> Snapshot[State]:
         snapshot = self.trainer.train(
             jax.device_put(algorithm),
@@ -134,9 +139,16 @@ class Run:
             stage=self.prefix + stage,
             chunk=chunk,
             callbacks=callbacks,
+            so_far=so_far if self.unfinished else None,
         )
         self.snapshots.append(snapshot)
         return snapshot
+
+    def result_at(self, models: Sequence[Any], *latest: Snapshot[Any]) -> Result:
+        """The result, were the run to end with these models after the `latest` stages."""
+        assert self.unfinished
+        with jax.enable_x64():
+            return self.unfinished(models, replace(self, snapshots=[*self.snapshots, *latest]))
 
     def history(self) -> dict[str, np.ndarray]:
         """A term that a stage lacks, as a curriculum's tasks may lack observations, is NaN there."""

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -68,8 +69,8 @@ def solve(
         raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
 
     with resumable(checkpoint_dir), jax.enable_x64():
-        attempt = _attempt(problem, run, init, monitor)
-        newton = recipe.optimizer == GAUSS_NEWTON
+        attempt = _attempt(began, problem, run, init, monitor)
+        run, newton = attempt.run, recipe.optimizer == GAUSS_NEWTON
         method: Method = partial(by_gauss_newton, run) if newton else partial(by_descent, run, attempt.watch)
         return run.trainer.delivered(_judged(attempt, *method(problem, attempt.start), began))
 
@@ -112,10 +113,10 @@ def solve_many(
         members=[f"{identity(p)}, seed {s}" for p, s in zip(problems, seeds, strict=True)],
     )
     with resumable(checkpoint_dir), jax.enable_x64():
-        attempts = list(map(_attempt, problems, runs, inits, monitors))
+        attempts = list(map(partial(_attempt, began), problems, runs, inits, monitors))
         models, ending = descend(attempts)
         solutions = [_judged(a, model, ending, began) for a, model in zip(attempts, models, strict=True)]
-    return runs[0].trainer.delivered(solutions)
+        return runs[0].trainer.delivered(solutions)
 
 
 def _one_each(name: str, given: Any, count: int) -> list[Any]:
@@ -128,7 +129,7 @@ def _one_each(name: str, given: Any, count: int) -> list[Any]:
     return list(given)
 
 
-def _attempt(problem: Problem, run: Run, init: Init, monitor: Monitor | None) -> Attempt:
+def _attempt(began: float, problem: Problem, run: Run, init: Init, monitor: Monitor | None) -> Attempt:
     if not (monitor is None or callable(monitor)):
         raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
 
@@ -137,8 +138,14 @@ def _attempt(problem: Problem, run: Run, init: Init, monitor: Monitor | None) ->
         report = Report(False, "Training goes on.", {}, step, 0.0)
         monitor(step, Solution._of(problem, model, report))
 
+    def unfinished(models: Sequence[NetworkAnsatz], run: Run) -> Solution:
+        residuals = models[-1].examine(problem, run.rng("verdict")).residuals
+        reason = "The run has not finished. Make the same call again to resume it."
+        report = Report(False, reason, residuals, run.steps, time.monotonic() - began)
+        return Solution._of(problem, models[-1], report, {}, run.history())
+
     start = _nearest([adopt(model, problem, run) for model in _start_models(init)], problem, run)
-    return Attempt(problem, run, start, watch if monitor else None)
+    return Attempt(problem, replace(run, unfinished=unfinished), start, watch if monitor else None)
 
 
 def _judged(attempt: Attempt, model: NetworkAnsatz, ending: str, began: float) -> Solution:

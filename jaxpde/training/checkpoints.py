@@ -53,9 +53,12 @@ class Checkpoints:
         if storage.holds_save(self.directory):
             raise ValueError(f"checkpoint_dir {self.directory} holds a saved model. Choose another folder.")
         self.directory.mkdir(parents=True, exist_ok=True)  # fails now, not at the first save
+        self._shared = False
         for stored in stored_settings(directory):
             if mark in stored:
                 self._check_settings(stored)
+            else:
+                self._shared = True
 
     def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
         leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(snapshot.state))}
@@ -75,9 +78,9 @@ class Checkpoints:
             result.save(self.directory / storage.RESULT)
 
     def finish(self, result: Result | Sequence[Result]) -> None:
-        """Keep the final result. A call that took no step leaves that of a later call in the directory."""
-        kept = any(self.directory.glob(f"{storage.RESULT}*/{storage.DESCRIPTION}"))
-        if self._advanced or (not kept and os.access(self.directory, os.W_OK)):
+        """Keep the final result. A call that took no step leaves that of another call in the directory."""
+        of_another = self._shared and storage.holds_save(self.directory / storage.RESULT)
+        if self._advanced or (not of_another and os.access(self.directory, os.W_OK)):
             self.save_result(result)
 
     def holds(self, stage: str) -> bool:

@@ -54,7 +54,8 @@ def check_writable(path: str | os.PathLike[str], kind: str) -> None:
     foreign = folder.is_dir() and not all(map(_is_leftover, folder.iterdir()))
     if holds_save(folder):
         found = read_header(folder)["kind"]
-        if found != kind and folder.name != RESULT:  # calls of different kinds can share a checkpoint_dir
+        # A "pinn.solution" and a "patches.solution" are alike. Calls of any kind can share a checkpoint_dir.
+        if found.rpartition(".")[2] != kind.rpartition(".")[2] and folder.name != RESULT:
             raise ValueError(
                 f"{folder} holds a {found}, which a {kind} would replace. Choose another folder."
             )

@@ -18,8 +18,12 @@ from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.contrastive import Contrastive, ContrastiveSettings
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
+from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Rounds
 from jaxpde.training.trainer import Trainer
+
+# An operator's stage: its best weights, and the steps that it took.
+Outcome = tuple[Best, int]
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,10 @@ class Plan:
 
 @dataclass(frozen=True)
 class Stages:
-    """All in standard units. `draw(round)` gives that round's pieces, and their known parameters."""
+    """All in standard units. `draw(round)` gives that round's pieces, and their known parameters.
+
+    `model(architecture, encoders, outcomes)` makes the result that is saved with an operator's checkpoints.
+    """
 
     plan: Plan
     pool: Pool
@@ -52,6 +59,7 @@ class Stages:
     known_of_cases: np.ndarray
     changes: ChangeSizes | None
     trainer: Trainer
+    model: Callable[[Architecture, Sequence[Params], Sequence[Outcome]], Result]
 
     def encoder(self, number: int, key: PRNGKeyArray) -> Params:
         shape, settings = self.plan.architecture.encoders[number], self.plan.encoders[number]
@@ -67,14 +75,13 @@ class Stages:
 
     def operators(
         self, encoders: Sequence[Params], init_key: PRNGKeyArray, key: PRNGKeyArray
-    ) -> list[tuple[Best, int]]:
-        """The best weights of each stage, and its steps."""
+    ) -> list[Outcome]:
         shape = self.plan.architecture
         if not self.plan.plain_first:
             return [self._operator(shape, encoders, None, init_key, key, "operator")]
         plain = self._operator(shape.plain(), (), None, init_key, key, "plain operator")
         key = jax.random.fold_in(key, self.plan.operator.descent.steps)
-        return [plain, self._operator(shape, encoders, plain[0].weights.operator, init_key, key, "operator")]
+        return [plain, self._operator(shape, encoders, plain, init_key, key, "operator")]
 
     def validation(self, forecaster: Forecaster, encoders: Sequence[Params]) -> Validation:
         histories, futures = np.split(self.cases, [forecaster.architecture.window], axis=1)
@@ -84,11 +91,11 @@ class Stages:
         self,
         shape: Architecture,
         encoders: Sequence[Params],
-        plain: Params,
+        plain: Outcome | None,
         init_key: PRNGKeyArray,
         key: PRNGKeyArray,
         name: str,
-    ) -> tuple[Best, int]:
+    ) -> Outcome:
         plan, forecaster = self.plan, Forecaster(shape, self.changes)
 
         @lru_cache(maxsize=1)
@@ -99,15 +106,27 @@ class Stages:
 
         state = algorithm(0).init(init_key, () if plan.contrastive else encoders)
         if plain is not None:
-            fresh, trained = map(traverse_util.flatten_dict, (state.weights.operator, plain))
+            fresh, trained = map(
+                traverse_util.flatten_dict, (state.weights.operator, plain[0].weights.operator)
+            )
             operator = traverse_util.unflatten_dict(fresh | trained)
             state = algorithm(0).start(Weights(operator, state.weights.encoders))
         validate, steps = self.validation(forecaster, encoders), plan.operator.descent.steps
         rounds = Rounds(self.pool.steps_per_round(shape.window, plan.operator.batch, steps), algorithm)
         state, callbacks = validate(0, state)[0], [Callback(plan.validate_every, validate)]
-        run = self.trainer.train(rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks)
-        state = validate(run.step, run.state)[0] if run.step % plan.validate_every else run.state
-        return state.best, run.step
+
+        def outcome(run: Snapshot[Any]) -> Outcome:
+            state = validate(run.step, run.state)[0] if run.step % plan.validate_every else run.state
+            return state.best, run.step
+
+        def so_far(run: Snapshot[Any]) -> Result:
+            return self.model(shape, encoders, [plain, outcome(run)] if plain else [outcome(run)])
+
+        return outcome(
+            self.trainer.train(
+                rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks, so_far=so_far
+            )
+        )
 
 
 def window_embeddings(

@@ -12,11 +12,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.gradient.descent import GradientDescent, QuasiNewton, State
-from jaxpde.pinn.network.initial import adopt, fresh_model
+from jaxpde.pinn.network.initial import adopt, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
-from jaxpde.training.checkpoints import Snapshot
+from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Info
 
 _DEFAULT_STEPS = 20_000
@@ -70,7 +70,10 @@ def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
     share = steps // (len(recipe.curriculum) + 1)
     paths = [members_for(a.problem, recipe.curriculum) if recipe.curriculum else [] for a in attempts]
     for number, members in enumerate(zip(*paths, strict=True), start=1):
-        easier = [replace(a, problem=m, watch=None) for a, m in zip(attempts, members, strict=True)]
+        easier = [
+            Attempt(member, on_the_way_to(a.problem, a.run), a.start)
+            for a, member in zip(attempts, members, strict=True)
+        ]
         models, _ = _stage(f"task {number}", easier, share)
         attempts = [replace(a, start=model) for a, model in zip(attempts, models, strict=True)]
     left = steps - share * len(recipe.curriculum)
@@ -104,19 +107,32 @@ def _stage(stage: str, attempts: Sequence[Attempt], steps: int) -> tuple[list[Ne
                 attempt.watch(step, model)
         return state, False
 
+    def own(snapshot: Snapshot[Any], index: int) -> Snapshot[Any]:
+        if alone:
+            return snapshot
+        names = ["loss", *(term.name for term in descents[0].objective.terms)]
+        return Snapshot(None, snapshot.step, {name: snapshot.history[_label(name, index)] for name in names})
+
+    def so_far(snapshot: Snapshot[Any]) -> Result | list[Result]:
+        pairs = enumerate(zip(attempts, models(snapshot.state), strict=True))
+        results = [attempt.run.result_at([model], own(snapshot, i)) for i, (attempt, model) in pairs]
+        return results[0] if alone else results
+
     callbacks = [Callback(max(steps // _LOOKS, 1), look)] if any(a.watch for a in attempts) else []
     if isinstance(descents[0], QuasiNewton):
         callbacks.append(Callback(10, lambda step, state: (state, QuasiNewton.is_stuck(state))))
     with jax.enable_x64(run.recipe.precision == "float64"):
         if alone:
-            final = run.train(stage, descents[0], descents[0].init(), steps, callbacks=callbacks)
+            final = run.train(
+                stage, descents[0], descents[0].init(), steps, callbacks=callbacks, so_far=so_far
+            )
             return models(final.state), final
         together: Any = StackedDescents(_stacked(descents), jnp.stack([a.run.key(stage) for a in attempts]))
-        final = replace(run, snapshots=[]).train(stage, together, together.init(), steps, callbacks=callbacks)
-    names = ["loss", *(term.name for term in descents[0].objective.terms)]
+        final = replace(run, snapshots=[]).train(
+            stage, together, together.init(), steps, callbacks=callbacks, so_far=so_far
+        )
     for i, attempt in enumerate(attempts):
-        history = {name: final.history[_label(name, i)] for name in names}
-        attempt.run.snapshots.append(Snapshot(None, final.step, history))
+        attempt.run.snapshots.append(own(final, i))
     return models(final.state), final
 
 

@@ -1,7 +1,8 @@
 """`learn_init`: what a family of problems can teach before any hard member is solved."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import jax
 
@@ -9,6 +10,7 @@ from jaxpde.physics.problem import Problem
 from jaxpde.pinn.lein.meta import meta_descend
 from jaxpde.pinn.lein.start import LearnedStart
 from jaxpde.pinn.network.initial import fresh_model
+from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import continuation
 from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.pinn.run import Run, check_problem
@@ -40,6 +42,7 @@ def learn_init(
     given = fingerprint([(member._known, dict(member.observations or {})) for member in members])
     recipe = Recipe() if recipe is None else recipe
     run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
+    run = replace(run, unfinished=_start_of)
 
     with resumable(checkpoint_dir), jax.enable_x64():
         if run.recipe.optimizer == GAUSS_NEWTON:
@@ -47,7 +50,11 @@ def learn_init(
         else:
             _check_meta_settings(recipe)
             models = (meta_descend(members, fresh_model(members[-1], run), run),)
-    return run.trainer.delivered(LearnedStart(run.recipe, run.history(), models))
+        return run.trainer.delivered(_start_of(models, run))
+
+
+def _start_of(models: Sequence[NetworkAnsatz], run: Run) -> LearnedStart:
+    return LearnedStart(run.recipe, run.history(), tuple(models))
 
 
 def _check_meta_settings(recipe: Recipe) -> None:

@@ -20,6 +20,7 @@ from jaxpde.pinn.gradient.descent import State
 from jaxpde.pinn.gradient.objective import Objective
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.run import Run
+from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Info
 
 
@@ -90,10 +91,17 @@ class MetaDescent:
 
 
 def meta_descend(members: list[Problem], model: NetworkAnsatz, run: Run) -> NetworkAnsatz:
+    def learned(snapshot: Snapshot[State]) -> NetworkAnsatz:
+        return model.with_params(cast(snapshot.state.params, "float64"))
+
+    def so_far(snapshot: Snapshot[State]) -> Result:
+        with jax.enable_x64():
+            return run.result_at([learned(snapshot)], snapshot)
+
     algorithm = MetaDescent.of(members, model, run)
     with jax.enable_x64(run.recipe.precision == "float64"):
-        final = run.train("learn start", algorithm, algorithm.init(), run.recipe.meta_steps)
-    return model.with_params(cast(final.state.params, "float64"))
+        final = run.train("learn start", algorithm, algorithm.init(), run.recipe.meta_steps, so_far=so_far)
+    return learned(final)
 
 
 def _observations(members: list[Problem], run: Run) -> Rows:

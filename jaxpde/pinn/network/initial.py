@@ -145,3 +145,11 @@ def _module_weights(network: nn.Module, problem: Problem, outputs: int, run: Run
     if set(variables) != {"params"}:
         raise ValueError(f"The network must keep all its state in 'params', but it has {sorted(variables)}.")
     return variables["params"]
+
+
+def on_the_way_to(problem: Problem, run: Run) -> Run:
+    """The run for an easier member. The result that it saves is still an answer to `problem`."""
+    unfinished = run.unfinished
+    if unfinished is None:
+        return run
+    return replace(run, unfinished=lambda models, now: unfinished([adopt(models[-1], problem, run)], now))

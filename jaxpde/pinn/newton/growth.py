@@ -1,18 +1,20 @@
 """The default solver's strategy: where to start, when to march in time, when to widen, when to stop."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from jaxpde.physics.domain import TIME
 from jaxpde.physics.posedness import is_initial_value_problem
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.network.initial import adopt, fresh_model
+from jaxpde.pinn.network.initial import adopt, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.network.seeding import next_widths, widen
-from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress
+from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress, best
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
 from jaxpde.solution.verdict import ACCEPTED_RESIDUAL
+from jaxpde.training.checkpoints import Result
 
 _MOST_WEIGHTS = 7000
 _MOST_STEPS = 100_000
@@ -52,6 +54,7 @@ _EFFORTS = (
 class _Search:
     problem: Problem
     run: Run
+    fits: list[Fit] = field(default_factory=list)
 
     @property
     def timed(self) -> bool:
@@ -61,48 +64,52 @@ class _Search:
     def steps_left(self) -> int:
         return (self.run.recipe.steps or _MOST_STEPS) - self.run.steps
 
-    @property
-    def exhausted(self) -> bool:
-        return self.steps_left <= 0 or self.run.trainer.seconds_left <= 0
+    def saved(self, stage: str) -> bool:
+        """A resumed run takes up every stage that has a checkpoint, whatever time it has been given."""
+        return self.run.trainer.has_saved(self.run.prefix + stage)
+
+    def allows(self, stage: str) -> bool:
+        return self.steps_left > 0 and (self.run.trainer.seconds_left > 0 or self.saved(stage))
 
     def first_fit(self, start: NetworkAnsatz | None) -> Fit:
         """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
         fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
-        if start and fit.error > ACCEPTED_RESIDUAL and self.run.recipe.auto_scale and not self.exhausted:
+        if (
+            start
+            and fit.error > ACCEPTED_RESIDUAL
+            and self.run.recipe.auto_scale
+            and self.allows("trial afresh")
+        ):
             # A start from far away can be a trap.
-            fit = _better(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
-        if self.exhausted or (fit.error < self.effort(fit.model).goal and not self.problem.observations):
+            fit = best(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
+        if fit.error < self.effort(fit.model).goal and not (self.problem.observations or self.saved("solve")):
             return fit
         marched = self.march() if fit.error > _MARCH_ABOVE else None
         if not (marched and marched.horizon == 1 and marched.error < ACCEPTED_RESIDUAL):
-            fit = _better(fit, self.train(fit, "solve"))
+            fit = best(fit, self.train(fit, "solve"))
             if fit.error < ACCEPTED_RESIDUAL:
                 return fit
             marched = marched or self.march()
         # A march that got stuck on the way, and not at once, needs only a wider network.
-        if (
-            marched
-            and HORIZON_STEP < marched.horizon < 1
-            and self.wider(marched.model)
-            and not self.exhausted
-        ):
+        if marched and HORIZON_STEP < marched.horizon < 1 and self.wider(marched.model):
             return marched
-        return _better(fit, marched) if marched else fit
+        return best(fit, marched) if marched else fit
 
     def march(self) -> Fit | None:
         """Early times first. Fitting all at once can settle on a late state that never followed from them."""
         enough_steps = self.steps_left > STEPS_PER_ROUND / HORIZON_STEP
-        if self.exhausted or not enough_steps or not is_initial_value_problem(self.problem):
+        if not (self.allows("march") and enough_steps and is_initial_value_problem(self.problem)):
             return None
         return self.train(Fit(fresh_model(self.problem, self.run), math.inf, math.inf, HORIZON_STEP), "march")
 
     def grow(self, fit: Fit) -> Fit:
-        while not self.exhausted and (widths := self.wider(fit.model)):
-            if fit.horizon == 1 and fit.error < self.effort(fit.model).widen_above:
+        while widths := self.wider(fit.model):
+            name = _stage_of(widths)
+            if fit.horizon == 1 and fit.error < self.effort(fit.model).widen_above and not self.saved(name):
                 break
             wide = widen(fit.model, widths, self.run.rng("widen", widths))
-            later = self.train(replace(fit, model=wide), f"width {widths[0]}")
-            if _better(fit, later) is fit:
+            later = self.train(replace(fit, model=wide), name)
+            if best(fit, later) is fit:
                 break
             fit = later
         return fit
@@ -113,13 +120,13 @@ class _Search:
                 f"Gauss-Newton takes at most {_MOST_WEIGHTS} weights, as its memory grows with their square, "
                 f'and this network has {model.size}. Use a smaller one, or Recipe(optimizer="adam").'
             )
-        return NewtonStage(self.problem, model, self.run, name).fit(
+        return NewtonStage(self.problem, model, self.run, name, self.fits).fit(
             min(_TRIAL_STEPS, self.steps_left),
             lambda progress: Next.STOP if progress.errors[0] < ACCEPTED_RESIDUAL else Next.REPEAT,
         )
 
     def train(self, fit: Fit, name: str) -> Fit:
-        if self.exhausted:
+        if not self.allows(name):
             return fit
         effort = self.effort(fit.model)
 
@@ -137,7 +144,7 @@ class _Search:
             return Next.STOP if stalled else Next.REPEAT
 
         steps = min(effort.steps * (1 if fit.horizon == 1 else 2), self.steps_left)
-        return NewtonStage(self.problem, fit.model, self.run, name).fit(
+        return NewtonStage(self.problem, fit.model, self.run, name, self.fits).fit(
             steps, decide, fit.horizon, fit.damping
         )
 
@@ -162,6 +169,10 @@ class _Search:
     def wider(self, model: NetworkAnsatz) -> tuple[int, ...] | None:
         """The next widths, if there are any and the time left would give them a few rounds."""
         widths = None if self.run.recipe.hidden else next_widths(model)
+        if not widths or self.steps_left <= 0:
+            return None
+        if self.saved(_stage_of(widths)):
+            return widths
         needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
         allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
         return widths if allowed and self.run.trainer.seconds_left > needed else None
@@ -170,7 +181,8 @@ class _Search:
 def by_gauss_newton(run: Run, problem: Problem, start: NetworkAnsatz | None) -> tuple[NetworkAnsatz, str]:
     if run.recipe.curriculum:
         members = members_for(problem, run.recipe.curriculum)
-        start = adopt(continuation(members, start and adopt(start, members[0], run), run)[-1], problem, run)
+        solved = continuation(members, start and adopt(start, members[0], run), on_the_way_to(problem, run))
+        start = adopt(solved[-1], problem, run)
     return _minimise(problem, start, run)
 
 
@@ -196,16 +208,26 @@ def _while_marching(progress: Progress, widens: bool) -> Next:
     return Next.STOP if widens else Next.ADVANCE
 
 
-def _better(earlier: Fit, later: Fit) -> Fit:
-    return min(earlier, later, key=lambda fit: (-fit.horizon, fit.score))
+def _stage_of(widths: tuple[int, ...]) -> str:
+    return f"width {widths[0]}"
 
 
 def continuation(members: list[Problem], start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, ...]:
     """Solve each member from the one before. A rough solution is as good a start as a polished one."""
     recipe = replace(run.recipe, tolerance=run.recipe.tolerance or _ROUGH)
     models: list[NetworkAnsatz] = []
+
+    def unfinished(latest: Sequence[NetworkAnsatz], own: Run) -> Result:
+        return run.result_at([*models, *latest], *own.snapshots)
+
     for number, member in enumerate(members, start=1):
-        own = replace(run, recipe=recipe, prefix=f"task {number} ", snapshots=[])
+        own = replace(
+            run,
+            recipe=recipe,
+            prefix=f"task {number} ",
+            snapshots=[],
+            unfinished=run.unfinished and unfinished,
+        )
         models.append(_minimise(member, models[-1] if models else start, own)[0])
         run.snapshots.extend(own.snapshots)
     return tuple(models)

@@ -1,7 +1,7 @@
 """Gauss-Newton on one network, in rounds. Between rounds the fit is examined and gets new points."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.sampling.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
 from jaxpde.solution.examination import Examination
+from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Info
 
 STEPS_PER_ROUND = 20
@@ -103,14 +104,23 @@ class Fit:
     damping: float = 1e-2
 
 
+def best(*fits: Fit) -> Fit:
+    """Of equals, the first."""
+    return min(fits, key=lambda fit: (-fit.horizon, fit.score))
+
+
 @dataclass(frozen=True)
 class NewtonStage:
-    """A run of rounds on one network, with a checkpoint of its own under `name`."""
+    """A run of rounds on one network, with a checkpoint of its own under `name`.
+
+    It joins the `fits` of the earlier stages, and the best of them all is saved with each checkpoint.
+    """
 
     problem: Problem
     model: NetworkAnsatz
     run: Run
     name: str
+    fits: list[Fit] = field(default_factory=list)
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -133,6 +143,9 @@ class NewtonStage:
                 RoundState(state.optimizer, self.rows(found, step), progress)
             ), decision is Next.STOP
 
+        def so_far(snapshot: Snapshot[RoundState]) -> Result:
+            return self.run.result_at([best(*self.fits, self._fit_at(snapshot)).model], snapshot)
+
         watch = partial(self.run.pace.watch, self.run.trainer.devices)
         final = self.run.train(
             self.name,
@@ -141,7 +154,12 @@ class NewtonStage:
             steps,
             chunk=1,
             callbacks=[Callback(1, watch), Callback(STEPS_PER_ROUND, between_rounds)],
+            so_far=so_far,
         )
+        self.fits.append(self._fit_at(final))
+        return self.fits[-1]
+
+    def _fit_at(self, final: Snapshot[RoundState]) -> Fit:
         optimizer, _, progress = cast(final.state, "float64")
         if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):
             progress = _recorded(

@@ -1,3 +1,0 @@
-from jaxpde.piano.train.validation import Validation
-
-__all__ = ["Validation"]
