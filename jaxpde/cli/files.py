@@ -82,6 +82,19 @@ def check_output_file(
     prepare_folder(path.parent)
 
 
+def check_writes(data: "Trajectories", path: Path) -> None:
+    """Write one frame with the labels of `data`, to find out before a forecast what NetCDF refuses."""
+    from jaxpde.data.readers import write_netcdf
+
+    with tempfile.TemporaryDirectory(prefix=".jaxpde-", dir=path.parent) as folder:
+        try:
+            write_netcdf(data[:1].following(data.values[:1, -1:]), Path(folder, path.name))
+        except (ValueError, TypeError, OSError) as error:
+            raise ValueError(
+                f"A forecast cannot be written to {path}: {error} Choose a .npy file."
+            ) from error
+
+
 def prepare_folder(folder: Path) -> None:
     """Make `folder`, and find out before any long work whether it takes files."""
     try:

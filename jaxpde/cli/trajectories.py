@@ -15,7 +15,7 @@ from jaxpde.validation import check_choice, check_count
 
 app = typer.Typer()
 
-Files = Annotated[list[Path], Argument(help="NumPy, MATLAB, HDF5, NetCDF or Zarr files, or their folder.")]
+Files = Annotated[list[Path], Argument(help="NumPy, MATLAB, HDF5, NetCDF, Zarr or .pt files, or a folder.")]
 ModelFolder = Annotated[Path, Argument(help="A folder made by `jaxpde train`.")]
 Variable = Annotated[list[str] | None, Option(help="The field to read; repeat it for several channels.")]
 Join = Annotated[
@@ -183,6 +183,8 @@ def forecast(
     if figure:
         files.check_output_file(figure, ".png", ".gif", option="--figure")
     trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    if out.suffix.lower() == ".nc":
+        files.check_writes(data, out)
     values = trained.forecast(data[:, -trained.window :], trained.window if frames is None else frames)
     if out.suffix.lower() == ".npy":
         with replacing(out) as draft, draft.open("wb") as stream:

@@ -6,6 +6,8 @@ from typing import Any
 AXES, SPACE = "ntxyzc", "xyz"
 # In ERA5 downloads that mix final and preliminary data, each value is in one of the two versions.
 VERSIONS = "expver"
+# A coordinate with a row for each trajectory, and the dimension of a complex field's two channels.
+OF_EACH_RUN, PARTS = "{}_of_each_run", "part"
 
 _HELP = (
     "Name each axis in the array's order with n (trajectory), t (time), x, y, z (space) or c (channel), "
@@ -18,7 +20,7 @@ _NAMES = {
     "x": "x latitude lat",
     "y": "y longitude lon",
     "z": "z",
-    "c": "c channel component level lev plev pressure_level model_level isobaricinhpa depth",
+    "c": "c channel component part level lev plev pressure_level model_level isobaricinhpa depth",
     VERSIONS: VERSIONS,
 }
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}

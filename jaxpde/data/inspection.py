@@ -49,11 +49,13 @@ def inspect(values: Values, labels: Labels) -> Inspection:
             pair.add(block)
     repeated = sorted(set(repeated) - set(statistics.empty_frames))
     uneven = times.uneven_steps(labels.times).tolist()
+    different = times.different_steps(labels.times)
     closed = [name for name, pair in ends.items() if pair.repeat(np.max(statistics.most - statistics.least))]
     faults = [
         *_gaps(statistics, values.size),
         *_at_frames("Repeated frames", repeated),
         *_uneven(labels.times, uneven),
+        *([f"{different} Training takes them as equal."] if different else []),
         *(
             f"Repeated end point: the last {name} equals the first. If it is periodic, drop one."
             for name in closed
@@ -87,7 +89,8 @@ def _description(values: Values, labels: Labels, statistics: Statistics) -> list
     lines = [f"Shape (n, t, *space, c): {values.shape}, {values.dtype}, {values.nbytes / 1e6:,.1f} MB"]
     axes = {labels.dimensions["t"]: labels.times} | {name: labels.along(name) for name in labels.space}
     for name, own in axes.items():
-        if own is not None and own.dtype.kind not in "SU":
+        if own is not None and own.dtype.kind not in "SU" and not isinstance(own.flat[0], str):
+            name, own = (f"{name} of trajectory 0", own[0]) if own.ndim > 1 else (name, own)
             step = f" in steps of {times.shown(times.usual_step(own))}" if len(own) > 1 else ""
             lines.append(f"{name}: {times.shown(own[0])} to {times.shown(own[-1])}{step}")
     columns = statistics.least, statistics.most, statistics.mean, statistics.deviation
@@ -117,6 +120,7 @@ def _at_frames(fault: str, frames: list[tuple[int, int]]) -> list[str]:
 def _uneven(stamps: np.ndarray | None, frames: list[int]) -> list[str]:
     if stamps is None or not frames:
         return []
+    stamps = next(row for row in np.atleast_2d(stamps) if frames[0] in times.uneven_steps(row))
     steps = np.diff(stamps)
     return [
         f"Uneven time steps, or gaps: {len(frames):,}, first after frame {frames[0]} "

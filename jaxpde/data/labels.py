@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpde.data.axes import AXES, SPACE
+from jaxpde.data.axes import AXES, OF_EACH_RUN, SPACE
+from jaxpde.data.times import once_if_alike
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,13 +28,17 @@ class Quantity:
 
 @dataclass(frozen=True)
 class Labels:
-    """`dimensions` has a name for each letter but c. `coordinates` lie along space and components."""
+    """`dimensions` has a name for each letter but c. `coordinates` lie along space and components.
+
+    `times` has a row for each trajectory only if theirs differ. `attributes` are the file's global ones.
+    """
 
     dimensions: Mapping[str, str]
     quantities: tuple[Quantity, ...]
     coordinates: Mapping[str, "xr.Variable"] = field(default_factory=dict)
     times: np.ndarray | None = None
     time_attributes: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def plain(cls, shape: tuple[int, ...]) -> "Labels":
@@ -44,8 +49,11 @@ class Labels:
     def space(self) -> list[str]:
         return [self.dimensions[letter] for letter in SPACE if letter in self.dimensions]
 
-    def at(self, frames: slice) -> "Labels":
-        return self if self.times is None else replace(self, times=self.times[frames])
+    def at(self, frames: slice, runs: Any = slice(None)) -> "Labels":
+        if self.times is None:
+            return self
+        chosen = self.times[frames] if self.times.ndim == 1 else once_if_alike(self.times[runs][:, frames])
+        return replace(self, times=chosen)
 
     def along(self, dimension: str) -> np.ndarray | None:
         return self.coordinates[dimension].values if dimension in self.coordinates else None
@@ -67,16 +75,24 @@ class Labels:
     def dataset(self, values: np.ndarray, parameters: Mapping[str, np.ndarray]) -> "xr.Dataset":
         import xarray as xr
 
-        names, coordinates = self.dimensions, dict[str, Any](self.coordinates)
+        names, coordinates = dict(self.dimensions), dict[str, Any](self.coordinates)
+        if len(values) > 1:
+            names.setdefault("n", "n")
         leading = [names[letter] for letter in AXES if letter in names]
-        if self.times is not None:
+        if self.times is not None and self.times.ndim == 1:
             coordinates[names["t"]] = (names["t"], self.times, self.time_attributes)
-        if "n" in names:
-            coordinates |= {name: (names["n"], column) for name, column in parameters.items()}
-        elif len(values) == 1:
-            values = values[0]
-        else:
-            leading.insert(0, "n")
+        elif self.times is not None:
+            coordinates[OF_EACH_RUN.format(names["t"])] = (leading[:2], self.times, self.time_attributes)
+        taken = {
+            *leading[-len(self.space) - 1 :],
+            *coordinates,
+            *(c for one in self.quantities for c in one.components),
+        }
+        for name, column in parameters.items():
+            name = f"{name}_parameter" if name in taken else name
+            inner = [f"{name}_{axis}" for axis in range(1, column.ndim)]
+            coordinates[name] = ([names["n"], *inner], column) if "n" in names else (inner, column[0])
+        values = values if "n" in names else values[0]
 
         variables, first = {}, 0
         for one in self.quantities:
@@ -84,11 +100,10 @@ class Labels:
             end = first + int(np.prod(sizes))
             own = values[..., first:end].reshape(*values.shape[:-1], *sizes)
             variable = xr.Variable([*leading, *one.components], own, one.attributes)
-            name = one.name.replace("/", "_")  # which NetCDF reserves
-            name = f"{name}_values" if name in {*leading, *one.components, *coordinates} else name
+            name = f"{one.name}_values" if one.name in {*leading, *taken, *coordinates} else one.name
             added = [dimension for dimension in leading if dimension not in one.order]
             variables[name], first = variable.transpose(*added, *one.order, ..., missing_dims="ignore"), end
-        return xr.Dataset(variables, coordinates)
+        return xr.Dataset(variables, coordinates, self.attributes)
 
 
 def kept(attributes: Mapping[Hashable, Any]) -> dict[str, str]:

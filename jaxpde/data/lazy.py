@@ -1,5 +1,6 @@
 """Values that stay in their files until they are asked for."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from jaxpde.data.axes import AXES, VERSIONS
+from jaxpde.data.limits import check_memory
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,6 +40,7 @@ class Series:
                     part = reduce(lambda final, other: final.fillna(other), part.transpose(VERSIONS, ...))
                 components = [name for name in map(str, part.dims) if name not in AXES]
                 block = part.set_dims([*where, *components]).values
+                block = in_parts(block) if block.dtype.kind == "c" else block
                 values[runs, frames] = block.reshape(*block.shape[: len(where)], -1)
 
 
@@ -48,7 +51,7 @@ class Lazy(NDArrayOperatorsMixin):
         self._series, self._space, self.dtype = series, space, dtype
         channels = sum(one.channels for one in series)
         self.shape = (len(series[0].runs), len(series[0].frames), *space.values(), channels)
-        self.ndim, self.size = len(self.shape), int(np.prod(self.shape))
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * dtype.itemsize
 
     def select(self, runs: Any, frames: Any) -> "Lazy":
@@ -97,7 +100,10 @@ class Lazy(NDArrayOperatorsMixin):
 
     def _read(self, space: dict[str, slice]) -> np.ndarray:
         grid = [len(range(size)[space[letter]]) for letter, size in self._space.items()]
-        values = np.empty((*self.shape[:2], *grid, self.shape[-1]), self.dtype)
+        shape = (*self.shape[:2], *grid, self.shape[-1])
+        remedy = "Take some trajectories, frames or points, as in data.values[:10]."
+        check_memory(f"Reading values of the shape {shape}", math.prod(shape) * self.dtype.itemsize, remedy)
+        values = np.empty(shape, self.dtype)
         ends = np.cumsum([one.channels for one in self._series])
         for one, own in zip(self._series, np.split(values, ends[:-1], axis=-1), strict=True):
             one.read_into(own, space)
@@ -105,6 +111,13 @@ class Lazy(NDArrayOperatorsMixin):
 
 
 Values: TypeAlias = np.ndarray | Lazy
+
+
+def in_parts(values: np.ndarray) -> np.ndarray:
+    """Complex values with one more axis, for their real and imaginary parts. A gap is one in both."""
+    parts = np.stack([values.real, values.imag], axis=-1)
+    parts[np.isnan(values)] = np.nan
+    return parts
 
 
 def select(values: Values, runs: Any = slice(None), frames: Any = slice(None)) -> Values:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.writing import for_netcdf
 from jaxpde.training.drafts import replacing
 from jaxpde.validation import check_choice
 
@@ -23,7 +24,7 @@ def read_trajectories(
     axes: str | None = None,
     join: str | None = None,
 ) -> Trajectories:
-    """Read NumPy, MATLAB, HDF5, NetCDF or Zarr files, or an xarray object.
+    """Read NumPy, MATLAB, HDF5, NetCDF, Zarr or PyTorch files, or an xarray object.
 
     Up to 512 MB are loaded at once. Larger data stays in its files, and is read as it is needed.
 
@@ -33,7 +34,8 @@ def read_trajectories(
             holds several and its layout does not say which belong together.
         axes: As in `Trajectories`. It is needed where a file does not say what its dimensions are.
         join: "t" if the files are parts of one series, or "n" if each holds trajectories of its own.
-            By default their times decide, and files without times are joined along n.
+            By default their times decide, and files without times are joined along n. Files at
+            different levels become channels, unless it is "n".
     """
     from jaxpde.data.files.choosing import choose_pieces
     from jaxpde.data.files.joining import joined
@@ -54,4 +56,4 @@ def read_trajectories(
 def write_netcdf(data: Trajectories, path: str | os.PathLike[str]) -> None:
     """Write `data` with its coordinates and parameters, so that it reads back as it is."""
     with replacing(path) as draft:
-        data.to_xarray().to_netcdf(draft)
+        for_netcdf(data.to_xarray()).to_netcdf(draft)

@@ -11,7 +11,7 @@ from jaxpde.data import times
 from jaxpde.data.axes import AXES, parse_axes
 from jaxpde.data.inspection import Inspection, inspect
 from jaxpde.data.labels import Labels
-from jaxpde.data.lazy import Lazy, Values, select
+from jaxpde.data.lazy import Lazy, Values, in_parts, select
 from jaxpde.validation import check_mapping
 
 if TYPE_CHECKING:
@@ -24,7 +24,8 @@ class Trajectories:
     `axes` names the axes of `array` in order, from n (trajectory), t, x, y, z and c (channel); n and c
     may be absent. `values` is always (n, t, *space, c), with space in the order x, y, z, and shares
     memory with the array where it can. For a large file it reads the parts that are indexed.
-    `parameters` holds what is known about each trajectory; training reads only those that it is told to.
+    A complex field becomes two channels, its real and imaginary parts. `parameters` holds what is known
+    about each trajectory; training reads only those that it is told to.
 
     `data[:800]` selects trajectories and `data[:, :100]` frames.
     """
@@ -34,13 +35,19 @@ class Trajectories:
     def __init__(
         self, array: ArrayLike, axes: str, *, parameters: Mapping[str, ArrayLike] | None = None
     ) -> None:
-        values = real_array("The array", array)
+        is_complex = np.iscomplexobj(array)
+        values = np.ma.filled(np.ma.asarray(array), np.nan) if is_complex else real_array("The array", array)
         letters = parse_axes(axes, values.shape)
         values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
         values = values if "n" in letters else values[None]
         parameters = {} if parameters is None or not len(parameters) else parameters
         check_mapping("parameters", parameters, '{"viscosity": values}')
-        self._fill(values if "c" in letters else values[..., None], None, dict(parameters))
+        values = values if "c" in letters else values[..., None]
+        if is_complex:
+            values = real_array(
+                "The array", in_parts(values).reshape(*values.shape[:-1], 2 * values.shape[-1])
+            )
+        self._fill(values, None, dict(parameters))
 
     @classmethod
     def _labelled(
@@ -69,7 +76,7 @@ class Trajectories:
 
     @property
     def times(self) -> np.ndarray | None:
-        """Each frame's date or time, if the file gave them."""
+        """Each frame's date or time, if the file gave them. If trajectories differ, a row for each."""
         return self._labels.times
 
     @property
@@ -86,9 +93,10 @@ class Trajectories:
         values, shape = real_array("The forecast", forecast), self.values.shape
         if values.shape[:1] + values.shape[2:] != shape[:1] + shape[2:]:
             raise ValueError(f"The forecast has the shape {values.shape}, and does not continue {self}.")
-        known = self.times is not None and len(self.times) > 1
+        known = self.times is not None and shape[1] > 1
         later = times.continued(np.asarray(self.times), values.shape[1]) if known else None
-        return self._labelled(values, replace(self._labels, times=later), self.parameters)
+        lasting = {k: v for k, v in self._labels.attributes.items() if not k.startswith("time_coverage_")}
+        return self._labelled(values, replace(self._labels, times=later, attributes=lasting), self.parameters)
 
     def to_xarray(self) -> "xr.Dataset":
         """With the names, coordinates and units of the file that this came from."""
@@ -103,7 +111,7 @@ class Trajectories:
             raise ValueError("Select as data[trajectories, start:stop]. For anything else, use data.values.")
         runs = runs if isinstance(runs, slice) else np.atleast_1d(runs)
         parameters = {name: column[runs] for name, column in self.parameters.items()}
-        labels = self._given_labels and self._given_labels.at(frames)
+        labels = self._given_labels and self._given_labels.at(frames, runs)
         return self._labelled(select(self.values, runs, frames), labels, parameters)
 
     def __repr__(self) -> str:
@@ -129,6 +137,11 @@ def real_type(what: str, dtype: np.dtype) -> np.dtype:
         )
         raise ValueError(f"{what} must hold real numbers, not {dtype}. {remedy}")
     return np.dtype(np.float32 if np.can_cast(dtype, np.float32) else np.float64)
+
+
+def part_type(what: str, dtype: np.dtype) -> np.dtype:
+    """The `real_type` of a field's channels, of which a complex field has two."""
+    return real_type(what, np.finfo(dtype).dtype if dtype.kind == "c" else dtype)
 
 
 def real_array(what: str, array: ArrayLike) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The trajectory commands, the figures and the experiment, as a user runs them."""
 
+import csv
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import jaxpde as jp
+from jaxpde.cli import files
 from jaxpde.cli.trajectories import app
 from jaxpde.data.readers import write_netcdf
 from jaxpde.plot import forecasts
@@ -80,6 +83,36 @@ def test_embed_writes_parameters_and_keeps_their_text_from_running(command, mode
     table = pd.read_csv("embeddings.csv")
     assert table["label"].tolist() == ["'=1+1", "calm"] and table["speed"].tolist() == [-0.3, 0.3]
     np.testing.assert_allclose(table.filter(like="embedding_"), model.embed(waves[:2, :4]), atol=1e-6)
+
+
+def test_no_line_break_or_semicolon_in_a_parameter_starts_a_formula(tmp_path):
+    labels = ["a\r=1", "b\n=1", "c;=1", "\t=1", b"@x", "plain; text"]
+    files.write_csv(pd.DataFrame({"=name": labels, "value": -1.5}), tmp_path / "a.csv")
+    with open(tmp_path / "a.csv", newline="") as stream:
+        rows = list(csv.reader(stream))
+    assert [row[1] for row in rows[1:]] == ["-1.5"] * len(labels) and rows[-1][0] == "plain; text"
+    for separator in ",;":
+        with open(tmp_path / "a.csv", newline="") as stream:
+            cells = [cell for row in csv.reader(stream, delimiter=separator) for cell in row]
+        assert not [cell for cell in cells if cell.strip().startswith(("=", "@"))]
+
+
+def test_a_forecast_of_a_variable_that_netcdf_cannot_name(command, model, waves):
+    model.save("model")
+    np.savez("damp.npz", **{"%RH": waves.values[0]})
+    command("forecast model damp.npz --axes txc --out next.nc")
+    written = jp.read_trajectories("next.nc", axes="txc")
+    assert written.channels == ["%RH[0]", "%RH[1]"]
+    np.testing.assert_array_equal(written.values, model.forecast(waves.values[:1, -4:], 4))
+
+
+def test_a_sensor_file_with_the_columns_of_a_command_line(tmp_path):
+    (tmp_path / "a.csv").write_text("time [s];TC=1;TC2\n0,5;300;301\n")
+    given = ["t=time [s]", "T @ x=0.1=TC=1", "T@x=2e-1 = #2"]
+    found = files.read_readings(tmp_path / "a.csv", given, decimal=None).select("xt", "T")
+    assert [column.tolist() for column in found.values()] == [[0.1, 0.2], [0.5, 0.5], [300, 301]]
+    with pytest.raises(ValueError, match="NAME=HEADING"):
+        files.read_readings(tmp_path / "a.csv", ["time"])
 
 
 @pytest.mark.parametrize(

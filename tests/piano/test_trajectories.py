@@ -36,9 +36,10 @@ def test_wrong_axes_are_explained(axes, message):
         jp.Trajectories(VALUES, axes)
 
 
-def test_complex_values_are_refused():
-    with pytest.raises(ValueError, match="two channels"):
-        jp.Trajectories(VALUES * 1j, "ntxyc")
+def test_a_complex_field_becomes_two_channels():
+    values = jp.Trajectories((VALUES + 2j * VALUES).T, "cyxtn").values
+    np.testing.assert_array_equal(values[..., ::2], VALUES, strict=True)
+    np.testing.assert_array_equal(values[..., 1::2], 2 * VALUES)
 
 
 def test_selection_keeps_axes_and_parameters():

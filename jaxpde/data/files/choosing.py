@@ -1,33 +1,19 @@
 """Which variables of a file to read, and which axis each of their dimensions is."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from jaxpde.data import times
-from jaxpde.data.axes import SPACE, VERSIONS, letter_of, parse_axes
-from jaxpde.data.files.hdf5 import GROUPS
-from jaxpde.data.files.source import Source, is_unnamed
-from jaxpde.data.labels import Labels, Quantity, kept
-from jaxpde.data.trajectories import real_type
+from jaxpde.data.axes import SPACE, letter_of, parse_axes
+from jaxpde.data.files.pieces import VECTORS, Piece, piece_of
+from jaxpde.data.files.source import GROUPS, Source, are_numbered, is_unnamed
 from jaxpde.validation import choices
 
 _MOST_LISTED = 40
-# What files without named dimensions call their coordinates.
-_VECTORS = {"t": ("t", "tt", "time", "times"), "x": ("x",), "y": ("y",), "z": ("z",)}
-
-
-@dataclass(frozen=True)
-class Piece:
-    """One variable of one file. Its dimensions are renamed to letters, and its components to c0, c1, ..."""
-
-    file: str
-    variable: xr.Variable
-    labels: Labels
-    parameters: dict[str, np.ndarray]
 
 
 def choose_pieces(
@@ -40,13 +26,28 @@ def choose_pieces(
             raise ValueError(f"{source.name} does not hold {' or '.join(names)}. Leave that file out.")
     # Variables with fewer dimensions, such as a fixed height map, share those of the fullest.
     fullest = max((s.dataset[name] for s in sources for name in names if name in s.dataset), key=np.ndim)
+    if fullest.sizes.get(GROUPS) == 1 and _names_own_runs(axes, fullest):
+        sources = [replace(s, dataset=s.dataset.isel({GROUPS: 0}, missing_dims="ignore")) for s in sources]
+        fullest = fullest[0]
+    shorts = [name.rsplit("/", 1)[-1] for name in names]
+    labels = names if len(set(shorts)) < len(shorts) else shorts
     pieces = [
-        [_piece(source, name, axes, fullest) for source in sources if name in source.dataset]
-        for name in names
+        [
+            piece_of(source, name, label, _letters(source, source.dataset[name], axes, fullest))
+            for source in sources
+            if name in source.dataset
+        ]
+        for name, label in zip(names, labels, strict=True)
     ]
     if not any("t" in own[0].variable.dims for own in pieces):
         raise _unknown_axes(sources[0], fullest)
     return pieces
+
+
+def _names_own_runs(axes: str | None, array: xr.DataArray) -> bool:
+    """Whether `axes` is for the array within one group, such as sim1, and has the trajectories there."""
+    letters = [letter for letter in str(axes or "") if letter.isalpha()]
+    return "n" in letters and len(letters) == array.ndim - 1 and is_unnamed(array.dims[-1])
 
 
 def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | None) -> list[str]:
@@ -63,6 +64,8 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
         if sources[0].state:
             return list(sources[0].state)
         fields = [name for name, found in arrays.items() if _may_be_a_field(*found)] or list(arrays)
+        if len(fields) > 1 and are_numbered(groups := [name.partition("/")[0] for name in fields]):
+            _check_alike(where, groups, [arrays[name][1] for name in fields])
         if len(fields) > 1:
             listed = ", ".join(fields[:_MOST_LISTED]) + ", ..." * (len(fields) > _MOST_LISTED)
             raise ValueError(
@@ -71,6 +74,8 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
         return fields
 
     def in_full(name: Any) -> str:
+        if len(sources[0].groups) == 1 and name not in arrays:
+            name = str(name).lstrip("/").removeprefix(f"{sources[0].groups[0]}/")
         found = [known for known in arrays if f"/{known}".endswith(f"/{str(name).lstrip('/')}")]
         if name not in arrays and len(found) != 1:
             fault = "Ambiguous" if found else "Unknown"
@@ -85,11 +90,24 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
     return names
 
 
+def _check_alike(where: str, groups: list[str], fields: list[xr.DataArray]) -> None:
+    """Numbered groups were not stacked, so they differ."""
+    other = next((field for field in fields if field.shape != fields[0].shape), None)
+    if other is not None and len(set(groups)) == len(groups):
+        raise ValueError(
+            f"In {where}, {fields[0].name} has the shape {fields[0].shape} and {other.name} has "
+            f"{other.shape}. Trajectories must be of one length and grid. Give one as the variable, or save "
+            "them cut alike."
+        )
+
+
 def _may_be_a_field(source: Source, array: xr.DataArray) -> bool:
     """Not a vector, which MATLAB stores as a matrix, nor a variable that is known to lack time or space."""
     letters = {_letter(source, dimension) for dimension in array.dims}
     if None not in letters:
         return "t" in letters and bool(letters & set(SPACE))
+    if array.ndim == 2 and str(array.name).rsplit("/", 1)[-1] in VECTORS["t"]:
+        return False  # each trajectory's times
     return sum(size > 1 for dimension, size in array.sizes.items() if dimension != GROUPS) > 1
 
 
@@ -126,55 +144,3 @@ def _unknown_axes(source: Source, array: xr.DataArray) -> ValueError:
             "and their names do not say which is time and which is space"
         )
     return ValueError(f'{fault}. Give axes, in that order, from n, t, x, y, z and c, as in "n t x".')
-
-
-def _piece(source: Source, name: str, axes: str | None, fullest: xr.DataArray) -> Piece:
-    array = source.dataset[name]
-    real_type(f"{name} in {source.name}", array.dtype)
-    letters = _letters(source, array, axes, fullest)
-    short = name.rsplit("/", 1)[-1]
-    renamed = {
-        str(d): (f"{short}_c" if letter == "c" else letter) if is_unnamed(d) else str(d)
-        for d, letter in zip(array.dims, letters, strict=True)
-    }
-    dimension_of = {
-        letter: str(d) for d, letter in zip(array.dims, letters, strict=True) if letter in "ntxyz"
-    }
-    components = {
-        renamed[d]: array.sizes[d] for d, letter in zip(renamed, letters, strict=True) if letter == "c"
-    }
-
-    def vector(letter: str) -> xr.Variable | None:
-        return _coordinate(source, array, dimension_of[letter], letter) if letter in dimension_of else None
-
-    steady = {d for d, letter in zip(array.dims, letters, strict=True) if letter not in ("n", "t", VERSIONS)}
-    coordinates = {str(k): own.variable for k, own in array.coords.items() if set() < set(own.dims) <= steady}
-    coordinates |= {str(own.dims[0]): own for own in map(vector, SPACE) if own is not None}
-    stamps = None if (raw := vector("t")) is None else times.decoded(raw)
-    labels = Labels(
-        {letter: renamed[dimension] for letter, dimension in dimension_of.items()},
-        (Quantity(short, components, kept(array.attrs), tuple(renamed.values())),),
-        {key: xr.Variable(own.dims, own.values, kept(own.attrs)) for key, own in coordinates.items()},
-        None if stamps is None else stamps.values,
-        {} if stamps is None else kept(stamps.attrs),
-    )
-    runs = dimension_of.get("n")
-    parameters = {str(k): own.values for k, own in source.dataset.variables.items() if own.dims == (runs,)}
-    variable = array.variable.copy(deep=False)
-    variable.dims = tuple(f"c{axis}" if letter == "c" else letter for axis, letter in enumerate(letters))
-    return Piece(source.name, variable, labels, parameters)
-
-
-def _coordinate(source: Source, array: xr.DataArray, dimension: str, letter: str) -> xr.Variable | None:
-    """Beside an array with unnamed axes, a vector that is named for the axis and has its length."""
-    if not is_unnamed(dimension):
-        own = array.coords[dimension].variable.to_base_variable() if dimension in array.coords else None
-        return own if own is None or own.dtype.kind in "iufmM" or times.is_dated(own.values) else None
-    size, group = array.sizes[dimension], "".join(str(array.name).rpartition("/")[:2])
-    for name in _VECTORS[letter]:
-        own = source.dataset.variables.get(group + name, source.dataset.variables.get(name))
-        if own is not None and own.dtype.kind in "iuf":
-            own = own.isel({GROUPS: 0}, missing_dims="ignore")
-            if own.squeeze().shape in ((size,), (size + (letter == "t"),)):
-                return xr.Variable(letter, own.values.ravel()[:size], own.attrs)
-    return None

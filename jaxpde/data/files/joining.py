@@ -1,61 +1,83 @@
 """Join each variable's files, in time or as more trajectories, and the variables as channels."""
 
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from jaxpde.data import times
+from jaxpde.data import limits, times
 from jaxpde.data.axes import SPACE
-from jaxpde.data.files.choosing import Piece
+from jaxpde.data.files.levels import by_level, side_by_side
+from jaxpde.data.files.pieces import Piece
 from jaxpde.data.labels import Labels
 from jaxpde.data.lazy import Lazy, Series
-from jaxpde.data.trajectories import real_type
+from jaxpde.data.trajectories import part_type
 
 Parameters = dict[str, np.ndarray]
+_ROWS = {"n": "runs", "t": "frames"}
 
 
-def joined(variables: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, Labels, Parameters]:
+def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, Labels, Parameters]:
+    levels = [by_level(pieces, join) for pieces in given]
+    variables = [group for groups, _ in levels for group in groups]
     leader = max(variables, key=lambda pieces: sum(letter in pieces[0].variable.dims for letter in "nttxyz"))
     sizes = leader[0].variable.sizes
     space = {letter: sizes[letter] for letter in SPACE if letter in sizes}
-    for pieces in variables:
-        for piece in pieces:
-            _check_grid(piece, leader[0])
-            _check_same_quantity(piece, pieces[0])
+    for groups, _ in levels:
+        for pieces in groups:
+            for piece in pieces:
+                _check_grid(piece, leader[0])
+                _check_same_units(piece, groups[0][0])
+                _check_same_channels(piece, pieces[0])
     along = join or _direction(leader)
     main, stamps = _series(leader, along, leader)
 
     series = []
     for pieces in variables:
-        own, own_stamps = _series(pieces, along, leader)
+        own, own_stamps = (main, stamps) if pieces is leader else _series(pieces, along, leader)
         dimensions = pieces[0].variable.dims
-        if len(pieces) == 1 and along not in dimensions and len(leader) > 1:
+        if len(pieces) == 1 and along not in dimensions and len(leader) > 1 and _is_alone(pieces, levels):
             own = replace(own, **{_ROWS[along]: 0 * getattr(main, _ROWS[along])})
         same_times = stamps is None or own_stamps is None or np.array_equal(own_stamps, stamps)
         if (len(own.runs), len(own.frames)) != (len(main.runs), len(main.frames)) or not same_times:
             raise ValueError(
                 f"{_name(pieces[0])} and {_name(leader[0])} differ in their trajectories or times. "
-                "Give files that cover the same for each variable."
+                "Give files that cover the same for each variable and level."
             )
         series.append(own)
 
+    quantities, coordinates = side_by_side([labels for _, labels in levels])
     labels = replace(
         leader[0].labels,
-        quantities=tuple(pieces[0].labels.quantities[0] for pieces in variables),
-        coordinates={k: own for pieces in variables for k, own in pieces[0].labels.coordinates.items()},
+        quantities=quantities,
+        coordinates=coordinates,
         times=stamps,
+        attributes=_agreed([piece.labels for pieces in variables for piece in pieces]),
     )
     parameters = leader[0].parameters
     if along == "n":
         shared = [name for name in parameters if all(name in piece.parameters for piece in leader)]
         parameters = {name: np.concatenate([piece.parameters[name] for piece in leader]) for name in shared}
-    dtype = np.result_type(*(real_type("", piece.variable.dtype) for pieces in variables for piece in pieces))
+    dtype = np.result_type(*{part_type("", piece.variable.dtype) for pieces in variables for piece in pieces})
     return Lazy(series, space, dtype), labels, parameters
 
 
-_ROWS = {"n": "runs", "t": "frames"}
+def _is_alone(pieces: Sequence[Piece], levels: Sequence[tuple[list[list[Piece]], Labels]]) -> bool:
+    """Whether this is a variable's only level, so that its one file can stand for all."""
+    return any(len(groups) == 1 and groups[0] is pieces for groups, _ in levels)
+
+
+def _agreed(labels: Sequence[Labels]) -> dict:
+    """The global attributes that no two files give differently."""
+    found, disputed = {}, set()  # type: ignore[var-annotated]
+    for own in labels:
+        disputed |= {
+            name for name, value in own.attributes.items() if str(found.setdefault(name, value)) != str(value)
+        }
+    return {name: value for name, value in found.items() if name not in disputed}
 
 
 def _direction(pieces: Sequence[Piece]) -> str:
@@ -63,10 +85,12 @@ def _direction(pieces: Sequence[Piece]) -> str:
     stamps = [piece.labels.times for piece in pieces if piece.labels.times is not None]
     if len(stamps) < max(len(pieces), 2) or len({times.is_dated(own) for own in stamps}) > 1:
         return "n"
+    if any(own.ndim > 1 for own in stamps):
+        return "n"
     counted_alike = len({piece.labels.time_attributes.get("units") for piece in pieces}) == 1
     if counted_alike and all(own[0] == stamps[0][0] for own in stamps):
         return "n"
-    if "n" in pieces[0].variable.dims and not times.is_dated(stamps[0]):
+    if not times.is_dated(stamps[0]) and ("n" in pieces[0].variable.dims or all(map(_starts_afresh, stamps))):
         return "n"
     remedy = 'Give join="t" if they are one series, or join="n" if each holds trajectories of its own.'
     if not counted_alike:
@@ -81,34 +105,75 @@ def _direction(pieces: Sequence[Piece]) -> str:
     return "t"
 
 
+def _starts_afresh(stamps: np.ndarray) -> bool:
+    """At zero, or one step after it."""
+    if stamps.dtype.kind not in "iuf" or len(stamps) < 2:
+        return False
+    return bool(stamps[0] == 0 or np.isclose(stamps[1], 2 * stamps[0], rtol=1e-4, atol=0))
+
+
 def _series(pieces: Sequence[Piece], along: str, leader: Sequence[Piece]) -> tuple[Series, np.ndarray | None]:
+    beside = {other.file: other for other in reversed(leader)}
+
     def size(piece: Piece, letter: str) -> int:
-        beside = next((other for other in leader if other.file == piece.file), leader[0])
-        return piece.variable.sizes.get(letter) or beside.variable.sizes.get(letter, 1)
+        return piece.variable.sizes.get(letter) or beside.get(piece.file, leader[0]).variable.sizes.get(
+            letter, 1
+        )
 
     across = "t" if along == "n" else "n"
+    width, counts = size(pieces[0], across), [size(piece, along) for piece in pieces]
     for piece in pieces:
-        if size(piece, across) != size(pieces[0], across):
-            raise ValueError(
-                f"{pieces[0].file} has {size(pieces[0], across)} {_ROWS[across]} and {piece.file} has "
-                f'{size(piece, across)}. Give files of equal length, or join="{across}".'
+        if size(piece, across) != width:
+            remedy = (
+                "Trajectories must be of one length: read each file alone, and cut them to the shortest"
+                if along == "n"
+                else "The parts of a series must hold the same trajectories"
             )
-    rows = {
-        along: np.array([(number, i) for number, own in enumerate(pieces) for i in range(size(own, along))]),
-        across: np.array([(0, i) for i in range(size(pieces[0], across))]),
-    }
-    timed = [piece.labels.times for piece in (pieces if along == "t" else pieces[:1])]
-    known = [own for own in timed if own is not None]
-    stamps = np.concatenate(known) if len(known) == len(timed) else None
+            raise ValueError(
+                f"{pieces[0].file} has {width} {_ROWS[across]} and {piece.file} has "
+                f"{size(piece, across)}. {remedy}."
+            )
+    limits.check_count(
+        f"{pieces[0].file}, with the others,", width * sum(counts), "frames in all", limits.MOST_FRAMES
+    )
+    rows = {along: _rows(counts), across: _rows([width])}
+    stamps = _times(pieces, along, counts, width)
     comparable = len({piece.labels.time_attributes.get("units") for piece in pieces}) == 1
-    if stamps is not None and comparable:
+    if stamps is not None and stamps.ndim == 1 and comparable:
         order = np.unique(stamps, return_index=True)[1]
         # A date that two files share is one frame, where numbers may just start again in each file.
         if len(order) == len(stamps) or (along == "t" and times.is_dated(stamps)):
             rows["t"], stamps = rows["t"][order], stamps[order]
-    channels = int(np.prod(list(pieces[0].labels.quantities[0].components.values())))
-    variables = [piece.variable for piece in pieces]
-    return Series(variables, rows["n"].reshape(-1, 2), rows["t"].reshape(-1, 2), channels), stamps
+    channels = math.prod(pieces[0].labels.quantities[0].components.values())
+    return Series([piece.variable for piece in pieces], rows["n"], rows["t"], channels), stamps
+
+
+def _rows(counts: Sequence[int]) -> np.ndarray:
+    """Each entry's piece, and its index there."""
+    return np.column_stack(
+        [np.repeat(np.arange(len(counts)), counts), np.concatenate([*map(np.arange, counts)])]
+    )
+
+
+def _times(pieces: Sequence[Piece], along: str, counts: Sequence[int], width: int) -> np.ndarray | None:
+    stamps = [own for piece in pieces if (own := piece.labels.times) is not None]
+    if len(stamps) < len(pieces):
+        return None
+    # A run may start at its own date, but its steps must be counted as the others' are.
+    units = {piece.labels.time_attributes.get("units", "").partition(" since ")[0] for piece in pieces} - {""}
+    if len({times.kind(own) for own in stamps}) > 1 or (along == "n" and len(units) > 1):
+        warnings.warn(
+            f"{pieces[0].file} and the other files count time in different units or calendars, so their "
+            "times are left out. Check that their steps are the same.",
+            stacklevel=2,
+        )
+        return None
+    if along == "t":
+        each = [np.broadcast_to(own, (width, own.shape[-1])) for own in stamps]
+        return np.concatenate(stamps if all(own.ndim == 1 for own in stamps) else each, axis=-1)
+    if all(own.ndim == 1 for own in stamps) and (shared := times.once_if_alike(np.stack(stamps))).ndim == 1:
+        return shared
+    return np.concatenate([np.broadcast_to(own, (n, width)) for own, n in zip(stamps, counts, strict=True)])
 
 
 def _check_grid(piece: Piece, leader: Piece) -> None:
@@ -120,13 +185,21 @@ def _check_grid(piece: Piece, leader: Piece) -> None:
                 f"{_name(piece)} and {_name(leader)} lie on different grids: their "
                 f"{piece.labels.dimensions[letter]} differs in its length or values. Put them on one grid."
             )
+    for name, ours in piece.labels.coordinates.items():  # such as latitudes on a curved grid
+        theirs = leader.labels.coordinates.get(name)
+        is_map = theirs is not None and ours.ndim > 1 and ours.sizes == theirs.sizes
+        if is_map and not _agree(ours.transpose(*theirs.dims).values, theirs.values):
+            raise ValueError(f"{_name(piece)} and {_name(leader)} differ in {name}. Put them on one grid.")
 
 
-def _check_same_quantity(piece: Piece, first: Piece) -> None:
+def _check_same_units(piece: Piece, first: Piece) -> None:
     (ours,), (theirs,) = piece.labels.quantities, first.labels.quantities
     units = {own.attributes["units"] for own in (ours, theirs) if "units" in own.attributes}
     if len(units) > 1:
         raise ValueError(f"{_name(piece)} and {_name(first)} have the units {sorted(units)}. Convert one.")
+
+
+def _check_same_channels(piece: Piece, first: Piece) -> None:
     layouts = [
         ([*each.labels.channels()], {d for d in each.variable.dims if d in set(SPACE)})
         for each in (piece, first)
@@ -140,7 +213,7 @@ def _check_same_quantity(piece: Piece, first: Piece) -> None:
 def _agree(ours: np.ndarray | None, theirs: np.ndarray | None) -> bool:
     if ours is None or theirs is None or ours.dtype.kind not in "iuf":
         return True
-    return np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.abs(theirs).max())
+    return np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.abs(np.nan_to_num(theirs)).max(), equal_nan=True)
 
 
 def _name(piece: Piece) -> str:

@@ -1,31 +1,49 @@
-"""Open each kind of file."""
+"""Find the files at a path, and open each by its kind."""
 
 import glob
 import importlib.util
 import os
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import scipy.io
 import xarray as xr
 
-from jaxpde.data.files.hdf5 import open_hdf5
+from jaxpde.data import limits
+from jaxpde.data.files.formats.arrays import open_npy, open_npz, open_torch
+from jaxpde.data.files.formats.hdf5 import open_hdf5
+from jaxpde.data.files.formats.matlab import open_mat
+from jaxpde.data.files.formats.stores import open_netcdf, open_zarr
 from jaxpde.data.files.layouts import recognised
-from jaxpde.data.files.source import Source, in_natural_order, on_disk, unnamed
-from jaxpde.validation import install
+from jaxpde.data.files.masking import masked
+from jaxpde.data.files.source import NAMELESS, Raw, Source, in_natural_order, is_unnamed
+from jaxpde.data.writing import with_own_names
+from jaxpde.validation import as_path, install
 
-NAMELESS = "u"
-_ZARR_MARKERS = (".zgroup", "zarr.json")
-_DAMAGE = (ValueError, OSError, EOFError, IndexError, TypeError, zipfile.BadZipFile, zlib.error)
+_ZARR_MARKERS = (".zgroup", ".zarray", "zarr.json")
+_DAMAGE = (
+    *(ValueError, OSError, EOFError, LookupError, TypeError, RuntimeError, OverflowError, MemoryError),
+    *(zipfile.BadZipFile, zlib.error, struct.error, scipy.io.matlab.MatReadError),
+)
 # Dates are decoded later and alone, so that an unusual calendar cannot stop a file from opening.
 _DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "decode_coords": "all"}
+_TORCH = (".pt", ".pth")
+_EXTRAS = {"netCDF4": "netcdf", "zarr": "zarr", "torch": "torch"}
+# By suffix: the opener, what to say if it fails, and the optional package that it may need.
+_OPENERS: dict[str, tuple[Callable[[Path], Raw], str, str]] = {
+    ".npy": (open_npy, "is not a NumPy array of numbers", ""),
+    ".npz": (open_npz, "could not be opened as a NumPy archive", ""),
+    ".mat": (open_mat, "could not be opened as a MATLAB file", ""),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), (open_hdf5, "could not be opened as HDF5", "")),
+    **dict.fromkeys((".nc", ".nc4", ".cdf"), (open_netcdf, "could not be opened as NetCDF", "netCDF4")),
+    ".zarr": (open_zarr, "could not be opened as Zarr", "zarr"),
+    **dict.fromkeys(_TORCH, (open_torch, "could not be opened as PyTorch tensors", "torch")),
+}
 
 
 def open_sources(given: Any) -> list[Source]:
@@ -33,7 +51,8 @@ def open_sources(given: Any) -> list[Source]:
     if isinstance(given, xr.DataArray):
         given = given.to_dataset(name=NAMELESS if given.name is None else given.name)
     if isinstance(given, xr.Dataset):
-        return [Source("the xarray object", xr.decode_cf(given, **_DECODING))]
+        fields = {name: masked(own.variable, is_netcdf=False, is_stored=False) for name, own in given.items()}
+        return [Source("the xarray object", xr.decode_cf(given.assign(fields), **_DECODING))]
     if isinstance(given, str | os.PathLike):
         return [_open(file) for file in files_at(given)]
     if isinstance(given, np.ndarray | bytes | Mapping) or not hasattr(given, "__iter__"):
@@ -48,16 +67,25 @@ def open_sources(given: Any) -> list[Source]:
 
 
 def files_at(given: str | os.PathLike[str]) -> list[Path]:
-    path = Path(given).expanduser()
+    path = as_path(given)
     if path.is_file() or _is_zarr(path):
         return [path]
     if path.is_dir():
         found = [f for f in path.iterdir() if f.suffix.lower() in _OPENERS and not f.name.startswith(".")]
+        found = [f for f in found if f.suffix.lower() not in _TORCH] or found  # beside others, it is a model
         if not found:
             raise ValueError(f"The folder {path} holds no file that jaxpde reads ({', '.join(_OPENERS)}).")
-    elif not (found := list(map(Path, glob.glob(str(path))))):
+    elif not (found := _matching(path)):
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
     return sorted(found, key=in_natural_order)
+
+
+def _matching(pattern: Path) -> list[Path]:
+    """Folders that exist are no part of the pattern, and brackets are a set only if no name has them."""
+    folder = next((parent for parent in pattern.parents if parent.is_dir()), Path())
+    rest = str(pattern.relative_to(folder))
+    names = glob.glob(rest.replace("[", "[[]"), root_dir=folder) or glob.glob(rest, root_dir=folder)
+    return [folder / name for name in names]
 
 
 def _is_zarr(path: Path) -> bool:
@@ -73,67 +101,27 @@ def _open(file: Path) -> Source:
         )
     opener, fault, extra = _OPENERS[suffix]
     try:
-        opened = opener(file.resolve())
-    except PermissionError:
+        raw = opener(file.resolve())
+        dataset = _decoded(raw, file)
+    except (PermissionError, limits.TooLarge):
         raise
-    except (*_DAMAGE, ImportError, scipy.io.matlab.MatReadError) as error:
+    except (*_DAMAGE, ImportError) as error:
         remedy = f"Check that it is whole ({error})"
         if extra and not importlib.util.find_spec(extra):
             remedy = f"If it is whole, it needs {extra}. {install(_EXTRAS[extra])}"
         raise ValueError(f"{file} {fault}. {remedy}.") from error
-    return recognised(Source(str(file), opened))
+    return recognised(Source(str(file), dataset, raw.groups))
 
 
-def _of_arrays(arrays: Mapping[str, Any]) -> xr.Dataset:
-    numeric = {name: a for name, a in arrays.items() if isinstance(a, np.ndarray) and a.dtype.kind in "biufc"}
-    return xr.Dataset({name: (unnamed(name, a.ndim), a) for name, a in numeric.items()})
-
-
-def _open_npy(file: Path) -> xr.Dataset:
-    mapped = np.lib.format.open_memmap(file, "r")
-    dimensions = unnamed(NAMELESS, mapped.ndim)
-    return xr.Dataset({NAMELESS: on_disk(dimensions, mapped.shape, mapped.dtype, partial(_read_npy, file))})
-
-
-def _read_npy(file: Path, index: tuple) -> np.ndarray:
-    """Mapped anew for each read, so that the pages which were read do not stay in the process."""
-    return np.lib.format.open_memmap(file, "r")[index]
-
-
-def _open_npz(file: Path) -> xr.Dataset:
-    arrays = {}
-    with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:  # type: ignore[arg-type]
-        for name in archive:
-            with suppress(ValueError):  # pickled objects, such as a dict of settings
-                arrays[name] = archive[name]
-    return _of_arrays(arrays)
-
-
-def _open_mat(file: Path) -> xr.Dataset:
-    return open_hdf5(file, matlab=True) if h5py.is_hdf5(file) else _of_arrays(scipy.io.loadmat(file))
-
-
-def _open_hdf5(file: Path) -> xr.Dataset:
-    return xr.decode_cf(open_hdf5(file), **_DECODING)
-
-
-def _open_netcdf(file: Path) -> xr.Dataset:
-    if h5py.is_hdf5(file) and not importlib.util.find_spec("netCDF4"):
-        return _open_hdf5(file)
-    return xr.open_dataset(file, cache=False, **_DECODING)
-
-
-def _open_zarr(store: Path) -> xr.Dataset:
-    return xr.open_dataset(store, engine="zarr", consolidated=False, cache=False, **_DECODING)
-
-
-_EXTRAS = {"netCDF4": "netcdf", "zarr": "zarr"}
-# By suffix: the opener, what to say if it fails, and the optional package that it may need.
-_OPENERS: dict[str, tuple[Callable[[Path], xr.Dataset], str, str]] = {
-    ".npy": (_open_npy, "is not a NumPy array of numbers", ""),
-    ".npz": (_open_npz, "could not be opened as a NumPy archive", ""),
-    ".mat": (_open_mat, "could not be opened as a MATLAB file", ""),
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), (_open_hdf5, "could not be opened as HDF5", "")),
-    **dict.fromkeys((".nc", ".nc4", ".cdf"), (_open_netcdf, "could not be opened as NetCDF", "netCDF4")),
-    ".zarr": (_open_zarr, "could not be opened as Zarr", "zarr"),
-}
+def _decoded(raw: Raw, file: Path) -> xr.Dataset:
+    """Sizes are checked first, because a data set reads its coordinates as it is made."""
+    variables = {}
+    for name, variable in raw.variables.items():
+        longest = max(variable.shape, default=1)
+        if longest > limits.MOST_ALONG_AN_AXIS and variable.ndim == 1 and is_unnamed(variable.dims[0]):
+            continue  # a long log beside the fields
+        limits.check_count(f"{name} in {file}", longest, "entries along an axis", limits.MOST_ALONG_AN_AXIS)
+        variables[name] = masked(variable, raw.is_netcdf)
+    dataset = with_own_names(xr.decode_cf(xr.Dataset(variables, attrs=raw.attributes), **_DECODING))
+    dataset.set_close(raw.close)
+    return dataset

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxpde.data.sensors.units import is_temperature_unit, is_time_unit, is_unit, plain
 
@@ -46,7 +46,9 @@ def matches(
     Raises:
         ValueError: If a column is near the name, and may as well be something else.
     """
-    if exact := [heading for heading in headings if heading.text == name]:
+    if {"t", "T"} <= set(names):
+        headings = _unswapped(headings)
+    if exact := [h for h in headings if h.text == name and (len(name) > 1 or h.stem == plain(name))]:
         return exact
     stem, stems = plain(name), {plain(other) for other in names}
     usable = [heading for heading in headings if not _ABOUT.search(heading.note)]
@@ -65,6 +67,19 @@ def matches(
             if is_numeric(rival.text):
                 raise ValueError(f"Either {heading.text!r} or {rival.text!r} could be {name!r}.")
     return found
+
+
+def _unswapped(headings: Sequence[Heading]) -> Sequence[Heading]:
+    """In `T,t (°C)`, with no other time in sight, the unit shows that the two letters have changed places."""
+    warm = {h.stem for h in headings if is_temperature_unit(h.note)}
+    stems = {h.stem for h in headings}
+    if (
+        warm & {"t", "T"} != {"t"}
+        or "T" not in stems
+        or any(stem.lower().startswith(("time", "date")) for stem in stems)
+    ):
+        return headings
+    return [replace(h, stem=h.stem.swapcase()) if h.stem in ("t", "T") else h for h in headings]
 
 
 def _contradicts(heading: Heading, name: str) -> bool:

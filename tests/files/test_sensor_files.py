@@ -22,6 +22,7 @@ SAME = {
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "blank rows": "\nx,t,T\n\n0.25,1.5,300.5\n,,\n0.5,2,\n  \n0.75,2.5,-1250.25\n\n\n",
     "letter case, spaces and units": " X (m), t [s] , T (K)\n" + BODY,
+    "t for a temperature": "X,T,t (°C)\n" + BODY,
     "wide brackets, and a line break": 'x\uff08m\uff09,t\u00a0,"T\n(K)"\n' + BODY,
     "quoted decimal commas": 'x,t,T\n"0,25","1,5","300,5"\n"0,5",2,\n"0,75","2,5","-1.250,25"\n',
     "title, notes and a trailing comma": "Run 3\nx,t,T,note,\n0.25,1.5,300.5,ok,\n0.5,2,#N/A,lost,\n"
