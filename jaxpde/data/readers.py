@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxpde.data.trajectories import Trajectories
-from jaxpde.data.writing import for_netcdf
+from jaxpde.data.writing import write
 from jaxpde.training.drafts import replacing
 from jaxpde.validation import check_choice
 
@@ -56,4 +56,4 @@ def read_trajectories(
 def write_netcdf(data: Trajectories, path: str | os.PathLike[str]) -> None:
     """Write `data` with its coordinates and parameters, so that it reads back as it is."""
     with replacing(path) as draft:
-        for_netcdf(data.to_xarray()).to_netcdf(draft)
+        write(data.to_xarray(), draft)

@@ -4,6 +4,7 @@ import importlib.util
 import numbers
 import re
 from collections.abc import Hashable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _OWN_NAME = "jaxpde_name"
 _LONGEST_NAME = 60  # of up to four bytes each, where 256 are allowed
 
 
-def for_netcdf(dataset: "xr.Dataset") -> "xr.Dataset":
+def write(dataset: "xr.Dataset", path: Path) -> None:
     """A variable such as %RH is renamed, and keeps its own name as an attribute."""
     dataset, renamed = dataset.copy(), dict[Hashable, str]()
     taken = {*dataset.variables, *dataset.dims}
@@ -28,7 +29,8 @@ def for_netcdf(dataset: "xr.Dataset") -> "xr.Dataset":
     for name, variable in dataset.variables.items():
         variable.attrs = _writable(variable.attrs) | ({_OWN_NAME: str(name)} if name in renamed else {})
     dataset.attrs = _writable(dataset.attrs)
-    return dataset.rename(renamed)
+    has_version_4 = any(map(importlib.util.find_spec, ("netCDF4", "h5netcdf")))
+    dataset.rename(renamed).to_netcdf(path, engine=None if has_version_4 else "scipy")
 
 
 def with_own_names(dataset: "xr.Dataset") -> "xr.Dataset":

@@ -1,4 +1,6 @@
 import datetime
+import re
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -231,7 +233,11 @@ def test_a_number_that_may_be_a_reading_is_kept(read):
 
 @pytest.mark.parametrize(
     "text",
-    [CLEAN + "Average,2,-474.9\n", "id,x,t,T\nA,0.25,1.5,300.5\nB,0.75,2.5,-1250.25\n\nTotal:,1,4,-949\n"],
+    [
+        CLEAN + "Average,2,-474.9\n",
+        CLEAN.replace("T", "T,note") + "0.5,2,-474.9,Average\n",
+        "id,x,t,T\nA,0.25,1.5,300.5\nB,0.75,2.5,-1250.25\n\nTotal:,1,4,-949\n",
+    ],
 )
 def test_a_summary_row_is_named_and_left_out(read, text):
     with pytest.warns(UserWarning, match="Row 5 .* headed '(Average|Total:)'"):
@@ -311,3 +317,15 @@ def test_a_file_needs_no_jax_and_a_problem_no_pandas(python, tmp_path):
     )
     problem = "jp.Problem(jp.Box(x=(0, 1)), 'u', lambda at, c: at.u_x, observations={'x': [0], 'u': [1]})"
     python("-c", f"{start} {problem}; assert not {{'pandas', 'xarray'}} & set(sys.modules)")
+
+
+def test_the_guide_reads_its_two_files_alike(tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs/sensor-files.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    for name, text in zip(
+        ["rod.csv", "logger.csv"], re.findall(r"```text\n(.*?)```", page, re.S), strict=True
+    ):
+        Path(name).write_text(text)
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names := {})
+    assert capsys.readouterr().out.strip() == "[300.5 301.2 310.4]"
+    assert sorted(names["problem"].observations["T"]) == [300.5, 301.2, 310.4]

@@ -151,7 +151,12 @@ class Sheet:
         blank, summary = np.ones(len(self.rows), bool), {}
         for at in range(self._layout.width):
             for label in summary_labels(self._texts.get(at, ())):
-                summary |= dict.fromkeys(np.flatnonzero(blank & (self._texts[at] == label)), label)
+                labelled = self._texts[at] == label
+                # Further right it is more likely a note, unless it is the last row's alone.
+                is_foot = (
+                    labelled.sum() == 1 and labelled[-1] and not label.lower().startswith(("min", "max"))
+                )
+                summary |= dict.fromkeys(np.flatnonzero(labelled & (blank | is_foot)), label)
             blank &= ~self._filled(at)
         repeated = np.zeros(len(self.rows), bool)
         for above in self._layout.above:
