@@ -1,17 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 INSTALL_PACKAGES ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-third test-all lint
 
 demo: .venv/installed
 	$(BIN)/jaxpde demo
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2 -m "not slow"
+	$(PYTEST) -m "not slow"
+
+# The quick tests and a third of the slow ones, which the commit's hash chooses.
+test-third: .venv/installed
+	$(PYTEST) --durations=10 --slow-third=$$(git rev-parse HEAD)
 
 test-all: .venv/installed
-	$(BIN)/pytest -q -n 2
+	$(PYTEST)
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -21,6 +21,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--slow-third", metavar="HASH", help="Run only the third of the slow tests that it picks."
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if commit := config.getoption("--slow-third"):
+        # Dealt out in turn, so that the long tests of one file fall in different thirds.
+        slow = sorted(
+            (item for item in items if item.get_closest_marker("slow")), key=lambda item: item.nodeid
+        )
+        left_out = [item for number, item in enumerate(slow) if number % 3 != int(commit, 16) % 3]
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     """The folder of third-party reference data; tests that need it skip without it."""

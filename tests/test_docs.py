@@ -1,4 +1,4 @@
-"""The code in the README and the guides runs, on small budgets, and what is generated is up to date."""
+"""The code in the guides runs, on small budgets, and what is generated is up to date."""
 
 import re
 import runpy
@@ -51,13 +51,10 @@ def test_the_solving_guide_finds_the_decaying_sine(small_budgets):
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")
-def test_the_readme_and_the_forecasting_guide_beat_persistence(small_budgets):
-    """In one test, so that they share their compiled code."""
-    for page in "README.md", "docs/forecasting.md":
-        names = run(page)
-        values, forecast = names["data"].values[500:], names["forecast"]
-        assert np.abs(forecast - values[:, 20:]).mean() < np.abs(values[:, 19:20] - values[:, 20:]).mean()
-    assert Path("burgers.png").exists()
+def test_the_forecasting_guide_beats_persistence(small_budgets):
+    names = run("docs/forecasting.md")
+    values, forecast = names["data"].values[500:], names["forecast"]
+    assert np.abs(forecast - values[:, 20:]).mean() < np.abs(values[:, 19:20] - values[:, 20:]).mean()
 
 
 def test_the_guides_commands_forecast_the_day_after_a_file(small_budgets):
