@@ -34,12 +34,14 @@ def boltzmann(fine: bool) -> Sample:
 
 
 def poisson_3d(fine: bool) -> Sample:
-    order, halves = 6 if fine else 5, [occ.Box((0, 0, z), (1, 1, z + 0.5)) for z in (0, 0.5)]
+    order, halves = 6, [occ.Box((0, 0, z), (1, 1, z + 0.5)) for z in (0, 0.5)]
     domain = jp.Box(x=(0, 1), y=(0, 1), z=(0, 1))
     for *center, radius in given.BALLS:
         halves = [half - occ.Sphere(tuple(center), radius) for half in halves]
         domain -= jp.Disk(dict(zip("xyz", center, strict=True)), radius)
-    mesh = ng.Mesh(occ.OCCGeometry(occ.Glue(halves)).GenerateMesh(maxh=0.12, curvaturesafety=1.2))
+    mesh = ng.Mesh(
+        occ.OCCGeometry(occ.Glue(halves)).GenerateMesh(maxh=0.075 if fine else 0.1, curvaturesafety=1.5)
+    )
     mesh.Curve(order)
     u = _screened(mesh, order, ng.IfPos(ng.z - 0.5, 100, 64), given.source_3d(ng.x, ng.y, ng.z, ng), {})
     points = _compact(scattered(domain, 2**14)[0])
@@ -110,15 +112,15 @@ def channel(fine: bool) -> Sample:
     profile, now = ng.GridFunction(space), ng.GridFunction(space)
     profile.components[0].Set((ng.sin(np.pi * ng.y), 0), definedon=mesh.Boundaries("inlet"))
     profile.vec.data -= inverse * (matrix * profile.vec).Evaluate()
-    before, ahead, load = (now.vec.CreateVector() for _ in range(3))
+    before, ahead, carried, load = (now.vec.CreateVector() for _ in range(4))
     # As if the flow had been speeding up before the start, which keeps the first step of second order.
     before.data = -9 * np.pi * dt * profile.vec
     points, frames = scattered(jp.Box(x=(0, 2), y=(0, 1)), 2**9)[0], []
     for n in range(1, 25 * steps + 1):
         ahead.data = 2 * now.vec - before
-        convection.Apply(ahead, load)
+        convection.Apply(ahead, carried)
         ahead.data = 2 / dt * now.vec - 0.5 / dt * before
-        load.data = mass * ahead - load + np.sin(np.pi * n * dt) * force
+        load.data = mass * ahead - carried + np.sin(np.pi * n * dt) * force
         before.data = now.vec
         now.vec.data = inverse * load + float(given.inflow(0.5, n * dt, np)) * profile.vec
         if n % steps == 0:

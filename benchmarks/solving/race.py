@@ -1,0 +1,189 @@
+"""Error against time on five problems: `jp.solve`, scikit-fem at its best order, DeepXDE and jinns.
+
+The peers come with: pip install ".[peers]". A name may be a whole case, a problem or a library.
+"""
+
+import importlib
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+import jaxpde as jp
+from benchmarks.solving import running
+from benchmarks.solving.courses import COURSES, Points
+from benchmarks.solving.running import Figures, Options, digits, worst
+
+LIBRARIES = {"jaxpde": "jaxpde", "skfem": "scikit-fem", "deepxde": "DeepXDE", "jinns": "jinns"}
+ORDERS = 1, 2, 3, 4, 6, 8, 10
+# Each tolerance of ours has a process of its own, so that each is cold.
+ENTRIES = [*(f"jaxpde-{places}" for places in (2, 4, 6, 8, 9)), "skfem", "deepxde", "jinns"]
+CASES = [f"{course}-{entry}" for course in COURSES for entry in ENTRIES]
+
+
+def measure(name: str, options: Options) -> Iterator[Figures]:
+    """Each of the `runs` has an error, and its seconds both cold and compiled."""
+    course, library, *places = name.split("-")
+    case = COURSES[course].case()
+    yield {"title": case.title}
+    if library == "jaxpde":
+        runs = _ours(case, 10.0 ** -int(places[0]), options)
+    else:
+        clock = running.Clock()
+        driver = importlib.import_module(f"benchmarks.drivers.{library}_race")
+        imports = clock.read()["seconds"]
+        if library == "skfem":
+            runs = _meshes(getattr(driver, course), case.score.fields, options["mesh_seconds"])
+        else:
+            runs = _training(driver, course, case, options["pinn_seconds"])
+        runs = [run | {"cold": run["cold"] + imports} for run in runs]
+    yield {"runs": runs}
+
+
+def _ours(case, tolerance: float, options: Options) -> list[Figures]:
+    running.end_after(600)
+    seconds = []
+    for first in True, False:
+        clock = running.Clock(of_process=first)
+        solution = jp.solve(case.problem, tolerance=tolerance, **running.solver_options(options))
+        seconds.append(clock.read()["seconds"])
+    cold, compiled = seconds
+    return [
+        {
+            "error": worst(case.score(solution)),
+            "cold": cold,
+            "compiled": compiled,
+            **running.reported(solution),
+        }
+    ]
+
+
+def _meshes(solve: Callable, answer: Callable, most_seconds: float) -> list[Figures]:
+    """Finer and finer at each order, until that is slow, exact enough, or far behind another order."""
+    runs: list[Figures] = []
+    for order in reversed(ORDERS):
+        for step in count():
+            began, fineness = time.perf_counter(), 2 ** (step / 2)
+            error = solve(order, fineness, answer)
+            seconds = time.perf_counter() - began
+            runs.append({"error": error(), "cold": seconds, "compiled": seconds, "order": order})
+            beaten = seconds > 0.1 and seconds > 5 * _time_to(runs, runs[-1]["error"], "compiled")
+            if beaten or seconds > most_seconds / 2 or runs[-1]["error"] < 1e-9:
+                break
+    return runs
+
+
+def _training(driver, course: str, case, seconds: float) -> list[Figures]:
+    sample, points = case.score.sample(), Points.of(case, *driver.POINTS)
+    places = np.column_stack(list(sample.points.values()))
+    network, laps, errors = driver.train(COURSES[course].residuals, points), [], []
+    while len(laps) < 2 or sum(laps) < seconds:
+        began = time.perf_counter()
+        predict = next(network)
+        laps.append(time.perf_counter() - began)
+        found = dict(zip(case.problem.fields, np.asarray(predict(places)).T, strict=True))
+        errors.append(max(sample.distance(found, [name]) for name in found))
+    compiling = max(laps[0] - laps[1], 0)
+    return [
+        {"error": error, "cold": cold, "compiled": cold - compiling}
+        for error, cold in zip(errors, np.cumsum(laps).tolist(), strict=True)
+        if math.isfinite(error)
+    ]
+
+
+def _time_to(runs: list[Figures], error: float, clock: str) -> float:
+    return min((run[clock] for run in runs if run["error"] <= error), default=math.inf)
+
+
+def _gathered(results: Mapping[str, Figures]) -> dict[str, dict[str, list[Figures]]]:
+    """The runs of each library on each problem, by its title."""
+    courses: dict[str, dict[str, list[Figures]]] = {}
+    for name, found in results.items():
+        runs = courses.setdefault(found.get("title", name), {library: [] for library in LIBRARIES})
+        runs[name.split("-")[1]] += found.get("runs", [])
+    return courses
+
+
+def report(results: Mapping[str, Figures]) -> str:
+    from experiments.cells import table
+
+    def seconds(runs: list[Figures], error: float) -> str:
+        times = [_time_to(runs, error, clock) for clock in ("compiled", "cold")]
+        return "{:.3g} ({:.3g})".format(*times) if math.isfinite(times[0]) else "not reached"
+
+    def lead(ours: list[Figures], theirs: list[Figures], error: float, clock: str = "compiled") -> float:
+        return _time_to(theirs, error, clock) / _time_to(ours, error, clock)
+
+    meshes, networks = [], []
+    for title, runs in _gathered(results).items():
+        ours, theirs = runs["jaxpde"], runs["skfem"]
+        for error in (1e-4, 1e-8) if theirs else ():
+            order = [r["order"] for r in theirs if r["compiled"] == _time_to(theirs, error, "compiled")]
+            ratio = f"{lead(ours, theirs, error):.2g}".replace("nan", "").replace("inf", "")
+            cells = seconds(ours, error), seconds(theirs, error), "".join(map(str, order[:1])), ratio
+            meshes.append([title, digits(error), *cells])
+        for library in filter(runs.get, ("deepxde", "jinns")):
+            errors = [run["error"] for run in runs[library]]
+            best, useful = min(errors), [error for error in errors if error < 0.1] or [min(errors)]
+            leads = lead(ours, runs[library], best), min(lead(ours, runs[library], e) for e in useful)
+            cells = seconds(runs[library], best), seconds(ours, best), *(f"{x:.3g}" for x in leads)
+            networks.append([title, LIBRARIES[library], digits(best), *cells])
+    pinn = [
+        "Problem",
+        "Library",
+        "Its least error",
+        "Its seconds",
+        "Ours",
+        "Our lead",
+        "Least lead below 10%",
+    ]
+    failures = [
+        f"`{name}` failed: {found['failure']}" for name, found in results.items() if "failure" in found
+    ]
+    return "\n\n".join(
+        [
+            table(["Problem", "Error", "jaxpde", "scikit-fem", "Its order", "Our lead"], meshes),
+            table(pinn, networks),
+            "Seconds are once compiled, with those of a cold process in brackets. A lead is their time over "
+            "ours, once compiled.",
+            *failures,
+        ]
+    )
+
+
+def draw(results: Mapping[str, Figures], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    courses = _gathered(results)
+    figure = Figure((3.2 * len(courses), 6), layout="constrained")
+    axes = figure.subplots(2, len(courses), sharex=True, sharey=True, squeeze=False)
+    for column, (title, runs) in zip(axes.T, courses.items(), strict=True):
+        column[0].set_title(title, fontsize=9)
+        column[1].set_xlabel("seconds")
+        for panel, clock in zip(column, ("cold", "compiled"), strict=True):
+            for library, label in LIBRARIES.items():
+                best = [r for r in runs[library] if r[clock] == _time_to(runs[library], r["error"], clock)]
+                front = np.reshape(sorted((run[clock], run["error"]) for run in best), (-1, 2))
+                panel.plot(*front.T, ".-", label=label, linewidth=2.5 if library == "jaxpde" else 1.2)
+            panel.set(xscale="log", yscale="log")
+            panel.grid(alpha=0.3)
+    axes[0, 0].set_ylabel("relative L2 error, cold")
+    axes[1, 0].set_ylabel("relative L2 error, once compiled")
+    axes[0, 0].legend(fontsize=8)
+    figure.savefig(path, dpi=80)
+
+
+if __name__ == "__main__":
+    parser = running.arguments(__doc__, [*COURSES, *LIBRARIES, "corner-jaxpde-8"])
+    parser.add_argument(
+        "--pinn-seconds", type=float, default=300, help="for each network; 30 for a short race"
+    )
+    parser.add_argument("--mesh-seconds", type=float, default=10, help="about the most for one mesh")
+    given = parser.parse_args()
+    chosen = [[case for case in CASES if f"-{name}-" in f"-{case}-"] or [name] for name in given.names]
+    given.names = [case for cases in chosen for case in cases]
+    results = running.main("benchmarks.solving.race", CASES, report, parser, given)
+    draw(results, (given.docs.parent / "figures" if given.docs else given.results / "race") / "race.png")
