@@ -1,0 +1,1 @@
+"""Solve a PDE with many small polynomial patches. `jp.solve` is its door."""

@@ -1,0 +1,1 @@
+"""Solving the linearised rows: patch by patch, then across the faces between patches."""

@@ -1,0 +1,110 @@
+"""One patch's weighted rows as a matrix, and the elimination of its own modes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import blas
+
+from jaxpde.patches.algebra.skeleton import inverse_factor
+from jaxpde.patches.layout.cells import FAINTEST, Frame
+from jaxpde.patches.rows.grid import Evaluation, Grid
+from jaxpde.patches.rows.weights import Weights
+
+_ROUNDING = 2e-15
+
+
+@dataclass(eq=False)
+class Local:
+    """`matrix` has a row for each mode of each field, and a column for each of the patch's rows.
+
+    Each link is split into two rows that meet in a variable on the face. That changes no answer, and leaves
+    the patch a least-squares problem of its own. The factor has the first `factored` rows.
+    """
+
+    matrix: Float[np.ndarray, "unknowns rows"]
+    links: slice
+    factored: int
+    fields: int
+    frame: Frame | None
+    damping: float
+
+    @cached_property
+    def lengths(self) -> Float[np.ndarray, " unknowns"]:
+        return np.sqrt(np.einsum("nr,nr->n", self.matrix, self.matrix))
+
+    @cached_property
+    def inverse(self) -> Float[np.ndarray, "unknowns unknowns"]:
+        rows = self.matrix[:, : self.links.stop]
+        normal = rows @ rows.T
+        for integral in self.matrix[:, self.links.stop : self.factored].T:
+            largest = np.max(integral**2 / (normal.diagonal() + 1e-300))
+            normal += np.outer(integral, integral) / (largest + 1e-300)
+        diagonal = normal.diagonal().reshape(-1, self.fields)
+        shift = (_ROUNDING + self.damping) * diagonal + 1e-30 * diagonal.max(axis=0) + 1e-290
+        if self.frame:  # modes that are nearly zero on a cut patch must not grow without bound outside it
+            shift += np.outer(np.sum((FAINTEST * self.frame.to_legendre) ** 2, axis=0), diagonal[0])
+        return inverse_factor(normal, shift.ravel())
+
+    @cached_property
+    def coupling(self) -> Float[np.ndarray, "unknowns links"]:
+        return self.inverse @ self.matrix[:, self.links]
+
+
+class Assembler:
+    """Makes each patch's `Local`, and a key that is equal for patches whose matrices are."""
+
+    def __init__(self, grid: Grid, evaluation: Evaluation, weights: Weights, damping: float) -> None:
+        self.grid, self.damping = grid, damping
+        self.slopes, self.rounded, self.patterns = [], [], []
+        for block, linear, own in zip(grid.blocks, evaluation.blocks, weights.blocks, strict=True):
+            factor = own * block.shares if block.summed else own * np.sqrt(len(block.sides))
+            sides = [
+                slopes * (sign * factor)[:, None] * np.repeat(stretches.T, block.sizes, axis=1)
+                for slopes, stretches, sign in zip(linear.slopes, block.stretches, (1, -1), strict=False)
+            ]
+            self.slopes.append(sides)
+            self.rounded.append([side.astype(np.float32) for side in sides])
+            felt = np.any([side.any(axis=2) for side in sides], axis=0)
+            plains = block.expansion.plains
+            self.patterns.append([(e, q, *plains[q]) for e, q in np.argwhere(felt) if plains[q][0] < grid.plan.fields])
+        self.ties = np.sqrt(2) * np.tile(weights.ties, 2) * grid.ties.stretches
+        # An integral would fill the factor. One patch's part of it keeps the factor regular.
+        integrals = [block.owners[0] for block in grid.blocks if block.summed]
+        self.keepers = {int(owners[grid.volumes[owners].argmax()]) for owners in integrals}
+
+    def key(self, patch: int) -> tuple:
+        grid, side = self.grid, self.grid.ties.sides[patch]
+        pieces = []
+        for number, which, piece, _ in grid.shares[patch].entries:
+            block = grid.blocks[number]
+            slopes = self.rounded[number][which][..., block.part(piece)]
+            pieces.append((block.expansion, block.sides[which][piece].samples, slopes.tobytes()))
+        cut = grid.patches[patch].cell if patch in grid.frames else None
+        ties = self.ties[:, side.slots].astype(np.float32).tobytes()
+        return *pieces, side.key, ties, cut, patch in self.keepers, self.damping
+
+    def local(self, patch: int) -> Local:
+        grid, share, side = self.grid, self.grid.shares[patch], self.grid.ties.sides[patch]
+        matrix = np.zeros((grid.modes, grid.plan.fields, len(share.rows)))
+        for number, which, piece, start in share.entries:
+            block = grid.blocks[number]
+            samples, slopes = block.sides[which][piece].samples, self.slopes[number][which][..., block.part(piece)]
+            tables = {orders: samples.table(orders) for *_, orders in self.patterns[number]}
+            for equation, plain, field, orders in self.patterns[number]:
+                if block.summed:
+                    matrix[:, field, start + equation] += tables[orders] @ slopes[equation, plain]
+                else:
+                    first = start + equation * len(samples)
+                    matrix[:, field, first : first + len(samples)] += tables[orders] * slopes[equation, plain]
+        start = share.ties
+        for field, columns in enumerate(share.columns):
+            weights = self.ties[field, side.slots[columns]]
+            np.multiply(side.matrix.take(columns, 1), weights, out=matrix[:, field, start : start + len(columns)])
+            start += len(columns)
+        if frame := grid.frames.get(patch):
+            flat = matrix.reshape(grid.modes, -1)
+            matrix = blas.dtrmm(1.0, frame.to_legendre, flat.T, side=1, overwrite_b=True).T
+        factored = len(share.rows) if patch in self.keepers else share.links.stop
+        return Local(matrix.reshape(-1, len(share.rows)), share.links, factored, grid.plan.fields, frame, self.damping)

@@ -1,0 +1,182 @@
+"""The linearised least-squares problem on a grid, solved in the solution's degree or in the richer one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.patches.algebra.budget import Budget
+from jaxpde.patches.algebra.local import Assembler, Local
+from jaxpde.patches.algebra.skeleton import Skeleton, dissect, numbers_needed, plan_merges
+from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
+from jaxpde.patches.rows.weights import Balance, Weights
+
+_ACCURACY = 1e-3
+_MOST_ITERATIONS = 20
+
+Columns = Float[np.ndarray, "patches unknowns k"]
+
+
+@dataclass
+class Workspace:
+    """What one system leaves to the next. A patch or a whole slab that has not changed is not factored again."""
+
+    budget: Budget
+    locals: dict[tuple, Local] = field(default_factory=dict)
+    skeletons: dict[tuple, Skeleton] = field(default_factory=dict)
+    proportions: np.ndarray | None = None
+
+    def is_stale(self, spreads: np.ndarray) -> bool:
+        """Whether the fields' proportions have changed enough to call for new weights."""
+        return self.proportions is None or np.ptp(np.log(spreads / self.proportions)) > np.log(8)
+
+
+class System:
+    """Vectors of unknowns are in each patch's own orthonormal modes. Rows are weighted, in the first field's unit."""
+
+    def __init__(
+        self, grid: Grid, evaluation: Evaluation, own: Coefficients, workspace: Workspace, damping: float = 0.0
+    ) -> None:
+        self.grid, self.evaluation, self.workspace = grid, evaluation, workspace
+        self.balance = Balance.of(grid, evaluation)
+        self.spreads = self.balance.spreads(own)
+        if workspace.is_stale(self.spreads):
+            workspace.proportions = self.spreads / self.spreads[0]
+        assert workspace.proportions is not None
+        self.proportions = workspace.proportions
+        self.weights = Weights(self.balance, evaluation, self.proportions, grid)
+        self._factor_is_exact = damping > 0
+
+        assembler = Assembler(grid, evaluation, self.weights, damping)
+        keys = [assembler.key(patch) for patch in range(len(grid))]
+        distinct = {key: patch for patch, key in enumerate(keys)}
+        width, shares = grid.modes * grid.plan.fields, [grid.shares[patch] for patch in distinct.values()]
+        self._numbers = width * sum(width + len(s.rows) + s.links.stop - s.links.start for s in shares)
+        workspace.budget.check_room(self._numbers, len(grid))
+        kept = workspace.locals = {key: workspace.locals[key] for key in distinct if key in workspace.locals}
+        if len(kept) < len(distinct):
+            workspace.skeletons.clear()
+        for key, patch in distinct.items():
+            if key not in kept:
+                workspace.budget.check_time()
+                kept[key] = assembler.local(patch)
+        self.locals = [kept[key] for key in keys]
+
+    def times(self, vectors: Columns, rich: bool = True) -> Float[np.ndarray, "rows k"]:
+        width = self._width(rich)
+        parts = [local.matrix[:width].T @ own[:width] for local, own in zip(self.locals, vectors, strict=True)]
+        return self.grid.gather @ np.concatenate(parts)
+
+    def transposed(self, rows: Float[np.ndarray, "rows k"], rich: bool = True) -> Columns:
+        width, starts, spread = self._width(rich), self.grid.starts.tolist(), self.grid.gather.T @ rows
+        vectors = np.zeros((len(self.grid), self._width(True), rows.shape[1]))
+        for patch, local in enumerate(self.locals):
+            np.matmul(local.matrix[:width], spread[starts[patch] : starts[patch + 1]], out=vectors[patch, :width])
+        return vectors
+
+    def slope_on(self, grid: Grid, evaluation: Evaluation) -> Columns:
+        """The gradient of the squared residual, for the same patches with other points."""
+        weights = Weights(self.balance, evaluation, self.proportions, grid)
+        assembler, spread = Assembler(grid, evaluation, weights, 0.0), grid.gather.T @ (weights.rows * evaluation.residual)
+        parts = enumerate(np.split(spread[:, None], grid.starts[1:-1]))
+        return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
+
+    def step(self, residual: Float[np.ndarray, " rows"], rich: bool, floor: float = 0.0) -> Coefficients:
+        """The change in the fields that best cancels a weighted residual."""
+        return self.solve(-residual[:, None], rich, floor=floor).reshape(len(self.grid), self.grid.modes, -1)
+
+    def solve(self, rows: np.ndarray | None, rich: bool, pull: Columns | None = None, floor: float = 0.0) -> Columns:
+        """The x for which A^T A x = A^T rows + pull, by conjugate gradients with the factor.
+
+        They stop once the next change is a small share of x, or has a `size` below the floor.
+        """
+
+        def gradient(left: np.ndarray | None) -> Columns:
+            pulled = 0.0 if left is None else self.transposed(left, rich)
+            return pulled + (0.0 if pull is None else pull)  # type: ignore[return-value]
+
+        slope = gradient(rows)
+        direction = self.precondition(slope, rich)
+        if self._factor_is_exact:
+            return direction
+        result, left, energy = np.zeros_like(direction), rows, np.einsum("kna,kna->a", slope, direction)
+        for iteration in range(_MOST_ITERATIONS):
+            change = self.times(direction, rich)
+            length = np.divide(energy, squares := np.sum(change**2, axis=0), np.zeros_like(energy), where=squares > 0)
+            result += length * direction
+            left = -length * change if left is None else left - length * change
+            slope = gradient(left)
+            correction = self.precondition(slope, rich)
+            remaining, wanted = self.size(correction), _ACCURACY * self.size(result)
+            if np.all(remaining <= np.maximum(wanted, floor)):
+                self._factor_is_exact = not iteration and np.all((remaining < wanted) & (np.abs(length - 1) < _ACCURACY))
+                break
+            energy, before = np.einsum("kna,kna->a", slope, correction), energy
+            direction = correction + np.divide(energy, before, np.zeros_like(energy), where=before > 0) * direction
+        return result
+
+    def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
+        """The root mean square of each column, in the first field's unit."""
+        by_field = vectors.reshape(len(self.grid), self.grid.modes, self.grid.plan.fields, -1)
+        return np.sqrt(np.einsum("k,f,kfa->a", self.grid.volumes, self.proportions**-2, np.sum(by_field**2, axis=1)))
+
+    def precondition(self, vectors: Columns, rich: bool) -> Columns:
+        width, skeleton = self._width(rich), self._rich_skeleton if rich else self._low_skeleton
+        rows, signs, ends = self._links
+        pairs = list(zip(self.locals, vectors, strict=True))
+        halfway = [local.inverse[:width, :width] @ own[:width] for local, own in pairs]
+        loads = np.concatenate([local.coupling[:width].T @ own for local, own in zip(self.locals, halfway, strict=True)])
+        faces = np.zeros((self.grid.gather.shape[0], vectors.shape[2]))
+        faces[rows[signs > 0]] = loads[signs > 0]
+        faces[rows[signs < 0]] += loads[signs < 0]
+        skeleton.solve(faces)
+        result, found = np.zeros_like(vectors), faces[rows]
+        for patch, (local, own) in enumerate(zip(self.locals, halfway, strict=True)):
+            own += local.coupling[:width] @ found[ends[patch] : ends[patch + 1]]
+            np.matmul(local.inverse[:width, :width].T, own, out=result[patch, :width])
+        return result
+
+    def _width(self, rich: bool) -> int:
+        return (self.grid.modes if rich else self.grid.low_modes) * self.grid.plan.fields
+
+    @cached_property
+    def _links(self) -> tuple[np.ndarray, np.ndarray, list[int]]:
+        """For the links of all patches in turn: their rows, their sides, and where each patch's begin."""
+        shares = self.grid.shares
+        ends = np.cumsum([0, *(len(share.signs) for share in shares)]).tolist()
+        return np.concatenate([s.rows[s.links] for s in shares]), np.concatenate([s.signs for s in shares]), ends
+
+    @cached_property
+    def _rich_skeleton(self) -> Skeleton:
+        return self._skeleton(True)
+
+    @cached_property
+    def _low_skeleton(self) -> Skeleton:
+        return self._skeleton(False)
+
+    def _skeleton(self, rich: bool) -> Skeleton:
+        grid, workspace, width = self.grid, self.workspace, self._width(rich)
+        key = rich, tuple(self.locals), self._links[0].tobytes()
+        if key in workspace.skeletons:
+            return workspace.skeletons[key]
+        workspace.skeletons = {k: kept for k, kept in workspace.skeletons.items() if k[1:] == key[1:]}
+
+        if rich not in grid.merges:
+            is_low = np.broadcast_to(grid.ties.is_low > 0, grid.ties.tied.shape)[grid.ties.tied]
+            counts = np.concatenate([np.ones(grid.offsets[-1], bool), is_low | rich])
+            columns = [np.flatnonzero(counts[share.rows[share.links]]) for share in grid.shares]
+            variables = [share.rows[share.links][own] for share, own in zip(grid.shares, columns, strict=True)]
+            groups = [m.groups for m in grid.merges[not rich][1]] if grid.merges else dissect(grid.low + grid.high, grid.pairs)
+            grid.merges[rich] = columns, plan_merges(variables, groups, len(counts))
+        columns, merges = grid.merges[rich]
+        workspace.budget.check_room(self._numbers + 2 * numbers_needed(merges), len(grid))
+
+        def of_patch(patch: int) -> np.ndarray:
+            coupling = self.locals[patch].coupling[:width].take(columns[patch], 1)
+            matrix = -(coupling.T @ coupling)
+            matrix.flat[:: len(matrix) + 1] += 1
+            return matrix
+
+        workspace.skeletons[key] = Skeleton(merges, of_patch, workspace.budget)
+        return workspace.skeletons[key]

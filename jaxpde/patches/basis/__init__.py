@@ -1,0 +1,1 @@
+"""Polynomials on boxes, and the fields that they make up."""

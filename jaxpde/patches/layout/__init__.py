@@ -1,0 +1,1 @@
+"""From a problem to the boxes that cover its domain."""

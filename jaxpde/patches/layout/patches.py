@@ -1,0 +1,157 @@
+"""Patches, each a cell over a span of time, and where they are cut."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.layout.cells import Cell
+from jaxpde.patches.layout.survey import Survey
+from jaxpde.physics import quadrature
+
+_MOST_FIRST_CELLS = 400
+_MOST_BREAKING_KNOTS = 12
+_LONGEST_FIRST_SHAPE, _MOST_FIRST_HALVINGS = 2.5, 4
+_NARROWEST = 1e-12
+
+
+class Trail(NamedTuple):
+    """How a patch came about: its side in the latest cut along each axis, and for how many cuts that held."""
+
+    sides: tuple[int, ...] = ()
+    streak: int = 0
+    family: object = None
+
+
+class Patch(NamedTuple):
+    """`span` is its first and last time. It is empty where nothing is swept through time."""
+
+    cell: Cell
+    span: tuple[float, ...] = ()
+    trail: Trail = Trail()
+
+    def ends(self, axis: int) -> tuple[float, ...]:
+        return (self.cell.low[axis], self.cell.high[axis]) if axis < len(self.cell.low) else self.span
+
+
+class Cutter:
+    """Cuts at the breaks of the terms, and near the middle at a table's knot or a corner if there is one."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.plan = plan = survey.plan
+        knots = [np.asarray(plan.problem._knots.get(name, ())) for name in plan.axes]
+        flats = [quadrature.flats(part) for part in plan.parts if part]
+        self.flats = [np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes]
+        self.knots, self.breaks = knots, []
+        for axis, (found, own) in enumerate(zip(survey.breaks, knots, strict=True)):
+            known = np.concatenate([own, self.flats[axis], [plan.low[axis], plan.high[axis]]])
+            nearest = known[np.abs(found[:, None] - known).argmin(axis=1)]
+            found = np.where(np.abs(found - nearest) < 1e-6 * (plan.high - plan.low)[axis], nearest, found)
+            self.breaks.append(np.union1d(found, own if len(own) <= _MOST_BREAKING_KNOTS else []))
+
+    def first_cells(self, halvings: int) -> list[Cell]:
+        """Cut along flat edges and breaks, into cells of even shape, and then at least so often in all."""
+        plan, cells = self.plan, []
+        for region, part in enumerate(plan.parts):
+            low, high = plan.low[: plan.space_dimension], plan.high[: plan.space_dimension]
+            cells.append(Cell(part, region, *(part and quadrature.extent(part, low, high) or (low, high))))
+        widest = (plan.high - plan.low) / 2**halvings * 1.01
+        widest[list(plan.periodic)] = np.minimum(widest, 0.75 * (plan.high - plan.low))[list(plan.periodic)]
+        done: list[Cell] = []
+        while cells:
+            cell = cells.pop(0)
+            cut = self._first_cut(cell, widest, len(done) + len(cells) < _MOST_FIRST_CELLS)
+            if cut:
+                cells += cell.halves(*cut)
+            else:
+                cell.parent = None
+                done.append(cell)
+        return done
+
+    def split(self, patch: Patch, axes: Sequence[int]) -> list[tuple[Patch, tuple[int, ...]]]:
+        """The parts, each with its side along every axis: -1, 1, or 0 where there was no cut."""
+        parts = [(patch, (0,) * self.plan.dimension)]
+        for axis in axes:
+            parts = [
+                (half, (*sides[:axis], side, *sides[axis + 1 :]))
+                for part, sides in parts
+                for half, side in self._halves(part, axis)
+            ]
+        return parts
+
+    def like(self, patches: list[Patch], mosaic: Mosaic) -> list[Patch]:
+        """Cut the patches wherever the mosaic is cut."""
+        result, waiting = [], [(patch, np.flatnonzero(mosaic.regions == patch.cell.region)) for patch in patches]
+        while waiting:
+            patch, boxes = waiting.pop()
+            low, high = np.array([patch.ends(axis) for axis in range(self.plan.dimension)]).T
+            near = 1e-6 * (high - low)
+            boxes = boxes[np.all((mosaic.low[boxes] < high - near) & (mosaic.high[boxes] > low + near), axis=1)]
+            for axis in np.argsort((low - high) / (self.plan.high - self.plan.low)) if len(boxes) > 1 else ():
+                place = self.place(patch, axis)
+                below, above = mosaic.high[boxes, axis] <= place + near[axis], mosaic.low[boxes, axis] >= place - near[axis]
+                if np.all(below | above) and len(halves := self._halves(patch, axis)) > 1:
+                    waiting += [(half, boxes) for half, _ in halves]
+                    break
+            else:
+                result.append(patch)
+        return result
+
+    def place(self, patch: Patch, axis: int) -> float:
+        low, high = patch.ends(axis)
+        middle, reach = (low + high) / 2, (high - low) / 2
+        corners = self.flats[axis] if patch.cell.part and self._touches_edge(patch.cell) else np.zeros(0)
+        for places, share in (self.breaks[axis], 0.999), (self.knots[axis], 0.9), (corners, 0.6):
+            if len(places) and abs((best := places[np.abs(places - middle).argmin()]) - middle) < share * reach:
+                return float(best)
+        return middle
+
+    def _touches_edge(self, cell: Cell) -> bool:
+        return not cell.full or bool(cell.edges(0))
+
+    def _halves(self, patch: Patch, axis: int) -> list[tuple[Patch, int]]:
+        (low, high), place = patch.ends(axis), self.place(patch, axis)
+        if high - low < _NARROWEST * max(abs(low), abs(high), self.plan.high[axis] - self.plan.low[axis]):
+            return [(patch, 0)]
+        if axis == self.plan.space_dimension:
+            return [(patch._replace(span=(low, place)), -1), (patch._replace(span=(place, high)), 1)]
+        cells = patch.cell.halves(axis, place)
+        return [(patch._replace(cell=cell), 1 if cell.low[axis] >= place else -1) for cell in cells]
+
+    def _first_cut(self, cell: Cell, widest: np.ndarray, optional: bool) -> tuple[int, float] | None:
+        widths, middle = cell.high - cell.low, (cell.low + cell.high) / 2
+        axes = np.argsort(-widths)
+        for axis in axes if optional else ():
+            places = np.concatenate([self.breaks[axis], self._flat_edges(cell, axis)])
+            places = places[np.abs(places - middle[axis]) < 0.4999 * widths[axis]]
+            if len(places):
+                return axis, float(places[np.abs(places - middle[axis]).argmin()])
+        whole = (self.plan.high - self.plan.low)[: len(widths)]
+        for axis in axes:
+            is_long = widths[axis] > max(_LONGEST_FIRST_SHAPE * widths.min(), 1.01 * whole[axis] / 2**_MOST_FIRST_HALVINGS)
+            if widths[axis] > widest[axis] or (optional and is_long):
+                return axis, self.place(Patch(cell), axis)
+        return None
+
+    def _flat_edges(self, cell: Cell, axis: int) -> np.ndarray:
+        """The places of the cell's edges that lie across the axis, and of the points where two edges meet."""
+        places, near = self.flats[axis], 1e-9 * (cell.high - cell.low)[axis]
+        found = [np.zeros(0)]
+        for samples, _ in cell.edges(0).values():
+            assert samples.normals is not None
+            across = samples.unit[np.abs(samples.normals[:, axis]) > 1 - 1e-12, axis]
+            found.append(cell.low[axis] + (across + 1) / 2 * (cell.high - cell.low)[axis])
+        if cell.part and len(cell.low) == 2:
+            corners = cell.keep(("corners",), lambda: _corners(cell))
+            found.append(corners[:, axis])
+        met = np.concatenate(found)
+        return places[np.any(np.abs(places[:, None] - met) <= near, axis=1)]
+
+
+def _corners(cell: Cell) -> np.ndarray:
+    """Those in the cell at which a solution is likely to be singular."""
+    assert cell.part
+    corners = quadrature.corners(cell.part, straight=True)
+    points = np.array([c.point for c in corners if c.angle > np.pi + 0.6 or c.names[0] != c.names[1]]).reshape(-1, 2)
+    return points[np.all((cell.low <= points) & (points <= cell.high), axis=1)]

@@ -1,0 +1,1 @@
+"""One round after another: solve, estimate the error, refine."""

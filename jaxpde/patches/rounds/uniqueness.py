@@ -1,0 +1,74 @@
+"""Whether the linearised problem has one solution: is there a function that can be added at no cost?"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxpde.patches.algebra.system import System
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.rounds.endings import Cause, Ending
+from jaxpde.patches.rows.grid import Coefficients
+
+# The weakest mode's residual, over that of a gentle function of its size that solves nothing.
+_FREE, _SUSPECT = 1e-9, 1e-3
+# The richer space barely changes the residual of a mode that is merely soft.
+_STILL_FALLING = 0.5
+
+
+class Mode(NamedTuple):
+    """A function with a root mean square of one, and the norm of its weighted residual."""
+
+    own: Coefficients
+    residual: float
+
+
+class Doubt(NamedTuple):
+    """A mode whose residual is so small, or falls so fast with the degree, that it may be zero."""
+
+    mode: Mode
+    certain: bool
+
+
+def weakest_mode(system: System, rich: bool) -> Mode:
+    """By inverse iteration."""
+    grid = system.grid
+    degrees = polynomials.exponents(grid.plan.dimension, grid.boxes.degree).sum(axis=1)
+    own = np.random.default_rng(0).uniform(-1, 2, (len(grid), grid.modes, grid.plan.fields))
+    own *= 0.5 ** degrees[:, None] * system.proportions
+    has_integrals = any(block.summed for block in grid.blocks)
+    for _ in range(3):
+        pull = (own * grid.volumes[:, None, None] / system.proportions**2).reshape(len(grid), -1, 1)
+        vector = system.solve(None, rich, pull) if has_integrals else system.precondition(pull, rich)
+        vector /= system.size(vector)
+        own = vector.reshape(own.shape)
+    return Mode(own, float(np.linalg.norm(system.times(vector))))
+
+
+def doubt(system: System) -> Doubt | None:
+    balance, mode = system.balance, weakest_mode(system, True)
+    gentle = np.prod(balance.gentle_rates**balance.orders, axis=1) * (balance.owners @ system.proportions)
+    rows = np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle) * system.weights.blocks[0]
+    ratio = mode.residual / (np.linalg.norm(rows) + 1e-300)
+    if ratio < _FREE or (ratio < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual):
+        return Doubt(mode, ratio < _FREE)
+    return None
+
+
+def many_solutions(system: System, mode: Mode, solution: Coefficients) -> Ending:
+    grid, plan = system.grid, system.grid.plan
+    field = int(np.argmax(grid.rms(mode.own) / system.proportions))
+    name, block = plan.names.fields[field], grid.blocks[0]
+    values = grid.mosaic(grid.to_legendre(mode.own)).within([(field, (0,) * plan.dimension)], block.points, block.patches[0])
+    place = plan.place(block.points[np.abs(values).argmax()])
+    if not solution.any():
+        return Ending(
+            Cause.MANY_SOLUTIONS,
+            f"Zero solves the problem, and so does any multiple of a mode of {name!r} that is largest near {place}. "
+            f"Add a condition if one is missing, or fix the size with jp.Integral(lambda at, c: at.{name}**2, equals=1).",
+        )
+    return Ending(
+        Cause.MANY_SOLUTIONS,
+        f"The problem does not determine {name!r}: a function that is largest near {place} can be added to it "
+        "without breaking the equation or any condition. Add the condition that is missing, such as a value "
+        "where the flow enters, a rate at the start, or a support.",
+    )

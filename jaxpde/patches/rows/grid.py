@@ -1,0 +1,203 @@
+"""A set of patches with all their rows: those of the terms, and the ties."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.layout.patches import Patch
+from jaxpde.patches.layout.survey import Survey
+from jaxpde.patches.rows.blocks import Block, Linear
+from jaxpde.patches.rows.member import Member
+from jaxpde.patches.rows.placing import Placer
+from jaxpde.patches.rows.ties import ENRICHMENT, Ties
+
+Coefficients = Float[np.ndarray, "patches modes fields"]
+
+
+class Entry(NamedTuple):
+    """A piece of one side of a block, and the first of its rows among its patch's."""
+
+    block: int
+    side: int
+    piece: int
+    start: int
+
+
+class Share(NamedTuple):
+    """One patch's rows: its own, then its `links`, each of which one neighbour has too, then any integrals.
+
+    The links end with the ties, which begin at `ties` and take the `columns` of its traces for each field.
+    """
+
+    entries: list[Entry]
+    links: slice
+    ties: int
+    columns: list[np.ndarray]
+    rows: np.ndarray
+    signs: np.ndarray
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """All the rows at some coefficients, before they are weighted."""
+
+    residual: Float[np.ndarray, " rows"]
+    blocks: list[Linear]
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.residual).all()) and all(np.isfinite(s).all() for b in self.blocks for s in b.slopes)
+
+    def has_slopes_of(self, other: "Evaluation") -> bool:
+        pairs = zip(self.blocks, other.blocks, strict=True)
+        return all(np.array_equal(a, b) for one, two in pairs for a, b in zip(one.slopes, two.slopes, strict=True))
+
+    def by_unknowns(self) -> Float[np.ndarray, "rows unknowns"]:
+        rows = np.concatenate([b.by_unknowns.reshape(b.residuals.size, -1) for b in self.blocks])
+        return np.pad(rows, [(0, len(self.residual) - len(rows)), (0, 0)])
+
+
+class Grid:
+    """The solution has the given `degree`. Coefficients always have room for the richer one of its error.
+
+    `before` has the fields up to the first time, if a slab came before. `extra` is as for `Placer`.
+    """
+
+    def __init__(
+        self, survey: Survey, patches: Sequence[Patch], degree: int, before: Mosaic | None = None, extra: int = 0
+    ) -> None:
+        self.survey, self.plan, self.patches = survey, survey.plan, patches
+        self.degree, self.before, self.extra = degree, before, extra
+        dimension, rich = self.plan.dimension, degree + ENRICHMENT
+        self.modes, self.low_modes = polynomials.count(dimension, rich), polynomials.count(dimension, degree)
+        self.low, self.high = (
+            np.array([[*corner(patch.cell), *patch.span[end : end + 1]] for patch in patches])
+            for end, corner in enumerate((lambda cell: cell.low, lambda cell: cell.high))
+        )
+        regions = np.array([patch.cell.region for patch in patches])
+        self.boxes = Mosaic(self.low, self.high, regions, np.zeros((len(patches), 0, 0)), rich)
+        self.merges: dict[bool, tuple[list, list]] = {}  # the order of elimination, kept for the next system
+
+    def __len__(self) -> int:
+        return len(self.patches)
+
+    @cached_property
+    def frames(self) -> dict:
+        """Those of the cut patches, by number."""
+        found = (patch.cell.frame(self.boxes.degree, bool(patch.span)) for patch in self.patches)
+        return {number: frame for number, frame in enumerate(found) if frame}
+
+    @cached_property
+    def volumes(self) -> Float[np.ndarray, " patches"]:
+        """As shares of the whole."""
+        volumes = np.array([patch.cell.inside(self.boxes.degree).measure for patch in self.patches])
+        volumes *= (self.high - self.low)[:, -1] if self.plan.time else 1
+        return volumes / volumes.sum()
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        blocks = Placer(self.survey, self.patches, self.boxes, self.extra).blocks(self.before)
+        return sorted(blocks, key=lambda block: (block.summed, len(block.sides)))
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self.plan, self.patches, self.boxes)
+
+    @property
+    def pairs(self) -> np.ndarray:
+        """The two patches of each face."""
+        joints = (np.column_stack(block.owners) for block in self.blocks if len(block.sides) == 2)
+        return np.concatenate([np.column_stack([self.ties.first, self.ties.second]), *joints])
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where the rows of each block begin, then where the ties do."""
+        return np.cumsum([0, *(block.count for block in self.blocks)])
+
+    @cached_property
+    def shares(self) -> list[Share]:
+        listed: list[list[tuple[int, int, int]]] = [[] for _ in self.patches]
+        for number, block in enumerate(self.blocks):
+            for side, owners in enumerate(block.owners):
+                for piece, patch in enumerate(owners.tolist()):
+                    listed[patch].append((number, side, piece))
+        return [self._share(patch, pieces) for patch, pieces in enumerate(listed)]
+
+    @cached_property
+    def gather(self) -> sparse.csr_array:
+        """From the rows of all patches, one after another, to the rows of the whole."""
+        rows = np.concatenate([share.rows for share in self.shares])
+        gains = np.ones(len(rows))
+        for start, share in zip(self.starts, self.shares, strict=False):
+            gains[start + share.links.start : start + share.links.stop] = share.signs / np.sqrt(2)
+        shape = self.offsets[-1] + self.ties.count, len(rows)
+        return sparse.csc_array((gains, rows, np.arange(len(rows) + 1)), shape).tocsr()
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum([0, *(len(share.rows) for share in self.shares)])
+
+    def evaluate(self, coefficients: Coefficients, member: Member) -> Evaluation:
+        blocks = [block.linearise(coefficients, member) for block in self.blocks]
+        return Evaluation(np.concatenate([*(b.residuals.ravel() for b in blocks), self.ties.jumps(coefficients)]), blocks)
+
+    def to_own(self, coefficients: Coefficients) -> Coefficients:
+        """From Legendre modes to those that are orthonormal on each patch, in which steps and norms are taken."""
+        own = coefficients.copy()
+        for number, frame in self.frames.items():
+            own[number] = frame.to_own @ own[number]
+        return own
+
+    def to_legendre(self, own: Coefficients) -> Coefficients:
+        coefficients = own.copy()
+        for number, frame in self.frames.items():
+            coefficients[number] = frame.to_legendre @ own[number]
+        return coefficients
+
+    def rms(self, own: Coefficients) -> Float[np.ndarray, " fields"]:
+        return np.sqrt(self.volumes @ np.einsum("knf,knf->kf", own, own))
+
+    def squares(self, rows: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " patches"]:
+        """The sum of squares over each patch's rows. Neighbours share those of their links."""
+        return np.add.reduceat((self.gather.T @ rows) ** 2, self.starts[:-1])
+
+    def mosaic(self, coefficients: Coefficients) -> Mosaic:
+        return self.boxes.with_coefficients(coefficients)
+
+    def constant(self, levels: np.ndarray) -> Coefficients:
+        coefficients = np.zeros((len(self), self.modes, self.plan.fields))
+        coefficients[:, 0] = levels
+        return coefficients
+
+    def _share(self, patch: int, pieces: list[tuple[int, int, int]]) -> Share:
+        entries, rows, signs, count, integrals = [], [], [], 0, []
+        for number, side, piece in pieces:
+            block = self.blocks[number]
+            if block.summed:
+                integrals.append((number, side, piece))
+                continue
+            points = np.arange(block.ends[piece], block.ends[piece + 1])
+            rows.append((self.offsets[number] + block.ends[-1] * np.arange(block.term.size)[:, None] + points).ravel())
+            signs += [np.full(len(rows[-1]), 1 - 2 * side)] * (len(block.sides) - 1)
+            entries.append(Entry(number, side, piece, count))
+            count += len(rows[-1])
+        links, ties, slots = count - sum(map(len, signs)), count, self.ties.sides[patch].slots
+        side_of, trace = np.divmod(slots, max(self.ties.traces, 1))
+        columns = [np.flatnonzero(tied[trace]) for tied in self.ties.tied]
+        for field, own in enumerate(columns):
+            rows.append(self.offsets[-1] + self.ties.rows[field, trace[own]])
+            signs.append(1 - 2 * side_of[own])
+            count += len(own)
+        links_end = count
+        for number, side, piece in integrals:
+            entries.append(Entry(number, side, piece, count))
+            rows.append(np.arange(self.offsets[number], self.offsets[number + 1]))
+            count += len(rows[-1])
+        return Share(entries, slice(links, links_end), ties, columns, np.concatenate(rows), np.concatenate(signs))

@@ -1,0 +1,146 @@
+"""Where each kind of term has its rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.layout.cells import Measured
+from jaxpde.patches.layout.patches import Patch
+from jaxpde.patches.layout.samples import Samples
+from jaxpde.patches.layout.survey import Survey
+from jaxpde.patches.rows.blocks import Block, Match, Piece
+from jaxpde.physics import quadrature
+from jaxpde.physics.regions import joint
+from jaxpde.physics.terms import Equation, Joint, Pin, Term, Total
+
+START, ANCHOR = "the start of a slab", "the free level"
+
+
+@dataclass(frozen=True)
+class Placer:
+    """The rough terms get `extra` points along each axis, for a second opinion on the usual ones."""
+
+    survey: Survey
+    patches: Sequence[Patch]
+    boxes: Mosaic
+    extra: int = 0
+
+    def blocks(self, before: Mosaic | None) -> list[Block]:
+        """`before` holds the fields up to the first time of the patches, unless the problem begins there."""
+        plan, found = self.survey.plan, []
+        for term in plan.terms:
+            found += self._of_term(term)
+        if free := self.survey.free_levels:
+            anchor, reads = self.survey.anchor, tuple((plan.names.fields[field], ()) for field in free)
+            place = dict(zip(plan.axes[: plan.space_dimension], anchor.points[0], strict=False))
+            found += self._block(Match(ANCHOR, reads), self._pinned(place))
+        if before is not None:
+            assert plan.time
+            orders = zip(plan.names.fields, plan.orders[:, -1], strict=True)
+            reads = tuple((name, (plan.time,) * lower) for name, order in orders for lower in range(order))
+            (start,) = self._block(Match(START, reads), self._at_time(self.boxes.low[:, -1].min(), -1, 0))
+            start.targets = before.at(start.expansion.plains, start.points, start.regions)
+            found.append(start)
+        return found
+
+    def _of_term(self, term: Term) -> list[Block]:
+        extra = self.extra * (term in self.survey.rough)
+        if isinstance(term, Equation):
+            return self._block(term, self._inside(extra))
+        if isinstance(term, Joint):
+            return self._joint(term)
+        if isinstance(term, Pin):
+            return self._block(term, self._pinned(dict(term.fixed)))
+        if isinstance(term, Total):
+            return [self._total(term)]
+        return self._block(term, (piece for name in term.where for piece in self._on_boundary(name, extra)))
+
+    def _block(self, term: Term | Match, found: Iterator[tuple[int, Measured]]) -> list[Block]:
+        pieces = [Piece(number, samples) for number, (samples, _) in found]
+        return [Block(self.survey.plan, term, self.boxes, [pieces])] if pieces else []
+
+    def _total(self, term: Total) -> Block:
+        plan, regions = self.survey.plan, list(self.survey.plan.regions)
+        if term.where and term.where[0] not in regions:
+            found = [piece for name in term.where for piece in self._on_boundary(name, 0)]
+        else:
+            within = [regions.index(name) for name in term.where]
+            found = [(n, own) for n, own in self._inside(0) if not within or self.boxes.regions[n] in within]
+        pieces = [Piece(number, own.samples) for number, own in found]
+        block = Block(plan, term, self.boxes, [pieces], [own.measure for _, own in found])
+        block.targets = np.array(term.equals)
+        return block
+
+    def _joint(self, term: Joint) -> list[Block]:
+        """The first region's points on the interface, and the second's where its patches are the smaller."""
+        boxes, sides = self.boxes, ([], [])  # type: ignore[var-annotated]
+        widths = boxes.high - boxes.low
+        for side in 0, 1:
+            for number, (samples, _) in self._on_boundary(joint(term.where[1 - side]), 0):
+                if boxes.regions[number] != term.sides[side]:
+                    continue
+                assert samples.normals is not None
+                points = polynomials.from_unit(samples.unit, boxes.low[number], boxes.high[number])
+                beyond = points + 1e-7 * widths[number] * samples.normals
+                others = boxes.tree.find(beyond, np.full(len(points), term.sides[1 - side]))
+                for other in map(int, np.unique(others)):
+                    if side == 0 or np.any(widths[number] < 0.99 * widths[other]):
+                        own = others == other
+                        there = polynomials.to_unit(points[own], boxes.low[other], boxes.high[other])
+                        common = samples.weights[own], (1 - 2 * side) * samples.normals[own]
+                        sides[side].append(Piece(number, Samples.of(boxes.degree, samples.unit[own], *common)))
+                        sides[1 - side].append(Piece(other, Samples.of(boxes.degree, there, *common)))
+        return [Block(self.survey.plan, term, boxes, sides)] if sides[0] else []
+
+    def _inside(self, extra: int) -> Iterator[tuple[int, Measured]]:
+        for number, patch in enumerate(self.patches):
+            yield number, _through_time(patch, patch.cell.inside(self.boxes.degree, extra), extra)
+
+    def _on_boundary(self, name: str, extra: int) -> Iterator[tuple[int, Measured]]:
+        plan = self.survey.plan
+        if plan.time and name in (f"{plan.time}_min", f"{plan.time}_max"):
+            first = name.endswith("min")
+            yield from self._at_time(plan.low[-1] if first else plan.high[-1], -1 if first else 1, extra)
+            return
+        for number, patch in enumerate(self.patches):
+            if edge := patch.cell.edges(self.boxes.degree, extra).get(name):
+                yield number, _through_time(patch, edge, extra)
+
+    def _at_time(self, time: float, end: int, extra: int) -> Iterator[tuple[int, Measured]]:
+        for number, (cell, span, _) in enumerate(self.patches):
+            if span[end > 0] == time:
+                samples, measure = cell.inside(self.boxes.degree, extra)
+                yield number, Measured(cell.swept(samples, end), measure)
+
+    def _pinned(self, fixed: Mapping[str, float]) -> Iterator[tuple[int, Measured]]:
+        """Where some coordinates have given values: at a point, on a line, or on a plane."""
+        plan, boxes = self.survey.plan, self.boxes
+        place = np.array([fixed.get(name, np.nan) for name in plan.axes])
+        held, near = ~np.isnan(place), 1e-9 * (boxes.high - boxes.low)
+        place = np.clip(place, plan.low, plan.high)
+        holds = np.all(~held | ((boxes.low - near <= place) & (place <= boxes.high + near)), axis=1)
+        for number in map(int, np.flatnonzero(holds)):
+            cell, span, _ = patch = self.patches[number]
+            space = slice(len(cell.low))
+            low, high = (np.where(held[space], place[space], ends) for ends in (cell.low, cell.high))
+            if not held[space].all():
+                assert cell.part
+                rule = quadrature.volume_rule(cell.part, low, high, boxes.degree + 2, "either")
+            else:
+                inside = cell.part is None or cell.part.contains(dict(zip(plan.axes, low, strict=False)), 1e-6)
+                rule = quadrature.Rule(low[None][: int(inside)], np.ones(int(inside)), None)
+            if len(rule) and span and held[-1]:
+                when = float(polynomials.to_unit(place[-1], *np.array(span)))
+                yield number, Measured(cell.swept(cell.measured(rule, boxes.degree).samples, when), 1.0)
+            elif len(rule):
+                yield number, _through_time(patch, cell.measured(rule, boxes.degree), 0)
+
+
+def _through_time(patch: Patch, space: Measured, extra: int) -> Measured:
+    if not patch.span:
+        return space
+    samples: Samples = patch.cell.swept(space.samples, None, extra)
+    return Measured(samples, space.measure * (patch.span[1] - patch.span[0]))

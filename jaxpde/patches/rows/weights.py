@@ -1,0 +1,141 @@
+"""Weights that put every row in the same terms: how far a residual there would move the fields.
+
+They come from the slopes of the linearised equation, so the user's units make no difference.
+"""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.patches.rows.blocks import Block, Linear
+from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
+
+# A derivative multiplies a patch's modes by about this times their degree, over half its width.
+_RATE_PER_DEGREE = float(os.environ.get("RATE", 0.5))
+_STEEPEST = 1e3
+_TINY = 1e-300
+
+Sizes = Float[np.ndarray, " fields"]
+
+
+@dataclass(frozen=True)
+class Balance:
+    """The equation's slopes in the fields' plain derivatives: their size on each patch."""
+
+    grid: Grid
+    slopes: Float[np.ndarray, "patches size plains"]
+    owners: Float[np.ndarray, "plains fields"]
+    orders: Float[np.ndarray, "plains d"]
+
+    @classmethod
+    def of(cls, grid: Grid, evaluation: Evaluation) -> "Balance":
+        block, (slopes,) = grid.blocks[0], evaluation.blocks[0].slopes
+        means = np.add.reduceat(np.abs(slopes) * block.shares, block.ends[:-1], axis=2).transpose(2, 0, 1)
+        return cls(grid, means, _owners(block), block.orders)
+
+    @property
+    def gentle_rates(self) -> Float[np.ndarray, " d"]:
+        """Those of a field that rises and falls once across the patches."""
+        return np.pi / (self.grid.high.max(axis=0) - self.grid.low.min(axis=0))
+
+    @property
+    def gentle_parts(self) -> Float[np.ndarray, "size plains"]:
+        """The size of each part of the equation, for such fields of size one."""
+        return np.tensordot(self.grid.volumes, self.slopes, 1) * np.prod(self.gentle_rates**self.orders, axis=1)
+
+    def natural(self, sizes: Sizes) -> Sizes:
+        """The least size at which each field would matter beside the others. Zero if it meets none."""
+        effects = self.gentle_parts @ self.owners
+        others = (effects * sizes) @ (1 - np.eye(len(sizes)))
+        least = np.where((effects > 0) & (others > 0), others / (effects + _TINY), np.inf).min(axis=0)
+        return np.where(np.isfinite(least), least, 0.0)
+
+    def spreads(self, own: Coefficients) -> Sizes:
+        """How much each field varies or, while it is constant, is likely to."""
+        centred = own.copy()
+        centred[:, 0] -= self.grid.volumes @ own[:, 0]
+        spreads = self.grid.rms(centred)
+        spreads[spreads <= 1e-12 * self.grid.rms(own)] = 0
+        if not spreads.any():
+            return self._evenly_balanced()
+        for _ in spreads[1:]:
+            natural = self.natural(spreads)
+            spreads = np.where(spreads > 0, np.maximum(spreads, 1e-3 * natural), natural)
+        return np.where(spreads > 0, spreads, spreads.max())
+
+    def _evenly_balanced(self) -> Sizes:
+        """The sizes at which the parts of each equation are most nearly equal, on a logarithmic scale."""
+        effects = self.gentle_parts @ self.owners
+        equations, fields = np.nonzero(effects)
+        design = np.hstack([np.eye(len(effects))[equations], np.eye(effects.shape[1])[fields]])
+        return np.exp(np.linalg.lstsq(design, -np.log(effects[equations, fields]))[0][len(effects) :])
+
+
+class Weights:
+    """`rows` has the weights. `sizes` are the fields' on each patch, where a pressure outgrows its spread."""
+
+    def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:
+        self.grid = grid
+        self.rates = 2 * _RATE_PER_DEGREE * grid.degree / (grid.high - grid.low)
+        parts = balance.slopes * np.prod(self.rates[:, None] ** balance.orders, axis=2)[:, None]
+        effects = parts @ balance.owners
+        self.sizes = np.tile(spreads, (len(grid), 1))
+        for _ in range(2 if len(spreads) > 1 else 0):
+            largest = (effects * self.sizes[:, None]).max(axis=2, keepdims=True)
+            to_matter = np.where(effects > 0, largest / (effects + _TINY), np.inf).min(axis=1)
+            self.sizes = np.where(np.isfinite(to_matter), to_matter, self.sizes)
+        self.responses = self._responses(balance, parts)
+        self.blocks = [self._of_block(*pair) for pair in zip(grid.blocks, evaluation.blocks, strict=True)]
+        self.ties = self._of_ties()
+        self.rows = np.concatenate([*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]])
+
+    def _responses(self, balance: Balance, parts: np.ndarray) -> Float[np.ndarray, "patches fields d"]:
+        """The rate along each axis at which the highest derivative balances the rest of the equation.
+
+        A jump in a derivative moves the field by the jump over this rate: little in a thin layer, and much
+        across a thin patch, whose own width is no guide.
+        """
+        ratios = np.ones((len(self.grid), *self.grid.plan.orders.shape))
+        for (field, axis), top in np.ndenumerate(self.grid.plan.orders):
+            if top >= 2:
+                own = (balance.orders[:, axis, None] == np.arange(top + 1)) * balance.owners[:, field, None]
+                by_order = parts @ own
+                lower = (by_order[..., :-1] / (by_order[..., -1:] + _TINY)) ** (1 / np.arange(top, 0, -1))
+                ratios[:, field, axis] = np.where(by_order[..., -1] > 0, lower.max(axis=2), np.inf).min(axis=1)
+        least = np.minimum(balance.gentle_rates, self.rates)
+        return np.maximum(np.minimum(ratios, _STEEPEST) * self.rates[:, None], least[:, None])
+
+    def _of_block(self, block: Block, linear: Linear) -> Float[np.ndarray, "size m"]:
+        fields = np.array([field for field, _ in block.expansion.plains])
+        is_field, fields = fields < self.grid.plan.fields, np.minimum(fields, self.grid.plan.fields - 1)
+        if not is_field.any():  # a condition on an unknown field alone is left to the search for unknowns
+            return np.zeros(linear.residuals.shape)
+        sizes = 0.0
+        for owners, slopes in zip(block.owners, linear.slopes, strict=True):
+            responses, rates = self.responses[owners][:, fields], self.rates[owners, None]
+            if block is self.grid.blocks[0]:  # integrating the equation across a patch undoes one derivative
+                responses = np.minimum(responses, rates)
+                reads = np.prod(np.where(block.orders, rates * responses ** (block.orders - 1), 1), axis=2)
+            else:
+                reads = np.prod(responses**block.orders, axis=2)
+            reads *= self.sizes[owners][:, fields] * is_field
+            sizes = sizes + np.einsum("eqm,qm->em", np.abs(slopes), np.repeat(reads.T, block.sizes, axis=1))
+        if block.summed:
+            total = sizes @ block.shares
+            return 1 / np.where(total > 0, total, 1.0)[:, None]
+        means = np.repeat(np.add.reduceat(sizes * block.shares, block.ends[:-1], axis=1), block.sizes, axis=1)
+        sizes = (sizes + means) / 2
+        fallback = np.max(sizes, axis=1, keepdims=True)
+        return np.sqrt(block.shares) / np.where(sizes > 0, sizes, np.where(fallback > 0, fallback, 1.0))
+
+    def _of_ties(self) -> Float[np.ndarray, "fields traces"]:
+        ties = self.grid.ties
+        sizes = np.sqrt(self.sizes[ties.first]) * np.sqrt(self.sizes[ties.second])
+        responses = np.sqrt(self.responses[ties.first, :, ties.axis] * self.responses[ties.second, :, ties.axis])
+        return (np.sqrt(ties.share)[:, None] / sizes).T[:, ties.face] / responses.T[:, ties.face] ** ties.order
+
+
+def _owners(block: Block) -> np.ndarray:
+    return 1.0 * (np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.plan.fields))

@@ -1,0 +1,1 @@
+"""How rounds are strung together: continuation, marching in time, and the search for unknowns."""
