@@ -56,7 +56,7 @@ class Assembler:
     """Makes each patch's `Local`, and a key that is equal for patches whose matrices are."""
 
     def __init__(self, grid: Grid, evaluation: Evaluation, weights: Weights, damping: float) -> None:
-        self.grid, self.damping = grid, damping
+        self.grid, self.weights, self.damping = grid, weights, damping
         self.slopes, self.rounded, self.patterns = [], [], []
         for block, linear, own in zip(grid.blocks, evaluation.blocks, weights.blocks, strict=True):
             factor = own * block.shares if block.summed else own * np.sqrt(len(block.sides))
@@ -80,7 +80,9 @@ class Assembler:
         for number, which, piece, _ in grid.shares[patch].entries:
             block = grid.blocks[number]
             slopes = self.rounded[number][which][..., block.part(piece)]
-            pieces.append((block.expansion, block.sides[which][piece].samples, slopes.tobytes()))
+            boosts = self.weights.boosts[number]
+            boost = None if boosts is None else (block.sides[0][piece].samples, boosts[piece, :, 0].round(6).tobytes())
+            pieces.append((block.expansion, block.sides[which][piece].samples, slopes.tobytes(), boost))
         cut = grid.patches[patch].cell if patch in grid.frames else None
         ties = self.ties[:, side.slots].astype(np.float32).tobytes()
         return *pieces, side.key, ties, cut, patch in self.keepers, self.damping
@@ -92,12 +94,12 @@ class Assembler:
             block = grid.blocks[number]
             samples, slopes = block.sides[which][piece].samples, self.slopes[number][which][..., block.part(piece)]
             tables = {orders: samples.table(orders) for *_, orders in self.patterns[number]}
+            rows = np.zeros((grid.modes, grid.plan.fields, block.term.size, len(samples)))
             for equation, plain, field, orders in self.patterns[number]:
-                if block.summed:
-                    matrix[:, field, start + equation] += tables[orders] @ slopes[equation, plain]
-                else:
-                    first = start + equation * len(samples)
-                    matrix[:, field, first : first + len(samples)] += tables[orders] * slopes[equation, plain]
+                rows[:, field, equation] += tables[orders] * slopes[equation, plain]
+            self.weights.boost(number, piece, rows)
+            rows = rows.sum(axis=3) if block.summed else rows.reshape(*rows.shape[:2], -1)
+            matrix[..., start : start + rows.shape[2]] = rows
         start = share.ties
         for field, columns in enumerate(share.columns):
             weights = self.ties[field, side.slots[columns]]

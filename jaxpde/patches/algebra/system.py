@@ -78,7 +78,7 @@ class System:
     def slope_on(self, grid: Grid, evaluation: Evaluation) -> Columns:
         """The gradient of the squared residual, for the same patches with other points."""
         weights = Weights(self.balance, evaluation, self.proportions, grid)
-        assembler, spread = Assembler(grid, evaluation, weights, 0.0), grid.gather.T @ (weights.rows * evaluation.residual)
+        assembler, spread = Assembler(grid, evaluation, weights, 0.0), grid.gather.T @ (weights(evaluation.residual))
         parts = enumerate(np.split(spread[:, None], grid.starts[1:-1]))
         return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
 
@@ -163,7 +163,7 @@ class System:
         workspace.skeletons = {k: kept for k, kept in workspace.skeletons.items() if k[1:] == key[1:]}
 
         if rich not in grid.merges:
-            is_low = np.broadcast_to(grid.ties.is_low > 0, grid.ties.tied.shape)[grid.ties.tied]
+            is_low = np.broadcast_to(grid.ties.is_low, grid.ties.tied.shape)[grid.ties.tied]
             counts = np.concatenate([np.ones(grid.offsets[-1], bool), is_low | rich])
             columns = [np.flatnonzero(counts[share.rows[share.links]]) for share in grid.shares]
             variables = [share.rows[share.links][own] for share, own in zip(grid.shares, columns, strict=True)]

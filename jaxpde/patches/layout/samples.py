@@ -19,6 +19,7 @@ class Samples:
     def __init__(self, degree: int, unit: np.ndarray, weights: np.ndarray, normals: np.ndarray | None) -> None:
         self.degree, self.unit, self.weights, self.normals = degree, unit, weights / weights.sum(), normals
         self.shared = False
+        self._moments: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._tables: dict[Orders, np.ndarray] = {}
 
     @staticmethod
@@ -44,6 +45,20 @@ class Samples:
             if self.shared or table.size <= _LARGEST_KEPT_TABLE:
                 self._tables[orders] = table
         return table
+
+    def moments(self, degrees: int) -> tuple[Float[np.ndarray, "m k"], np.ndarray]:
+        """An orthonormal basis, in weighted values, of the polynomials of so many degrees, and each one's degree."""
+        if degrees not in self._moments:
+            basis, found, dimension = np.zeros((len(self), 0)), [], self.unit.shape[1]
+            for degree in range(degrees):
+                modes = slice(polynomials.count(dimension, degree - 1), polynomials.count(dimension, degree))
+                new = (self.values[modes] * np.sqrt(self.weights)).T
+                directions, sizes, _ = np.linalg.svd(new - basis @ (basis.T @ new), full_matrices=False)
+                # On an edge, most modes repeat or nearly repeat the lower ones.
+                basis = np.hstack([basis, directions[:, sizes > 1e-3]])
+                found += [degree] * (basis.shape[1] - len(found))
+            self._moments[degrees] = basis, np.array(found)
+        return self._moments[degrees]
 
     @cached_property
     def _lines(self) -> np.ndarray:

@@ -71,4 +71,4 @@ def _probed(mosaic: Mosaic, member: Member, term: Term, probes: Probes) -> Probe
     expansion = plan.expansion(term.reads)
     plain = member.unknowns.with_fields(mosaic, member.vector, plan.names, expansion.plains, probes.points, patches)
     values = expansion.to_reads(plain, probes.normals)
-    return Probed(patches, values, plan.linearise(term, member.constants, values, probes.points, probes.normals, probes.regions))
+    return Probed(patches, values, member.linearise(term, values, probes.points, probes.normals, probes.regions))

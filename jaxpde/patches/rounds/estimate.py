@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.algebra.system import System
+from jaxpde.patches.algebra.system import Columns, System
 from jaxpde.patches.rounds.newton import Fit, Goal
 from jaxpde.patches.rounds.uniqueness import weakest_mode
 from jaxpde.patches.rows.grid import Coefficients, Grid
@@ -53,20 +53,26 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
     removed = system.times(_column(correction))[:, 0]
     left = fit.residual + removed
     detail = _detail(system, correction)
-    correction = correction + _aliasing(fit, member) + (0 if shift is None else shift)
+    regular = correction if shift is None else correction + shift
+    missed = _aliasing(fit, member)
+    correction = regular if missed is None else regular + system.solve(None, False, missed).reshape(regular.shape)
 
     references = _references(system, rms, grid.rms(correction), goal)
     counted = counted_volumes(grid, correction, references)
     pull = correction * (counted / references / references)[:, None]
-    dual = system.solve(None, True, _column(pull / (np.abs(pull).max() + 1e-300))).reshape(pull.shape)
+    pull /= np.abs(pull).max() + 1e-300
+    dual = system.solve(None, True, _column(pull)).reshape(pull.shape)
     defects, influences = (np.sqrt(part.sum(axis=1)) for part in (detail, _detail(system, dual)))
     blame = defects * influences
+    if missed is not None:
+        blame *= abs(np.vdot(pull, regular)) / (blame.sum() + 1e-300)
+        blame += np.abs(np.sum(missed * _column(dual), axis=(1, 2)))
 
     # At a singularity the richer space removes only a part of the residual, and finds that part of the error.
     whole, part = grid.squares(fit.residual), grid.squares(removed)
     emphases = grid.volumes, influences / (defects + 1e-3 * np.sqrt(part) + 1e-300)
     saturation = max(1.0, *(float(own @ whole / (own @ part + 1e-300)) for own in emphases))
-    correction *= min(saturation, SATURATED) ** 0.6
+    correction *= min(saturation, SATURATED) ** 0.75
     absolute = np.sqrt(np.einsum("kf,knf->f", counted, correction**2)) + fit.remainder * references
     if saturation > SATURATED:
         bound = np.linalg.norm(left) / weakest_mode(system, True).residual * system.proportions
@@ -93,18 +99,19 @@ def _detail(system: System, own: Coefficients) -> Float[np.ndarray, "patches mod
     return np.sum((own * lengths)[:, system.grid.low_modes :] ** 2, axis=2)
 
 
-def _aliasing(fit: Fit, member: Member) -> Coefficients | float:
-    """How far the fit would move on other points. A jump within a patch makes its Gauss points inexact."""
+def _aliasing(fit: Fit, member: Member) -> Columns | None:
+    """How other points would pull at the fit. A jump within a patch makes its Gauss points inexact."""
     system, grid = fit.system, fit.system.grid
     if not grid.survey.rough:
-        return 0.0
+        return None
     other = Grid(grid.survey, grid.patches, grid.degree, grid.before, _SECOND_OPINION)
     other.ties = grid.ties
     evaluation = other.evaluate(fit.coefficients, member)
     if not evaluation.finite:
-        return 0.0
-    here = system.transposed(fit.residual[:, None], False)
-    return system.solve(None, False, here - system.slope_on(other, evaluation)).reshape(fit.coefficients.shape)
+        return None
+    missed = system.transposed(fit.residual[:, None], False) - system.slope_on(other, evaluation)
+    missed[:, grid.low_modes * grid.plan.fields :] = 0
+    return missed
 
 
 def _column(own: Coefficients) -> np.ndarray:

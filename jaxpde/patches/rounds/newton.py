@@ -47,20 +47,20 @@ def settle(
         own = grid.to_own(coefficients)
         system = None  # its memory is needed for the next one
         system = System(grid, evaluation, own, workspace)
-        step = system.step(system.weights.rows * evaluation.residual, False, _floor(system, own, goal))
+        step = system.step(system.weights(evaluation.residual), False, _floor(system, own, goal))
         references = references_for(system, np.maximum(grid.rms(own), grid.rms(own + step)), goal)
-        size, share, reused = _relative(grid, step, references), 1.0, False
+        size, share, reused, ratio = _relative(grid, step, references), 1.0, False, 0.0
         while True:
             wanted = _ROUGHLY * max(goal.tolerance, 0.1 * _relative(grid, _tail(grid, own + step), references))
             if size <= min(wanted, 1e-3):
-                return _finished(system, evaluation, coefficients, step, size * _SLOWEST_REUSE, steps, linear)
+                return _finished(system, evaluation, coefficients, step, size * max(min(3 * ratio, 1), size), steps, linear)
             workspace.budget.check_time()
             moved = coefficients + share * grid.to_legendre(step)
             trial, ratio = grid.evaluate(moved, member), np.inf
             if trial.finite:
                 linear = linear and trial.has_slopes_of(evaluation)
                 floor = _floor(system, own + step, goal)
-                following = system.step(system.weights.rows * trial.residual, False, floor)
+                following = system.step(system.weights(trial.residual), False, floor)
                 ratio = _relative(grid, following, references) / size
             # A step is good if the next, by the same factor, is shorter. The residual's size is no guide.
             if ratio < 1 - share / 4:
@@ -82,7 +82,7 @@ def settle(
 def first_step(grid: Grid, coefficients: Coefficients, evaluation: Evaluation, workspace: Workspace) -> Coefficients:
     """The solution of the problem linearised at these fields."""
     system = System(grid, evaluation, grid.to_own(coefficients), workspace)
-    return coefficients + grid.to_legendre(system.step(system.weights.rows * evaluation.residual, False))
+    return coefficients + grid.to_legendre(system.step(system.weights(evaluation.residual), False))
 
 
 def descend(grid: Grid, coefficients: Coefficients, member: Member, workspace: Workspace) -> Coefficients:
@@ -90,10 +90,10 @@ def descend(grid: Grid, coefficients: Coefficients, member: Member, workspace: W
     evaluation, damping = checked(grid, grid.evaluate(coefficients, member)), 1e-2
     for _ in range(_DAMPED_STEPS):
         system = System(grid, evaluation, grid.to_own(coefficients), workspace, damping)
-        residual = system.weights.rows * evaluation.residual
+        residual = system.weights(evaluation.residual)
         moved = coefficients + grid.to_legendre(system.step(residual, False))
         trial = grid.evaluate(moved, member)
-        if trial.finite and np.linalg.norm(system.weights.rows * trial.residual) < np.linalg.norm(residual):
+        if trial.finite and np.linalg.norm(system.weights(trial.residual)) < np.linalg.norm(residual):
             coefficients, evaluation, damping = moved, trial, damping / 5
         else:
             damping *= 8
@@ -147,7 +147,7 @@ def _finished(
     linear: bool,
 ) -> Fit:
     """The last step is so short that the linearised rows are as good as true ones."""
-    residual = system.weights.rows * evaluation.residual + system.times(step.reshape(len(step), -1, 1), False)[:, 0]
+    residual = system.weights(evaluation.residual) + system.times(step.reshape(len(step), -1, 1), False)[:, 0]
     return Fit(system, coefficients + system.grid.to_legendre(step), residual, remainder, steps + 1, linear)
 
 

@@ -47,7 +47,7 @@ def weakest_mode(system: System, rich: bool) -> Mode:
 def doubt(system: System) -> Doubt | None:
     balance, mode = system.balance, weakest_mode(system, True)
     gentle = np.prod(balance.gentle_rates**balance.orders, axis=1) * (balance.owners @ system.proportions)
-    rows = np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle) * system.weights.blocks[0]
+    rows = np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle) * system.weights.of_means[0]
     ratio = mode.residual / (np.linalg.norm(rows) + 1e-300)
     if ratio < _FREE or (ratio < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual):
         return Doubt(mode, ratio < _FREE)

@@ -125,12 +125,7 @@ class Block:
             slopes = np.eye(self.term.size)
             everywhere = np.broadcast_to(slopes[..., None], (*slopes.shape, values.shape[1]))
             return np.concatenate([values[:, None], everywhere], axis=1)
-        if member.diffusion == 1 or self.term is not self.plan.equation:
-            return self.plan.linearise(self.term, member.constants, values, self.points, self.normals, self.regions)
-        factors = np.where(member.is_diffusive, member.diffusion, 1.0)[:, None]
-        found = self.plan.linearise(self.term, member.constants, values * factors, self.points, None, self.regions)
-        found[:, 1 : 1 + len(factors)] *= factors
-        return found
+        return member.linearise(self.term, values, self.points, self.normals, self.regions)
 
     def _tables_of_unknowns(self, member: Member) -> dict[int, tuple[slice, np.ndarray]]:
         found = {}

@@ -10,6 +10,7 @@ import numpy as np
 from jaxpde.patches.basis.unknowns import FIELD_DEGREES, Unknowns
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.terms import Term
 from jaxpde.solution.ansatz import UnknownForm
 
 
@@ -31,6 +32,17 @@ class Member:
 
     def with_vector(self, vector: np.ndarray) -> "Member":
         return replace(self, vector=vector)
+
+    def linearise(
+        self, term: Term, values: np.ndarray, points: np.ndarray, normals: np.ndarray | None, regions: np.ndarray
+    ) -> np.ndarray:
+        """As `kernels.linearise`."""
+        if self.diffusion == 1 or term is not self.plan.equation:
+            return self.plan.linearise(term, self.constants, values, points, normals, regions)
+        factors = np.where(self.is_diffusive, self.diffusion, 1.0)[:, None]
+        found = self.plan.linearise(term, self.constants, values * factors, points, normals, regions)
+        found[:, 1 : 1 + len(factors)] *= factors
+        return found
 
     @cached_property
     def constants(self) -> dict[str, Any]:

@@ -16,12 +16,15 @@ from jaxpde.physics import quadrature
 from jaxpde.physics.regions import joint
 from jaxpde.physics.terms import Equation, Joint, Pin, Term, Total
 
+# How many times more points a rough term gets along each axis, by its dimension.
+_DENSER = (0, 3, 1, 0, 0)
+
 START, ANCHOR = "the start of a slab", "the free level"
 
 
 @dataclass(frozen=True)
 class Placer:
-    """The rough terms get `extra` points along each axis, for a second opinion on the usual ones."""
+    """The rough terms get `extra` points more along each axis, for a second opinion on their usual ones."""
 
     survey: Survey
     patches: Sequence[Patch]
@@ -47,7 +50,9 @@ class Placer:
         return found
 
     def _of_term(self, term: Term) -> list[Block]:
-        extra = self.extra * (term in self.survey.rough)
+        extra = 0
+        if term in self.survey.rough:
+            extra = self.extra + _DENSER[self.survey.plan.dimension - bool(term.where)] * self.boxes.degree
         if isinstance(term, Equation):
             return self._block(term, self._inside(extra))
         if isinstance(term, Joint):

@@ -62,7 +62,8 @@ class Ties:
         self.first, self.second, self.axis = table[:, :3].astype(int).T
         self.share = table[:, 3]
         layouts = [_layout(plan.dimension, degree, int(depth[axis])) for axis in self.axis]
-        self.order, self.is_low = np.concatenate([np.zeros((2, 0), int), *layouts], axis=1)
+        self.order, self.degree = np.concatenate([np.zeros((2, 0), int), *layouts], axis=1)
+        self.is_low = self.order + self.degree <= degree - ENRICHMENT
         sizes = np.array([layout.shape[1] for layout in layouts], int)
         self.face, starts = np.repeat(np.arange(len(faces)), sizes), np.cumsum([0, *sizes])
         self.traces = len(self.face)
@@ -151,12 +152,12 @@ def _on_section(trace: np.ndarray, section: Section | None, plan: Plan, key: tup
 
 @cache
 def _layout(dimension: int, degree: int, depth: int) -> np.ndarray:
-    """For each trace of a face, its order of derivative, and whether the solution's lower degree has it."""
+    """For each trace of a face, its order of derivative and the degree of its mode."""
 
-    def columns() -> Iterator[tuple[int, bool]]:
+    def columns() -> Iterator[tuple[int, int]]:
         for order in range(depth):
             for mode in polynomials.exponents(dimension - 1, degree - order):
-                yield order, mode.sum() + order <= degree - ENRICHMENT
+                yield order, mode.sum()
 
     return np.array(list(columns()), int).T
 

@@ -3,7 +3,6 @@
 They come from the slopes of the linearised equation, so the user's units make no difference.
 """
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +12,9 @@ from jaxpde.patches.rows.blocks import Block, Linear
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
 
 # A derivative multiplies a patch's modes by about this times their degree, over half its width.
-_RATE_PER_DEGREE = float(os.environ.get("RATE", 0.5))
+_RATE_PER_DEGREE = 0.6
+_RATE_OF_MEAN = 0.3
+_STEP = 0.6
 _STEEPEST = 1e3
 _TINY = 1e-300
 
@@ -74,11 +75,53 @@ class Balance:
 
 
 class Weights:
-    """`rows` has the weights. `sizes` are the fields' on each patch, where a pressure outgrows its spread."""
+    """A residual that is even across a patch moves the fields far more than one that ripples, so it weighs more.
+
+    Without that, least squares gives up conservation to smooth away a singular corner. `blocks` has the weights
+    of ripples, and `boosts` the factor on the mean over each piece. The degrees between get a part of it.
+    """
 
     def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:
+        self.grid, steepest = grid, max(_RATE_PER_DEGREE * grid.degree, 1.5 * _RATE_OF_MEAN)
+        ripples, means = (_AtRate(balance, evaluation, spreads, grid, rate) for rate in (steepest, _RATE_OF_MEAN))
+        rates = np.minimum(_RATE_OF_MEAN + _STEP * np.arange(grid.boxes.degree + 1), steepest)
+        parts = np.log(steepest / rates) / np.log(steepest / _RATE_OF_MEAN)
+        self.parts = parts[parts > 0]
+        self.blocks, self.of_means, self.boosts = ripples.blocks, means.blocks, []
+        for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
+            sums = [np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)]
+            boosts = np.maximum(np.divide(*sums, np.ones_like(sums[0]), where=sums[1] > 0), 1)
+            self.boosts.append(None if block.summed or boosts.max() < 1.01 else boosts.T[..., None] ** self.parts - 1)
+        self.ties = ripples.ties * np.maximum(means.ties / ripples.ties, 1) ** parts[grid.ties.degree]
+        self._diagonal = np.concatenate([*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]])
+
+    def __call__(self, rows: Float[np.ndarray, "rows *k"]) -> Float[np.ndarray, "rows *k"]:
+        weighted = np.ascontiguousarray(rows.T) * self._diagonal
+        for number, block in enumerate(self.grid.blocks):
+            if self.boosts[number] is not None:
+                own = weighted[..., self.grid.offsets[number] : self.grid.offsets[number + 1]]
+                own = own.reshape(*own.shape[:-1], block.term.size, -1)
+                for piece in range(len(block.sizes)):
+                    self.boost(number, piece, own[..., block.part(piece)])
+        return weighted.T
+
+    def boost(self, number: int, piece: int, rows: Float[np.ndarray, "*k size m"]) -> None:
+        """Add the boosts to one piece's rows of a block, in place."""
+        if (boosts := self.boosts[number]) is not None:
+            basis, degrees = self.grid.blocks[number].sides[0][piece].samples.moments(len(self.parts))
+            moments = (rows.reshape(-1, len(basis)) @ basis).reshape(*rows.shape[:-1], -1) * boosts[piece][:, degrees]
+            rows += (moments.reshape(-1, len(degrees)) @ basis.T).reshape(rows.shape)
+
+
+class _AtRate:
+    """The weights for residuals that vary at one rate, in radians over half a patch.
+
+    `sizes` are the fields' on each patch, where a pressure outgrows its spread.
+    """
+
+    def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid, rate: float) -> None:
         self.grid = grid
-        self.rates = 2 * _RATE_PER_DEGREE * grid.degree / (grid.high - grid.low)
+        self.rates = 2 * rate / (grid.high - grid.low)
         parts = balance.slopes * np.prod(self.rates[:, None] ** balance.orders, axis=2)[:, None]
         effects = parts @ balance.owners
         self.sizes = np.tile(spreads, (len(grid), 1))
@@ -89,7 +132,6 @@ class Weights:
         self.responses = self._responses(balance, parts)
         self.blocks = [self._of_block(*pair) for pair in zip(grid.blocks, evaluation.blocks, strict=True)]
         self.ties = self._of_ties()
-        self.rows = np.concatenate([*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]])
 
     def _responses(self, balance: Balance, parts: np.ndarray) -> Float[np.ndarray, "patches fields d"]:
         """The rate along each axis at which the highest derivative balances the rest of the equation.
@@ -126,7 +168,7 @@ class Weights:
             total = sizes @ block.shares
             return 1 / np.where(total > 0, total, 1.0)[:, None]
         means = np.repeat(np.add.reduceat(sizes * block.shares, block.ends[:-1], axis=1), block.sizes, axis=1)
-        sizes = (sizes + means) / 2
+        sizes = np.maximum(means, sizes / 4)
         fallback = np.max(sizes, axis=1, keepdims=True)
         return np.sqrt(block.shares) / np.where(sizes > 0, sizes, np.where(fallback > 0, fallback, 1.0))
 

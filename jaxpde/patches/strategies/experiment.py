@@ -52,7 +52,7 @@ class Experiment:
     def response(self) -> Response:
         assert self.fit
         system, grid, member = self.fit.system, self.position.grid, self.member
-        direct = system.weights.rows[:, None] * grid.evaluate(self.fit.coefficients, member).by_unknowns()
+        direct = system.weights(grid.evaluate(self.fit.coefficients, member).by_unknowns())
         vectors = system.solve(-direct, False)
         rows = direct + system.times(vectors, False)
         rows *= np.linalg.norm(rows, axis=0) > _OVERDETERMINED * np.linalg.norm(direct, axis=0)

@@ -28,6 +28,7 @@ _FIRST_SLABS = 8
 _PATIENCE = 6
 _MOST_SHORTENINGS = 3
 _SHORTEST_SLAB = 1e-12
+_LARGEST_LINEAR = 1e-2
 _MERGE_BELOW = 0.02
 
 
@@ -70,7 +71,7 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
     while march.time < plan.high[-1]:
         fit, found, shortened = _slab(context, march, member, guess)
         grid = fit.system.grid
-        error = found.correction + _carried(fit, march.front)
+        error = found.correction + _carried(fit, member, march.front, found)
         elapsed, end = march.time - plan.low[-1], grid.high[:, -1].max()
         counted = counted_volumes(grid, error, found.references)
         rms = grid.rms(grid.to_own(fit.coefficients))
@@ -147,7 +148,7 @@ def _first_guess(grid: Grid, member: Member, guess: starts.Fields | None) -> Coe
     return starts.held(grid, starts.Guess.of(grid.before, grid.plan.fields).fields) if grid.before else starts.level_start(grid, member)
 
 
-def _carried(fit: Fit, front: Mosaic | None) -> Coefficients | float:
+def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) -> Coefficients | float:
     """The correction that follows, in this slab, from the one at the end of the slab before."""
     if front is None:
         return 0.0
@@ -156,7 +157,17 @@ def _carried(fit: Fit, front: Mosaic | None) -> Coefficients | float:
     plains = [(grid.plan.fields + field, orders) for field, orders in block.expansion.plains]
     rows = np.zeros(len(fit.residual))
     rows[grid.offsets[number] : grid.offsets[number + 1]] = -front.at(plains, block.points, block.regions).ravel()
-    return system.step(rows * system.weights.rows, True)
+    carried = system.step(system.weights(rows), True)
+    # The factor is of earlier fields, and where errors grow and shrink by turns that matters.
+    for _ in range(0 if fit.linear else 4):
+        size = np.max(grid.rms(carried) / found.references)
+        if not size < _LARGEST_LINEAR or not (moved := grid.evaluate(fit.coefficients + grid.to_legendre(carried), member)).finite:
+            break
+        change = system.step(system.weights(moved.residual + rows) - fit.residual, True)
+        carried = carried + change
+        if np.max(grid.rms(change) / found.references) < 0.02 * size + 1e-14:
+            break
+    return carried
 
 
 def _choose_length(march: March, grid: Grid, shortened: bool) -> None:
