@@ -82,35 +82,33 @@ def numbers_needed(merges: Sequence[Merge]) -> float:
 
 class Skeleton:
     def __init__(self, merges: Sequence[Merge], of_patch: Callable[[int], np.ndarray], budget: Budget) -> None:
-        """`of_patch` gives one patch's symmetric matrix in its own variables."""
+        """A group's matrix is the identity less a symmetric one, which `of_patch` gives for one patch."""
         self.steps = []
         matrices: dict[int, np.ndarray] = {}
         for number, merge in enumerate(merges, start=len(merges) + 1):
             budget.check_time()
             first, second = (
-                (matrices.pop(group) if group in matrices else of_patch(group)).take(order, 0).take(order, 1)
+                _permuted(matrices.pop(group) if group in matrices else of_patch(group), order)
                 for group, order in zip(merge.groups, merge.orders, strict=True)
             )
             inner, split = len(merge.inner), len(first) - len(merge.inner)
-            rest = np.zeros((len(merge.outer),) * 2)
+            coupling = np.concatenate([first[inner:, :inner], second[inner:, :inner]])
             if inner:
-                inverse = inverse_factor(first[:inner, :inner] + second[:inner, :inner], _LEAST_SHIFT)
-                coupling = np.concatenate([first[inner:, :inner], second[inner:, :inner]])
+                inverse = inverse_factor(2 * np.eye(inner) - first[:inner, :inner] - second[:inner, :inner], _LEAST_SHIFT)
                 if len(coupling):
                     coupling = blas.dtrmm(1.0, inverse, coupling.T, lower=True, overwrite_b=True).T
-                    np.negative(np.matmul(coupling, coupling.T, out=rest), out=rest)
                 self.steps.append((merge.inner, merge.outer, inverse, coupling))
+            matrices[number] = rest = coupling @ coupling.T
             rest[:split, :split] += first[inner:, inner:]
             rest[split:, split:] += second[inner:, inner:]
-            matrices[number] = rest
 
     def solve(self, values: Float[np.ndarray, "variables k"]) -> None:
         """In place."""
         for inner, outer, inverse, coupling in self.steps:
             values[inner] = own = inverse @ values[inner]
-            values[outer] -= coupling @ own
+            values[outer] += coupling @ own
         for inner, outer, inverse, coupling in reversed(self.steps):
-            values[inner] = inverse.T @ (values[inner] - coupling.T @ values[outer])
+            values[inner] = inverse.T @ (values[inner] + coupling.T @ values[outer])
 
 
 def inverse_factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
@@ -126,3 +124,8 @@ def inverse_factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
             return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
         shift = 100 * shift
     raise FloatingPointError("The linearised problem has no finite factor.")
+
+
+def _permuted(matrix: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """In place. Any mode but the default spares NumPy a check of each index."""
+    return matrix.take(order, 0).take(order, 1, out=matrix, mode="clip")

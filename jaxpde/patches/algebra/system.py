@@ -174,9 +174,7 @@ class System:
 
         def of_patch(patch: int) -> np.ndarray:
             coupling = self.locals[patch].coupling[:width].take(columns[patch], 1)
-            matrix = -(coupling.T @ coupling)
-            matrix.flat[:: len(matrix) + 1] += 1
-            return matrix
+            return coupling.T @ coupling
 
         workspace.skeletons[key] = Skeleton(merges, of_patch, workspace.budget)
         return workspace.skeletons[key]

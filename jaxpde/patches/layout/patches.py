@@ -50,7 +50,7 @@ class Cutter:
             found = np.where(np.abs(found - nearest) < 1e-6 * (plan.high - plan.low)[axis], nearest, found)
             self.breaks.append(np.union1d(found, own if len(own) <= _MOST_BREAKING_KNOTS else []))
 
-    def first_cells(self, halvings: int) -> list[Cell]:
+    def first_cells(self, halvings: int | np.ndarray) -> list[Cell]:
         """Cut along flat edges and breaks, into cells of even shape, and then at least so often in all."""
         plan, cells = self.plan, []
         for region, part in enumerate(plan.parts):

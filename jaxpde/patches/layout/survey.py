@@ -100,6 +100,19 @@ class Survey:
         return tuple(t for t in self.varying if t.formula and _SWITCHES.search(str(t.formula.programs["float64"])))
 
     @cached_property
+    def wavenumbers(self) -> Float[np.ndarray, " d"]:
+        """Along each axis, that of the free waves of an equation such as Helmholtz's. Zero if it has none."""
+        plan, term = self.plan, self.plan.equation
+        expansion, found = plan.expansion(term.reads), np.zeros(plan.dimension)
+        at_rest = self.linearise(term, self._level_values(term, self.levels), self.probes[term][:_FEW])
+        slopes = dict(zip(expansion.plains, expansion.to_plain(at_rest[:, 1:], None).swapaxes(0, 1), strict=True))
+        for (field, orders), curving in slopes.items():
+            if max(orders) == sum(orders) == 2 and (level := slopes.get((field, (0,) * plan.dimension))) is not None:
+                squares = np.nan_to_num(level / curving, posinf=0).clip(0).mean(axis=1).max()
+                found[orders.index(2)] = max(found[orders.index(2)], np.sqrt(squares))
+        return found
+
+    @cached_property
     def breaks(self) -> list[np.ndarray]:
         """For each axis, the places of the planes across which some term jumps or kinks."""
         found: list[list[float]] = [[] for _ in self.plan.axes]

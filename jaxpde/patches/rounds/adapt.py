@@ -78,7 +78,7 @@ class Refinement:
         if stalled:
             raise _stall(fit, estimate)
         self._check_reach(fit, estimate)
-        unmarked = (refine.AIM * tolerance / estimate.worst) ** 2
+        unmarked = (refine.AIM * tolerance / estimate.worst) ** 1.5
         return refine.choose_cuts(grid, estimate.blame, estimate.detail, unmarked), estimate.blame
 
     def next_grid(self, fit: Fit, estimate: Estimate, cuts: refine.Cuts, blame: np.ndarray) -> tuple[Grid, Coefficients]:
@@ -97,7 +97,7 @@ class Refinement:
 
     def _check_reach(self, fit: Fit, estimate: Estimate) -> None:
         """Along a jump, the error falls only as a power of the patches' number. Stop if that cannot be enough."""
-        if len(self.errors) < 5 or self.sizes[-1] < _MANY_PATCHES or self.sizes[-1] < 4 * self.sizes[-4] or estimate.worst > _ROUGH:
+        if len(self.errors) < 5 or self.sizes[-1] < _MANY_PATCHES or self.sizes[-1] < 4 * self.sizes[-4] or max(self.errors[-4:]) > _ROUGH:
             return
         power = max(np.log(self.errors[-4] / self.errors[-1]) / np.log(self.sizes[-1] / self.sizes[-4]), 0.1)
         if power < 2 and self.sizes[-1] * (estimate.worst / self.goal.tolerance) ** (1 / power) > _TOO_MANY_PATCHES:

@@ -10,12 +10,14 @@ from jaxtyping import Float
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.patches import Cutter, Patch, Trail
 from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rounds.estimate import Estimate
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.ties import ENRICHMENT
 
 AIM = 0.4  # the share of the tolerance that a round aims for
-_LEAST_UNMARKED = float(os.environ.get("UNMARKED", 1e-3))
+_LEAST_UNMARKED = 0.02
+_PHASE_PER_DEGREE = 0.5
 _WEAKEST_AXIS = 0.3
 _MOST_EXTRA_CUTS = 4
 _HIGHEST_DEGREE = {1: 20, 2: 16, 3: 10, 4: 7}
@@ -29,6 +31,16 @@ def first_degree(plan: Plan, tolerance: float) -> int:
     wanted = {1: 8 + digits, 2: 3.5 + digits - (plan.fields > 1), 3: 2.5 + 0.8 * digits, 4: 2 + 0.75 * digits}
     degree = min(round(wanted[plan.dimension]) + int(os.environ.get("DEG", 0)), _highest_degree(plan))
     return int(max(degree, plan.orders.max() + 2, 4))
+
+
+def first_resolution(survey: Survey, tolerance: float) -> tuple[np.ndarray, int]:
+    """How often to halve each axis, and the degree. Waves that a grid cannot hold die out and mislead its estimate."""
+    plan, degree = survey.plan, first_degree(survey.plan, tolerance)
+    phases = survey.wavenumbers * (plan.high - plan.low) / 2
+    halvings = np.full(plan.dimension, 2 if plan.dimension < 3 else 1)
+    if np.any(phases / 2**halvings > _PHASE_PER_DEGREE * degree):
+        degree = max(degree, min(degree + 3 * ENRICHMENT, _highest_degree(plan)))
+    return np.maximum(halvings, np.ceil(np.log2(phases / (_PHASE_PER_DEGREE * degree) + 1e-9))), degree
 
 
 def choose_cuts(grid: Grid, blame: np.ndarray, detail: np.ndarray, unmarked: float) -> Cuts:

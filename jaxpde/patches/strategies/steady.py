@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.rounds.refine import first_degree
+from jaxpde.patches.rounds.refine import first_resolution
+from jaxpde.patches.basis import polynomials
 from jaxpde.patches.strategies import starts
 from jaxpde.patches.rounds.adapt import Context, Refinement
 from jaxpde.patches.rounds.endings import Cause, Ending
@@ -40,9 +41,12 @@ class Position:
     @classmethod
     def first(cls, context: Context, member: Member, goal: Goal, guess: starts.Guess | None) -> "Position":
         plan, cutter = member.plan, context.cutter
-        cells = cutter.first_cells(2 if plan.dimension < 3 else 1)
+        halvings, degree = first_resolution(context.survey, goal.tolerance)
+        count = float(np.prod(2.0**halvings))
+        context.workspace.budget.check_room(count * (plan.fields * polynomials.count(plan.dimension, degree)) ** 2, int(count))
+        cells = cutter.first_cells(halvings)
         spans = list(pairwise(_first_times(context, guess))) if plan.time else [()]
-        patches, degree = [Patch(cell, span) for span in spans for cell in cells], first_degree(plan, goal.tolerance)
+        patches = [Patch(cell, span) for span in spans for cell in cells]
         if guess and guess.mosaic:
             patches, degree = cutter.like(patches, guess.mosaic), max(degree, guess.mosaic.degree)
         grid = Grid(context.survey, patches, degree)
