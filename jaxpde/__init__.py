@@ -9,22 +9,30 @@ if TYPE_CHECKING:
     from jaxpde.data.readers import read_trajectories
     from jaxpde.data.trajectories import Trajectories
     from jaxpde.loading import load
-    from jaxpde.physics.conditions import Condition, Periodic
+    from jaxpde.physics.coefficients import ByRegion, Table
+    from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
     from jaxpde.physics.problem import Problem
     from jaxpde.physics.shapes import Box, Disk, Polygon
     from jaxpde.physics.unknowns import Unknown
+    from jaxpde.solution import Solution
+    from jaxpde.solving import solve
     from jaxpde.training.loop import DivergenceError
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Box",
+    "ByRegion",
     "Condition",
     "Disk",
     "DivergenceError",
+    "Integral",
+    "Interface",
     "Periodic",
     "Polygon",
     "Problem",
+    "Solution",
+    "Table",
     "Trajectories",
     "Unknown",
     "datasets",
@@ -38,30 +46,31 @@ __all__ = [
     "plot",
     "read_observations",
     "read_trajectories",
+    "solve",
     "solvers",
 ]
 
 # Names resolve on first use, so that `jaxpde --help` does not wait for JAX.
 _HOMES = {
     "Box": "physics.shapes",
+    "ByRegion": "physics.coefficients",
     "Condition": "physics.conditions",
+    "Cylinder": "physics.shapes",
     "Disk": "physics.shapes",
     "DivergenceError": "training.loop",
+    "Integral": "physics.conditions",
+    "Interface": "physics.conditions",
     "Periodic": "physics.conditions",
     "Polygon": "physics.shapes",
     "Problem": "physics.problem",
+    "Solution": "solution",
+    "Table": "physics.coefficients",
     "Trajectories": "data.trajectories",
     "Unknown": "physics.unknowns",
     "load": "loading",
+    "read_domain": "physics.meshes",
     "read_observations": "data.observations",
     "read_trajectories": "data.readers",
-    "ByRegion": "physics.coefficients",
-    "Table": "physics.coefficients",
-    "Integral": "physics.conditions",
-    "Interface": "physics.conditions",
-    "Cylinder": "physics.shapes",
-    "read_domain": "physics.meshes",
-    "Solution": "solution",
     "solve": "solving",
 }
 

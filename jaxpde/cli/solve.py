@@ -3,6 +3,8 @@
 import runpy
 import sys
 import traceback
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,52 +18,85 @@ from jaxpde.cli import files, runs
 def solve(
     file: Annotated[Path, Argument(help="A Python file that defines `problem`, and optionally `recipe`.")],
     out: Annotated[Path | None, Option(help="The folder for the results. By default, runs/NAME.")] = None,
-    max_seconds: Annotated[float | None, Option(help="Keep improving for up to this long.")] = None,
+    max_seconds: Annotated[float | None, Option(help="Return the best solution after this long.")] = None,
     init: Annotated[Path | None, Option(help="A saved start or solution to begin from.")] = None,
     seed: runs.Seed = 0,
     checkpoint_dir: runs.CheckpointDir = None,
     progress: runs.Progress = True,
     devices: runs.Devices = 1,
+    tolerance: Annotated[float | None, Option(help="The relative error wanted; 1e-6 by default.")] = None,
+    method: Annotated[str, Option(help="auto, patches or network.")] = "auto",
+    observations: Annotated[Path | None, Option(help="A file of sensor readings for the problem.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(help='Which column is which, as in "t=time [s]", "T @ x=0.1=TC1" or "x=#0". Repeat it.'),
+    ] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark of the readings: . or ,")] = None,
+    encoding: Annotated[str | None, Option(help="The text encoding of the readings, such as cp1252.")] = None,
 ) -> None:
     """Solve the problem in a file, and write solution/, solution.csv and solution.png.
 
-    The exit status is 1 if the fit did not converge.
+    A file that defines `recipe`, or more than one device, asks for the network of jp.pinn.solve.
+    The exit status is 1 if the solution did not converge.
     """
-    from jaxpde.pinn.solution import KIND
-    from jaxpde.pinn.tasks import identity
+    from jaxpde.training.checkpoints import fingerprint
     from jaxpde.training.storage import check_writable
 
     runs.offer_devices(devices)
     defined = _run(file)
     problem, recipe = _problem(defined, file), defined.get("recipe")
+    if observations:
+        readings = files.read_readings(observations, column, decimal=decimal, encoding=encoding)
+        problem = problem.with_observations(readings)
+    elif column or decimal or encoding:
+        raise ValueError("--column, --decimal and --encoding describe the file of --observations. Give one.")
     out = out or Path("runs", file.stem)
     files.prepare_folder(out)
-    check_writable(out / "solution", KIND)
+    check_writable(out / "solution", "any.solution")
     if not (out / "solution").exists() and (taken := [*out.glob("solution.csv"), *out.glob("solution.png")]):
         raise ValueError(f"{taken[0]} exists and was not written by jaxpde solve. Choose another --out.")
 
     start, inputs = (_read_start(init, recipe), [file, init]) if init else (None, [file])
+    solver = _solver(recipe, devices, tolerance, method)
     # The file may read others, which can change without it.
-    with runs.checkpoints(checkpoint_dir, out, inputs, seed, max_seconds, identity(problem)) as folder:
-        solution = jp.pinn.solve(
-            problem,
-            init=start,
-            recipe=recipe,
-            seed=seed,
-            checkpoint_dir=folder,
-            progress=progress,
-            max_seconds=max_seconds,
-            devices=devices,
+    values = fingerprint([problem._known, dict(problem.observations or {})])
+    with runs.checkpoints(
+        checkpoint_dir, out, inputs, seed, max_seconds, values, tolerance, method
+    ) as folder:
+        solution = solver(
+            problem, init=start, seed=seed, checkpoint_dir=folder, progress=progress, max_seconds=max_seconds
         )
         solution.save(out / "solution")
     print(solution.report)
-    for name, error in solution.standard_errors.items():
-        print(f"{name} = {solution.coefficients[name]:.6g} +/- {error:.2g}")
+    for line in _unknowns(solution.coefficients, solution.standard_errors):
+        print(line)
     solution.export(out / "solution.csv")
     solution.plot(out / "solution.png")
     print(f"Wrote solution/, solution.csv and solution.png to {out}")
     if not solution.report.converged:
         raise typer.Exit(1)
+
+
+def _solver(recipe: Any, devices: int, tolerance: float | None, method: str) -> Callable[..., Any]:
+    if recipe is None and devices == 1:
+        return partial(jp.solve, tolerance=tolerance, method=method)
+    if tolerance is not None or method not in ("auto", "network"):
+        raise ValueError(
+            "A recipe, or --devices above 1, means the network, which takes neither --tolerance nor --method "
+            f"{method}. Set Recipe(tolerance=...) in the file, or leave the recipe and --devices out."
+        )
+    return partial(jp.pinn.solve, recipe=recipe, devices=devices)
+
+
+def _unknowns(values: Mapping[str, Any], errors: Mapping[str, Any], whole: str = "") -> Iterator[str]:
+    for name, error in errors.items():
+        label = f"{whole}[{name}]" if whole else name
+        if isinstance(error, Mapping):
+            yield from _unknowns(values[name], error, name)
+        elif callable(values[name]):
+            yield f"{label} is a field, with a standard error of {error:.2g} on average"
+        else:
+            yield f"{label} = {values[name]:.6g} +/- {error:.2g}"
 
 
 def _run(file: Path) -> dict[str, Any]:

@@ -17,11 +17,23 @@ METHOD = "patches"
 # Readings may be noisy, so only a fit that explains little of them fails.
 _ACCEPTED_MISFIT = 0.5
 # With these, the fields are near no one solution, so their error has no meaning.
-_NO_ERROR = (Cause.NO_SOLUTION, Cause.MANY_SOLUTIONS, Cause.SHOCK, Cause.DIVERGED, Cause.NOT_FINITE)
+_NO_ERROR = (
+    Cause.NO_SOLUTION,
+    Cause.MANY_SOLUTIONS,
+    Cause.SHOCK,
+    Cause.DIVERGED,
+    Cause.NOT_FINITE,
+    Cause.MISSTATED,
+)
 
 
 def solution_of(
-    survey: Survey, outcome: Outcome, ending: Ending | None, tolerance: float, history: dict[str, np.ndarray], seconds: float
+    survey: Survey,
+    outcome: Outcome,
+    ending: Ending | None,
+    tolerance: float,
+    history: dict[str, np.ndarray],
+    seconds: float,
 ) -> Solution:
     plan, member, mosaic = survey.plan, outcome.member, outcome.mosaic
     residuals = dict(relative_residuals(survey, mosaic, member))
@@ -30,11 +42,17 @@ def solution_of(
         if not ending and residuals[OBSERVATIONS] > _ACCEPTED_MISFIT and sensors.counts.max() > 1:
             text = "The equation holds but does not explain the observations. Check their units, the conditions and the guesses."
             ending = Ending(Cause.UNEXPLAINED, text)
-    errors = np.where(np.isnan(outcome.errors) | bool(ending and ending.cause in _NO_ERROR), np.inf, outcome.errors)
-    reason = " ".join([*_verdict(outcome, errors, ending, tolerance), *outcome.remarks, *_mentions(survey, outcome, ending)])
+    errors = np.where(
+        np.isnan(outcome.errors) | bool(ending and ending.cause in _NO_ERROR), np.inf, outcome.errors
+    )
+    reason = " ".join(
+        [*_verdict(outcome, errors, ending, tolerance), *outcome.remarks, *_mentions(survey, outcome, ending)]
+    )
     error = dict(zip(plan.names.fields, errors.tolist(), strict=True))
     report = Report(ending is None, reason, residuals, int(history["steps"].sum()), seconds, METHOD, error)
-    ansatz = Patchwork(plan.names, mosaic, member.unknowns, member.vector, plan.problem._periodic, dict(plan.regions))
+    ansatz = Patchwork(
+        plan.names, mosaic, member.unknowns, member.vector, plan.problem._periodic, dict(plan.regions)
+    )
     return Solution._of(plan.problem, ansatz, report, outcome.standard_errors, history)
 
 
@@ -50,7 +68,9 @@ def _verdict(outcome: Outcome, errors: np.ndarray, ending: Ending | None, tolera
         yield f"The estimated error is {errors.max():.1e}, above the tolerance of {tolerance:.1e}."
     yield ending.text
     if (blank := np.isnan(mosaic.coefficients[:, 0, 0])).any():
-        yield "The fields are NaN" + (f" from {plan.time} = {mosaic.low[blank, -1].min():.6g} on." if not blank.all() else ".")
+        yield "The fields are NaN" + (
+            f" from {plan.time} = {mosaic.low[blank, -1].min():.6g} on." if not blank.all() else "."
+        )
 
 
 def _mentions(survey: Survey, outcome: Outcome, ending: Ending | None) -> Iterator[str]:

@@ -50,7 +50,10 @@ class _Log:
         self.rounds.append((error, len(grid), grid.degree, steps, seconds))
         if self.progress and seconds > self.printed + _SECONDS_BETWEEN_LINES:
             reached = f" up to {grid.plan.time} = {grid.high[:, -1].max():.4g}" if grid.plan.time else ""
-            print(f"{seconds:.0f} s: {len(grid)} patches of degree {grid.degree}{reached}, error {error:.1e}", file=sys.stderr)
+            print(
+                f"{seconds:.0f} s: {len(grid)} patches of degree {grid.degree}{reached}, error {error:.1e}",
+                file=sys.stderr,
+            )
             self.printed = seconds
 
     def history(self) -> dict[str, np.ndarray]:
@@ -66,18 +69,36 @@ def solve_by_patches(
     seed: int = 0,
     checkpoints: Checkpoints | None = None,
     progress: bool = False,
+    flaws: Sequence[str | None] = (),
 ) -> Solved:
-    """Several problems are ones that share unknowns. `deadline` is a time on the monotonic clock."""
+    """Several problems are ones that share unknowns. `deadline` is a time on the monotonic clock.
+
+    `flaws` say what is wrong with a problem as stated, so that no solution of it counts as converged.
+    """
     log = _Log(progress)
     with on_the_host():
-        members, guesses = zip(*(warmed(Member.first(Plan(p)), init) for p, init in zip(problems, inits, strict=True)), strict=True)
+        members, guesses = zip(
+            *(warmed(Member.first(Plan(p)), init) for p, init in zip(problems, inits, strict=True)),
+            strict=True,
+        )
         course = Course(list(members), list(guesses), tolerance, Budget(deadline), seed, log.note)
 
         def judged(ending: Ending | None) -> Solved:
+            if flaw := next(filter(None, flaws), None):
+                ending = Ending(Cause.MISSTATED, flaw)
             pairs = zip(course.contexts, course.so_far(), strict=True)
             seconds, history = time.monotonic() - log.began, log.history()
-            solutions = [solution_of(c.survey, outcome, ending, tolerance, history, seconds) for c, outcome in pairs]
-            return Solved(solutions, ending.cause if ending else None if all(s.report.converged for s in solutions) else Cause.UNEXPLAINED)
+            solutions = [
+                solution_of(c.survey, outcome, ending, tolerance, history, seconds) for c, outcome in pairs
+            ]
+            return Solved(
+                solutions,
+                ending.cause
+                if ending
+                else None
+                if all(s.report.converged for s in solutions)
+                else Cause.UNEXPLAINED,
+            )
 
         def save(ending: Ending | None) -> None:
             if checkpoints and log.rounds:

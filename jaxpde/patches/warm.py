@@ -19,7 +19,9 @@ def warmed(member: Member, init: Solution | None) -> tuple[Member, Guess | None]
         """Beyond its own domain it is held at the nearest value, and where it has none it is zero."""
         same = list(getattr(ansatz, "regions", ())) == list(plan.regions) and len(plan.regions) > 1
         within = np.clip(plan.to_problem(points), *np.transpose(list(init.domain.bounds.values())))
-        return np.nan_to_num(ansatz.values([(name, ()) for name in names], within, None, regions if same else None).T)
+        return np.nan_to_num(
+            ansatz.values([(name, ()) for name in names], within, None, regions if same else None).T
+        )
 
     vector = member.vector.copy()
     for form in set(unknowns.forms) & set(ansatz.unknowns):
@@ -30,6 +32,12 @@ def warmed(member: Member, init: Solution | None) -> tuple[Member, Guess | None]
         else:
             value = float(ansatz.constants()[form.name])
             vector[unknowns.places[form.name]] = np.log(value) if form.positive else value
-    is_alike = isinstance(ansatz, Patchwork) and ansatz.sought.axes == plan.axes and np.isfinite(ansatz.mosaic.coefficients).all()
+    is_alike = (
+        isinstance(ansatz, Patchwork)
+        and ansatz.sought.axes == plan.axes
+        and np.isfinite(ansatz.mosaic.coefficients).all()
+    )
     mosaic = ansatz.mosaic if is_alike and isinstance(ansatz, Patchwork) else None
-    return member.with_vector(vector), Guess(lambda at, regions: values(plan.names.fields, at, regions), mosaic)
+    return member.with_vector(vector), Guess(
+        lambda at, regions: values(plan.names.fields, at, regions), mosaic
+    )

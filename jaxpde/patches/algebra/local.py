@@ -68,7 +68,9 @@ class Assembler:
             self.rounded.append([side.astype(np.float32) for side in sides])
             felt = np.any([side.any(axis=2) for side in sides], axis=0)
             plains = block.expansion.plains
-            self.patterns.append([(e, q, *plains[q]) for e, q in np.argwhere(felt) if plains[q][0] < grid.plan.fields])
+            self.patterns.append(
+                [(e, q, *plains[q]) for e, q in np.argwhere(felt) if plains[q][0] < grid.plan.fields]
+            )
         self.ties = np.sqrt(2) * np.tile(weights.ties, 2) * grid.ties.stretches
         # An integral would fill the factor. One patch's part of it keeps the factor regular.
         integrals = [block.owners[0] for block in grid.blocks if block.summed]
@@ -81,7 +83,11 @@ class Assembler:
             block = grid.blocks[number]
             slopes = self.rounded[number][which][..., block.part(piece)]
             boosts = self.weights.boosts[number]
-            boost = None if boosts is None else (block.sides[0][piece].samples, boosts[piece, :, 0].round(6).tobytes())
+            boost = (
+                None
+                if boosts is None
+                else (block.sides[0][piece].samples, boosts[piece, :, 0].round(6).tobytes())
+            )
             pieces.append((block.expansion, block.sides[which][piece].samples, slopes.tobytes(), boost))
         cut = grid.patches[patch].cell if patch in grid.frames else None
         ties = self.ties[:, side.slots].astype(np.float32).tobytes()
@@ -92,7 +98,10 @@ class Assembler:
         matrix = np.zeros((grid.modes, grid.plan.fields, len(share.rows)))
         for number, which, piece, start in share.entries:
             block = grid.blocks[number]
-            samples, slopes = block.sides[which][piece].samples, self.slopes[number][which][..., block.part(piece)]
+            samples, slopes = (
+                block.sides[which][piece].samples,
+                self.slopes[number][which][..., block.part(piece)],
+            )
             tables = {orders: samples.table(orders) for *_, orders in self.patterns[number]}
             rows = np.zeros((grid.modes, grid.plan.fields, block.term.size, len(samples)))
             for equation, plain, field, orders in self.patterns[number]:
@@ -103,10 +112,14 @@ class Assembler:
         start = share.ties
         for field, columns in enumerate(share.columns):
             weights = self.ties[field, side.slots[columns]]
-            np.multiply(side.matrix.take(columns, 1), weights, out=matrix[:, field, start : start + len(columns)])
+            np.multiply(
+                side.matrix.take(columns, 1), weights, out=matrix[:, field, start : start + len(columns)]
+            )
             start += len(columns)
         if frame := grid.frames.get(patch):
             flat = matrix.reshape(grid.modes, -1)
             matrix = blas.dtrmm(1.0, frame.to_legendre, flat.T, side=1, overwrite_b=True).T
         factored = len(share.rows) if patch in self.keepers else share.links.stop
-        return Local(matrix.reshape(-1, len(share.rows)), share.links, factored, grid.plan.fields, frame, self.damping)
+        return Local(
+            matrix.reshape(-1, len(share.rows)), share.links, factored, grid.plan.fields, frame, self.damping
+        )

@@ -25,7 +25,9 @@ class Merge(NamedTuple):
     outer: np.ndarray
 
 
-def dissect(centres: Float[np.ndarray, "patches d"], pairs: Int[np.ndarray, "faces 2"]) -> list[tuple[int, int]]:
+def dissect(
+    centres: Float[np.ndarray, "patches d"], pairs: Int[np.ndarray, "faces 2"]
+) -> list[tuple[int, int]]:
     """The groups to merge, in order. Patch k is group k, and each merge makes the next group."""
     merges: list[tuple[int, int]] = []
     rank = np.empty(len(centres), int)
@@ -43,7 +45,9 @@ def dissect(centres: Float[np.ndarray, "patches d"], pairs: Int[np.ndarray, "fac
             order = patches[np.argsort(centres[patches, axis], kind="stable")]
             rank[order] = np.arange(count)
             ends = np.sort(rank[faces], axis=1)
-            cut = np.cumsum(np.bincount(ends[:, 0], minlength=count) - np.bincount(ends[:, 1], minlength=count))
+            cut = np.cumsum(
+                np.bincount(ends[:, 0], minlength=count) - np.bincount(ends[:, 1], minlength=count)
+            )
             costs = (cut[:-1] + 1) / (sizes * (count - sizes))
             best = min(best, (costs.min(), order, costs.argmin() + 1), key=lambda option: option[0])
         _, order, size = best
@@ -55,7 +59,9 @@ def dissect(centres: Float[np.ndarray, "patches d"], pairs: Int[np.ndarray, "fac
     return merges
 
 
-def plan_merges(variables: Sequence[np.ndarray], groups: Sequence[tuple[int, int]], count: int) -> list[Merge]:
+def plan_merges(
+    variables: Sequence[np.ndarray], groups: Sequence[tuple[int, int]], count: int
+) -> list[Merge]:
     """`variables` has those of each patch, among `count` in all."""
     variables, merges, place = list(variables), [], np.full(count, -1)
     for pair in groups:
@@ -81,7 +87,9 @@ def numbers_needed(merges: Sequence[Merge]) -> float:
 
 
 class Skeleton:
-    def __init__(self, merges: Sequence[Merge], of_patch: Callable[[int], np.ndarray], budget: Budget) -> None:
+    def __init__(
+        self, merges: Sequence[Merge], of_patch: Callable[[int], np.ndarray], budget: Budget
+    ) -> None:
         """A group's matrix is the identity less a symmetric one, which `of_patch` gives for one patch."""
         self.steps = []
         matrices: dict[int, np.ndarray] = {}
@@ -94,7 +102,9 @@ class Skeleton:
             inner, split = len(merge.inner), len(first) - len(merge.inner)
             coupling = np.concatenate([first[inner:, :inner], second[inner:, :inner]])
             if inner:
-                inverse = inverse_factor(2 * np.eye(inner) - first[:inner, :inner] - second[:inner, :inner], _LEAST_SHIFT)
+                inverse = inverse_factor(
+                    2 * np.eye(inner) - first[:inner, :inner] - second[:inner, :inner], _LEAST_SHIFT
+                )
                 if len(coupling):
                     coupling = blas.dtrmm(1.0, inverse, coupling.T, lower=True, overwrite_b=True).T
                 self.steps.append((merge.inner, merge.outer, inverse, coupling))

@@ -36,7 +36,12 @@ class System:
     """Vectors of unknowns are in each patch's own orthonormal modes. Rows are weighted, in the first field's unit."""
 
     def __init__(
-        self, grid: Grid, evaluation: Evaluation, own: Coefficients, workspace: Workspace, damping: float = 0.0
+        self,
+        grid: Grid,
+        evaluation: Evaluation,
+        own: Coefficients,
+        workspace: Workspace,
+        damping: float = 0.0,
     ) -> None:
         self.grid, self.evaluation, self.workspace = grid, evaluation, workspace
         self.balance = Balance.of(grid, evaluation)
@@ -65,20 +70,27 @@ class System:
 
     def times(self, vectors: Columns, rich: bool = True) -> Float[np.ndarray, "rows k"]:
         width = self._width(rich)
-        parts = [local.matrix[:width].T @ own[:width] for local, own in zip(self.locals, vectors, strict=True)]
+        parts = [
+            local.matrix[:width].T @ own[:width] for local, own in zip(self.locals, vectors, strict=True)
+        ]
         return self.grid.gather @ np.concatenate(parts)
 
     def transposed(self, rows: Float[np.ndarray, "rows k"], rich: bool = True) -> Columns:
         width, starts, spread = self._width(rich), self.grid.starts.tolist(), self.grid.gather.T @ rows
         vectors = np.zeros((len(self.grid), self._width(True), rows.shape[1]))
         for patch, local in enumerate(self.locals):
-            np.matmul(local.matrix[:width], spread[starts[patch] : starts[patch + 1]], out=vectors[patch, :width])
+            np.matmul(
+                local.matrix[:width], spread[starts[patch] : starts[patch + 1]], out=vectors[patch, :width]
+            )
         return vectors
 
     def slope_on(self, grid: Grid, evaluation: Evaluation) -> Columns:
         """The gradient of the squared residual, for the same patches with other points."""
         weights = Weights(self.balance, evaluation, self.proportions, grid)
-        assembler, spread = Assembler(grid, evaluation, weights, 0.0), grid.gather.T @ (weights(evaluation.residual))
+        assembler, spread = (
+            Assembler(grid, evaluation, weights, 0.0),
+            grid.gather.T @ (weights(evaluation.residual)),
+        )
         parts = enumerate(np.split(spread[:, None], grid.starts[1:-1]))
         return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
 
@@ -86,7 +98,9 @@ class System:
         """The change in the fields that best cancels a weighted residual."""
         return self.solve(-residual[:, None], rich, floor=floor).reshape(len(self.grid), self.grid.modes, -1)
 
-    def solve(self, rows: np.ndarray | None, rich: bool, pull: Columns | None = None, floor: float = 0.0) -> Columns:
+    def solve(
+        self, rows: np.ndarray | None, rich: bool, pull: Columns | None = None, floor: float = 0.0
+    ) -> Columns:
         """The x for which A^T A x = A^T rows + pull, by conjugate gradients with the factor.
 
         They stop once the next change is a small share of x, or has a `size` below the floor.
@@ -103,30 +117,40 @@ class System:
         result, left, energy = np.zeros_like(direction), rows, np.einsum("kna,kna->a", slope, direction)
         for iteration in range(_MOST_ITERATIONS):
             change = self.times(direction, rich)
-            length = np.divide(energy, squares := np.sum(change**2, axis=0), np.zeros_like(energy), where=squares > 0)
+            length = np.divide(
+                energy, squares := np.sum(change**2, axis=0), np.zeros_like(energy), where=squares > 0
+            )
             result += length * direction
             left = -length * change if left is None else left - length * change
             slope = gradient(left)
             correction = self.precondition(slope, rich)
             remaining, wanted = self.size(correction), _ACCURACY * self.size(result)
             if np.all(remaining <= np.maximum(wanted, floor)):
-                self._factor_is_exact = not iteration and np.all((remaining < wanted) & (np.abs(length - 1) < _ACCURACY))
+                self._factor_is_exact = not iteration and np.all(
+                    (remaining < wanted) & (np.abs(length - 1) < _ACCURACY)
+                )
                 break
             energy, before = np.einsum("kna,kna->a", slope, correction), energy
-            direction = correction + np.divide(energy, before, np.zeros_like(energy), where=before > 0) * direction
+            direction = (
+                correction + np.divide(energy, before, np.zeros_like(energy), where=before > 0) * direction
+            )
         return result
 
     def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
         """The root mean square of each column, in the first field's unit."""
         by_field = vectors.reshape(len(self.grid), self.grid.modes, self.grid.plan.fields, -1)
-        return np.sqrt(np.einsum("k,f,kfa->a", self.grid.volumes, self.proportions**-2, np.sum(by_field**2, axis=1)))
+        return np.sqrt(
+            np.einsum("k,f,kfa->a", self.grid.volumes, self.proportions**-2, np.sum(by_field**2, axis=1))
+        )
 
     def precondition(self, vectors: Columns, rich: bool) -> Columns:
         width, skeleton = self._width(rich), self._rich_skeleton if rich else self._low_skeleton
         rows, signs, ends = self._links
         pairs = list(zip(self.locals, vectors, strict=True))
         halfway = [local.inverse[:width, :width] @ own[:width] for local, own in pairs]
-        loads = np.concatenate([local.coupling[:width].T @ own for local, own in zip(self.locals, halfway, strict=True)])
+        loads = np.concatenate(
+            [local.coupling[:width].T @ own for local, own in zip(self.locals, halfway, strict=True)]
+        )
         faces = np.zeros((self.grid.gather.shape[0], vectors.shape[2]))
         faces[rows[signs > 0]] = loads[signs > 0]
         faces[rows[signs < 0]] += loads[signs < 0]
@@ -145,7 +169,11 @@ class System:
         """For the links of all patches in turn: their rows, their sides, and where each patch's begin."""
         shares = self.grid.shares
         ends = np.cumsum([0, *(len(share.signs) for share in shares)]).tolist()
-        return np.concatenate([s.rows[s.links] for s in shares]), np.concatenate([s.signs for s in shares]), ends
+        return (
+            np.concatenate([s.rows[s.links] for s in shares]),
+            np.concatenate([s.signs for s in shares]),
+            ends,
+        )
 
     @cached_property
     def _rich_skeleton(self) -> Skeleton:
@@ -166,8 +194,14 @@ class System:
             is_low = np.broadcast_to(grid.ties.is_low, grid.ties.tied.shape)[grid.ties.tied]
             counts = np.concatenate([np.ones(grid.offsets[-1], bool), is_low | rich])
             columns = [np.flatnonzero(counts[share.rows[share.links]]) for share in grid.shares]
-            variables = [share.rows[share.links][own] for share, own in zip(grid.shares, columns, strict=True)]
-            groups = [m.groups for m in grid.merges[not rich][1]] if grid.merges else dissect(grid.low + grid.high, grid.pairs)
+            variables = [
+                share.rows[share.links][own] for share, own in zip(grid.shares, columns, strict=True)
+            ]
+            groups = (
+                [m.groups for m in grid.merges[not rich][1]]
+                if grid.merges
+                else dissect(grid.low + grid.high, grid.pairs)
+            )
             grid.merges[rich] = columns, plan_merges(variables, groups, len(counts))
         columns, merges = grid.merges[rich]
         workspace.budget.check_room(self._numbers + 2 * numbers_needed(merges), len(grid))

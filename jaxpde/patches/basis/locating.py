@@ -37,9 +37,19 @@ class Tree:
             nodes.append((axis, plane, first, second))
             return len(nodes) - 1, max(depth, other) + 1
 
-        roots, depths = zip(*(build(np.flatnonzero(regions == r)) for r in range(regions.max() + 1)), strict=True)
+        roots, depths = zip(
+            *(build(np.flatnonzero(regions == r)) for r in range(regions.max() + 1)), strict=True
+        )
         table = np.array(nodes)
-        return cls(table[:, 0].astype(int), table[:, 1], table[:, 2:].astype(int), np.array(roots), max(depths), low, high)
+        return cls(
+            table[:, 0].astype(int),
+            table[:, 1],
+            table[:, 2:].astype(int),
+            np.array(roots),
+            max(depths),
+            low,
+            high,
+        )
 
     def find(self, points: Any, regions: Any, library: Any = np) -> Any:
         """The box of each point, or one nearby for a point outside all. `library` is NumPy or jax.numpy."""

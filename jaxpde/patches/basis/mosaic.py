@@ -59,10 +59,14 @@ class Mosaic:
             return self
         modes = polynomials.count(self.low.shape[1], degree)
         kept = self.coefficients[:, :modes]
-        return replace(self, coefficients=np.pad(kept, [(0, 0), (0, modes - kept.shape[1]), (0, 0)]), degree=degree)
+        return replace(
+            self, coefficients=np.pad(kept, [(0, 0), (0, modes - kept.shape[1]), (0, 0)]), degree=degree
+        )
 
     def select(self, boxes: np.ndarray) -> "Mosaic":
-        return Mosaic(self.low[boxes], self.high[boxes], self.regions[boxes], self.coefficients[boxes], self.degree)
+        return Mosaic(
+            self.low[boxes], self.high[boxes], self.regions[boxes], self.coefficients[boxes], self.degree
+        )
 
     def at(
         self, plains: Sequence[tuple[int, Orders]], points: np.ndarray, regions: np.ndarray
@@ -70,7 +74,9 @@ class Mosaic:
         """Derivatives of fields, each given by the field's number and an order for each axis."""
         return self.within(plains, points, self.tree.find(points, regions))
 
-    def within(self, plains: Sequence[tuple[int, Orders]], points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    def within(
+        self, plains: Sequence[tuple[int, Orders]], points: np.ndarray, boxes: np.ndarray
+    ) -> np.ndarray:
         """The same, for points whose boxes are known."""
         low, high = self.low[boxes], self.high[boxes]
         values = np.empty((len(plains), len(points)))

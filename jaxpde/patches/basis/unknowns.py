@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.patches.basis import polynomials
-from jaxpde.patches.basis.polynomials import Orders
 from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.polynomials import Orders
 from jaxpde.physics.at import Names
 from jaxpde.solution.ansatz import UnknownForm
 
@@ -29,7 +29,9 @@ class Unknowns:
 
     @cached_property
     def places(self) -> dict[str, slice]:
-        sizes = [polynomials.count(len(f.of), degree) for f, degree in zip(self.forms, self.degrees, strict=True)]
+        sizes = [
+            polynomials.count(len(f.of), degree) for f, degree in zip(self.forms, self.degrees, strict=True)
+        ]
         ends = np.cumsum([0, *sizes]).tolist()
         return {form.name: slice(ends[i], ends[i + 1]) for i, form in enumerate(self.forms)}
 
@@ -46,7 +48,9 @@ class Unknowns:
 
     def constants(self, vector: np.ndarray) -> dict[str, float]:
         entries = {form: float(vector[self.places[form.name].start]) for form in self.forms if not form.of}
-        return {form.name: float(np.exp(entry)) if form.positive else entry for form, entry in entries.items()}
+        return {
+            form.name: float(np.exp(entry)) if form.positive else entry for form, entry in entries.items()
+        }
 
     def shape(self, name: str) -> tuple[list[int], int]:
         """The axes and the degree of an unknown field."""

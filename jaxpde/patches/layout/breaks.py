@@ -30,7 +30,11 @@ def find_breaks(
     bends = np.pad(np.abs(np.diff(found, 2)), [(0, 0), (3, 3)])
     middle = bends[:, 2:-2]
     stands_out = middle > 8 * np.minimum(bends[:, :-4], bends[:, 4:]) + 1e-11 * (np.abs(found).max() + 1)
-    stands_out &= (middle >= bends[:, 1:-3]) & (middle > bends[:, 3:-1]) & (middle > 4 * np.maximum(bends[:, :-4], bends[:, 4:]))
+    stands_out &= (
+        (middle >= bends[:, 1:-3])
+        & (middle > bends[:, 3:-1])
+        & (middle > 4 * np.maximum(bends[:, :-4], bends[:, 4:]))
+    )
     lines, nodes = np.nonzero(stands_out)
     nodes, first = np.unique(nodes, return_index=True)
     if not 0 < len(nodes) <= _MOST_CANDIDATES:
@@ -45,7 +49,9 @@ def find_breaks(
     return [_shortest(*pair) for pair in zip(place[is_plane], doubt[is_plane], strict=True)]
 
 
-def _zoomed(sample: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _zoomed(
+    sample: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Narrow each window round its sharpest bend, while that stands out. Its middle, and half its width."""
     rows = np.arange(len(low))
     for _ in range(20):
@@ -64,4 +70,6 @@ def _zoomed(sample: Callable[[np.ndarray], np.ndarray], low: np.ndarray, high: n
 
 def _shortest(place: float, doubt: float) -> float:
     """The shortest decimal within the doubt, which is most likely the number that the user typed."""
-    return next((r for digits in range(-9, 30) if abs((r := round(float(place), digits)) - place) <= doubt), place)
+    return next(
+        (r for digits in range(-9, 30) if abs((r := round(float(place), digits)) - place) <= doubt), place
+    )

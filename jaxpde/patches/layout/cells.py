@@ -36,7 +36,12 @@ class Cell:
     """`part` is the region's shape. It is None where time is the only coordinate."""
 
     def __init__(
-        self, part: Domain | None, region: int, low: np.ndarray, high: np.ndarray, parent: "Cell | None" = None
+        self,
+        part: Domain | None,
+        region: int,
+        low: np.ndarray,
+        high: np.ndarray,
+        parent: "Cell | None" = None,
     ) -> None:
         self.part, self.region, self.low, self.high, self.parent = part, region, low, high, parent
         self.full: bool = part is None or bool(parent and parent.full) or quadrature.is_full(part, low, high)
@@ -72,7 +77,9 @@ class Cell:
         def sample() -> Measured:
             if not self.full:
                 assert self.part
-                return self.measured(quadrature.volume_rule(self.part, self.low, self.high, degree + 2 + extra), degree)
+                return self.measured(
+                    quadrature.volume_rule(self.part, self.low, self.high, degree + 2 + extra), degree
+                )
             samples = Samples.of(degree, np.zeros((1, 0)), np.ones(1))
             for _ in self.low:
                 samples = over_time(samples, None, extra)
@@ -101,7 +108,12 @@ class Cell:
 
         def make() -> Frame:
             if timed:
-                return Frame(*(polynomials.swept(m, len(self.low) + 1, degree) for m in self.frame(degree, False) or ()))
+                return Frame(
+                    *(
+                        polynomials.swept(m, len(self.low) + 1, degree)
+                        for m in self.frame(degree, False) or ()
+                    )
+                )
             factor = gram_factor(self.inside(degree).samples)
             return Frame(factor, lapack.dtrtri(factor)[0])
 
@@ -118,7 +130,9 @@ class Cell:
             return None
         # Neighbours are found by faces at exactly the same place.
         near = 1e-9 * (high - low)
-        return np.where(found[0] - low < near, low, found[0]), np.where(high - found[1] < near, high, found[1])
+        return np.where(found[0] - low < near, low, found[0]), np.where(
+            high - found[1] < near, high, found[1]
+        )
 
 
 def gram_factor(samples: Samples) -> np.ndarray:

@@ -30,7 +30,9 @@ def linearise(
     packed = np.empty((-(-count // chunk) * chunk, len(values) + 2 * dimension + 1))
     packed[:count] = np.column_stack([values.T, points, points if normals is None else normals, regions])
     packed[count:] = packed[0]
-    parts = [_linearise(term, sought, constants, piece) for piece in packed.reshape(-1, chunk, packed.shape[1])]
+    parts = [
+        _linearise(term, sought, constants, piece) for piece in packed.reshape(-1, chunk, packed.shape[1])
+    ]
     return np.concatenate([np.asarray(part) for part in parts], axis=2)[..., :count]
 
 

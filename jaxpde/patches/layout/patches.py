@@ -42,7 +42,9 @@ class Cutter:
         self.plan = plan = survey.plan
         knots = [np.asarray(plan.problem._knots.get(name, ())) for name in plan.axes]
         flats = [quadrature.flats(part) for part in plan.parts if part]
-        self.flats = [np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes]
+        self.flats = [
+            np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes
+        ]
         self.knots, self.breaks = knots, []
         for axis, (found, own) in enumerate(zip(survey.breaks, knots, strict=True)):
             known = np.concatenate([own, self.flats[axis], [plan.low[axis], plan.high[axis]]])
@@ -55,7 +57,7 @@ class Cutter:
         plan, cells = self.plan, []
         for region, part in enumerate(plan.parts):
             low, high = plan.low[: plan.space_dimension], plan.high[: plan.space_dimension]
-            cells.append(Cell(part, region, *(part and quadrature.extent(part, low, high) or (low, high))))
+            cells.append(Cell(part, region, *((part and quadrature.extent(part, low, high)) or (low, high))))
         widest = (plan.high - plan.low) / 2**halvings * 1.01
         widest[list(plan.periodic)] = np.minimum(widest, 0.75 * (plan.high - plan.low))[list(plan.periodic)]
         done: list[Cell] = []
@@ -82,15 +84,23 @@ class Cutter:
 
     def like(self, patches: list[Patch], mosaic: Mosaic) -> list[Patch]:
         """Cut the patches wherever the mosaic is cut."""
-        result, waiting = [], [(patch, np.flatnonzero(mosaic.regions == patch.cell.region)) for patch in patches]
+        result, waiting = (
+            [],
+            [(patch, np.flatnonzero(mosaic.regions == patch.cell.region)) for patch in patches],
+        )
         while waiting:
             patch, boxes = waiting.pop()
             low, high = np.array([patch.ends(axis) for axis in range(self.plan.dimension)]).T
             near = 1e-6 * (high - low)
-            boxes = boxes[np.all((mosaic.low[boxes] < high - near) & (mosaic.high[boxes] > low + near), axis=1)]
+            boxes = boxes[
+                np.all((mosaic.low[boxes] < high - near) & (mosaic.high[boxes] > low + near), axis=1)
+            ]
             for axis in np.argsort((low - high) / (self.plan.high - self.plan.low)) if len(boxes) > 1 else ():
                 place = self.place(patch, axis)
-                below, above = mosaic.high[boxes, axis] <= place + near[axis], mosaic.low[boxes, axis] >= place - near[axis]
+                below, above = (
+                    mosaic.high[boxes, axis] <= place + near[axis],
+                    mosaic.low[boxes, axis] >= place - near[axis],
+                )
                 if np.all(below | above) and len(halves := self._halves(patch, axis)) > 1:
                     waiting += [(half, boxes) for half, _ in halves]
                     break
@@ -103,7 +113,10 @@ class Cutter:
         middle, reach = (low + high) / 2, (high - low) / 2
         corners = self.flats[axis] if patch.cell.part and self._touches_edge(patch.cell) else np.zeros(0)
         for places, share in (self.breaks[axis], 0.999), (self.knots[axis], 0.9), (corners, 0.6):
-            if len(places) and abs((best := places[np.abs(places - middle).argmin()]) - middle) < share * reach:
+            if (
+                len(places)
+                and abs((best := places[np.abs(places - middle).argmin()]) - middle) < share * reach
+            ):
                 return float(best)
         return middle
 
@@ -129,7 +142,9 @@ class Cutter:
                 return axis, float(places[np.abs(places - middle[axis]).argmin()])
         whole = (self.plan.high - self.plan.low)[: len(widths)]
         for axis in axes:
-            is_long = widths[axis] > max(_LONGEST_FIRST_SHAPE * widths.min(), 1.01 * whole[axis] / 2**_MOST_FIRST_HALVINGS)
+            is_long = widths[axis] > max(
+                _LONGEST_FIRST_SHAPE * widths.min(), 1.01 * whole[axis] / 2**_MOST_FIRST_HALVINGS
+            )
             if widths[axis] > widest[axis] or (optional and is_long):
                 return axis, self.place(Patch(cell), axis)
         return None
@@ -153,5 +168,7 @@ def _corners(cell: Cell) -> np.ndarray:
     """Those in the cell at which a solution is likely to be singular."""
     assert cell.part
     corners = quadrature.corners(cell.part, straight=True)
-    points = np.array([c.point for c in corners if c.angle > np.pi + 0.6 or c.names[0] != c.names[1]]).reshape(-1, 2)
+    points = np.array(
+        [c.point for c in corners if c.angle > np.pi + 0.6 or c.names[0] != c.names[1]]
+    ).reshape(-1, 2)
     return points[np.all((cell.low <= points) & (points <= cell.high), axis=1)]

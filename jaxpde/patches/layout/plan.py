@@ -116,7 +116,9 @@ def why_not_patches(problem: Problem) -> str | None:
     if plan.dimension > MOST_SPACE_DIMENSIONS and any(isinstance(term, Total) for term in plan.terms):
         return "Patches take no Integral over three dimensions and time."
     if plan.orders.max() > HIGHEST_ORDER:
-        return f"Patches take derivatives up to order {HIGHEST_ORDER}, and this has order {plan.orders.max()}."
+        return (
+            f"Patches take derivatives up to order {HIGHEST_ORDER}, and this has order {plan.orders.max()}."
+        )
     return None
 
 

@@ -16,14 +16,18 @@ _IN_USE: "WeakValueDictionary[tuple, Samples]" = WeakValueDictionary()
 class Samples:
     """The weights sum to one. Boxes with the same points share one object, and so its tables."""
 
-    def __init__(self, degree: int, unit: np.ndarray, weights: np.ndarray, normals: np.ndarray | None) -> None:
+    def __init__(
+        self, degree: int, unit: np.ndarray, weights: np.ndarray, normals: np.ndarray | None
+    ) -> None:
         self.degree, self.unit, self.weights, self.normals = degree, unit, weights / weights.sum(), normals
         self.shared = False
         self._moments: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._tables: dict[Orders, np.ndarray] = {}
 
     @staticmethod
-    def of(degree: int, unit: np.ndarray, weights: np.ndarray, normals: np.ndarray | None = None) -> "Samples":
+    def of(
+        degree: int, unit: np.ndarray, weights: np.ndarray, normals: np.ndarray | None = None
+    ) -> "Samples":
         fresh = Samples(degree, unit, weights, normals)
         parts = unit, fresh.weights, np.zeros(0) if normals is None else normals
         found = _IN_USE.setdefault((degree, unit.shape, *((p.round(13) + 0).tobytes() for p in parts)), fresh)
@@ -67,7 +71,9 @@ class Samples:
 
 def over_time(space: Samples, when: float | None, extra: int = 0, most: float = np.inf) -> Samples:
     """The same points at one time, or at Gauss times, of which a random `most` in all are kept."""
-    nodes, shares = polynomials.gauss(space.degree + 1 + extra) if when is None else (np.array([when]), np.ones(1))
+    nodes, shares = (
+        polynomials.gauss(space.degree + 1 + extra) if when is None else (np.array([when]), np.ones(1))
+    )
     total = len(space) * len(nodes)
     kept = np.arange(total) if total <= most else np.random.default_rng(extra).permutation(total)[: int(most)]
     place, time = np.divmod(kept, len(nodes))

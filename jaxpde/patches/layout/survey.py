@@ -27,7 +27,9 @@ class Probes:
     regions: np.ndarray
 
     def __getitem__(self, index: Any) -> "Probes":
-        return Probes(self.points[index], None if self.normals is None else self.normals[index], self.regions[index])
+        return Probes(
+            self.points[index], None if self.normals is None else self.normals[index], self.regions[index]
+        )
 
 
 class Survey:
@@ -47,7 +49,9 @@ class Survey:
         conditions = [term for term in conditions if f"{plan.time}_min" in term.where] or conditions
         pulled = np.zeros(plan.fields, bool)
         for _ in range(100 if conditions else 0):
-            residuals, slopes = map(np.concatenate, zip(*(self._at_levels(t, levels) for t in conditions), strict=True))
+            residuals, slopes = map(
+                np.concatenate, zip(*(self._at_levels(t, levels) for t in conditions), strict=True)
+            )
             alone = np.count_nonzero(slopes, axis=1, keepdims=True) == 1
             asks = np.divide(residuals[:, None], slopes, np.zeros_like(slopes), where=alone & (slopes != 0))
             votes = (alone & (slopes != 0)).sum(axis=0)
@@ -74,8 +78,12 @@ class Survey:
         plan, space = self.plan, slice(self.plan.space_dimension)
         candidates = np.vstack([(plan.low + plan.high) / 2, self.probes[plan.equation].points[:_FEW]])
         domain, rng = plan.problem.domain, np.random.default_rng(0)
-        edges, normals = map(plan.from_problem, domain.sample_boundary(domain.boundaries, 1024, seed=rng, method="uniform"))
-        gaps = ((candidates[:, None] - edges[normals[:, space].any(axis=1)]) / (plan.high - plan.low))[..., space]
+        edges, normals = map(
+            plan.from_problem, domain.sample_boundary(domain.boundaries, 1024, seed=rng, method="uniform")
+        )
+        gaps = ((candidates[:, None] - edges[normals[:, space].any(axis=1)]) / (plan.high - plan.low))[
+            ..., space
+        ]
         depth = np.linalg.norm(gaps, axis=2).min(axis=1, initial=1)
         depth[0] *= 2 * domain.contains(dict(zip(plan.axes, candidates[0], strict=True)))
         point = candidates[[depth.argmax()]]
@@ -97,7 +105,9 @@ class Survey:
     @cached_property
     def rough(self) -> tuple[Term, ...]:
         """Those of them that can switch from one formula to another."""
-        return tuple(t for t in self.varying if t.formula and _SWITCHES.search(str(t.formula.programs["float64"])))
+        return tuple(
+            t for t in self.varying if t.formula and _SWITCHES.search(str(t.formula.programs["float64"]))
+        )
 
     @cached_property
     def wavenumbers(self) -> Float[np.ndarray, " d"]:
@@ -105,9 +115,14 @@ class Survey:
         plan, term = self.plan, self.plan.equation
         expansion, found = plan.expansion(term.reads), np.zeros(plan.dimension)
         at_rest = self.linearise(term, self._level_values(term, self.levels), self.probes[term][:_FEW])
-        slopes = dict(zip(expansion.plains, expansion.to_plain(at_rest[:, 1:], None).swapaxes(0, 1), strict=True))
+        slopes = dict(
+            zip(expansion.plains, expansion.to_plain(at_rest[:, 1:], None).swapaxes(0, 1), strict=True)
+        )
         for (field, orders), curving in slopes.items():
-            if max(orders) == sum(orders) == 2 and (level := slopes.get((field, (0,) * plan.dimension))) is not None:
+            if (
+                max(orders) == sum(orders) == 2
+                and (level := slopes.get((field, (0,) * plan.dimension))) is not None
+            ):
                 squares = np.nan_to_num(level / curving, posinf=0).clip(0).mean(axis=1).max()
                 found[orders.index(2)] = max(found[orders.index(2)], np.sqrt(squares))
         return found
@@ -121,13 +136,19 @@ class Survey:
             ranges = np.ptp(np.nan_to_num(table, posinf=0, neginf=0), axis=1)
             mix = np.random.default_rng(0).uniform(1, 2, len(table)) / np.where(ranges > 0, ranges, np.inf)
 
-            def along(points: np.ndarray, origin: np.ndarray, term: Term = term, mix: Any = mix) -> np.ndarray:
+            def along(
+                points: np.ndarray, origin: np.ndarray, term: Term = term, mix: Any = mix
+            ) -> np.ndarray:
                 own = self.probes[term][origin]
-                found = self.linearise(term, self._generic_values(term), Probes(points, own.normals, own.regions))
+                found = self.linearise(
+                    term, self._generic_values(term), Probes(points, own.normals, own.regions)
+                )
                 return mix @ np.nan_to_num(found.reshape(len(mix), -1), posinf=0, neginf=0)
 
             for axis, places in enumerate(found):
-                places += find_breaks(along, probes.points, mix @ np.nan_to_num(table), axis, self.plan.low, self.plan.high)
+                places += find_breaks(
+                    along, probes.points, mix @ np.nan_to_num(table), axis, self.plan.low, self.plan.high
+                )
         return [np.unique(places) for places in found]
 
     @cached_property
@@ -137,11 +158,17 @@ class Survey:
         for term, probes in self.probes.items():
             found = np.nan_to_num(self.linearise(term, self._level_values(term, self.levels), probes[:2048]))
             expansion = plan.expansion(term.reads)
-            slopes = np.abs(expansion.to_plain(found[:, 1 : 1 + len(term.reads)], probes[:2048].normals)).mean(2)
+            slopes = np.abs(
+                expansion.to_plain(found[:, 1 : 1 + len(term.reads)], probes[:2048].normals)
+            ).mean(2)
             effects = np.zeros((term.size, plan.fields + len(plan.names.unknown_fields)))
             for number, (field, orders) in enumerate(expansion.plains):
-                effects[:, field] += slopes[:, number] * np.prod((8 / (plan.high - plan.low)) ** np.array(orders))
-            for drive, effect in zip(np.abs(found[:, 0]).mean(axis=1), effects[:, : plan.fields], strict=True):
+                effects[:, field] += slopes[:, number] * np.prod(
+                    (8 / (plan.high - plan.low)) ** np.array(orders)
+                )
+            for drive, effect in zip(
+                np.abs(found[:, 0]).mean(axis=1), effects[:, : plan.fields], strict=True
+            ):
                 if np.count_nonzero(effect) == 1:
                     sizes[effect.argmax()] = max(sizes[effect.argmax()], drive / effect.max())
         return 1e-2 * sizes
@@ -149,7 +176,9 @@ class Survey:
     def linearise(self, term: Term, values: Float[np.ndarray, " reads"], probes: Probes) -> np.ndarray:
         """The term at probes, with the same values read at each."""
         everywhere = np.broadcast_to(values[:, None], (len(values), len(probes.points)))
-        return self.plan.linearise(term, self.constants, everywhere, probes.points, probes.normals, probes.regions)
+        return self.plan.linearise(
+            term, self.constants, everywhere, probes.points, probes.normals, probes.regions
+        )
 
     @cached_property
     def _generic(self) -> dict[Term, np.ndarray]:
@@ -158,7 +187,9 @@ class Survey:
     def _generic_values(self, term: Term) -> np.ndarray:
         """Values near the levels, at which no part of a term vanishes by chance."""
         values = self._level_values(term, self.levels)
-        return values + np.random.default_rng(0).uniform(0.1, 0.3, len(values)) * np.where(values, np.abs(values), 1)
+        return values + np.random.default_rng(0).uniform(0.1, 0.3, len(values)) * np.where(
+            values, np.abs(values), 1
+        )
 
     def _level_values(self, term: Term, levels: np.ndarray) -> np.ndarray:
         guesses = {name: unknown.guess for name, unknown in self.plan.problem._unknowns.items()}

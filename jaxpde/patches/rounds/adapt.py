@@ -50,7 +50,9 @@ class Refinement:
     doubts: int = 0
     contradictions: int = 0
 
-    def next_cuts(self, fit: Fit, estimate: Estimate, member: Member) -> tuple[refine.Cuts, np.ndarray] | None:
+    def next_cuts(
+        self, fit: Fit, estimate: Estimate, member: Member
+    ) -> tuple[refine.Cuts, np.ndarray] | None:
         """The cuts and each patch's blame, or None if the fit is good enough. Raises an `Ending` if none can help."""
         system, grid, tolerance = fit.system, fit.system.grid, self.goal.tolerance
         self.context.note(grid, fit.steps, estimate.worst)
@@ -74,14 +76,18 @@ class Refinement:
                 self.unique = True
                 return None
             self.errors, self.sizes = [], []
-            return {int(patch): list(range(grid.plan.dimension)) for patch in np.flatnonzero(missed)}, 0 * missed
+            return {
+                int(patch): list(range(grid.plan.dimension)) for patch in np.flatnonzero(missed)
+            }, 0 * missed
         if stalled:
             raise _stall(fit, estimate)
         self._check_reach(fit, estimate)
         unmarked = (refine.AIM * tolerance / estimate.worst) ** 1.5
         return refine.choose_cuts(grid, estimate.blame, estimate.detail, unmarked), estimate.blame
 
-    def next_grid(self, fit: Fit, estimate: Estimate, cuts: refine.Cuts, blame: np.ndarray) -> tuple[Grid, Coefficients]:
+    def next_grid(
+        self, fit: Fit, estimate: Estimate, cuts: refine.Cuts, blame: np.ndarray
+    ) -> tuple[Grid, Coefficients]:
         grid, tolerance = fit.system.grid, self.goal.tolerance
         if blame.any() and refine.wants_higher_degree(grid, estimate, cuts, tolerance):
             patches, parents, degree = list(grid.patches), list(range(len(grid))), grid.degree + ENRICHMENT
@@ -97,10 +103,18 @@ class Refinement:
 
     def _check_reach(self, fit: Fit, estimate: Estimate) -> None:
         """Along a jump, the error falls only as a power of the patches' number. Stop if that cannot be enough."""
-        if len(self.errors) < 5 or self.sizes[-1] < _MANY_PATCHES or self.sizes[-1] < 4 * self.sizes[-4] or max(self.errors[-4:]) > _ROUGH:
+        if (
+            len(self.errors) < 5
+            or self.sizes[-1] < _MANY_PATCHES
+            or self.sizes[-1] < 4 * self.sizes[-4]
+            or max(self.errors[-4:]) > _ROUGH
+        ):
             return
         power = max(np.log(self.errors[-4] / self.errors[-1]) / np.log(self.sizes[-1] / self.sizes[-4]), 0.1)
-        if power < 2 and self.sizes[-1] * (estimate.worst / self.goal.tolerance) ** (1 / power) > _TOO_MANY_PATCHES:
+        if (
+            power < 2
+            and self.sizes[-1] * (estimate.worst / self.goal.tolerance) ** (1 / power) > _TOO_MANY_PATCHES
+        ):
             raise Ending(
                 Cause.STALLED,
                 f"It falls too slowly to get there, as it does along a jump. Look near {_most_blamed(fit, estimate)}. "
@@ -117,12 +131,16 @@ class Refinement:
 def _worst_rows(fit: Fit) -> str:
     grid = fit.system.grid
     parts = np.split(fit.residual, grid.offsets[1:])[:-1]
-    conditions = [number for number, block in enumerate(grid.blocks) if number and block.term in grid.plan.terms]
+    conditions = [
+        number for number, block in enumerate(grid.blocks) if number and block.term in grid.plan.terms
+    ]
     number = max(conditions or [0], key=lambda n: np.linalg.norm(parts[n]))
     block = grid.blocks[number]
     if block.summed:
         return repr(block.term.name)
-    point = block.points[np.argmax((np.abs(parts[number]).reshape(block.term.size, -1) / np.sqrt(block.shares)).max(axis=0))]
+    point = block.points[
+        np.argmax((np.abs(parts[number]).reshape(block.term.size, -1) / np.sqrt(block.shares)).max(axis=0))
+    ]
     return f"{block.term.name!r} near {grid.plan.place(point)}"
 
 
@@ -146,7 +164,9 @@ def _resonance(fit: Fit, estimate: Estimate) -> Ending | None:
 
 def _stall(fit: Fit, estimate: Estimate) -> Ending:
     if estimate.worst < 1e-9:
-        return Ending(Cause.STALLED, "Rounding errors keep it from falling further. Ask for a looser tolerance.")
+        return Ending(
+            Cause.STALLED, "Rounding errors keep it from falling further. Ask for a looser tolerance."
+        )
     place = _most_blamed(fit, estimate)
     return Ending(
         Cause.STALLED,
@@ -170,7 +190,9 @@ def _check_for_shock(fit: Fit, last_round: bool) -> None:
     highest = grid.to_own(fit.coefficients)[:, polynomials.count(plan.dimension, grid.degree - 2) :]
     heights = np.max(np.linalg.norm(highest, axis=1) / system.spreads, axis=1)
     if not last_round:
-        heights *= ((grid.high - grid.low) / (plan.high - plan.low))[:, : plan.space_dimension].min(axis=1) < _SHOCK_WIDTH
+        heights *= ((grid.high - grid.low) / (plan.high - plan.low))[:, : plan.space_dimension].min(
+            axis=1
+        ) < _SHOCK_WIDTH
     if heights.max() > _SHOCK_HEIGHT:
         raise Ending(
             Cause.SHOCK,

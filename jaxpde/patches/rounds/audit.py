@@ -41,8 +41,14 @@ def missed_features(fit: Fit, member: Member, allowed: float) -> Float[np.ndarra
             continue
         patches, _, found = _probed(mosaic, member, block.term, probes)
         least = np.full((len(grid), len(weights)), np.inf)
-        np.minimum.at(least, block.owners[0], np.minimum.reduceat(weights / np.sqrt(block.shares), block.ends[:-1], axis=1).T)
-        weighted = np.nan_to_num(found[:, 0].T * np.where(np.isinf(least), 0, least)[patches], posinf=0, neginf=0)
+        np.minimum.at(
+            least,
+            block.owners[0],
+            np.minimum.reduceat(weights / np.sqrt(block.shares), block.ends[:-1], axis=1).T,
+        )
+        weighted = np.nan_to_num(
+            found[:, 0].T * np.where(np.isinf(least), 0, least)[patches], posinf=0, neginf=0
+        )
         squares = np.bincount(patches, np.sum(weighted**2, axis=1), len(grid))
         missed += squares / np.maximum(np.bincount(patches, minlength=len(grid)), 1)
     return missed * (missed > np.maximum(_SURPRISE**2 * seen, (allowed / _REACH) ** 2))
@@ -56,7 +62,13 @@ def relative_residuals(survey: Survey, mosaic: Mosaic, member: Member) -> Iterat
         _, values, found = _probed(mosaic, member, term, probes)
         if spreads is None:
             plains = [(field, (0,) * plan.dimension) for field in range(plan.fields)]
-            spreads = dict(zip(plan.names.fields, mosaic.at(plains, probes.points, probes.regions).std(axis=1), strict=True))
+            spreads = dict(
+                zip(
+                    plan.names.fields,
+                    mosaic.at(plains, probes.points, probes.regions).std(axis=1),
+                    strict=True,
+                )
+            )
         length = np.max(plan.high - plan.low)
         sizes = [
             np.maximum(np.abs(own) * bool(derivative), spreads.get(name, 0) / length ** len(derivative))
@@ -69,6 +81,10 @@ def relative_residuals(survey: Survey, mosaic: Mosaic, member: Member) -> Iterat
 def _probed(mosaic: Mosaic, member: Member, term: Term, probes: Probes) -> Probed:
     plan, patches = member.plan, mosaic.tree.find(probes.points, probes.regions)
     expansion = plan.expansion(term.reads)
-    plain = member.unknowns.with_fields(mosaic, member.vector, plan.names, expansion.plains, probes.points, patches)
+    plain = member.unknowns.with_fields(
+        mosaic, member.vector, plan.names, expansion.plains, probes.points, patches
+    )
     values = expansion.to_reads(plain, probes.normals)
-    return Probed(patches, values, member.linearise(term, values, probes.points, probes.normals, probes.regions))
+    return Probed(
+        patches, values, member.linearise(term, values, probes.points, probes.normals, probes.regions)
+    )

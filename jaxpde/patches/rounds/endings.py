@@ -12,6 +12,7 @@ class Cause(Enum):
     NO_SOLUTION = auto()
     MANY_SOLUTIONS = auto()
     SHOCK = auto()
+    MISSTATED = auto()
     UNDETERMINED = auto()
     UNEXPLAINED = auto()
 

@@ -55,7 +55,9 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
     detail = _detail(system, correction)
     regular = correction if shift is None else correction + shift
     missed = _aliasing(fit, member)
-    correction = regular if missed is None else regular + system.solve(None, False, missed).reshape(regular.shape)
+    correction = (
+        regular if missed is None else regular + system.solve(None, False, missed).reshape(regular.shape)
+    )
 
     references = _references(system, rms, grid.rms(correction), goal)
     counted = counted_volumes(grid, correction, references)
@@ -78,10 +80,14 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
         bound = np.linalg.norm(left) / weakest_mode(system, True).residual * system.proportions
         absolute, blame = np.maximum(absolute, np.minimum(bound, references)), grid.squares(left)
     gain = float(np.linalg.norm(left) / (np.linalg.norm(fit.residual) + 1e-300))
-    return Estimate(correction, absolute, references, blame / (blame.sum() + 1e-300), detail, saturation, gain)
+    return Estimate(
+        correction, absolute, references, blame / (blame.sum() + 1e-300), detail, saturation, gain
+    )
 
 
-def counted_volumes(grid: Grid, error: Coefficients, references: np.ndarray) -> Float[np.ndarray, "patches fields"]:
+def counted_volumes(
+    grid: Grid, error: Coefficients, references: np.ndarray
+) -> Float[np.ndarray, "patches fields"]:
     sizes = np.sqrt(np.sum(error**2, axis=1)) / (_LARGEST_COUNTED * references)
     return grid.volumes[:, None] / np.maximum(sizes, 1) ** 2
 

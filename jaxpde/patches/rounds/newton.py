@@ -39,7 +39,13 @@ class Fit:
 
 
 def settle(
-    grid: Grid, coefficients: Coefficients, member: Member, goal: Goal, workspace: Workspace, patience: int, leeway: float = _ROUGHLY
+    grid: Grid,
+    coefficients: Coefficients,
+    member: Member,
+    goal: Goal,
+    workspace: Workspace,
+    patience: int,
+    leeway: float = _ROUGHLY,
 ) -> Fit:
     """Raises an `Ending` if no step helps, or if the steps are above `leeway` after `patience` factors."""
     evaluation, steps, linear = checked(grid, grid.evaluate(coefficients, member)), 0, True
@@ -51,9 +57,13 @@ def settle(
         references = references_for(system, np.maximum(grid.rms(own), grid.rms(own + step)), goal)
         size, share, reused, ratio = _relative(grid, step, references), 1.0, False, 0.0
         while True:
-            wanted = _ROUGHLY * max(goal.tolerance, 0.1 * _relative(grid, _tail(grid, own + step), references))
+            wanted = _ROUGHLY * max(
+                goal.tolerance, 0.1 * _relative(grid, _tail(grid, own + step), references)
+            )
             if size <= min(wanted, 1e-3):
-                return _finished(system, evaluation, coefficients, step, size * max(min(3 * ratio, 1), size), steps, linear)
+                return _finished(
+                    system, evaluation, coefficients, step, size * max(min(3 * ratio, 1), size), steps, linear
+                )
             workspace.budget.check_time()
             moved = coefficients + share * grid.to_legendre(step)
             trial, ratio = grid.evaluate(moved, member), np.inf
@@ -79,7 +89,9 @@ def settle(
     raise _diverged()
 
 
-def first_step(grid: Grid, coefficients: Coefficients, evaluation: Evaluation, workspace: Workspace) -> Coefficients:
+def first_step(
+    grid: Grid, coefficients: Coefficients, evaluation: Evaluation, workspace: Workspace
+) -> Coefficients:
     """The solution of the problem linearised at these fields."""
     system = System(grid, evaluation, grid.to_own(coefficients), workspace)
     return coefficients + grid.to_legendre(system.step(system.weights(evaluation.residual), False))

@@ -47,9 +47,14 @@ def weakest_mode(system: System, rich: bool) -> Mode:
 def doubt(system: System) -> Doubt | None:
     balance, mode = system.balance, weakest_mode(system, True)
     gentle = np.prod(balance.gentle_rates**balance.orders, axis=1) * (balance.owners @ system.proportions)
-    rows = np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle) * system.weights.of_means[0]
+    rows = (
+        np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle)
+        * system.weights.of_means[0]
+    )
     ratio = mode.residual / (np.linalg.norm(rows) + 1e-300)
-    if ratio < _FREE or (ratio < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual):
+    if ratio < _FREE or (
+        ratio < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual
+    ):
         return Doubt(mode, ratio < _FREE)
     return None
 
@@ -58,7 +63,9 @@ def many_solutions(system: System, mode: Mode, solution: Coefficients) -> Ending
     grid, plan = system.grid, system.grid.plan
     field = int(np.argmax(grid.rms(mode.own) / system.proportions))
     name, block = plan.names.fields[field], grid.blocks[0]
-    values = grid.mosaic(grid.to_legendre(mode.own)).within([(field, (0,) * plan.dimension)], block.points, block.patches[0])
+    values = grid.mosaic(grid.to_legendre(mode.own)).within(
+        [(field, (0,) * plan.dimension)], block.points, block.patches[0]
+    )
     place = plan.place(block.points[np.abs(values).argmax()])
     if not solution.any():
         return Ending(

@@ -74,7 +74,8 @@ class Block:
         self.orders = np.array([orders for _, orders in self.expansion.plains])
         # From a derivative in a box's own coordinates to one in the user's, for each piece.
         self.stretches = [
-            np.prod((2 / (boxes.high - boxes.low)[owners, None]) ** self.orders, axis=2) for owners in self.owners
+            np.prod((2 / (boxes.high - boxes.low)[owners, None]) ** self.orders, axis=2)
+            for owners in self.owners
         ]
         self._unknown_tables: dict[int, np.ndarray] = {}
 
@@ -92,9 +93,13 @@ class Block:
         for number, (field, orders) in enumerate(self.expansion.plains):
             if field < self.plan.fields:
                 matrix = polynomials.differentiation(pieces[0].samples.degree, orders)
-                derived[:, number] = np.ascontiguousarray(own[..., field]) @ matrix.T if any(orders) else own[..., field]
+                derived[:, number] = (
+                    np.ascontiguousarray(own[..., field]) @ matrix.T if any(orders) else own[..., field]
+                )
         derived *= self.stretches[side][..., None]
-        return np.concatenate([rows @ p.samples.values for rows, p in zip(derived, pieces, strict=True)], axis=1)
+        return np.concatenate(
+            [rows @ p.samples.values for rows, p in zip(derived, pieces, strict=True)], axis=1
+        )
 
     def linearise(self, coefficients: np.ndarray, member: Member) -> Linear:
         expansion, unknowns, sides = self.expansion, member.unknowns, range(len(self.sides))
@@ -103,7 +108,9 @@ class Block:
         for number, (place, table) in tables.items():
             for own in plain:
                 own[number] = member.vector[place] @ table
-        found = self._evaluate(np.concatenate([expansion.to_reads(own, self.normals) for own in plain]), member)
+        found = self._evaluate(
+            np.concatenate([expansion.to_reads(own, self.normals) for own in plain]), member
+        )
         by_side = np.split(found[:, 1 : 1 + len(sides) * expansion.reads], len(sides), axis=1)
         slopes = [expansion.to_plain(own, self.normals) for own in by_side]
 

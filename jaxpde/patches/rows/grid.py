@@ -53,11 +53,15 @@ class Evaluation:
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.residual).all()) and all(np.isfinite(s).all() for b in self.blocks for s in b.slopes)
+        return bool(np.isfinite(self.residual).all()) and all(
+            np.isfinite(s).all() for b in self.blocks for s in b.slopes
+        )
 
     def has_slopes_of(self, other: "Evaluation") -> bool:
         pairs = zip(self.blocks, other.blocks, strict=True)
-        return all(np.array_equal(a, b) for one, two in pairs for a, b in zip(one.slopes, two.slopes, strict=True))
+        return all(
+            np.array_equal(a, b) for one, two in pairs for a, b in zip(one.slopes, two.slopes, strict=True)
+        )
 
     def by_unknowns(self) -> Float[np.ndarray, "rows unknowns"]:
         rows = np.concatenate([b.by_unknowns.reshape(b.residuals.size, -1) for b in self.blocks])
@@ -71,7 +75,12 @@ class Grid:
     """
 
     def __init__(
-        self, survey: Survey, patches: Sequence[Patch], degree: int, before: Mosaic | None = None, extra: int = 0
+        self,
+        survey: Survey,
+        patches: Sequence[Patch],
+        degree: int,
+        before: Mosaic | None = None,
+        extra: int = 0,
     ) -> None:
         self.survey, self.plan, self.patches = survey, survey.plan, patches
         self.degree, self.before, self.extra = degree, before, extra
@@ -146,7 +155,9 @@ class Grid:
 
     def evaluate(self, coefficients: Coefficients, member: Member) -> Evaluation:
         blocks = [block.linearise(coefficients, member) for block in self.blocks]
-        return Evaluation(np.concatenate([*(b.residuals.ravel() for b in blocks), self.ties.jumps(coefficients)]), blocks)
+        return Evaluation(
+            np.concatenate([*(b.residuals.ravel() for b in blocks), self.ties.jumps(coefficients)]), blocks
+        )
 
     def to_own(self, coefficients: Coefficients) -> Coefficients:
         """From Legendre modes to those that are orthonormal on each patch, in which steps and norms are taken."""
@@ -184,7 +195,9 @@ class Grid:
                 integrals.append((number, side, piece))
                 continue
             points = np.arange(block.ends[piece], block.ends[piece + 1])
-            rows.append((self.offsets[number] + block.ends[-1] * np.arange(block.term.size)[:, None] + points).ravel())
+            rows.append(
+                (self.offsets[number] + block.ends[-1] * np.arange(block.term.size)[:, None] + points).ravel()
+            )
             signs += [np.full(len(rows[-1]), 1 - 2 * side)] * (len(block.sides) - 1)
             entries.append(Entry(number, side, piece, count))
             count += len(rows[-1])
@@ -200,4 +213,6 @@ class Grid:
             entries.append(Entry(number, side, piece, count))
             rows.append(np.arange(self.offsets[number], self.offsets[number + 1]))
             count += len(rows[-1])
-        return Share(entries, slice(links, links_end), ties, columns, np.concatenate(rows), np.concatenate(signs))
+        return Share(
+            entries, slice(links, links_end), ties, columns, np.concatenate(rows), np.concatenate(signs)
+        )

@@ -27,14 +27,21 @@ class Member:
     def first(cls, plan: Plan) -> "Member":
         sought = plan.problem._unknowns
         forms = tuple(UnknownForm(name, u.positive, tuple(u.of)) for name, u in sought.items())
-        unknowns = Unknowns(forms, plan.axes, plan.low, plan.high, tuple(FIELD_DEGREES[len(f.of)] for f in forms))
+        unknowns = Unknowns(
+            forms, plan.axes, plan.low, plan.high, tuple(FIELD_DEGREES[len(f.of)] for f in forms)
+        )
         return cls(plan, unknowns, unknowns.packed({name: unknown.guess for name, unknown in sought.items()}))
 
     def with_vector(self, vector: np.ndarray) -> "Member":
         return replace(self, vector=vector)
 
     def linearise(
-        self, term: Term, values: np.ndarray, points: np.ndarray, normals: np.ndarray | None, regions: np.ndarray
+        self,
+        term: Term,
+        values: np.ndarray,
+        points: np.ndarray,
+        normals: np.ndarray | None,
+        regions: np.ndarray,
     ) -> np.ndarray:
         """As `kernels.linearise`."""
         if self.diffusion == 1 or term is not self.plan.equation:
@@ -54,5 +61,8 @@ class Member:
         """For each read of the equation, whether it is its field's highest derivative in space, of order 2 or more."""
         reads = self.plan.equation.reads
         orders = [2 if d == LAPLACIAN else sum(name != self.plan.time for name in d) for _, d in reads]
-        highest = {name: max(o for (other, _), o in zip(reads, orders, strict=True) if other == name) for name, _ in reads}
+        highest = {
+            name: max(o for (other, _), o in zip(reads, orders, strict=True) if other == name)
+            for name, _ in reads
+        }
         return np.array([order == highest[name] >= 2 for (name, _), order in zip(reads, orders, strict=True)])

@@ -96,7 +96,9 @@ class Placer:
                         own = others == other
                         there = polynomials.to_unit(points[own], boxes.low[other], boxes.high[other])
                         common = samples.weights[own], (1 - 2 * side) * samples.normals[own]
-                        sides[side].append(Piece(number, Samples.of(boxes.degree, samples.unit[own], *common)))
+                        sides[side].append(
+                            Piece(number, Samples.of(boxes.degree, samples.unit[own], *common))
+                        )
                         sides[1 - side].append(Piece(other, Samples.of(boxes.degree, there, *common)))
         return [Block(self.survey.plan, term, boxes, sides)] if sides[0] else []
 
@@ -135,7 +137,9 @@ class Placer:
                 assert cell.part
                 rule = quadrature.volume_rule(cell.part, low, high, boxes.degree + 2, "either")
             else:
-                inside = cell.part is None or cell.part.contains(dict(zip(plan.axes, low, strict=False)), 1e-6)
+                inside = cell.part is None or cell.part.contains(
+                    dict(zip(plan.axes, low, strict=False)), 1e-6
+                )
                 rule = quadrature.Rule(low[None][: int(inside)], np.ones(int(inside)), None)
             if len(rule) and span and held[-1]:
                 when = float(polynomials.to_unit(place[-1], *np.array(span)))

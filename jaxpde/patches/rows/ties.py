@@ -71,7 +71,9 @@ class Ties:
         self.rows = np.where(self.tied, np.cumsum(self.tied).reshape(self.tied.shape) - 1, -1)
         self.count = int(self.tied.sum())
         widths, axis = boxes.high - boxes.low, self.axis[self.face]
-        self.stretches = np.concatenate([(2 / widths[o[self.face], axis]) ** self.order for o in (self.first, self.second)])
+        self.stretches = np.concatenate(
+            [(2 / widths[o[self.face], axis]) ** self.order for o in (self.first, self.second)]
+        )
 
         self.sides, joined = [], {}
         modes = polynomials.count(plan.dimension, degree)
@@ -111,7 +113,10 @@ def _overlaps(boxes: Mosaic, first: np.ndarray, second: np.ndarray, axis: int) -
     """The common face in each box's own coordinates, and its share of the smaller of their faces."""
     low, high = (np.delete(corner, axis, axis=1) for corner in (boxes.low, boxes.high))
     common = np.maximum(low[first], low[second]), np.minimum(high[first], high[second])
-    spans = [np.stack([polynomials.to_unit(end, low[own], high[own]) for end in common], axis=2) for own in (first, second)]
+    spans = [
+        np.stack([polynomials.to_unit(end, low[own], high[own]) for end in common], axis=2)
+        for own in (first, second)
+    ]
     shares = np.maximum(*(np.prod((span[..., 1] - span[..., 0]) / 2, axis=1) for span in spans))
     return [[tuple(map(tuple, ends)) for ends in span.round(14).tolist()] for span in spans], shares
 
@@ -168,6 +173,11 @@ def _trace(degree: int, axis: int, end: int, depth: int, span: tuple) -> Float[n
     along, at_end = np.delete(powers, axis, axis=1), polynomials.lines(np.full((1, 1), end), degree)[0, :, 0]
     for order in range(depth):
         on_face = polynomials.exponents(len(span), degree - order)
-        factors = (polynomials.restriction(degree, *ends).T[along[:, a]][:, on_face[:, a]] for a, ends in enumerate(span))
-        parts.append(reduce(mul, factors, (at_end @ polynomials.derivative(degree, order))[powers[:, axis], None]))
+        factors = (
+            polynomials.restriction(degree, *ends).T[along[:, a]][:, on_face[:, a]]
+            for a, ends in enumerate(span)
+        )
+        parts.append(
+            reduce(mul, factors, (at_end @ polynomials.derivative(degree, order))[powers[:, axis], None])
+        )
     return np.hstack(parts)

@@ -44,7 +44,9 @@ class Balance:
     @property
     def gentle_parts(self) -> Float[np.ndarray, "size plains"]:
         """The size of each part of the equation, for such fields of size one."""
-        return np.tensordot(self.grid.volumes, self.slopes, 1) * np.prod(self.gentle_rates**self.orders, axis=1)
+        return np.tensordot(self.grid.volumes, self.slopes, 1) * np.prod(
+            self.gentle_rates**self.orders, axis=1
+        )
 
     def natural(self, sizes: Sizes) -> Sizes:
         """The least size at which each field would matter beside the others. Zero if it meets none."""
@@ -83,17 +85,25 @@ class Weights:
 
     def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:
         self.grid, steepest = grid, max(_RATE_PER_DEGREE * grid.degree, 1.5 * _RATE_OF_MEAN)
-        ripples, means = (_AtRate(balance, evaluation, spreads, grid, rate) for rate in (steepest, _RATE_OF_MEAN))
+        ripples, means = (
+            _AtRate(balance, evaluation, spreads, grid, rate) for rate in (steepest, _RATE_OF_MEAN)
+        )
         rates = np.minimum(_RATE_OF_MEAN + _STEP * np.arange(grid.boxes.degree + 1), steepest)
         parts = np.log(steepest / rates) / np.log(steepest / _RATE_OF_MEAN)
         self.parts = parts[parts > 0]
         self.blocks, self.of_means, self.boosts = ripples.blocks, means.blocks, []
         for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
-            sums = [np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)]
+            sums = [
+                np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)
+            ]
             boosts = np.maximum(np.divide(*sums, np.ones_like(sums[0]), where=sums[1] > 0), 1)
-            self.boosts.append(None if block.summed or boosts.max() < 1.01 else boosts.T[..., None] ** self.parts - 1)
+            self.boosts.append(
+                None if block.summed or boosts.max() < 1.01 else boosts.T[..., None] ** self.parts - 1
+            )
         self.ties = ripples.ties * np.maximum(means.ties / ripples.ties, 1) ** parts[grid.ties.degree]
-        self._diagonal = np.concatenate([*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]])
+        self._diagonal = np.concatenate(
+            [*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]]
+        )
 
     def __call__(self, rows: Float[np.ndarray, "rows *k"]) -> Float[np.ndarray, "rows *k"]:
         weighted = np.ascontiguousarray(rows.T) * self._diagonal
@@ -109,7 +119,9 @@ class Weights:
         """Add the boosts to one piece's rows of a block, in place."""
         if (boosts := self.boosts[number]) is not None:
             basis, degrees = self.grid.blocks[number].sides[0][piece].samples.moments(len(self.parts))
-            moments = (rows.reshape(-1, len(basis)) @ basis).reshape(*rows.shape[:-1], -1) * boosts[piece][:, degrees]
+            moments = (rows.reshape(-1, len(basis)) @ basis).reshape(*rows.shape[:-1], -1) * boosts[piece][
+                :, degrees
+            ]
             rows += (moments.reshape(-1, len(degrees)) @ basis.T).reshape(rows.shape)
 
 
@@ -119,7 +131,9 @@ class _AtRate:
     `sizes` are the fields' on each patch, where a pressure outgrows its spread.
     """
 
-    def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid, rate: float) -> None:
+    def __init__(
+        self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid, rate: float
+    ) -> None:
         self.grid = grid
         self.rates = 2 * rate / (grid.high - grid.low)
         parts = balance.slopes * np.prod(self.rates[:, None] ** balance.orders, axis=2)[:, None]
@@ -145,7 +159,9 @@ class _AtRate:
                 own = (balance.orders[:, axis, None] == np.arange(top + 1)) * balance.owners[:, field, None]
                 by_order = parts @ own
                 lower = (by_order[..., :-1] / (by_order[..., -1:] + _TINY)) ** (1 / np.arange(top, 0, -1))
-                ratios[:, field, axis] = np.where(by_order[..., -1] > 0, lower.max(axis=2), np.inf).min(axis=1)
+                ratios[:, field, axis] = np.where(by_order[..., -1] > 0, lower.max(axis=2), np.inf).min(
+                    axis=1
+                )
         least = np.minimum(balance.gentle_rates, self.rates)
         return np.maximum(np.minimum(ratios, _STEEPEST) * self.rates[:, None], least[:, None])
 
@@ -175,9 +191,15 @@ class _AtRate:
     def _of_ties(self) -> Float[np.ndarray, "fields traces"]:
         ties = self.grid.ties
         sizes = np.sqrt(self.sizes[ties.first]) * np.sqrt(self.sizes[ties.second])
-        responses = np.sqrt(self.responses[ties.first, :, ties.axis] * self.responses[ties.second, :, ties.axis])
-        return (np.sqrt(ties.share)[:, None] / sizes).T[:, ties.face] / responses.T[:, ties.face] ** ties.order
+        responses = np.sqrt(
+            self.responses[ties.first, :, ties.axis] * self.responses[ties.second, :, ties.axis]
+        )
+        return (np.sqrt(ties.share)[:, None] / sizes).T[:, ties.face] / responses.T[
+            :, ties.face
+        ] ** ties.order
 
 
 def _owners(block: Block) -> np.ndarray:
-    return 1.0 * (np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.plan.fields))
+    return 1.0 * (
+        np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.plan.fields)
+    )

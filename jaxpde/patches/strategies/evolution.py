@@ -40,7 +40,9 @@ class Evolution:
         plan, budget = self.member.plan, self.context.workspace.budget
         goal = Goal(_FIRST_SHARE * self.tolerance, self.context.survey.driven)
         if plan.dimension > 2 and budget.deadline < np.inf and goal.tolerance < _LOOSEST / 10:
-            goal = goal._replace(tolerance=_LOOSEST)  # so that there is an answer for all times when time runs out
+            goal = goal._replace(
+                tolerance=_LOOSEST
+            )  # so that there is an answer for all times when time runs out
         march = self.latest or March.begin(self.context, goal)
         while True:
             began, first, asked = time.monotonic(), march.time, march.goal.tolerance
@@ -48,7 +50,11 @@ class Evolution:
                 self.latest = replace(march, slabs=list(march.slabs))
                 yield
                 spent, done = time.monotonic() - began, (march.time - first) / (plan.high[-1] - first)
-                if not self.best and spent > 0.3 * budget.seconds_left and spent * (1 - done) > done * budget.seconds_left:
+                if (
+                    not self.best
+                    and spent > 0.3 * budget.seconds_left
+                    and spent * (1 - done) > done * budget.seconds_left
+                ):
                     march.goal = march.goal._replace(tolerance=min(10 * march.goal.tolerance, _LOOSEST))
                     began, first = time.monotonic(), march.time
                     if first >= plan.high[-1]:
@@ -59,14 +65,23 @@ class Evolution:
                 return
             if march.stalled:
                 raise march.stalled
-            if asked <= 2 * _TIGHTEST or (before and outcome.worst < 1e-2 and 0.7 * before.worst < outcome.worst < 1.3 * before.worst and asked < 1e-10):
+            if asked <= 2 * _TIGHTEST or (
+                before
+                and outcome.worst < 1e-2
+                and 0.7 * before.worst < outcome.worst < 1.3 * before.worst
+                and asked < 1e-10
+            ):
                 raise Ending(
                     Cause.STALLED,
                     "Even rounding errors grow to that size over this span, as they do in chaos or in a problem that is "
                     "ill-posed in time. More time would not help: solve over a shorter span, or ask for a looser tolerance.",
                 )
             tighter = march.goal.tolerance * np.clip(0.4 * self.tolerance / outcome.worst, 1e-5, 0.4)
-            tighter = min(tighter, _FIRST_SHARE * self.tolerance) if asked < _LOOSEST else min(_FIRST_SHARE * self.tolerance, 10 * tighter)
+            tighter = (
+                min(tighter, _FIRST_SHARE * self.tolerance)
+                if asked < _LOOSEST
+                else min(_FIRST_SHARE * self.tolerance, 10 * tighter)
+            )
             sizes = np.sqrt(march.squares[1] / (plan.high[-1] - plan.low[-1]))
             march = March.begin(self.context, Goal(max(tighter, _TIGHTEST), sizes))
 
@@ -86,6 +101,10 @@ class Evolution:
         tolerance, degree, now, length, calm, patience = arrays["numbers"].tolist()
         front, slabs = Mosaic.from_arrays(arrays["front"]), [Mosaic.from_arrays(arrays["slabs"])]
         cutter, span = self.context.cutter, (front.low[:, -1].max(), now)
-        cells = [patch.cell for patch in cutter.like([Patch(cell, span) for cell in cutter.first_cells(1)], front)]
+        cells = [
+            patch.cell for patch in cutter.like([Patch(cell, span) for cell in cutter.first_cells(1)], front)
+        ]
         goal = Goal(tolerance, arrays["least"])
-        self.latest = March(goal, cells, int(degree), now, length, arrays["squares"], front, slabs, int(calm), int(patience))
+        self.latest = March(
+            goal, cells, int(degree), now, length, arrays["squares"], front, slabs, int(calm), int(patience)
+        )

@@ -64,7 +64,11 @@ class Experiment:
     def read(self, own: Coefficients, vector: np.ndarray) -> Float[np.ndarray, "reads m"]:
         """The change in the readings for a change in the fields and the unknowns."""
         grid = self.position.grid
-        return self.sensors.read(grid.mosaic(grid.to_legendre(own)), self.member, vector) if self.sensors else np.zeros((0, 0))
+        return (
+            self.sensors.read(grid.mosaic(grid.to_legendre(own)), self.member, vector)
+            if self.sensors
+            else np.zeros((0, 0))
+        )
 
     def misfits(self) -> Float[np.ndarray, "reads m"]:
         mosaic = self.position.grid.mosaic(self.position.coefficients)
@@ -78,7 +82,11 @@ class Experiment:
             if not weights.any():
                 linear = block.linearise(self.position.coefficients, self.member)
                 own = linear.by_unknowns.reshape(linear.residuals.size, -1)
-                weight = _CONSTRAINT / np.sqrt(len(own)) / (np.abs(own * sizes[self.places]).mean(axis=0).max() + 1e-300)
+                weight = (
+                    _CONSTRAINT
+                    / np.sqrt(len(own))
+                    / (np.abs(own * sizes[self.places]).mean(axis=0).max() + 1e-300)
+                )
                 basis, triangle = np.linalg.qr(weight * own)
                 residuals.append(basis.T @ (weight * linear.residuals.ravel()))
                 slopes.append(triangle)
@@ -89,7 +97,10 @@ class Experiment:
         unknowns, points = self.member.unknowns, self.position.grid.blocks[0].points
         for form in unknowns.forms:
             if form.positive and form.of:
-                table, place = unknowns.table(form.name, (0,) * len(unknowns.axes), points), unknowns.places[form.name]
+                table, place = (
+                    unknowns.table(form.name, (0,) * len(unknowns.axes), points),
+                    unknowns.places[form.name],
+                )
                 if np.any((0.8 * self.member.vector + change[self.places])[place] @ table <= 0):
                     return False
         return True

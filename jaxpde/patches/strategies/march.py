@@ -55,14 +55,23 @@ class March:
     def begin(cls, context: Context, goal: Goal) -> "March":
         plan = context.survey.plan
         length, squares = (plan.high[-1] - plan.low[-1]) / _FIRST_SLABS, np.zeros((2, plan.fields))
-        return cls(goal, context.cutter.first_cells(1), first_degree(plan, goal.tolerance), plan.low[-1], length, squares)
+        return cls(
+            goal,
+            context.cutter.first_cells(1),
+            first_degree(plan, goal.tolerance),
+            plan.low[-1],
+            length,
+            squares,
+        )
 
     def outcome(self, member: Member) -> Outcome:
         """The fields are NaN at the times that have not been reached."""
         if self.time < member.plan.high[-1]:
             rest = Outcome.blank(member, self.time)
             return Outcome(Mosaic.joined([*self.slabs, rest.mosaic]), member, rest.errors)
-        return Outcome(Mosaic.joined(self.slabs), member, np.sqrt(self.squares[0] / (self.squares[1] + 1e-300)))
+        return Outcome(
+            Mosaic.joined(self.slabs), member, np.sqrt(self.squares[0] / (self.squares[1] + 1e-300))
+        )
 
 
 def advance(context: Context, march: March, member: Member, guess: starts.Fields | None) -> Iterator[None]:
@@ -77,10 +86,14 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
         rms = grid.rms(grid.to_own(fit.coefficients))
         absolute = np.maximum(found.absolute**2, np.einsum("kf,knf->f", counted, error**2))
         vanishes = found.references > np.maximum(rms, _least(march, elapsed)) * 1.001
-        march.squares = march.squares + (end - march.time) * np.array([absolute, np.where(vanishes, found.references, rms) ** 2])
+        march.squares = march.squares + (end - march.time) * np.array(
+            [absolute, np.where(vanishes, found.references, rms) ** 2]
+        )
         march.slabs.append(grid.mosaic(fit.coefficients).at_degree(grid.degree))
         last = np.flatnonzero(grid.high[:, -1] == end)
-        march.front = grid.mosaic(np.concatenate([fit.coefficients, grid.to_legendre(error)], axis=2)).select(last)
+        march.front = grid.mosaic(np.concatenate([fit.coefficients, grid.to_legendre(error)], axis=2)).select(
+            last
+        )
         march.time, march.degree = end, grid.degree
         _choose_length(march, grid, shortened)
         del fit
@@ -89,14 +102,19 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
         yield
 
 
-def _slab(context: Context, march: March, member: Member, guess: starts.Fields | None) -> tuple[Fit, Estimate, bool]:
+def _slab(
+    context: Context, march: March, member: Member, guess: starts.Fields | None
+) -> tuple[Fit, Estimate, bool]:
     """The next slab's last round, and whether the slab is shorter than was planned."""
     plan, cells, shortenings, planned = context.survey.plan, march.cells, 0, march.length
     goal = Goal(march.goal.tolerance, _least(march, march.time - plan.low[-1]))
     while True:
         span = march.time, _end(context, march)
         grid = Grid(context.survey, [Patch(cell, span) for cell in cells], march.degree, march.front)
-        coefficients, refinement = _first_guess(grid, member, guess), Refinement(context, goal, bool(march.slabs))
+        coefficients, refinement = (
+            _first_guess(grid, member, guess),
+            Refinement(context, goal, bool(march.slabs)),
+        )
         try:
             while True:
                 fit = None
@@ -139,13 +157,21 @@ def _end(context: Context, march: March) -> float:
     if (first := breaks[breaks > near].min(initial=last)) <= reach:
         return float(min(first, last))
     within = knots[(knots > near) & (knots <= reach)]
-    return float(within[np.abs(within - march.time - march.length).argmin()]) if len(within) else march.time + march.length
+    return (
+        float(within[np.abs(within - march.time - march.length).argmin()])
+        if len(within)
+        else march.time + march.length
+    )
 
 
 def _first_guess(grid: Grid, member: Member, guess: starts.Fields | None) -> Coefficients:
     if guess:
         return starts.projected(grid, guess)
-    return starts.held(grid, starts.Guess.of(grid.before, grid.plan.fields).fields) if grid.before else starts.level_start(grid, member)
+    return (
+        starts.held(grid, starts.Guess.of(grid.before, grid.plan.fields).fields)
+        if grid.before
+        else starts.level_start(grid, member)
+    )
 
 
 def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) -> Coefficients | float:
@@ -156,12 +182,17 @@ def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) ->
     number, block = next((n, b) for n, b in enumerate(grid.blocks) if b.term.name == START)
     plains = [(grid.plan.fields + field, orders) for field, orders in block.expansion.plains]
     rows = np.zeros(len(fit.residual))
-    rows[grid.offsets[number] : grid.offsets[number + 1]] = -front.at(plains, block.points, block.regions).ravel()
+    rows[grid.offsets[number] : grid.offsets[number + 1]] = -front.at(
+        plains, block.points, block.regions
+    ).ravel()
     carried = system.step(system.weights(rows), True)
     # The factor is of earlier fields, and where errors grow and shrink by turns that matters.
     for _ in range(0 if fit.linear else 4):
         size = np.max(grid.rms(carried) / found.references)
-        if not size < _LARGEST_LINEAR or not (moved := grid.evaluate(fit.coefficients + grid.to_legendre(carried), member)).finite:
+        if (
+            not size < _LARGEST_LINEAR
+            or not (moved := grid.evaluate(fit.coefficients + grid.to_legendre(carried), member)).finite
+        ):
             break
         change = system.step(system.weights(moved.residual + rows) - fit.residual, True)
         carried = carried + change
@@ -188,7 +219,11 @@ def _choose_length(march: March, grid: Grid, shortened: bool) -> None:
 
 def _cut_in_space(context: Context, grid: Grid, cuts: dict[int, list[int]]) -> list[Cell]:
     axes = {patch: [axis for axis in own if axis < grid.plan.space_dimension] for patch, own in cuts.items()}
-    return [part.cell for n, patch in enumerate(grid.patches) for part, _ in context.cutter.split(patch, axes.get(n, []))]
+    return [
+        part.cell
+        for n, patch in enumerate(grid.patches)
+        for part, _ in context.cutter.split(patch, axes.get(n, []))
+    ]
 
 
 def _merged(cells: list[Cell], march: March, references: np.ndarray) -> list[Cell]:
@@ -197,13 +232,25 @@ def _merged(cells: list[Cell], march: March, references: np.ndarray) -> list[Cel
     dimension, tried = len(cells[0].low), set()
     while True:
         present = set(cells)
-        parents = list(dict.fromkeys(c.parent for c in cells if c.parent and c.parent not in tried and present.issuperset(c.siblings)))
+        parents = list(
+            dict.fromkeys(
+                c.parent
+                for c in cells
+                if c.parent and c.parent not in tried and present.issuperset(c.siblings)
+            )
+        )
         if not parents:
             return cells
         tried.update(parents)
-        own = starts.in_space(parents, march.front.degree, march.time, starts.Guess.of(march.front, len(references)).fields)
+        own = starts.in_space(
+            parents, march.front.degree, march.time, starts.Guess.of(march.front, len(references)).fields
+        )
         lost = np.linalg.norm(own[:, polynomials.count(dimension, march.degree) :], axis=1) / references
-        joined = {parent for parent, part in zip(parents, lost, strict=True) if part.max() < _MERGE_BELOW * march.goal.tolerance}
+        joined = {
+            parent
+            for parent, part in zip(parents, lost, strict=True)
+            if part.max() < _MERGE_BELOW * march.goal.tolerance
+        }
         for cell in cells:
             if cell.parent in joined:
                 cell.forget()

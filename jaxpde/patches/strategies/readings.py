@@ -44,8 +44,14 @@ class Sensors:
 
     def read(self, mosaic: Mosaic, member: Member, vector: np.ndarray) -> Float[np.ndarray, "reads m"]:
         """The weighted values that these fields and unknowns predict. They are linear in both."""
-        plains, boxes = self.plan.expansion(self.term.reads).plains, mosaic.tree.find(self.points, self.regions)
-        return member.unknowns.with_fields(mosaic, vector, self.plan.names, plains, self.points, boxes) * self.seen
+        plains, boxes = (
+            self.plan.expansion(self.term.reads).plains,
+            mosaic.tree.find(self.points, self.regions),
+        )
+        return (
+            member.unknowns.with_fields(mosaic, vector, self.plan.names, plains, self.points, boxes)
+            * self.seen
+        )
 
     def misfits(self, mosaic: Mosaic, member: Member) -> Float[np.ndarray, "reads m"]:
         return self.read(mosaic, member, member.vector) - self.targets * self.seen

@@ -44,7 +44,9 @@ class Regression:
             rest = np.sum((data - left @ along) ** 2)
             for strength in _STRENGTHS:
                 spread = 1 + (strength * singular) ** 2
-                unlikely = self.count * np.log(rest + np.sum(along**2 / spread) + 1e-300) + np.log(spread).sum()
+                unlikely = (
+                    self.count * np.log(rest + np.sum(along**2 / spread) + 1e-300) + np.log(spread).sum()
+                )
                 options.append((unlikely, strength * shape))
         deviations = np.full(len(varies), np.inf)
         deviations[varies] = min(options, key=lambda option: option[0])[1]
@@ -57,7 +59,11 @@ class Regression:
         """It leaves alone any combination that the rows cannot tell."""
         left, singular, right, lengths = self._decomposed(prior)
         along = left.T @ np.concatenate([self.residual, self.values / prior])
-        return -right.T @ (along * singular / (singular**2 + damping + 1e-300) * self._told(singular, prior)) / lengths
+        return (
+            -right.T
+            @ (along * singular / (singular**2 + damping + 1e-300) * self._told(singular, prior))
+            / lengths
+        )
 
     def covariance(self, prior: np.ndarray) -> tuple[Float[np.ndarray, "unknowns unknowns"], np.ndarray]:
         """That of what the rows tell, and which unknowns have a part in a combination that they do not."""

@@ -41,20 +41,29 @@ class Search:
             for form, degree in zip(unknowns.forms, unknowns.degrees, strict=True):
                 own = each.places[unknowns.places[form.name]]
                 self.degrees[own] = polynomials.exponents(len(form.of), degree).sum(axis=1)
-                self.is_logarithm[own], self.names[own], self.first[own] = form.positive and not form.of, form.name, own[0]
+                self.is_logarithm[own], self.names[own], self.first[own] = (
+                    form.positive and not form.of,
+                    form.name,
+                    own[0],
+                )
         self.sizes, self.prior = np.ones(count), np.full(count, np.inf)
         self.noises = [each.sensors.spreads if each.sensors else np.zeros(0) for each in self.experiments]
 
     def run(self) -> Iterator[list[Outcome]]:
         """Yields after each round. The last outcomes are within the tolerance, unless an `Ending` is raised."""
         while True:
-            self.experiments = [e if e.fit else e.settled(e.member, e.position.coefficients) for e in self.experiments]
+            self.experiments = [
+                e if e.fit else e.settled(e.member, e.position.coefficients) for e in self.experiments
+            ]
             responses, has_settled = self._descend()
             estimates = self._estimates(responses)
             outcomes, free = self._outcomes(responses, estimates)
             yield outcomes
             if not has_settled and max(found.worst for found in estimates) > 0.1 and self._stuck():
-                raise Ending(Cause.DIVERGED, "The search for the unknowns did not settle. Give guesses nearer the truth.")
+                raise Ending(
+                    Cause.DIVERGED,
+                    "The search for the unknowns did not settle. Give guesses nearer the truth.",
+                )
             finished = True
             for each, found in zip(self.experiments, estimates, strict=True):
                 assert each.fit
@@ -91,11 +100,17 @@ class Search:
                 while not all(each.allows(change) for each in self.experiments):
                     change /= 2
                 try:
-                    moved = [each.moved(own, change) for each, own in zip(self.experiments, responses, strict=True)]
+                    moved = [
+                        each.moved(own, change) for each, own in zip(self.experiments, responses, strict=True)
+                    ]
                 except Ending:
                     continue
                 # The weights of a problem's own rows change with the unknowns, so only readings can judge a step.
-                if not observed or length < 1e-4 or self._regression(moved, responses).merit(self.prior) < now.merit(self.prior):
+                if (
+                    not observed
+                    or length < 1e-4
+                    or self._regression(moved, responses).merit(self.prior) < now.merit(self.prior)
+                ):
                     self.experiments = moved
                     break
             else:
@@ -107,7 +122,10 @@ class Search:
         for each, response in zip(self.experiments, responses, strict=True):
             assert each.fit
             system = each.fit.system
-            moves = system.size(response.fields.reshape(len(response.fields), -1, len(each.places))) / system.spreads[0]
+            moves = (
+                system.size(response.fields.reshape(len(response.fields), -1, len(each.places)))
+                / system.spreads[0]
+            )
             effects[each.places] = np.maximum(effects[each.places], moves)
         natural = np.where(values != 0, np.abs(values), 1 / np.where(effects > 0, effects, 1))
         natural = np.maximum(natural, np.minimum(0.3 / (effects + 1e-300), 1e3 * natural))
@@ -117,10 +135,16 @@ class Search:
         regression = self._regression(self.experiments, responses)
         covariance, _ = regression.covariance(self.prior)
         used = np.sum(1 - np.diag(covariance) / self.prior**2)
-        sensors = [(number, each.sensors, each.misfits()) for number, each in enumerate(self.experiments) if each.sensors]
+        sensors = [
+            (number, each.sensors, each.misfits())
+            for number, each in enumerate(self.experiments)
+            if each.sensors
+        ]
         count = sum(own.counts.sum() for _, own, _ in sensors)
         freedom = max(count - used, 1) / max(count, 1)
-        pooled = sum(np.sum((misfits / own.spreads[:, None]) ** 2) for _, own, misfits in sensors) / max(count, 1)
+        pooled = sum(np.sum((misfits / own.spreads[:, None]) ** 2) for _, own, misfits in sensors) / max(
+            count, 1
+        )
         for number, own, misfits in sensors:
             squares = np.sum(misfits**2, axis=1) + _BORROWED_READINGS * pooled * own.spreads**2
             scatter = np.sqrt(squares / (own.counts + _BORROWED_READINGS) / freedom)
@@ -146,23 +170,31 @@ class Search:
                 parts.append((unit * basis.T @ rows, unit * triangle))
             if each.sensors:
                 seen = each.sensors.seen != 0
-                parts.append(((misfits / noise[:, None])[seen], (response.readings / noise[:, None, None])[seen]))
+                parts.append(
+                    ((misfits / noise[:, None])[seen], (response.readings / noise[:, None, None])[seen])
+                )
                 count += int(seen.sum())
             for own, by_own in parts:
                 residuals.append(own)
                 slopes.append(np.zeros((len(own), len(self.sizes))))
                 np.add.at(slopes[-1].T, each.places, by_own.T)
         values = _gathered(experiments, len(self.sizes)) / self.sizes
-        return Regression(np.concatenate(residuals), np.concatenate(slopes) * self.sizes, values, self.degrees, count)
+        return Regression(
+            np.concatenate(residuals), np.concatenate(slopes) * self.sizes, values, self.degrees, count
+        )
 
     def _estimates(self, responses: Sequence[Response]) -> list[Estimate]:
         """Each includes the change that the richer degree would make to the unknowns."""
         regression = self._regression(self.experiments, responses, enriched=True)
         change, estimates = regression.step(self.prior) * self.sizes, []
-        deviations = np.sqrt(np.diag(regression.covariance(self.prior)[0])) * self.sizes * (regression.count > 0)
+        deviations = (
+            np.sqrt(np.diag(regression.covariance(self.prior)[0])) * self.sizes * (regression.count > 0)
+        )
         references = np.where(self.is_logarithm, 1, np.maximum(np.abs(self.values), 1e-3 * self.sizes))
         # An unknown needs no more digits than the readings can give it.
-        drift = np.abs(change) / np.maximum(references, 0.05 * deviations / self.tolerance) * (self.degrees == 0)
+        drift = (
+            np.abs(change) / np.maximum(references, 0.05 * deviations / self.tolerance) * (self.degrees == 0)
+        )
         for each, response in zip(self.experiments, responses, strict=True):
             assert each.fit
             own = change[each.places]
@@ -171,7 +203,9 @@ class Search:
             estimates.append(replace(found, drift=2 * float(drift[each.places].max(initial=0))))
         return estimates
 
-    def _outcomes(self, responses: Sequence[Response], estimates: Sequence[Estimate]) -> tuple[list[Outcome], list[str]]:
+    def _outcomes(
+        self, responses: Sequence[Response], estimates: Sequence[Estimate]
+    ) -> tuple[list[Outcome], list[str]]:
         """The outcomes, and the names of the unknowns that cannot be told."""
         regression = self._regression(self.experiments, responses)
         covariance, is_free = regression.covariance(self.prior)
@@ -179,7 +213,9 @@ class Search:
         variances = np.where(is_free, np.inf, (deviations * self.sizes) ** 2 * (regression.count > 0))
         variances *= np.where(self.is_logarithm, np.exp(2 * self.values * self.is_logarithm), 1)
         constants = np.flatnonzero(np.bincount(self.first)[self.first] == 1)
-        correlations = np.triu(np.abs(covariance) / (np.outer(deviations, deviations) + 1e-300), 1)[constants][:, constants]
+        correlations = np.triu(np.abs(covariance) / (np.outer(deviations, deviations) + 1e-300), 1)[
+            constants
+        ][:, constants]
         remarks = tuple(
             f"The data can hardly separate {self.names[constants[i]]!r} from {self.names[constants[j]]!r}: "
             f"their correlation is {correlations[i, j]:.4f}."

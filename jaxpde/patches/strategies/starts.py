@@ -1,7 +1,6 @@
 """The grid and the fields from which the first round begins."""
 
 from collections.abc import Callable, Sequence
-
 from typing import NamedTuple
 
 import numpy as np
@@ -36,11 +35,16 @@ def level_start(grid: Grid, member: Member) -> Coefficients:
     constant = grid.constant(levels)
     if _is_regular(grid, constant, member):
         return constant
-    sizes = np.where(levels != 0, np.abs(levels), np.where(grid.survey.driven > 0, 100 * grid.survey.driven, 1))
+    sizes = np.where(
+        levels != 0, np.abs(levels), np.where(grid.survey.driven > 0, 100 * grid.survey.driven, 1)
+    )
     tilt = np.random.default_rng(0).uniform(0.5, 1, (plan.fields, plan.dimension)) / plan.dimension
 
     def tilted(points: np.ndarray, regions: np.ndarray) -> np.ndarray:
-        return levels[:, None] + sizes[:, None] * (0.3 + tilt @ ((points - plan.low) / (plan.high - plan.low)).T) / 2
+        return (
+            levels[:, None]
+            + sizes[:, None] * (0.3 + tilt @ ((points - plan.low) / (plan.high - plan.low)).T) / 2
+        )
 
     return projected(grid, tilted)
 
@@ -52,12 +56,16 @@ def projected(grid: Grid, fields: Fields) -> Coefficients:
         part = slice(start, start + 64)
         samples = [cell.inside(degree).samples for cell in cells[part]]
         samples = [over_time(space, None) for space in samples] if grid.plan.time else samples
-        own[part] = _moments(cells[part], samples, grid.low[part], grid.high[part], fields, bool(grid.plan.time))
+        own[part] = _moments(
+            cells[part], samples, grid.low[part], grid.high[part], fields, bool(grid.plan.time)
+        )
     own[:, grid.low_modes :] = 0
     return grid.to_legendre(own)
 
 
-def in_space(cells: Sequence[Cell], degree: int, time: float, fields: Fields) -> Float[np.ndarray, "cells modes fields"]:
+def in_space(
+    cells: Sequence[Cell], degree: int, time: float, fields: Fields
+) -> Float[np.ndarray, "cells modes fields"]:
     """The fields at one time, in each cell's own modes."""
 
     def at_that_time(points: np.ndarray, regions: np.ndarray) -> np.ndarray:
@@ -77,11 +85,20 @@ def held(grid: Grid, fields: Fields) -> Coefficients:
 
 
 def _moments(
-    cells: Sequence[Cell], samples: Sequence[Samples], low: np.ndarray, high: np.ndarray, fields: Fields, timed: bool
+    cells: Sequence[Cell],
+    samples: Sequence[Samples],
+    low: np.ndarray,
+    high: np.ndarray,
+    fields: Fields,
+    timed: bool,
 ) -> np.ndarray:
     sizes = [len(own) for own in samples]
-    points = polynomials.from_unit(np.concatenate([own.unit for own in samples]), *(np.repeat(e, sizes, 0) for e in (low, high)))
-    values = np.split(fields(points, np.repeat([cell.region for cell in cells], sizes)), np.cumsum(sizes)[:-1], axis=1)
+    points = polynomials.from_unit(
+        np.concatenate([own.unit for own in samples]), *(np.repeat(e, sizes, 0) for e in (low, high))
+    )
+    values = np.split(
+        fields(points, np.repeat([cell.region for cell in cells], sizes)), np.cumsum(sizes)[:-1], axis=1
+    )
     moments = []
     for cell, own, found in zip(cells, samples, values, strict=True):
         frame = cell.frame(own.degree, timed)

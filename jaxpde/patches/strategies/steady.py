@@ -5,22 +5,21 @@ A problem that is too hard to start on is first solved with more diffusion, whic
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-
 from itertools import pairwise
 
 import numpy as np
 
-from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.rounds.refine import first_resolution
 from jaxpde.patches.basis import polynomials
-from jaxpde.patches.strategies import starts
+from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.rounds.adapt import Context, Refinement
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rounds.estimate import estimate
 from jaxpde.patches.rounds.newton import Fit, Goal, descend, first_step, settle
+from jaxpde.patches.rounds.refine import first_resolution
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.weights import Balance
+from jaxpde.patches.strategies import starts
 from jaxpde.patches.strategies.outcome import Outcome
 
 PATIENCE = 25
@@ -43,7 +42,9 @@ class Position:
         plan, cutter = member.plan, context.cutter
         halvings, degree = first_resolution(context.survey, goal.tolerance)
         count = float(np.prod(2.0**halvings))
-        context.workspace.budget.check_room(count * (plan.fields * polynomials.count(plan.dimension, degree)) ** 2, int(count))
+        context.workspace.budget.check_room(
+            count * (plan.fields * polynomials.count(plan.dimension, degree)) ** 2, int(count)
+        )
         cells = cutter.first_cells(halvings)
         spans = list(pairwise(_first_times(context, guess))) if plan.time else [()]
         patches = [Patch(cell, span) for span in spans for cell in cells]
@@ -53,10 +54,14 @@ class Position:
         return cls(grid, starts.projected(grid, guess.fields) if guess else starts.level_start(grid, member))
 
 
-def solve_steady(context: Context, member: Member, goal: Goal, guess: starts.Guess | None) -> Iterator[Outcome]:
+def solve_steady(
+    context: Context, member: Member, goal: Goal, guess: starts.Guess | None
+) -> Iterator[Outcome]:
     """Yields after each round. The last outcome is within the goal, unless an `Ending` is raised."""
     position = Position.first(context, member, goal, guess)
-    yield from rounds(context, position, member, goal, [reach(context, position, member, goal, guess is not None)])
+    yield from rounds(
+        context, position, member, goal, [reach(context, position, member, goal, guess is not None)]
+    )
 
 
 def reach(context: Context, position: Position, member: Member, goal: Goal, warm: bool) -> Fit | None:
@@ -73,7 +78,9 @@ def reach(context: Context, position: Position, member: Member, goal: Goal, warm
             raise
     for diffusion in _MILD if diffusive else ():
         try:
-            settle(grid, start, replace(member, diffusion=diffusion), _ON_THE_WAY, context.workspace, PATIENCE)
+            settle(
+                grid, start, replace(member, diffusion=diffusion), _ON_THE_WAY, context.workspace, PATIENCE
+            )
         except Ending:
             continue
         _follow(context, position, member, diffusion)
@@ -83,14 +90,21 @@ def reach(context: Context, position: Position, member: Member, goal: Goal, warm
 
 
 def rounds(
-    context: Context, position: Position, member: Member, goal: Goal, first: list[Fit | None], unique: bool = False
+    context: Context,
+    position: Position,
+    member: Member,
+    goal: Goal,
+    first: list[Fit | None],
+    unique: bool = False,
 ) -> Iterator[Outcome]:
     """`first` may hold the first round's fit. It is taken out, so that its memory can be freed."""
     refinement, fit = Refinement(context, goal, unique), first.pop()
     while True:
         fit = fit or settle(position.grid, position.coefficients, member, goal, context.workspace, PATIENCE)
         position.coefficients, found = fit.coefficients, estimate(fit, member, goal)
-        yield Outcome(position.grid.mosaic(fit.coefficients).at_degree(position.grid.degree), member, found.errors)
+        yield Outcome(
+            position.grid.mosaic(fit.coefficients).at_degree(position.grid.degree), member, found.errors
+        )
         if (cuts := refinement.next_cuts(fit, found, member)) is None:
             return
         position.grid, position.coefficients = refinement.next_grid(fit, found, *cuts)
@@ -100,7 +114,11 @@ def rounds(
 def _first_times(context: Context, guess: starts.Guess | None) -> list[float]:
     """The ends of the first slabs: those of the guess, if it spans the same times."""
     low, high = context.survey.plan.low[-1], context.survey.plan.high[-1]
-    if guess and guess.mosaic and (guess.mosaic.low[:, -1].min(), guess.mosaic.high[:, -1].max()) == (low, high):
+    if (
+        guess
+        and guess.mosaic
+        and (guess.mosaic.low[:, -1].min(), guess.mosaic.high[:, -1].max()) == (low, high)
+    ):
         begins, ends = np.sort(guess.mosaic.low[:, -1]), np.sort(guess.mosaic.high[:, -1])
         times = [low, *ends[:-1][ends[:-1] <= begins[1:]], high]
         if len(times) > 2:
@@ -116,7 +134,9 @@ def _follow(context: Context, position: Position, member: Member, diffusion: flo
         trial, milder = replace(position), replace(member, diffusion=diffusion)
         try:
             if diffusion == 1:
-                trial.coefficients = settle(trial.grid, trial.coefficients, member, _ON_THE_WAY, context.workspace, PATIENCE).coefficients
+                trial.coefficients = settle(
+                    trial.grid, trial.coefficients, member, _ON_THE_WAY, context.workspace, PATIENCE
+                ).coefficients
             else:
                 for _ in rounds(context, trial, milder, _ON_THE_WAY, [None], unique=True):
                     pass
@@ -147,9 +167,17 @@ def _peclet(context: Context, position: Position, member: Member) -> float:
         ratios = [0.0]
         for own in balance.owners.T:
             top = orders[own > 0].max(initial=0)
-            highest, odd = (balance.gentle_parts @ (own * kind) for kind in (orders == top, (orders % 2 == 1) & (orders < top)))
+            highest, odd = (
+                balance.gentle_parts @ (own * kind)
+                for kind in (orders == top, (orders % 2 == 1) & (orders < top))
+            )
             ratios += list(odd[highest > 0] / highest[highest > 0])
-        if guessed or max(ratios) > _MOST_PECLET or not grid.survey.has_nonlinear_transport or 1 not in orders:
+        if (
+            guessed
+            or max(ratios) > _MOST_PECLET
+            or not grid.survey.has_nonlinear_transport
+            or 1 not in orders
+        ):
             break
         coefficients = first_step(grid, coefficients, evaluation, context.workspace)
     return max(ratios)

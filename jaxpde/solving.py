@@ -1,0 +1,264 @@
+"""`jp.solve`: one door to both methods. It picks one, and tries the other if that fails."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, overload
+
+from jaxpde.patches import Cause, Solved, check_by_patches, solve_by_patches, why_not_patches
+from jaxpde.physics.posedness import hidden_jump, missing_information
+from jaxpde.physics.problem import Problem
+from jaxpde.solution import Report, Solution
+from jaxpde.training.checkpoints import Checkpoints, fingerprint
+from jaxpde.training.interruptions import resumable
+from jaxpde.validation import check_choice, check_count, check_positive
+
+AUTO, PATCHES, NETWORK = METHODS = "auto", "patches", "network"
+DEFAULT_TOLERANCE = 1e-6
+_TIGHTEST = 1e-14
+# Patches that stall above this error have failed, rather than fallen short.
+_FAILED = 0.05
+_SECONDS_FOR_A_NETWORK = 20.0
+_SECONDS_TO_REPORT = 0.5
+
+
+@overload
+def solve(problem: Problem, **options: Any) -> Solution: ...
+@overload
+def solve(problem: Sequence[Problem], **options: Any) -> list[Solution]: ...
+def solve(  # type: ignore[misc]
+    problem: Problem | Sequence[Problem],
+    *,
+    tolerance: float | None = None,
+    method: str = AUTO,
+    init: Any = None,
+    max_seconds: float | None = None,
+    seed: int = 0,
+    checkpoint_dir: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+) -> Solution | list[Solution]:
+    """Solve a problem and find its unknowns. `solution.report` has the estimated error and the verdict.
+
+    A list of problems gives a list of solutions. One `Unknown` object in several of them is one unknown.
+
+    Args:
+        tolerance: The relative L2 error wanted in each field; 1e-6 by default.
+        method: "patches", "network", or "auto", which takes patches wherever they can go.
+        init: A solution to start from, or a list with one for each problem. A start from
+            `jp.pinn.learn_init` is for the network.
+        max_seconds: Time for the whole call, after which it returns the best solution so far.
+        checkpoint_dir: A folder where the run is saved as it goes, and from which it resumes.
+
+    >>> import jaxpde as jp
+    >>> rod = jp.Problem(
+    ...     jp.Box(x=(0, 1)),
+    ...     fields="T",
+    ...     residual=lambda at, c: at.T_xx + 8,
+    ...     conditions={"ends": jp.Condition(["x_min", "x_max"], lambda at, c: at.T)},
+    ... )
+    >>> solution = jp.solve(rod, tolerance=1e-10)
+    >>> solution.report.converged, round(float(solution(x=0.5)["T"]), 9)
+    (True, 1.0)
+    """
+    problems = [problem] if isinstance(problem, Problem) else problem
+    if (
+        not isinstance(problems, Sequence)
+        or not problems
+        or not all(isinstance(p, Problem) for p in problems)
+    ):
+        raise ValueError(f"problem must be a jp.Problem or a list of them, not {problem!r}.")
+    call = _Call(tolerance, method, max_seconds, seed, checkpoint_dir, progress)
+    inits = list(init) if isinstance(init, Sequence) and not isinstance(init, str) else [init] * len(problems)
+    if len(inits) != len(problems):
+        raise ValueError(
+            f"init lists {len(inits)} for {len(problems)} problems. Give one for each, or one for all."
+        )
+    groups = _sharing_unknowns(problems)
+    if checkpoint_dir is not None and len(groups) > 1:
+        raise ValueError(
+            "These problems share no unknown, so each needs a call and a checkpoint_dir of its own."
+        )
+    for each, start in zip(problems, inits, strict=True):
+        _check_init(each, start, method)
+
+    solutions: dict[int, Solution] = {}
+    for group in groups:
+        solutions |= zip(
+            group, call.solve([problems[n] for n in group], [inits[n] for n in group]), strict=True
+        )
+    return solutions[0] if isinstance(problem, Problem) else [solutions[n] for n in range(len(problems))]
+
+
+def review(problem: Problem, solution: Solution, seconds: float) -> Report:
+    """A network's report, with the error that patches find in it where they can."""
+    if why_not_patches(problem) or _needs_its_readings(problem):
+        return solution.report
+    return check_by_patches(problem, solution, seconds)
+
+
+@dataclass
+class _Call:
+    tolerance: float | None
+    method: str
+    max_seconds: float | None
+    seed: int
+    checkpoint_dir: str | os.PathLike[str] | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, METHODS)
+        check_count("seed", self.seed, minimum=0)
+        for name in "tolerance", "max_seconds":
+            if getattr(self, name) is not None:
+                check_positive(name, getattr(self, name))
+        self.wanted = float(self.tolerance or DEFAULT_TOLERANCE)
+        if not _TIGHTEST <= self.wanted < 1:
+            raise ValueError(
+                f"tolerance is a relative error, from {_TIGHTEST:g} to below 1, not {self.tolerance!r}."
+            )
+        self.deadline = time.monotonic() + (self.max_seconds or math.inf)
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def solve(self, problems: list[Problem], inits: list[Any]) -> list[Solution]:
+        began, obstacle = time.monotonic(), next(filter(None, map(_obstacle, problems, inits)), None)
+        if len(problems) > 1 and (obstacle or self.method == NETWORK):
+            raise ValueError(
+                f"Only patches can find unknowns that several problems share. {obstacle or ''}".strip()
+            )
+        if obstacle and self.method == PATCHES:
+            raise ValueError(f'{obstacle} Pass method="auto" or "network".')
+        if obstacle or self.method == NETWORK:
+            return [self._by_network(problems[0], inits[0])]
+        solutions, cause = self._by_patches(problems, inits)
+        if (
+            self.method == AUTO
+            and len(problems) == 1
+            and self._deserves_a_network(problems[0], solutions[0], cause)
+        ):
+            solutions = [self._second_try(problems[0], solutions[0], cause)]
+        return [_with_report(each, seconds=time.monotonic() - began) for each in solutions]
+
+    def _by_patches(self, problems: list[Problem], inits: list[Any], keep: bool = True) -> Solved:
+        jumps, checkpoints = list(map(hidden_jump, problems)), None
+        for jump in filter(None, jumps):
+            warnings.warn(jump, stacklevel=4)
+        if keep and self.checkpoint_dir is not None:
+            settings = {"patches": [_identity(problem) for problem in problems], "seed": int(self.seed)}
+            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
+        deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
+        with resumable(self.checkpoint_dir):
+            return solve_by_patches(
+                problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, jumps
+            )
+
+    def _by_network(self, problem: Problem, init: Any) -> Solution:
+        from jaxpde import pinn
+
+        recipe = init.recipe if isinstance(init, pinn.LearnedStart) else pinn.Recipe()
+        if self.tolerance and recipe.optimizer == pinn.Recipe().optimizer:
+            recipe = replace(recipe, tolerance=self.tolerance)
+        solution = pinn.solve(
+            problem,
+            init=init,
+            recipe=recipe,
+            seed=self.seed,
+            checkpoint_dir=self.checkpoint_dir,
+            progress=self.progress,
+            max_seconds=self.max_seconds and max(self.seconds_left, 1e-3),
+        )
+        return self._held_to_tolerance(solution) if solution.report.converged else solution
+
+    def _held_to_tolerance(self, solution: Solution) -> Solution:
+        report = solution.report
+        if report.error:
+            if (worst := max(report.error.values())) <= self.wanted:
+                return solution
+            reason = f"The estimated error is {worst:.1e}, above the tolerance of {self.wanted:.1e}."
+            return _with_report(
+                solution, converged=False, reason=f"{reason} Patches reach more digits than the network."
+            )
+        reason = f"{report.reason} Patches cannot check this fit, so there is no estimate of its error"
+        worst = max(value for name, value in report.residuals.items() if name != "observations")
+        if self.tolerance and worst > self.tolerance:
+            return _with_report(
+                solution, converged=False, reason=f"{reason}, and that residual is above the tolerance."
+            )
+        return _with_report(solution, reason=f"{reason}.")
+
+    def _deserves_a_network(self, problem: Problem, solution: Solution, cause: Cause | None) -> bool:
+        has_failed = cause in (Cause.STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
+        needs_readings = cause is Cause.MANY_SOLUTIONS and problem.observations is not None
+        return needs_readings or (
+            (has_failed or cause is Cause.DIVERGED) and self.seconds_left > _SECONDS_FOR_A_NETWORK
+        )
+
+    def _second_try(self, problem: Problem, failed: Solution, cause: Cause | None) -> Solution:
+        """The network's solution or, if they converge from it, the patches'."""
+        solution = self._by_network(problem, None)
+        if cause is Cause.MANY_SOLUTIONS or solution.report.converged:
+            return solution
+        (polished,), cause = self._by_patches([problem], [solution], keep=False)
+        if cause is None:
+            return _with_report(polished, reason=f"{polished.report.reason} A network's fit was their start.")
+        return _with_report(failed, reason=f"{failed.report.reason} The network did not converge either.")
+
+
+def _obstacle(problem: Problem, init: Any) -> str | None:
+    """Why patches cannot take a problem, if they cannot."""
+    if not isinstance(init, Solution | None):
+        return "A learned start is a network's."
+    if _needs_its_readings(problem):
+        return "The readings stand in for conditions that are missing, and patches need all the conditions."
+    return why_not_patches(problem)
+
+
+def _needs_its_readings(problem: Problem) -> bool:
+    return problem.observations is not None and bool(missing_information(problem.with_observations(None)))
+
+
+def _check_init(problem: Problem, init: Any, method: str) -> None:
+    if init is None or type(init).__name__ == "LearnedStart":  # by name, to spare patches the import of Flax
+        return
+    if not isinstance(init, Solution):
+        raise ValueError(
+            f"init must come from solve or learn_init, not be {init!r}. Open a saved one with jp.load."
+        )
+    then, now = init._ansatz.names, problem._names
+    if (then.coordinates, then.fields) != (now.coordinates, now.fields):
+        raise ValueError(
+            f"init is for the fields {then.fields} over {then.coordinates}, but the problem has "
+            f"{now.fields} over {now.coordinates}. The names and their order must match."
+        )
+
+
+def _sharing_unknowns(problems: Sequence[Problem]) -> list[list[int]]:
+    """The problems' numbers, in groups that are joined by their unknowns."""
+    groups: list[tuple[list[int], set[int]]] = []
+    for number, problem in enumerate(problems):
+        own = set(map(id, problem._unknowns.values()))
+        joined = [group for group in groups if group[1] & own]
+        groups = [group for group in groups if not group[1] & own]
+        groups.append(
+            (sorted([number, *(n for group in joined for n in group[0])]), own.union(*(g[1] for g in joined)))
+        )
+    return [numbers for numbers, _ in groups]
+
+
+def _identity(problem: Problem) -> dict[str, Any]:
+    return {
+        "domain": str([shape.describe() for shape in (problem.domain, *problem._regions.values())]),
+        "terms": [term.identity for term in problem._terms],
+        "coefficients": fingerprint(problem._known),
+        "unknowns": str(problem._unknowns),
+        "observations": fingerprint([dict(problem.observations or {}), problem._noise]),
+    }
+
+
+def _with_report(solution: Solution, **changes: Any) -> Solution:
+    return replace(solution, report=replace(solution.report, **changes))
