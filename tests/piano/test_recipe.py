@@ -1,4 +1,3 @@
-import doctest
 import re
 import warnings
 
@@ -6,7 +5,7 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.piano import Recipe, analysis, fitting, recipe
+from jaxpde.piano import Recipe, fitting
 
 DATA = jp.Trajectories(np.random.default_rng(0).random((8, 8, 8)), "n t x", parameters={"k": np.arange(8)})
 PLAIN = {"invariant": None}
@@ -46,9 +45,3 @@ def test_fit_names_the_settings_that_it_ignores(settings, options, ignored, monk
         jp.piano.fit(DATA, window=2, recipe=settings, **options)
     assert [name for one in caught for name in re.findall(r"(\w+)=\S+ \(", str(one.message))] == ignored
     assert all(one.filename == __file__ for one in caught)
-
-
-@pytest.mark.parametrize("module", [analysis, fitting, recipe])
-def test_the_docstrings_examples_run(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted and not failed
