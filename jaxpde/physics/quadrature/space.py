@@ -48,10 +48,7 @@ class Space:
         if window is None:
             return False
         layers = window.sweep().layers
-        return bool(
-            np.sum(layers.mass * (layers.end - layers.start)) >= 1 - window.margin.min()
-            and len(layers.mass) == 1
-        )
+        return bool(np.sum(layers.mass * (layers.end - layers.start)) >= 1 - 4 * window.margin.sum())
 
     def extent(self, low: Floats, high: Floats, sides: str) -> Extent:
         if (axis := _flat_axis(low, high)) is not None:

@@ -11,6 +11,9 @@ from jaxpde.physics.geometry.outline import ragged
 from jaxpde.physics.quadrature.gauss import Orders, gauss, rooted
 from jaxpde.physics.quadrature.scene import Scene
 
+# Turns a pair of whole numbers into an angle that no other pair has.
+_MIX = np.sqrt([2.0, 3.0])
+
 
 class Runs(NamedTuple):
     """Stretches of lines, and at each end a number for the surface there: twice its row, plus its branch."""
@@ -84,14 +87,20 @@ class Sweep:
     def layers(self) -> Bands:
         """The ranges of z that are not empty."""
         _, start, end, _, _ = _between(self.stops[None], self.scene.slack[2])
-        strips, curves = self._strips((start + end) / 2)
+        stops, curve_of = self.scene.stops((start + end) / 2)
+        strips, curves = self._strips((start + end) / 2, stops)
         low, high = np.ones((len(start), 2)), np.zeros((len(start), 2))
         np.minimum.at(low, strips.group, np.column_stack([strips.low, strips.start]))
         np.maximum.at(high, strips.group, np.column_stack([strips.high, strips.end]))
         mass = np.bincount(strips.group, strips.mass * (strips.end - strips.start), len(start))
-        signature = np.bincount(strips.group, np.sin(strips.signature + curves @ [1.0, math.e]), len(start))
+        signature = np.bincount(strips.group, np.sin(strips.signature + curves @ _MIX), len(start))
         marks = np.zeros((len(start), len(self.scene.first) + 1), bool)
-        marks[strips.group[:, None], np.where(curves < 0, -1, self._column_curves[curves])] = True
+        marks[strips.group[:, None], np.where(curves < 0, -1, curve_of[curves])] = True
+        layer, column = np.nonzero(np.abs(stops - 0.5) >= 0.5 - self.scene.margin[1])
+        marks[layer, curve_of[column]] = True
+        # Where surfaces touch, the picture may be the same on both sides of a kink.
+        touches = marks[:, self.root_curves] & (np.abs(self.roots - start[:, None]) < 1e-6)
+        signature = signature + np.cumsum(touches.any(axis=1))
         return Bands(np.zeros(len(start), int), start, end, mass, low, high, signature, marks).merged()[0]
 
     def lines(self, order: Orders, folds: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -101,7 +110,7 @@ class Sweep:
             return np.empty(0), np.empty(0), np.empty(0)
         roots = np.where(layers.marks[:, self.root_curves], self.roots, np.nan)
         _, z, weights = _stations(layers, order[2], roots, slack[2], folds)
-        strips, _ = self._strips(z)
+        strips, _ = self._strips(z, self.scene.stops(z)[0])
         rounds = self.scene.surfaces[self.scene.rounds]
         with np.errstate(all="ignore"):
             rest = rounds.radius**2 - rounds.squares[:, 2] * (z[strips.group, None] - rounds.point[:, 2]) ** 2
@@ -112,16 +121,15 @@ class Sweep:
         strip, y, across = _stations(strips, order[1], roots, slack[1], folds)
         return y, z[strips.group[strip]], across * weights[strips.group[strip]]
 
-    def _strips(self, z: np.ndarray) -> tuple[Bands, np.ndarray]:
+    def _strips(self, z: np.ndarray, stops: np.ndarray) -> tuple[Bands, np.ndarray]:
         """The bands of each slice, and the columns of `Scene.stops` that bound each: -1 for the cube."""
-        stops, self._column_curves = self.scene.stops(z)
         group, start, end, before, after = _between(stops, self.scene.slack[1])
         runs = self.probe((start + end) / 2, z[group])
         low, high = np.ones((len(group), 1)), np.zeros((len(group), 1))
         np.minimum.at(low[:, 0], runs.line, runs.start)
         np.maximum.at(high[:, 0], runs.line, runs.end)
         mass = np.bincount(runs.line, runs.end - runs.start, len(group))
-        signature = np.bincount(runs.line, 2 + np.sin(runs.surfaces @ [1.0, math.pi]), len(group))
+        signature = np.bincount(runs.line, 2 + np.sin(runs.surfaces @ _MIX), len(group))
         marks = np.zeros((len(group), len(self.scene.surfaces) + 1), bool)
         marks[runs.line[:, None], runs.surfaces // 2] = True
         strips = Bands(group, start, end, mass, low, high, signature, marks[:, self.scene.rounds])
@@ -147,7 +155,7 @@ def _stations(
     counts, width = bands.counts(order), bands.end - bands.start
     folds = min(folds, 2.5 * order)
     reach = (np.abs(roots - bands.start[:, None]) + np.abs(roots - bands.end[:, None])) / width[:, None]
-    near = (reach < np.cosh(folds / (2 * counts))[:, None]).any(axis=1) & (counts > 1)
+    near = (reach < np.cosh(folds / (2 * counts))[:, None]).any(axis=1) & (width > 1e-12)
     found = [(np.empty(0, int), np.empty(0), np.empty(0))]
     for count in np.unique(counts[~near]).tolist():
         plain = np.flatnonzero(~near & (counts == count))
