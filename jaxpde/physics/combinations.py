@@ -1,5 +1,6 @@
 """Domains made of others: shapes added and removed in turn, and products."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -26,9 +27,9 @@ def combine(first: Domain, symbol: str, second: Domain) -> Domain:
             f"{first.coordinates} and {second.coordinates}. Combine the shapes first, "
             "then multiply by time: (a - b) * Box(t=(0, 1))."
         )
-    parts, adds = (first.parts, first.adds) if isinstance(first, Layers) else ((first,), (True,))
+    parts, adds = (first.parts, first.adds) if type(first) is Layers else ((first,), (True,))
     if symbol == "|":
-        more = second.parts if isinstance(second, Layers) and all(second.adds) else (second,)
+        more = second.parts if type(second) is Layers and all(second.adds) else (second,)
         result = Layers(parts + more, adds + (True,) * len(more), hull([first.bounds, second.bounds]))
         result._cache["witnesses"] = first._cache.get("witnesses")
         return result
@@ -91,6 +92,22 @@ class Layers(Domain):
             return layers[0][0] if layers else None
         kept, signs = zip(*layers, strict=True)
         return Layers(kept, signs, hull([part.bounds for part, add in layers if add]))
+
+    @property
+    def regions(self) -> dict[str, Domain]:
+        return {} if any(self.adds[1:]) else self.parts[0].regions
+
+    @property
+    def _base(self) -> Domain | None:
+        """The first part, if it holds all the others' result and has the coordinates in the same order."""
+        first = self.parts[0]
+        return first if first.coordinates == self.coordinates and not any(self.adds[1:]) else None
+
+    def _fill(self, unit: np.ndarray) -> Columns:
+        return self._base._fill(unit) if self._base else super()._fill(unit)
+
+    def _filled_volume(self) -> float:
+        return self._base._filled_volume() if self._base else super()._filled_volume()
 
     @cached_property
     def _boxes(self) -> np.ndarray:
@@ -219,6 +236,17 @@ class Product(Domain):
     def _inside(self, points: Columns) -> np.ndarray:
         return self.first._inside(points) & self.second._inside(points)
 
+    @property
+    def regions(self) -> dict[str, Domain]:
+        return self.first.regions or self.second.regions
+
+    def _fill(self, unit: np.ndarray) -> Columns:
+        count = len(self.first.bounds)
+        return self.first._fill(unit[:, :count]) | self.second._fill(unit[:, count:])
+
+    def _filled_volume(self) -> float:
+        return super()._filled_volume() * math.prod(p._filled_volume() / Domain._filled_volume(p) for p in (self.first, self.second))
+
     def _reaches(self, points: Columns, margins: Mapping[str, float]) -> np.ndarray:
         return self.first._reaches(points, margins) & self.second._reaches(points, margins)
 
@@ -256,14 +284,13 @@ def _sweep(piece: Piece, along: Domain) -> Piece:
     def place(unit: np.ndarray) -> tuple[Columns, Columns, np.ndarray]:
         own = unit.shape[1] - len(along.bounds)
         points, normals, kept = piece.place(unit[:, :own])
-        swept = fill_box(along.bounds, unit[:, own:])
+        swept = along._fill(unit[:, own:])
         return points | swept, normals, kept & along._inside(swept)
 
-    volume = float(np.prod([high - low for low, high in along.bounds.values()]))
     whole = piece.whole and along._fills_bounds()
-    return Piece(piece.name, piece.measure * volume, place, piece.bounds | along.bounds, whole)
+    return Piece(piece.name, piece.measure * along._filled_volume(), place, piece.bounds | along.bounds, whole)
 
 
 def _some_points(domain: Domain) -> Columns:
-    points = fill_box(domain.bounds, np.random.default_rng(0).random((1024, len(domain.bounds))))
+    points = domain._fill(np.random.default_rng(0).random((1024, len(domain.bounds))))
     return rows_of(points, domain._inside(points))

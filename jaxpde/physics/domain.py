@@ -141,16 +141,28 @@ class Domain(ABC):
         """The size of rounding on each coordinate."""
         slack = {name: ROUNDING * max(abs(low), abs(high)) for name, (low, high) in self._frame.items()}
         for shape, _, _ in self._shapes(self.bounds):
-            if shape._is_round():
-                size = ROUNDING * max(abs(end) for ends in shape.bounds.values() for end in ends)
+            if size := shape._rounding():
                 slack |= {name: max(slack[name], size) for name in shape.bounds}
         return slack
 
     def _fills_bounds(self) -> bool:
         return False
 
-    def _is_round(self) -> bool:
-        return False
+    def _rounding(self) -> float:
+        """How exactly a curved shape's edge is known, as a length. It is the same on all its coordinates."""
+        return 0.0
+
+    def _fill(self, unit: np.ndarray) -> Columns:
+        """Spreads points of the unit cube evenly over a simple shape that holds the domain."""
+        return fill_box(self.bounds, unit)
+
+    def _filled_volume(self) -> float:
+        return float(np.prod([high - low for low, high in self.bounds.values()]))
+
+    @property
+    def regions(self) -> dict[str, "Domain"]:
+        """The named parts that came with a mesh. A `Problem` uses them unless it is given its own."""
+        return {}
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -179,7 +191,7 @@ class Domain(ABC):
         """Points spread evenly inside, one column per coordinate."""
 
         def place(unit: np.ndarray) -> np.ndarray:
-            points = fill_box(self.bounds, unit)
+            points = self._fill(unit)
             return self._table(points)[self._inside(points)]
 
         return _draw(place, count, len(self.bounds), len(self.bounds), seed, method, "The domain is empty")
@@ -215,6 +227,12 @@ class Domain(ABC):
                 f"The boundary {name!r} has no points: it lies outside the domain or under another shape."
             )
         check_choice("boundary", name, self.boundaries)
+
+    def extrude(self, *, name: str | None = None, **ranges: Sequence[float]) -> "Domain":
+        """The shape swept along a new coordinate: `extrude(z=(0, 1))` is `self * Box(z=(0, 1))`."""
+        from jaxpde.physics.shapes import Box
+
+        return self * Box(name=name, **ranges)
 
     def __sub__(self, other: "Domain") -> "Domain":
         return self._combined("-", other)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics.combinations import EVERYWHERE, Layers, combine
-from jaxpde.physics.domain import Bounds, Columns, Domain, Piece, fill_box
+from jaxpde.physics.combinations import EVERYWHERE, Layers, Product, combine
+from jaxpde.physics.domain import ROUNDING, Bounds, Columns, Domain, Piece, fill_box
 from jaxpde.physics.geometry.edges import Edge, arcs
 from jaxpde.physics.geometry.outline import Outline, overlapping
 from jaxpde.validation import check_positive
@@ -90,12 +90,12 @@ class Box(Domain):
 
 
 class Disk(Domain):
-    """A disk, or a ball if the center has three coordinates. Its boundary is called `name`."""
+    """A disk, or a ball if the center has three or more coordinates. Its boundary is called `name`."""
 
     def __init__(self, center: Mapping[str, float], radius: float, name: str = "rim") -> None:
-        if not isinstance(center, Mapping) or len(center) not in (2, 3):
+        if not isinstance(center, Mapping) or len(center) < 2:
             raise ValueError(
-                f'A Disk\'s center names 2 or 3 coordinates, as in {{"x": 0, "y": 0}}, not {center!r}.'
+                f'A Disk\'s center names 2 or more coordinates, as in {{"x": 0, "y": 0}}, not {center!r}.'
             )
         check_positive("A Disk's radius", radius)
         self.center = {coordinate: _numbers(coordinate, value).item() for coordinate, value in center.items()}
@@ -109,12 +109,22 @@ class Disk(Domain):
         )
 
     def _pieces(self) -> list[Piece]:
-        rim = 2 * np.pi * self.radius
-        return [
-            Piece(
-                self.name, rim if len(self.center) == 2 else 2 * self.radius * rim, self._on_rim, self.bounds
-            )
-        ]
+        rim, dimension = 2 * np.pi * self.radius, len(self.center)
+        areas = {2: rim, 3: 2 * self.radius * rim}
+        area = areas.get(dimension) or dimension * self._filled_volume() / self.radius
+        return [Piece(self.name, area, self._on_rim, self.bounds)]
+
+    def _fill(self, unit: np.ndarray) -> Columns:
+        if len(self.center) <= 3:
+            return super()._fill(unit)
+        # In many coordinates a ball is a vanishing share of its box.
+        reach = self.radius * unit[:, -1] ** (1 / len(self.center))
+        return {c: self.center[c] + reach * normal for c, normal in self._on_rim(unit[:, :-1])[1].items()}
+
+    def _filled_volume(self) -> float:
+        if (dimension := len(self.center)) <= 3:
+            return super()._filled_volume()
+        return math.exp(dimension * math.log(math.sqrt(math.pi) * self.radius) - math.lgamma(dimension / 2 + 1))
 
     def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
         offset = abs(value - self.center[coordinate])
@@ -138,14 +148,14 @@ class Disk(Domain):
             {c: np.clip(m, points[c] - margins[c], points[c] + margins[c]) for c, m in self.center.items()}
         )
 
-    def _is_round(self) -> bool:
-        return True
+    def _rounding(self) -> float:
+        return ROUNDING * max(abs(end) for ends in self.bounds.values() for end in ends)
 
     def _on_rim(self, unit: np.ndarray) -> Placed:
         angle = 2 * np.pi * unit[:, 0]
         direction = [np.cos(angle), np.sin(angle)]
-        if len(self.center) == 3:  # even in height is even in area
-            height = 2 * unit[:, 1] - 1
+        for axis in range(2, len(self.center)):
+            height = 2 * _height_share(axis, unit[:, axis - 1]) - 1
             direction = [*(np.sqrt(1 - height**2) * part for part in direction), height]
         normals = dict(zip(self.center, direction, strict=True))
         points = {c: middle + self.radius * normals[c] for c, middle in self.center.items()}
@@ -159,6 +169,25 @@ class Disk(Domain):
 
     def __repr__(self) -> str:
         return f"Disk(center={self.center}, radius={self.radius})"
+
+
+class Cylinder(Product):
+    """A disk swept along a third coordinate: `Cylinder({"x": 0, "y": 0}, radius=1, z=(0, 2))`.
+
+    Its boundaries are `rim`, `z_min` and `z_max`. With `name`, all three form one boundary of that name,
+    which suits a hole.
+    """
+
+    def __init__(
+        self, center: Mapping[str, float], radius: float, name: str | None = None, **length: Sequence[float]
+    ) -> None:
+        if not isinstance(center, Mapping) or len(center) != 2 or len(length) != 1 or set(length) & set(center):
+            raise ValueError(
+                "A Cylinder takes a center in two coordinates and a range of a third, as in "
+                'Cylinder({"x": 0, "y": 0}, radius=1, z=(0, 2)).'
+            )
+        check_positive("A Cylinder's radius", radius)
+        super().__init__(Disk(center, radius, "rim" if name is None else name), Box(name=name, **length))
 
 
 class Flat(Domain):
@@ -194,8 +223,15 @@ class Polygon(Flat):
     """A polygon through the vertices `{"x": [...], "y": [...]}`, in either direction.
 
     `name` names its whole boundary or, as a list, each side: the first runs from the first vertex to
-    the second.
+    the second. In place of the vertices it takes a Shapely polygon, as `read_domain` does.
     """
+
+    def __new__(cls, vertices: Any = None, name: str | Sequence[str] = "edge") -> Any:
+        if not hasattr(vertices, "geom_type"):
+            return super().__new__(cls)
+        from jaxpde.physics.meshes.reading import from_shapely
+
+        return from_shapely(vertices, name=_boundary_name(name))
 
     def __init__(self, vertices: Mapping[str, ArrayLike], name: str | Sequence[str] = "edge") -> None:
         if not isinstance(vertices, Mapping) or len(vertices) != 2:
@@ -264,6 +300,10 @@ def from_description(description: Mapping[str, Any]) -> Domain:
 
         regions = {name: from_description(shape) for name, shape in description["regions"]}
         return Part(from_description(description["whole"]), regions, description["name"])
+    if kind in ("mesh", "figure", "span", "polyhedron"):
+        from jaxpde.physics.meshes.stored import rebuild
+
+        return rebuild(description)
     if kind == "everywhere":
         return EVERYWHERE
     if "parts" in description:
@@ -278,6 +318,15 @@ def check_name(what: str, name: object) -> None:
     """Coordinates and fields are read as `at.name`, so their names must be able to stand there."""
     if not isinstance(name, str) or not name.isidentifier() or keyword.iskeyword(name) or name[0] == "_":
         raise ValueError(f"The {what} name {name!r} cannot be read as at.{name}. Use letters and digits.")
+
+
+def _height_share(dimension: int, shares: np.ndarray) -> np.ndarray:
+    """The heights, from 0 to 1, below which lie these shares of a sphere. On a globe, they are the shares."""
+    if dimension == 2:
+        return shares
+    from scipy.special import betaincinv
+
+    return betaincinv(dimension / 2, dimension / 2, shares)
 
 
 def _plain_box(bounds: Bounds, name: str | None) -> Box:

@@ -50,7 +50,7 @@ def cells_along(
         walls: list[Edge | float] = [
             *sorted((row[2] for row in active), key=lambda e: e.across(axis, middle))
         ]
-        if walls:
+        if walls := _apart(walls, axis, middle, slack[other]):
             walls = _alternating(walls, other, low[other], high[other])
         else:
             center = (low[other] + high[other]) / 2
@@ -68,6 +68,18 @@ def cells_along(
                 cells.append(cell := Cell(start, end, floor, roof, first, last))
             growing[key] = cell
     return cells
+
+
+def _apart(edges: list, axis: int, value: float, slack: float) -> list[Edge | float]:
+    """Without the pairs that lie on one another and face opposite ways, as the two sides of a slit do."""
+    kept: list = []
+    for edge in edges:
+        opposed = kept and kept[-1].opens(1 - axis) != edge.opens(1 - axis)
+        if opposed and edge.across(axis, value) - kept[-1].across(axis, value) <= slack / 4:
+            kept.pop()
+        else:
+            kept.append(edge)
+    return kept
 
 
 def _alternating(edges: list, axis: int, bottom: float, top: float) -> list[Edge | float]:
@@ -123,7 +135,7 @@ def stations(
     for cell, share in zip(cells, _shares(cells), strict=True):
         # A sloping wall brings the other coordinate's powers into the integral along this one.
         climb = max(_climb(cell, 0, axis), _climb(cell, 1, axis)) / size[1 - axis]
-        count = share_of(along, share) + 0.75 * across * min(climb, 1.0) ** 0.75
+        count = share_of(along, share) + 0.35 * across * min(climb, 1.0) ** 0.75
         arcs = [wall for wall in (cell.floor, cell.roof) if isinstance(wall, Edge) and wall.radius]
         roots = [arc.center[axis] + sign * arc.radius for arc in arcs for sign in (-1, 1)]
         result.append(rooted(cell.start, cell.end, count, roots, slack, min(28.0, 3.0 * along)))

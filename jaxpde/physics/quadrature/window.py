@@ -12,7 +12,7 @@ from jaxpde.physics.quadrature.sweep import Runs, Sweep
 
 _CROSSINGS_AT_ONCE = 2**19
 # Where a surface turns away from the lines, a volume has a square root and an area its reciprocal.
-_VOLUME_FOLDS, _SURFACE_FOLDS = 11.0, 16.0
+_VOLUME_FOLDS, _SURFACE_FOLDS = 10.0, 13.0
 
 
 class Window:

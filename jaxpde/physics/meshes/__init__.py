@@ -1,0 +1,5 @@
+"""Domains from mesh files and Shapely outlines. Only the outer shape and the names are kept, not the elements."""
+
+from jaxpde.physics.meshes.reading import read_domain
+
+__all__ = ["read_domain"]
