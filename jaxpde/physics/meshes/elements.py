@@ -25,8 +25,11 @@ _SIDES = {
     "hexahedron20": "01 12 23 30 45 56 67 74 04 15 26 37",
     "hexahedron27": "01 12 23 30 45 56 67 74 04 15 26 37",
     "wedge15": "01 12 20 34 45 53 03 14 25",
+    "wedge18": "01 02 03 12 14 25 34 35 45",
     "pyramid13": "01 12 23 30 04 14 24 34",
 } | {kind: _FACETS[kind[:-1]] for kind in ("triangle6", "triangle7", "quad8", "quad9")}
+# Elements of higher order have this many nodes on each side, of which one is read.
+_NODES_A_SIDE = {"triangle10": 2, "triangle15": 3, "triangle21": 4, "quad16": 2, "quad25": 3, "quad36": 4}
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,11 @@ class Middles:
     def __init__(self, blocks: list[Block], points: np.ndarray) -> None:
         rows = [np.array([[len(points), len(points), 0]])]
         for block in blocks:
-            for rank, side in enumerate(_SIDES.get(block.type, "").split()):
-                rows.append(block.nodes[:, [*map(int, side), _CORNERS[block.family] + rank]])
+            count = _NODES_A_SIDE.get(block.type, 1)
+            sides = _FACETS[block.family] if count > 1 else _SIDES.get(block.type, "")
+            for rank, side in enumerate(sides.split()):
+                middle = _CORNERS[block.family] + rank * count + count // 2
+                rows.append(block.nodes[:, [*map(int, side), middle]])
         table, self.points, self.present = np.concatenate(rows), points, len(rows) > 1
         self._keys, first = np.unique(self._key(table[:, :2]), return_index=True)
         self._nodes = table[first, 2]

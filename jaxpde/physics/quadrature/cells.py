@@ -104,7 +104,7 @@ def _height(wall: Edge | float, axis: int, value: float) -> float:
     return wall.across(axis, value) if isinstance(wall, Edge) else wall
 
 
-def _heights(wall: Edge | float, axis: int, values: np.ndarray) -> np.ndarray | float:
+def heights(wall: Edge | float, axis: int, values: np.ndarray) -> np.ndarray | float:
     if not isinstance(wall, Edge):
         return wall
     other, start, end = 1 - axis, wall.start, wall.end
@@ -174,7 +174,7 @@ def fill(axis: int, cells: list[Cell], lines: list[tuple[np.ndarray, ...]], coun
     for cell, (positions, weights) in zip(cells, lines, strict=True):
         block = table[:, done : (done := done + len(positions))]
         block[0], block[1] = positions, weights
-        block[2], block[3] = _heights(cell.floor, axis, positions), _heights(cell.roof, axis, positions)
+        block[2], block[3] = heights(cell.floor, axis, positions), heights(cell.roof, axis, positions)
     positions, weights, floor, roof = table[:, table[3] > table[2], None]
     shares, unit = gauss(count)
     points = np.empty((len(positions), count, 2))

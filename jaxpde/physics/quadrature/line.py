@@ -34,14 +34,14 @@ class Line:
         return Line(ends, slack)
 
     def is_full(self, low: Floats, high: Floats, sides: str) -> bool:
-        return self._within(low, high, sides) == [(low[0], high[0])]
+        return self.within(low, high, sides) == [(low[0], high[0])]
 
     def extent(self, low: Floats, high: Floats, sides: str) -> Extent:
-        spans = self._within(low, high, sides)
+        spans = self.within(low, high, sides)
         return ([spans[0][0]], [spans[-1][1]]) if spans else None
 
     def volume(self, low: Floats, high: Floats, order: Orders, sides: str) -> Rule:
-        rules = [tensor_rule([start], [end], order) for start, end in self._within(low, high, sides)]
+        rules = [tensor_rule([start], [end], order) for start, end in self.within(low, high, sides)]
         return joined(rules) if rules else empty_rule(1)
 
     def boundary(self, low: Floats, high: Floats, order: Orders) -> list[tuple[str, Rule]]:
@@ -54,7 +54,7 @@ class Line:
     def flats(self) -> list[list[float]]:
         return [[position for position, _, _ in self.ends]]
 
-    def _within(self, low: Floats, high: Floats, sides: str) -> Spans:
+    def within(self, low: Floats, high: Floats, sides: str) -> Spans:
         return within(self.spans, low[0], high[0], self.slack, sides)
 
 

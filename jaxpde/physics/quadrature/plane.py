@@ -32,13 +32,13 @@ class Plane:
     def is_full(self, low: Floats, high: Floats, sides: str) -> bool:
         if low[0] == high[0] or low[1] == high[1]:
             return self._stretches(low, high, sides) == [(list(low), list(high))]
-        return not self._cutting(low, high, 1) and self._holds_center(low, high)
+        return not self.cutting(low, high, 1) and self._holds_center(low, high)
 
     def extent(self, low: Floats, high: Floats, sides: str) -> Extent:
         if low[0] == high[0] or low[1] == high[1]:
             stretches = self._stretches(low, high, sides)
             return (stretches[0][0], stretches[-1][1]) if stretches else None
-        if edges := self._cutting(low, high):
+        if edges := self.cutting(low, high):
             return self._extent(
                 edges, cells_along(0, edges, self.outline, low, high, self.slack), 0, low, high
             )
@@ -48,7 +48,7 @@ class Plane:
         if low[0] == high[0] or low[1] == high[1]:
             rules = [tensor_rule(start, end, order) for start, end in self._stretches(low, high, sides)]
             return joined(rules) if rules else empty_rule(2)
-        if not (edges := self._cutting(low, high)):
+        if not (edges := self.cutting(low, high)):
             return tensor_rule(low, high, order) if self._holds_center(low, high) else empty_rule(2)
         options = [cells_along(axis, edges, self.outline, low, high, self.slack) for axis in (0, 1)]
         if not all(options) or not (extent := self._extent(edges, options[0], 0, low, high)):
@@ -118,7 +118,7 @@ class Plane:
             return part
         return None
 
-    def _cutting(self, low: Floats, high: Floats, most: int = -1) -> list[Edge]:
+    def cutting(self, low: Floats, high: Floats, most: int = -1) -> list[Edge]:
         """The edges within the box that do not lie on its faces."""
         x0, y0, x1, y1 = (
             low[0] + self.slack[0],

@@ -44,7 +44,7 @@ class Space:
             np.vstack([np.where(_CORNERS, end, start), self.surfaces.point[rows].clip(start, end)])
         ).all():
             return False
-        window = self._window(rows, low, high)
+        window = self.window(low, high)
         if window is None:
             return False
         layers = window.sweep().layers
@@ -59,10 +59,10 @@ class Space:
             )
         held = _CORNERS[self._inside(np.where(_CORNERS, high - 2 * self.slack, low + 2 * self.slack))]
         least, most = list(low), list(high)
-        if not len(rows := self._crossing(low + self.slack, high - self.slack)):
+        if not len(self._crossing(low + self.slack, high - self.slack)):
             return (least, most) if len(held) > 4 else None
         for axis in np.flatnonzero(held.all(axis=0) | ~held.any(axis=0)).tolist():
-            window = self._window(rows, low, high, last=axis)
+            window = self.window(low, high, last=axis)
             if window is None or not len((layers := window.sweep().layers).start):
                 return None
             least[axis] += layers.start[0] * window.size[axis]
@@ -74,10 +74,9 @@ class Space:
             plane = self._section(axis, low, high, sides)
             rule = plane.volume(_less(low, axis), _less(high, axis), _less(order, axis), sides)
             return Rule(np.insert(rule.points, axis, low[axis], axis=1), rule.weights)
-        if not len(rows := self._crossing(low + self.slack, high - self.slack)):
-            return tensor_rule(low, high, order) if self.is_full(low, high, sides) else empty_rule(3)
-        window = self._window(rows, low, high)
-        return empty_rule(3) if window is None else window.volume(order)
+        if (window := self.window(low, high)) is not None:
+            return window.volume(order)
+        return tensor_rule(low, high, order) if self.is_full(low, high, sides) else empty_rule(3)
 
     def boundary(self, low: Floats, high: Floats, order: Orders) -> list[tuple[str, Rule]]:
         rows = self._crossing(low - self.slack, high + self.slack)
@@ -147,8 +146,10 @@ class Space:
         rows = np.logical_and.reduce(self._reach <= np.concatenate([high, -low])[:, None]).nonzero()[0]
         return rows[self.surfaces[rows].cross(low, high)] if len(rows) else rows
 
-    def _window(self, rows: np.ndarray, low: Floats, high: Floats, last: int | None = None) -> Window | None:
-        if (domain := self._near(low, high)) is None:
+    def window(self, low: Floats, high: Floats, last: int | None = None) -> Window | None:
+        """None if no surface passes through the box. `last` is the axis along which slices are stepped."""
+        rows = self._crossing(low + self.slack, high - self.slack)
+        if not len(rows) or (domain := self._near(low, high)) is None:
             return None
         start, end, surfaces = np.array(low), np.array(high), self.surfaces[rows]
         axes = _axes(surfaces, start, end)

@@ -88,7 +88,7 @@ class Sweep:
         """The ranges of z that are not empty."""
         _, start, end, _, _ = _between(self.stops[None], self.scene.slack[2])
         stops, curve_of = self.scene.stops((start + end) / 2)
-        strips, curves = self._strips((start + end) / 2, stops)
+        strips, curves = self.strips((start + end) / 2, stops)
         low, high = np.ones((len(start), 2)), np.zeros((len(start), 2))
         np.minimum.at(low, strips.group, np.column_stack([strips.low, strips.start]))
         np.maximum.at(high, strips.group, np.column_stack([strips.high, strips.end]))
@@ -110,7 +110,7 @@ class Sweep:
             return np.empty(0), np.empty(0), np.empty(0)
         roots = np.where(layers.marks[:, self.root_curves], self.roots, np.nan)
         _, z, weights = _stations(layers, order[2], roots, slack[2], folds)
-        strips, _ = self._strips(z, self.scene.stops(z)[0])
+        strips, _ = self.strips(z, self.scene.stops(z)[0])
         rounds = self.scene.surfaces[self.scene.rounds]
         with np.errstate(all="ignore"):
             rest = rounds.radius**2 - rounds.squares[:, 2] * (z[strips.group, None] - rounds.point[:, 2]) ** 2
@@ -121,7 +121,7 @@ class Sweep:
         strip, y, across = _stations(strips, order[1], roots, slack[1], folds)
         return y, z[strips.group[strip]], across * weights[strips.group[strip]]
 
-    def _strips(self, z: np.ndarray, stops: np.ndarray) -> tuple[Bands, np.ndarray]:
+    def strips(self, z: np.ndarray, stops: np.ndarray) -> tuple[Bands, np.ndarray]:
         """The bands of each slice, and the columns of `Scene.stops` that bound each: -1 for the cube."""
         group, start, end, before, after = _between(stops, self.scene.slack[1])
         runs = self.probe((start + end) / 2, z[group])
@@ -153,7 +153,7 @@ def _stations(
 ) -> tuple[np.ndarray, ...]:
     """Gauss points on each band: the band, the position and the weight of each."""
     counts, width = bands.counts(order), bands.end - bands.start
-    folds = min(folds, 2.5 * order)
+    folds = min(max(folds, 1.25 * order), 2.5 * order)
     reach = (np.abs(roots - bands.start[:, None]) + np.abs(roots - bands.end[:, None])) / width[:, None]
     near = (reach < np.cosh(folds / (2 * counts))[:, None]).any(axis=1) & (width > 1e-12)
     found = [(np.empty(0, int), np.empty(0), np.empty(0))]

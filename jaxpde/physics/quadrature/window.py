@@ -34,16 +34,16 @@ class Window:
         self.margin = (slack / self.size)[self.axes]
 
     def sweep(self) -> Sweep:
-        return Sweep(Scene(self.local, self.margin, self.slack.max()), self._runs)
+        return Sweep(Scene(self.local, self.margin, self.slack.max()), self.runs)
 
     def volume(self, order: Orders) -> Rule:
         counts = [order[axis] for axis in self.axes]
         y, z, weights = self.sweep().lines(counts, _VOLUME_FOLDS)
-        line, start, end, _ = self._runs(y, z)
+        line, start, end, _ = self.runs(y, z)
         shares, along = gauss(counts[0])
         x = start[:, None] + (end - start)[:, None] * shares
         weights = (weights[line] * (end - start) * self.size.prod())[:, None] * along
-        return Rule(self._points(x, y[line, None], z[line, None]), weights.ravel())
+        return Rule(self.points(x, y[line, None], z[line, None]), weights.ravel())
 
     def boundary(
         self, row: int, surface: Surface, owner: int, order: Orders
@@ -54,7 +54,7 @@ class Window:
         def landings(y: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, ...]:
             x = _crossings(local, y, z, 4 * self.margin)
             line, branch = np.nonzero((x >= -2 * self.margin[0]) & (x <= 1 + 2 * self.margin[0]))
-            points = self._points(x[line, branch], y[line], z[line])
+            points = self.points(x[line, branch], y[line], z[line])
             normals = unit(own.gradient(points))
             side = outward(self.domain, self.coordinates, points, normals, self.slack, owner, surface)
             return tuple(
@@ -78,18 +78,18 @@ class Window:
     def _joints(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray | None:
         return joints_beyond(self.domain, self.coordinates, points, normals, self.slack)
 
-    def _points(self, *local: np.ndarray) -> np.ndarray:
+    def points(self, *local: np.ndarray) -> np.ndarray:
         points = np.empty((3, *local[0].shape))
         for axis, column in zip(self.axes, local, strict=True):
             points[axis] = self.low[axis] + self.size[axis] * column
         return points.reshape(3, -1).T
 
-    def _runs(self, y: np.ndarray, z: np.ndarray) -> Runs:
+    def runs(self, y: np.ndarray, z: np.ndarray) -> Runs:
         """The stretches of each line that lie in the domain."""
         step = max(_CROSSINGS_AT_ONCE // len(self.local), 1)
         if len(y) > step:
             batches = [
-                (at, self._runs(y[at : at + step], z[at : at + step])) for at in range(0, len(y), step)
+                (at, self.runs(y[at : at + step], z[at : at + step])) for at in range(0, len(y), step)
             ]
             return Runs(
                 *map(np.concatenate, zip(*((runs.line + at, *runs[1:]) for at, runs in batches), strict=True))
@@ -104,7 +104,7 @@ class Window:
         numbers = np.full(stops.shape, -1)
         numbers[:, 1:-1] = np.where(stops[:, 1:-1] < 1, sources, -1)
         line, at = np.nonzero(np.diff(stops, axis=1) > slack)
-        middles = self._points((stops[line, at] + stops[line, at + 1]) / 2, y[line], z[line])
+        middles = self.points((stops[line, at] + stops[line, at + 1]) / 2, y[line], z[line])
         inside = self.domain._inside(dict(zip(self.coordinates, middles.T, strict=True)))
         continued = np.concatenate([[False], inside[1:] & inside[:-1] & (line[1:] == line[:-1]), [False]])
         first, last = at[inside & ~continued[: len(at)]], at[inside & ~continued[1 : len(at) + 1]] + 1
