@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxpde.physics.domain import NUDGE, Bounds, Columns, Domain, Piece, fill_box, rows_of, touch
+from jaxpde.physics.domain import NUDGE, Bounds, Columns, Domain, Piece, rows_of, touch
 
 Sides = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -245,7 +245,9 @@ class Product(Domain):
         return self.first._fill(unit[:, :count]) | self.second._fill(unit[:, count:])
 
     def _filled_volume(self) -> float:
-        return super()._filled_volume() * math.prod(p._filled_volume() / Domain._filled_volume(p) for p in (self.first, self.second))
+        return super()._filled_volume() * math.prod(
+            p._filled_volume() / Domain._filled_volume(p) for p in (self.first, self.second)
+        )
 
     def _reaches(self, points: Columns, margins: Mapping[str, float]) -> np.ndarray:
         return self.first._reaches(points, margins) & self.second._reaches(points, margins)
@@ -288,7 +290,9 @@ def _sweep(piece: Piece, along: Domain) -> Piece:
         return points | swept, normals, kept & along._inside(swept)
 
     whole = piece.whole and along._fills_bounds()
-    return Piece(piece.name, piece.measure * along._filled_volume(), place, piece.bounds | along.bounds, whole)
+    return Piece(
+        piece.name, piece.measure * along._filled_volume(), place, piece.bounds | along.bounds, whole
+    )
 
 
 def _some_points(domain: Domain) -> Columns:

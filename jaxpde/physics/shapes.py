@@ -118,13 +118,15 @@ class Disk(Domain):
         if len(self.center) <= 3:
             return super()._fill(unit)
         # In many coordinates a ball is a vanishing share of its box.
-        reach = self.radius * unit[:, -1] ** (1 / len(self.center))
-        return {c: self.center[c] + reach * normal for c, normal in self._on_rim(unit[:, :-1])[1].items()}
+        offsets = self.radius * _in_ball(unit)
+        return {name: middle + offsets[:, axis] for axis, (name, middle) in enumerate(self.center.items())}
 
     def _filled_volume(self) -> float:
         if (dimension := len(self.center)) <= 3:
             return super()._filled_volume()
-        return math.exp(dimension * math.log(math.sqrt(math.pi) * self.radius) - math.lgamma(dimension / 2 + 1))
+        return math.exp(
+            dimension * math.log(math.sqrt(math.pi) * self.radius) - math.lgamma(dimension / 2 + 1)
+        )
 
     def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
         offset = abs(value - self.center[coordinate])
@@ -154,9 +156,10 @@ class Disk(Domain):
     def _on_rim(self, unit: np.ndarray) -> Placed:
         angle = 2 * np.pi * unit[:, 0]
         direction = [np.cos(angle), np.sin(angle)]
-        for axis in range(2, len(self.center)):
-            height = 2 * _height_share(axis, unit[:, axis - 1]) - 1
-            direction = [*(np.sqrt(1 - height**2) * part for part in direction), height]
+        if len(self.center) > 2:  # even in the other coordinates is even in area
+            heights = _in_ball(unit[:, 1 : len(self.center) - 1])
+            reach = np.sqrt((1 - np.sum(heights**2, axis=1)).clip(0))
+            direction = [*(reach * part for part in direction), *heights.T]
         normals = dict(zip(self.center, direction, strict=True))
         points = {c: middle + self.radius * normals[c] for c, middle in self.center.items()}
         return points, normals, np.ones(len(unit), bool)
@@ -181,7 +184,12 @@ class Cylinder(Product):
     def __init__(
         self, center: Mapping[str, float], radius: float, name: str | None = None, **length: Sequence[float]
     ) -> None:
-        if not isinstance(center, Mapping) or len(center) != 2 or len(length) != 1 or set(length) & set(center):
+        if (
+            not isinstance(center, Mapping)
+            or len(center) != 2
+            or len(length) != 1
+            or set(length) & set(center)
+        ):
             raise ValueError(
                 "A Cylinder takes a center in two coordinates and a range of a third, as in "
                 'Cylinder({"x": 0, "y": 0}, radius=1, z=(0, 2)).'
@@ -320,13 +328,15 @@ def check_name(what: str, name: object) -> None:
         raise ValueError(f"The {what} name {name!r} cannot be read as at.{name}. Use letters and digits.")
 
 
-def _height_share(dimension: int, shares: np.ndarray) -> np.ndarray:
-    """The heights, from 0 to 1, below which lie these shares of a sphere. On a globe, they are the shares."""
-    if dimension == 2:
-        return shares
-    from scipy.special import betaincinv
+def _in_ball(unit: np.ndarray) -> np.ndarray:
+    """Maps the unit cube evenly to the unit ball, by way of the normal distribution."""
+    if unit.shape[1] == 1:
+        return 2 * unit - 1
+    from scipy.special import gammainc, ndtri
 
-    return betaincinv(dimension / 2, dimension / 2, shares)
+    normal = ndtri(unit.clip(1e-16, 1 - 1e-16))
+    square = np.sum(normal**2, axis=1, keepdims=True).clip(1e-30)
+    return normal * gammainc(unit.shape[1] / 2, square / 2) ** (1 / unit.shape[1]) / np.sqrt(square)
 
 
 def _plain_box(bounds: Bounds, name: str | None) -> Box:

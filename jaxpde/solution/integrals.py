@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _ORDERS = {0: (1, 1), 1: (12, 18, 28), 2: (8, 12, 18, 26), 3: (5, 8, 12, 17), 4: (4, 6, 9, 12)}
 _LEAST_BOXES = {0: 1, 1: 16, 2: 4, 3: 2, 4: 2}
 _FLOORS = {0: 1e-12, 1: 1e-12, 2: 1e-12, 3: 1e-9, 4: 1e-8}
-_MOST_POINTS, _MOST_ROUNDS, _SAMPLES, _BATCH = 3_000_000, 60, 2**17, 256
+_MOST_POINTS, _MOST_ROUNDS, _SAMPLES, _BATCH = 3_000_000, 60, 2**16, 256
 # The highest few boxes are searched, each down to this share of the domain.
 _CLIMBERS, _SHARPNESS = 6, 1e-10
 
@@ -54,7 +54,10 @@ def integral(solution: "Solution", function: Residual, on: On, fixed: Mapping[st
 def peak(solution: "Solution", function: Residual, on: On, fixed: Mapping[str, ArrayLike]) -> Peak:
     quantity = solution._quantity(function, edges_named(solution, on))
     if quantity.formula.size != 1:
-        raise ValueError(f"A peak is of one number, and the quantity gives {quantity.formula.size}. Pick one, or take their norm.")
+        raise ValueError(
+            f"A peak is of one number, and the quantity gives {quantity.formula.size}. Pick one, "
+            "or take their norm."
+        )
     shape, places = sections(solution.domain, fixed)
     rows = []
     for at in places:
@@ -67,18 +70,25 @@ def peak(solution: "Solution", function: Residual, on: On, fixed: Mapping[str, A
 
 
 def _integrate(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
-    """Raise the order of the boxes that change most, and halve those at the top order, until the sum settles."""
+    """Raise the order of the boxes that change most, or at the top halve them, until the sum settles."""
     if site.is_sampled:
         rule = site.sample(_SAMPLES)
         return rule.weights @ site.values(quantity, [rule])[0]
     dimension = len(site.axes)
     orders, known = _ORDERS[dimension], min(solution.report.error.values(), default=1e-7)
     tolerance = max(_FLOORS[dimension], min(1e-7, known / 100))
-    boxes = [_Box(*ends) for ends in site.boxes(solution, _LEAST_BOXES[dimension], quantity.formula.coefficients)]
+    boxes = [
+        _Box(*ends) for ends in site.boxes(solution, _LEAST_BOXES[dimension], quantity.formula.coefficients)
+    ]
     spent = _raise(boxes, site, quantity, orders)
     budget, worst = _MOST_POINTS + 20 * spent, boxes
     for _ in range(_MOST_ROUNDS):
-        halves = [_Box(*ends) for box in worst if box.rung == len(orders) - 1 for ends in divided(box.low, box.high, np.full(dimension, 2))]
+        halves = [
+            _Box(*ends)
+            for box in worst
+            if box.rung == len(orders) - 1
+            for ends in divided(box.low, box.high, np.full(dimension, 2))
+        ]
         halved = {id(box) for box in worst if box.rung == len(orders) - 1}
         boxes = [box for box in boxes if id(box) not in halved] + halves
         spent += _raise(halves, site, quantity, orders)
@@ -92,7 +102,8 @@ def _integrate(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarr
         worst = [boxes[i] for i in ranked[: 1 + np.argmax(left <= max(tolerance / 2, errors.sum() / 100))]]
     if errors.sum() > max(1e3 * tolerance, 1e-6):
         warnings.warn(
-            f"The integral settled only to {errors.sum():.0e} of the integral of its size. The quantity may jump, "
+            f"The integral settled only to {errors.sum():.0e} of the integral of its size. "
+            "The quantity may jump, "
             "be singular or be mere rounding. If it jumps, give each side a region.",
             stacklevel=5,
         )
@@ -113,7 +124,7 @@ def _raise(boxes: list[_Box], site: Site, quantity: Quantity, orders: tuple[int,
 
 
 def _climb(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
-    """The highest value and its point: look all over, then close in on the best point of the best few boxes."""
+    """The highest value and its point: look all over, then close in from the best few boxes."""
     if site.is_sampled:
         return _climb_by_sampling(quantity, site)
     dimension = len(site.axes)
@@ -132,7 +143,9 @@ def _climb(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
     extent = np.ptp(np.reshape(list(site.shape.bounds.values()), (-1, 2)), axis=1)
     for _ in range(_MOST_ROUNDS):
         share = (reaches / extent).max(axis=1, initial=0)
-        going = np.flatnonzero((share > _SHARPNESS) & ((share > 1e-4) | (np.arange(len(share)) == np.argmax(heights))))
+        going = np.flatnonzero(
+            (share > _SHARPNESS) & ((share > 1e-4) | (np.arange(len(share)) == np.argmax(heights)))
+        )
         if not len(going):
             break
         rules = [site.rule(points[i] - reaches[i], points[i] + reaches[i], 6, closed=True) for i in going]
@@ -141,7 +154,7 @@ def _climb(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
             if len(rule) and values.max() > heights[i]:
                 moved = np.abs(rule.points[np.argmax(values)] - points[i]) / reaches[i]
                 heights[i], points[i] = values.max(), rule.points[np.argmax(values)]
-            reaches[i] *= np.where(moved > 0.9, 1.5, 1 / 3)
+            reaches[i] *= np.where(moved > 0.9, 1.5, 0.8 if moved.max() > 0.5 else 1 / 3)
     best = np.argmax(heights)
     return np.array([heights[best], *site.lifted(points[[best]])[0]])
 

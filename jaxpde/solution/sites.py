@@ -1,4 +1,4 @@
-"""Where a quantity is asked for: parts of the domain or of its edges, in boxes within which the solution is smooth."""
+"""The parts of a domain or of its edges that a quantity is asked for, in boxes on which it is smooth."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ class Site:
         if self.edges:
             points, normals = self.shape.sample_boundary(self.edges, count)
             return Rule(points, np.full(count, sum(map(self.shape.measure, self.edges)) / count), normals)
-        trial = self.shape._fill(np.random.default_rng(0).random((8 * count, len(self.axes))))
+        trial = self.shape._fill(np.random.default_rng(0).random((4 * count, len(self.axes))))
         volume = self.shape._filled_volume() * self.shape._inside(trial).mean()
         return Rule(self.shape.sample(count), np.full(count, volume / count))
 
@@ -84,7 +84,7 @@ class Site:
         return np.split(values, np.cumsum([len(rule) for rule in rules])[:-1])
 
     def boxes(self, solution: "Solution", least: int, tables: Iterable[str] = ()) -> Boxes:
-        """Boxes that cover the site, at least `least` to an axis, with no seam of the solution or a table in any."""
+        """Boxes that cover the site, `least` or more to an axis, cut at every seam and table knot."""
         low, high = np.reshape(list(self.shape.bounds.values()), (-1, 2)).T
         boxes = [(low, high)]
         if len(low) and (own := getattr(solution._ansatz, "boxes", None)):
@@ -100,11 +100,19 @@ class Site:
                 knots[axis] = np.union1d(knots[axis], positions)
         cuts = [knots[axis] for axis in self.axes]
         if np.prod([len(positions) + 1.0 for positions in cuts]) <= _MOST_KNOTS:
-            boxes = [part for a, b in boxes for part in cut(a, b, [k[(a[i] < k) & (k < b[i])] for i, k in enumerate(cuts)])]
-        return [part for a, b in boxes for part in divided(a, b, np.ceil((b - a) / (high - low) * least - 1e-9))]
+            boxes = [
+                part
+                for a, b in boxes
+                for part in cut(a, b, [k[(a[i] < k) & (k < b[i])] for i, k in enumerate(cuts)])
+            ]
+        return [
+            part for a, b in boxes for part in divided(a, b, np.ceil((b - a) / (high - low) * least - 1e-9))
+        ]
 
 
-def sections(domain: Domain, fixed: Mapping[str, ArrayLike]) -> tuple[tuple[int, ...], list[dict[str, float]]]:
+def sections(
+    domain: Domain, fixed: Mapping[str, ArrayLike]
+) -> tuple[tuple[int, ...], list[dict[str, float]]]:
     """The shape to which the fixed coordinates broadcast, and their values at each place in it."""
     given = columns_of(domain, fixed)
     for name, values in given.items():
@@ -112,23 +120,33 @@ def sections(domain: Domain, fixed: Mapping[str, ArrayLike]) -> tuple[tuple[int,
         if not values.size:
             raise ValueError(f"{name} has no values. Give a number, or a list of them.")
         if (beyond := ~(np.abs(values - (low + high) / 2) <= (0.5 + 1e-9) * (high - low))).any():
-            raise ValueError(f"{name} = {values[beyond][0]:.6g} lies beyond the domain's {low:.6g} to {high:.6g}.")
+            raise ValueError(
+                f"{name} = {values[beyond][0]:.6g} lies beyond the domain's {low:.6g} to {high:.6g}."
+            )
         given[name] = values.clip(low, high)
     columns = np.broadcast_arrays(*given.values())
     shape = columns[0].shape if columns else ()
-    return shape, [{name: float(c[at]) for name, c in zip(given, columns, strict=True)} for at in np.ndindex(shape)]
+    return shape, [
+        {name: float(c[at]) for name, c in zip(given, columns, strict=True)} for at in np.ndindex(shape)
+    ]
 
 
 def edges_named(solution: "Solution", on: On) -> bool:
     """Whether `on` names boundaries and interfaces, not regions."""
     edges, regions = [*solution.domain.boundaries, *solution._interfaces], list(solution._scope.regions)
     if on is not None and not (isinstance(on, str) or (isinstance(on, Sequence) and len(on))):
-        raise ValueError(f"on must be the name of a boundary, an interface or a region, or a list of them, not {on!r}.")
+        raise ValueError(
+            f"on must be the name of a boundary, an interface or a region, or a list of them, not {on!r}."
+        )
     for name in (names := _listed(on)):
         check_choice("boundary, interface or region", name, dict.fromkeys(edges + regions))
     kinds = all(name in edges for name in names), all(name in regions for name in names)
     if names and kinds[0] == kinds[1]:
-        cause = "names both a boundary and a region. Rename one" if kinds[0] else "mixes boundaries and regions. Ask for each kind apart"
+        cause = (
+            "names both a boundary and a region. Rename one"
+            if kinds[0]
+            else "mixes boundaries and regions. Ask for each kind apart"
+        )
         raise ValueError(f"on={on!r} {cause}.")
     return not kinds[1]
 
@@ -139,10 +157,14 @@ def sites(solution: "Solution", on: On, fixed: Mapping[str, float]) -> list[Site
     for index, (region, part) in enumerate(solution._scope.regions.items() or [("", domain)]):
         edges = [name for name in names if on_edges and name in domain.boundaries and name in part.boundaries]
         for name in names if on_edges else ():
-            edges += [joint(second) for first, second in solution._interfaces.get(name, ()) if first == region]
+            edges += [
+                joint(second) for first, second in solution._interfaces.get(name, ()) if first == region
+            ]
         if edges or not names or (not on_edges and region in names):
             shape = _section(part, fixed, on_edges)
-            if shape is not None and (not on_edges or (edges := [name for name in edges if name in shape.boundaries])):
+            if shape is not None and (
+                not on_edges or (edges := [name for name in edges if name in shape.boundaries])
+            ):
                 found.append(Site(domain.coordinates, fixed, shape, index if region else None, tuple(edges)))
     if not found:
         raise ValueError(f"Nothing of {'the domain' if on is None else repr(on)} lies across {dict(fixed)}.")
@@ -152,7 +174,11 @@ def sites(solution: "Solution", on: On, fixed: Mapping[str, float]) -> list[Site
 def divided(low: np.ndarray, high: np.ndarray, counts: np.ndarray) -> Boxes:
     if (counts <= 1).all():
         return [(low, high)]
-    return cut(low, high, [np.linspace(a, b, max(int(n), 1) + 1)[1:-1] for a, b, n in zip(low, high, counts, strict=True)])
+    return cut(
+        low,
+        high,
+        [np.linspace(a, b, max(int(n), 1) + 1)[1:-1] for a, b, n in zip(low, high, counts, strict=True)],
+    )
 
 
 def cut(low: np.ndarray, high: np.ndarray, positions: Sequence[np.ndarray]) -> Boxes:
@@ -171,17 +197,23 @@ def _section(part: Domain, fixed: Mapping[str, float], on_edges: bool) -> Domain
         shape = quadrature.without(part, name)
         if shape is None and on_edges:
             raise ValueError(
-                f"A boundary can be taken at one {name} only if the shape is the same at every {name}, and has "
+                f"A boundary can be taken at one {name} only if the shape is the same at every "
+                f"{name}, and has "
                 f"another coordinate. Leave {name} out."
             )
         slack = part._slack[name]
-        if (shape := shape or part._section(name, value, -slack if value + slack >= part._frame[name][1] else slack)) is None:
+        if (
+            shape := shape
+            or part._section(name, value, -slack if value + slack >= part._frame[name][1] else slack)
+        ) is None:
             return None
         part = shape
     return part
 
 
-def _overlaid(low: np.ndarray, high: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _overlaid(
+    low: np.ndarray, high: np.ndarray, lows: np.ndarray, highs: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """A box, cut until no face of the given boxes passes through a part. Those of two regions may overlap."""
     slack = 1e-14 * np.maximum(np.abs(low), np.abs(high))
     waiting = [(low, high, lows, highs)]
@@ -204,4 +236,7 @@ def _overlaid(low: np.ndarray, high: np.ndarray, lows: np.ndarray, highs: np.nda
             continue
         _, axis, position = min(options)
         across = np.arange(len(low)) == axis
-        waiting += [(low, np.where(across, position, high), lows, highs), (np.where(across, position, low), high, lows, highs)]
+        waiting += [
+            (low, np.where(across, position, high), lows, highs),
+            (np.where(across, position, low), high, lows, highs),
+        ]

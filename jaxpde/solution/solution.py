@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,21 +11,24 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics.conditions import Residual
+from jaxpde.physics.conditions import Interface, Residual
 from jaxpde.physics.domain import TIME, Columns, Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.shapes import from_description
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
+from jaxpde.solution import integrals, vtk
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.grids import Grid, columns_of
 from jaxpde.solution.quantities import Quantity
+from jaxpde.solution.sites import On
 from jaxpde.solution.verdict import Report
 from jaxpde.training.drafts import replacing
 from jaxpde.training.machine import check_fits
 from jaxpde.validation import as_path, check_choice
 
 if TYPE_CHECKING:
+    import xarray
     from matplotlib.animation import FuncAnimation
     from matplotlib.figure import Figure
 
@@ -56,13 +59,23 @@ class Solution:
     history: dict[str, np.ndarray]
     _ansatz: Ansatz
     _scope: Scope
+    _interfaces: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def _of(
         cls, problem: Problem, ansatz: Ansatz, report: Report, standard_errors: Any = (), history: Any = ()
     ) -> "Solution":
         errors = problem._scope.by_coefficient(dict(standard_errors))
-        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope)
+        interfaces = {
+            name: [
+                term.where
+                for term in problem._terms
+                if term.name in (name, f"{name} ({', '.join(term.where)})")
+            ]
+            for name, entry in problem.conditions.items()
+            if isinstance(entry, Interface)
+        }
+        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope, interfaces)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -117,18 +130,58 @@ class Solution:
         values = self._at(on_side, traced.formula.size, coordinates)
         return tuple(values) if len(values) > 1 else values[0]
 
-    def export(self, path: Path, /, points: int | None = None, **coordinates: ArrayLike) -> None:
-        """Write the solution on a grid to a `.csv` or `.npz` file.
+    def integral(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Any:
+        """The integral of a function of `at` and `c`: `integral(lambda at, c: -c["k"] * at.T_n, on="fins")`.
+
+        `on` names boundaries, interfaces or regions; the default is the whole domain. It runs over every
+        coordinate that is not `fixed`, as by `t=0.5`. A list of times gives an array, and a tuple a tuple.
+        """
+        return integrals.integral(self, quantity, on, fixed)
+
+    def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> integrals.Peak:
+        """The highest value of a function of `at` and `c`, edges included: `value, place = peak(...)`.
+
+        `place` has a number for each coordinate. `on` and `fixed` are as for `integral`.
+        """
+        return integrals.peak(self, quantity, on, fixed)
+
+    def export(
+        self,
+        path: Path,
+        /,
+        points: int | None = None,
+        quantities: Quantities = None,
+        **coordinates: ArrayLike,
+    ) -> None:
+        """Write the fields, and any `quantities` as for `plot`, to a `.csv`, `.npz` or `.vtu` file.
 
         Each coordinate has `points` even steps, unless its values are given. A CSV file has a row for
         each grid point in the domain. An `.npz` file has each axis, and each field with NaN outside.
+        A `.vtu` file, for ParaView, has cells that follow the edges. Several times make a series of numbered
+        files, and a `.pvd` file to open.
         """
         path = as_path(path)
-        check_choice("file type", path.suffix.lower(), (".csv", ".npz"))
-        grid = Grid.of(self.domain, self, points, coordinates)
+        check_choice("file type", suffix := path.suffix.lower(), (".csv", ".npz", ".vtu", ".pvd"))
+        if suffix in (".vtu", ".pvd"):
+            traced = {title: self._quantity(function) for title, function in self._extras(quantities).items()}
+            return vtk.write(self, path, points, traced, coordinates)
+        grid = self._grid(points, quantities, coordinates)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
-            (grid.write_npz if path.suffix.lower() == ".npz" else grid.write_csv)(draft)
+            (grid.write_npz if suffix == ".npz" else grid.write_csv)(draft)
+
+    def to_xarray(
+        self, /, points: int | None = None, quantities: Quantities = None, **coordinates: ArrayLike
+    ) -> "xarray.Dataset":
+        """What `export` writes on a grid, with NaN outside the domain. One number drops its dimension."""
+        import xarray
+
+        grid = self._grid(points, quantities, coordinates)
+        variables = {name: (tuple(grid.axes), values) for name, values in grid.fields.items()}
+        data = xarray.Dataset(variables, grid.axes, {"converged": int(self.report.converged)})
+        return data.squeeze(
+            [name for name, given in columns_of(self.domain, coordinates).items() if not given.ndim]
+        )
 
     def plot(
         self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
@@ -166,6 +219,7 @@ class Solution:
             "model": model,
             "domain": self.domain.describe(),
             "regions": [[name, part.describe()] for name, part in self._scope.regions.items()],
+            "interfaces": dict(self._interfaces),
             "coefficients": [lookup.describe() for lookup in self._scope.lookups.values()],
             "report": asdict(self.report),
             "standard_errors": self.standard_errors,
@@ -188,7 +242,13 @@ class Solution:
         )
         domain, report = from_description(description["domain"]), Report(**description["report"])
         return cls(
-            domain, report, description["standard_errors"], stored.arrays.get("history", {}), ansatz, scope
+            domain,
+            report,
+            description["standard_errors"],
+            stored.arrays.get("history", {}),
+            ansatz,
+            scope,
+            description.get("interfaces", {}),
         )
 
     def __repr__(self) -> str:
@@ -197,22 +257,37 @@ class Solution:
     def _quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
         return Quantity(function, self._scope, self._ansatz, on_edge)
 
+    def _extras(self, quantities: Quantities) -> dict[str, Residual]:
+        """Quantities to write beside the fields. No title may pass for a spreadsheet's formula."""
+        titled = {} if quantities is None else _titled(quantities)
+        for title in titled:
+            if title in (*self.fields, *self.domain.coordinates) or not (
+                title[:1].isalnum() and title.isprintable()
+            ):
+                raise ValueError(
+                    f"A quantity's title must begin with a letter, stand on one line, and differ from the "
+                    f"fields and coordinates. Rename {title!r}."
+                )
+        return titled
+
+    def _grid(self, points: int | None, quantities: Quantities, given: Mapping[str, ArrayLike]) -> Grid:
+        extras = self._named(self._extras(quantities))
+        return Grid.of(self.domain, lambda **at: self(**at) | extras(**at), points, given)
+
     def _named(self, quantities: Quantities) -> Callable[..., Columns]:
         """A function like the solution's own call, for these quantities. A tuple's parts are numbered."""
         if quantities is None:
             return self
-        if not isinstance(quantities, Mapping):
-            name = getattr(quantities, "__name__", "")
-            quantities = {name.replace("_", " ") if name.isidentifier() else "quantity": quantities}
+        titled = _titled(quantities)
 
         def evaluate(**coordinates: ArrayLike) -> Columns:
             found = {}
-            for name, function in quantities.items():
+            for name, function in titled.items():
                 values = self.evaluate(function, **coordinates)
                 found |= (
                     {f"{name}[{i}]": v for i, v in enumerate(values)}
                     if isinstance(values, tuple)
-                    else {str(name): values}
+                    else {name: values}
                 )
             return found
 
@@ -256,3 +331,10 @@ class Solution:
                     f"{high:.6g}, where the values mean nothing. Solve on a larger domain.",
                     stacklevel=4,
                 )
+
+
+def _titled(quantities: Residual | Mapping[str, Residual]) -> dict[str, Residual]:
+    if isinstance(quantities, Mapping):
+        return {str(title): function for title, function in quantities.items()}
+    name = getattr(quantities, "__name__", "")
+    return {name.replace("_", " ") if name.isidentifier() else "quantity": quantities}

@@ -33,28 +33,38 @@ _CELLS: dict[int, tuple[str, list[Any]]] = {
 
 
 def write(
-    solution: "Solution", path: Path, points: int | None, quantities: Mapping[str, Quantity], coordinates: Mapping[str, ArrayLike]
+    solution: "Solution",
+    path: Path,
+    points: int | None,
+    quantities: Mapping[str, Quantity],
+    coordinates: Mapping[str, ArrayLike],
 ) -> None:
     """One `.vtu` file; or, for several times, numbered ones and the `.pvd` file that lists them."""
     given, bounds = columns_of(solution.domain, coordinates), solution.domain.bounds
     if listed := [name for name, values in given.items() if values.ndim and name != TIME]:
-        raise ValueError(f"A VTK file holds {listed[0]} whole or at one value. Give one number, or leave it out.")
+        raise ValueError(
+            f"A VTK file holds {listed[0]} whole or at one value. Give one number, or leave it out."
+        )
     if TIME in bounds:
         given.setdefault(TIME, np.linspace(*bounds[TIME], _FRAMES))
     if not 1 <= (dimension := len(bounds) - len(given)) <= 3:
         raise ValueError(
-            f"A VTK file has one to three coordinates in space, not {dimension}. Hold the others still, as in "
+            f"A VTK file has one to three coordinates in space, not {dimension}. "
+            "Hold the others still, as in "
             "z=0.5, or write a .csv file."
         )
     if TIME not in bounds and path.suffix.lower() == ".pvd":
         raise ValueError("A .pvd file lists times, and this solution has no t. Write a .vtu file.")
     points = _POINTS[dimension] if points is None else points
     check_count("points", points, minimum=2)
-    check_fits(f"A mesh of {points:,} points to an axis", 400 * int(points) ** dimension, "Ask for fewer points.")
+    check_fits(
+        f"A mesh of {points:,} points to an axis", 400 * int(points) ** dimension, "Ask for fewer points."
+    )
     shape, frames = sections(solution.domain, given)
     series = bool(shape) or path.suffix.lower() == ".pvd"
     path.parent.mkdir(parents=True, exist_ok=True)
-    listing, cache = ElementTree.Element("VTKFile", type="Collection", version="0.1"), {}  # type: ignore[var-annotated]
+    cache: dict = {}
+    listing = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     collection = ElementTree.SubElement(listing, "Collection")
     for number, fixed in enumerate(frames):
         target = path.with_name(f"{path.stem}_{number:04}.vtu") if series else path
@@ -67,7 +77,9 @@ def write(
             ElementTree.ElementTree(listing).write(draft, encoding="utf-8", xml_declaration=True)
 
 
-def _mesh(solution: "Solution", parts: list[Site], count: int, quantities: Mapping[str, Quantity], cache: dict) -> Any:
+def _mesh(
+    solution: "Solution", parts: list[Site], count: int, quantities: Mapping[str, Quantity], cache: dict
+) -> Any:
     """Each region has points of its own, so that a jump between two is drawn as one."""
     import meshio
 
@@ -81,13 +93,17 @@ def _mesh(solution: "Solution", parts: list[Site], count: int, quantities: Mappi
         points.append(lifted[:, free])
         regions.append(np.full(len(corners), site.region or 0))
         fields = solution._ansatz.values(reads, lifted, None, region)
-        values.append([*fields.T[:, :, None], *(quantity(lifted, None, region) for quantity in quantities.values())])
+        values.append(
+            [*fields.T[:, :, None], *(quantity(lifted, None, region) for quantity in quantities.values())]
+        )
     data = {}
     for name, blocks in zip([*solution.fields, *quantities], zip(*values, strict=True), strict=True):
         table = np.concatenate(blocks)
         # meshio writes names as they are. ParaView takes three columns for a vector.
         title = escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode()
-        data[title] = table[:, 0] if table.shape[1] == 1 else np.pad(table, [(0, 0), (0, int(table.shape[1] == 2))])
+        data[title] = (
+            table[:, 0] if table.shape[1] == 1 else np.pad(table, [(0, 0), (0, int(table.shape[1] == 2))])
+        )
     return meshio.Mesh(
         np.pad(np.concatenate(points), [(0, 0), (0, 3 - len(free))]),
         [(_CELLS[len(free)][0], np.concatenate(cells))],
@@ -105,7 +121,10 @@ def _cells(solution: "Solution", site: Site, count: int, cache: dict) -> tuple[n
         return cache[site.region][1]
     start, end = np.transpose([solution.domain.bounds[name] for name in site.shape.bounds])
     least = max(round(_LEAST_STEPS[dimension] * count / _POINTS[dimension]), 1)
-    steps = [np.maximum(np.ceil((count - 1) * (high - low) / (end - start) - 1e-9), least).astype(int) for low, high in boxes]
+    steps = [
+        np.maximum(np.ceil((count - 1) * (high - low) / (end - start) - 1e-9), least).astype(int)
+        for low, high in boxes
+    ]
     total = int(np.prod(np.add(steps, 1.0), axis=1).sum())
     check_fits(f"A mesh of {total:,} points", 400 * total, "Ask for fewer points.")
     grids = [grid for box, own in zip(boxes, steps, strict=True) for grid in tiles(site.shape, *box, own)]
@@ -115,11 +134,18 @@ def _cells(solution: "Solution", site: Site, count: int, cache: dict) -> tuple[n
     for grid in grids:
         numbers = offset + np.arange(grid.size // dimension).reshape(grid.shape[:-1])
         offset += numbers.size
-        spans = [np.diff(grid, axis=axis).reshape(-1, dimension).mean(axis=0)[np.argsort(site.axes)] for axis in range(dimension)]
+        spans = [
+            np.diff(grid, axis=axis).reshape(-1, dimension).mean(axis=0)[np.argsort(site.axes)]
+            for axis in range(dimension)
+        ]
         numbers = numbers[:: 1 if np.linalg.det(spans) > 0 else -1]
-        picks = [tuple(slice(1, None) if step else slice(-1) for step in corner) for corner in _CELLS[dimension][1]]
+        picks = [
+            tuple(slice(1, None) if step else slice(-1) for step in corner) for corner in _CELLS[dimension][1]
+        ]
         corners.append(np.column_stack([numbers[pick].ravel() for pick in picks]))
     points = np.concatenate([grid.reshape(-1, dimension) for grid in grids])
-    _, first, same = np.unique(((points - start) / (end - start)).round(13) + 0.0, axis=0, return_index=True, return_inverse=True)
+    _, first, same = np.unique(
+        ((points - start) / (end - start)).round(13) + 0.0, axis=0, return_index=True, return_inverse=True
+    )
     cache[site.region] = key, (points[first], same.ravel()[np.concatenate(corners)])
     return cache[site.region][1]

@@ -1,3 +1,9 @@
+import json
+import math
+import operator
+import tracemalloc
+from functools import partial, reduce
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -85,3 +91,74 @@ def test_a_description_rebuilds_the_domain():
 def test_impossible_shapes_are_refused(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_polygon_of_ten_thousand_vertices_takes_little_memory():
+    angles = np.linspace(0, 2 * np.pi, 10_000, endpoint=False)
+    tracemalloc.start()
+    polygon = jp.Polygon({"x": np.cos(angles), "y": np.sin(angles)})
+    points = polygon.sample(2000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6 and np.mean(np.hypot(*points.T) < 0.5) == pytest.approx(0.25, abs=0.01)
+    assert polygon.measure("edge") == pytest.approx(2 * np.pi)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_thousand_shapes_combine_in_either_order_and_are_saved(order):
+    disks = [jp.Disk({"x": k % 40, "y": k // 40}, 0.4) for k in range(1100)]
+    domain = reduce(lambda union, disk: operator.or_(*(union, disk)[::order]), disks)
+    domain = from_description(json.loads(json.dumps(domain.describe())))
+    points = domain.sample(500)
+    assert np.hypot(*(points - points.round()).T).max() <= 0.4 and len(repr(domain)) < 1000
+    assert domain.measure("rim") == pytest.approx(1100 * 0.8 * np.pi)
+
+
+def test_a_hundred_holes_keep_their_edges():
+    holes = [jp.Disk({"x": 0.5 + k % 10, "y": 0.5 + k // 10}, 0.3, name=f"hole {k}") for k in range(100)]
+    domain = reduce(operator.sub, holes, jp.Box(x=(0, 10), y=(0, 9.5)))
+    assert domain.measure("hole 7") == pytest.approx(0.6 * np.pi)
+    assert domain.measure("hole 97") == pytest.approx(0.3 * np.pi, rel=1e-3)
+    assert domain.measure("y_max") == pytest.approx(4, rel=1e-2)
+
+
+def test_a_released_description_loads():
+    box = {"kind": "box", "arguments": {"x": [0, 12], "y": [0, 4], "name": None}}
+    notched = {"kind": "-", "parts": [{"kind": "-", "parts": [box, DISK.describe()]}, TRIANGLE.describe()]}
+    np.testing.assert_array_equal(from_description(notched).sample(50), (PLATE - DISK - TRIANGLE).sample(50))
+
+
+def test_edges_are_contained_in_twenty_coordinates():
+    names = [f"x{k}" for k in range(20)]
+    domain = jp.Box(**dict.fromkeys(names, (0, 1))) - jp.Box(**dict.fromkeys(names, (0.4, 0.6)))
+    diagonal = np.array([-1e-10, -1e-6, 0.4, 0.5, 1 + 1e-10])
+    assert domain.contains(dict.fromkeys(names, diagonal)).tolist() == [True, False, True, False, True]
+
+
+def test_a_sample_too_large_is_refused():
+    for draw in PLATE.sample, partial(PLATE.sample_boundary, "x_min"):
+        with pytest.raises(ValueError, match="the limit is"):
+            draw(10**9)
+
+
+@pytest.mark.parametrize("dimension", [5, 20])
+def test_a_ball_is_sampled_evenly_in_any_dimension(dimension):
+    domain = jp.Disk({f"x{k}": 1 for k in range(dimension)}, 2) * jp.Box(t=(0, 3))
+    radii = np.linalg.norm(domain.sample(4000)[:, :-1] - 1, axis=1) / 2
+    assert radii.max() <= 1 and np.mean(radii**dimension < 0.3) == pytest.approx(0.3, abs=0.03)
+    points, normals = domain.sample_boundary("rim", 4000)
+    np.testing.assert_allclose(points[:, :-1], 1 + 2 * normals[:, :-1])
+    np.testing.assert_allclose(np.mean(normals[:, :-1] ** 2, axis=0), 1 / dimension, rtol=0.1)
+    volume = (4 * np.pi) ** (dimension / 2) / math.gamma(dimension / 2 + 1)
+    assert (domain.measure("t_min"), domain.measure("rim")) == pytest.approx(
+        (volume, 1.5 * dimension * volume)
+    )
+
+
+def test_a_cylinder_is_an_extruded_disk():
+    cylinder = jp.Cylinder({"x": 3, "y": 2}, 0.4, z=(0, 2))
+    assert cylinder.boundaries == ("rim", "z_min", "z_max")
+    assert jp.Cylinder({"x": 3, "y": 2}, 0.4, name="bore", z=(0, 2)).boundaries == ("bore",)
+    np.testing.assert_array_equal(cylinder.sample(20), DISK.extrude(z=(0, 2)).sample(20))
+    with pytest.raises(ValueError, match="range of a third"):
+        jp.Cylinder({"x": 3, "y": 2}, 0.4, x=(0, 2))

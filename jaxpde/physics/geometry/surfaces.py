@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 class Surface(NamedTuple):
     """The part within a box of `sum(squares * (x - point)**2) + normal @ (x - point) == radius**2`.
 
-    A plane has no squares and a round surface no normal. `holds` tells the points of a face that does not fill its
-    box. A surface with no name is a fence: it only marks where two smooth faces join.
+    A plane has no squares and a round surface no normal. `holds` tells the points of a face that does not
+    fill its box. A surface with no name is a fence: it only marks where two smooth faces join.
     """
 
     name: str
@@ -127,7 +127,7 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def common_line(
     normal: np.ndarray, offset: np.ndarray, other: np.ndarray, other_offset: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A point and the direction of the line in both planes `normal @ x == offset`; NaN if they are parallel."""
+    """A point and the direction of the line in both planes `normal @ x == offset`; NaN if parallel."""
     along = cross(normal, other)
     length = np.sqrt(dot(along, along))[..., None]
     length = np.where(length > 1e-13, length, np.nan)
@@ -158,7 +158,7 @@ def common_points(triples: Sequence[Surfaces], graze: float) -> tuple[np.ndarray
 
 
 def _by_newton(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Triples with unlike round surfaces meet in up to eight points, sought from all over their common box."""
+    """Unlike round surfaces meet in up to eight points, which are sought from all over their box."""
     low, high = table[:, :, 0].max(axis=1).clip(-1, 2), table[:, :, 1].min(axis=1).clip(-1, 2)
     starts = (np.indices((3, 3, 3)).reshape(3, -1).T + np.array([0.43, 0.52, 0.61])) / 3
     points = (low[:, None] + (high - low)[:, None] * starts).reshape(-1, 3)

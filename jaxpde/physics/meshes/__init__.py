@@ -1,4 +1,4 @@
-"""Domains from mesh files and Shapely outlines. Only the outer shape and the names are kept, not the elements."""
+"""Domains from mesh files and Shapely outlines. The shape and the names are kept, not the elements."""
 
 from jaxpde.physics.meshes.reading import read_domain
 

@@ -18,7 +18,7 @@ _LEAST_SWEEP = 1e-3
 
 
 def chains(sides: Sequence[Sequence[int]], kinds: Sequence[Hashable]) -> Iterator[list[int]]:
-    """The directed sides, joined end to end for as long as the kind stays the same and no other side joins."""
+    """The directed sides, end to end for as long as the kind stays the same and no other side joins."""
     arriving, leaving = defaultdict(list), defaultdict(list)
     for index, (start, end) in enumerate(sides):
         leaving[start].append(index)
@@ -39,7 +39,9 @@ def chains(sides: Sequence[Sequence[int]], kinds: Sequence[Hashable]) -> Iterato
             yield chain
 
 
-def fitted(nodes: np.ndarray, middles: np.ndarray | None, name: str, size: float, circles: bool, loop: bool) -> list[Edge]:
+def fitted(
+    nodes: np.ndarray, middles: np.ndarray | None, name: str, size: float, circles: bool, loop: bool
+) -> list[Edge]:
     """Edges through a chain of nodes, given as complex numbers. A `loop` is closed and may start anywhere.
 
     `middles` are the second-order nodes. Without them, `circles` says whether to take even facets for an arc.
@@ -77,7 +79,9 @@ def _natural_start(nodes: np.ndarray) -> int:
     """A corner of the loop, or else where its bending changes most."""
     sides = np.diff(nodes)
     turns = np.abs(np.angle(sides / np.roll(sides, 1)))
-    return int(np.argmax(turns if turns.max() > MOST_TURN else np.abs(np.roll(turns, 1) - np.roll(turns, -1))))
+    return int(
+        np.argmax(turns if turns.max() > MOST_TURN else np.abs(np.roll(turns, 1) - np.roll(turns, -1)))
+    )
 
 
 def _longest(fits: Callable[..., bool], least: int, most: int) -> int:
@@ -107,7 +111,10 @@ def _circle(points: np.ndarray) -> tuple[complex, float]:
 
 def _is_arc(points: np.ndarray, tolerance: float, even: bool) -> bool:
     center, radius = _circle(points)
-    if radius * _LEAST_SWEEP > np.abs(np.diff(points)).sum() or np.abs(np.abs(points - center) - radius).max() > tolerance:
+    if (
+        radius * _LEAST_SWEEP > np.abs(np.diff(points)).sum()
+        or np.abs(np.abs(points - center) - radius).max() > tolerance
+    ):
         return False
     steps = np.abs(np.angle((points[1:] - center) / (points[:-1] - center)))
     return not even or bool(steps.max() <= MOST_TURN and np.abs(np.diff(np.log(steps))).max() < math.log(2))

@@ -45,7 +45,9 @@ class Block:
     def family(self) -> str:
         family = self.type.rstrip("0123456789")
         if family not in _CORNERS:
-            raise ValueError(f"Elements of the type {self.type!r} cannot be read. Mesh with triangles or tetrahedra.")
+            raise ValueError(
+                f"Elements of the type {self.type!r} cannot be read. Mesh with triangles or tetrahedra."
+            )
         return family
 
     @property
@@ -87,13 +89,17 @@ class Middles:
         keys = self._key(sides)
         at = np.searchsorted(self._keys, keys)
         given = self._keys[at] == keys
-        return np.where(given[..., None], self.points[self._nodes[at]], self.points[sides].mean(axis=-2)), given
+        return np.where(
+            given[..., None], self.points[self._nodes[at]], self.points[sides].mean(axis=-2)
+        ), given
 
 
 def blocks_of(mesh: Any, numbers: np.ndarray) -> list[Block]:
-    """The blocks of a meshio mesh, with node `i` as `numbers[i]`. A Gmsh group with no name is called by its number."""
+    """The blocks of a meshio mesh, with node `i` as `numbers[i]`. A nameless group goes by its number."""
     tags = mesh.cell_data.get("gmsh:physical")
-    titles = {(int(v[0]), int(v[1])): name for name, v in mesh.field_data.items() if tags and np.shape(v) == (2,)}
+    titles = {
+        (int(v[0]), int(v[1])): name for name, v in mesh.field_data.items() if tags and np.shape(v) == (2,)
+    }
     blocks = []
     for index, cells in enumerate(mesh.cells):
         groups = {
@@ -125,13 +131,17 @@ def facets_of(blocks: list[Block], points: np.ndarray) -> Facets:
     first = np.flatnonzero(fresh)
     if (counts := np.diff(first, append=len(order))).max() > 2:
         place = points[nodes[order[first[np.argmax(counts)]], 0]]
-        raise ValueError(f"The mesh's elements overlap near {place.tolist()}. Fuse the shapes before meshing them.")
+        raise ValueError(
+            f"The mesh's elements overlap near {place.tolist()}. Fuse the shapes before meshing them."
+        )
     one, other = order[first], order[first + counts - 1]
     one, other = np.where(inner_labels[one] <= inner_labels[other], [one, other], [other, one])
     outer = np.where(counts == 2, inner_labels[other], OUTSIDE)
     parting = inner_labels[one] != outer
     nodes, inner_labels, outer = nodes[one[parting]], inner_labels[one[parting]], outer[parting]
-    names = np.where(outer == OUTSIDE, names_of(nodes, [b for b in blocks if b.dimension == dimension - 1]), "")
+    names = np.where(
+        outer == OUTSIDE, names_of(nodes, [b for b in blocks if b.dimension == dimension - 1]), ""
+    )
     quads = np.flatnonzero(nodes[:, 3] >= 0)
     rows = np.concatenate([np.arange(len(nodes)), quads])
     nodes = np.concatenate([nodes[:, :dimension], nodes[quads][:, [0, 2, 3][:dimension]]])
@@ -150,7 +160,9 @@ def names_of(facets: np.ndarray, blocks: list[Block]) -> np.ndarray:
     known = {}
     if blocks:
         nodes, labels, names = _labelled(blocks, UNNAMED_EDGE)
-        known = {frozenset(row): names[label] for row, label in zip(nodes.tolist(), labels.tolist(), strict=True)}
+        known = {
+            frozenset(row): names[label] for row, label in zip(nodes.tolist(), labels.tolist(), strict=True)
+        }
     return np.array([known.get(frozenset([*row, -1]), UNNAMED_EDGE) for row in facets.tolist()], object)
 
 

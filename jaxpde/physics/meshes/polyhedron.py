@@ -23,7 +23,9 @@ _SHARP = 0.7
 class Polyhedron(Domain):
     """Each triangle lists three `points` anticlockwise from outside, and has a boundary's name."""
 
-    def __init__(self, coordinates: Sequence[str], points: ArrayLike, triangles: ArrayLike, names: ArrayLike) -> None:
+    def __init__(
+        self, coordinates: Sequence[str], points: ArrayLike, triangles: ArrayLike, names: ArrayLike
+    ) -> None:
         used, numbers = np.unique(triangles, return_inverse=True)
         self._skin = Skin(np.asarray(points, float)[used], numbers.reshape(-1, 3), np.asarray(names, object))
         self._corners = self._skin.corners
@@ -36,7 +38,11 @@ class Polyhedron(Domain):
         table, normals = self._table(points), self._skin.areas
         odd = np.zeros(len(table), bool)
         least, most = table.min(axis=0, initial=np.inf), table.max(axis=0, initial=-np.inf)
-        near = np.flatnonzero(~(self._high < least).any(axis=1) & ~(self._low[:, :2] > most[:2]).any(axis=1) & (normals[:, 2] != 0))
+        near = np.flatnonzero(
+            ~(self._high < least).any(axis=1)
+            & ~(self._low[:, :2] > most[:2]).any(axis=1)
+            & (normals[:, 2] != 0)
+        )
         for triangle, point in stabbed(self._low[near, 1], self._high[near, 1], table[:, 1]):
             triangle, x = near[triangle], table[point, 0]
             within = (self._low[triangle, 0] <= x) & (x <= self._high[triangle, 0])
@@ -61,12 +67,16 @@ class Polyhedron(Domain):
             own = np.flatnonzero((self._skin.names == name) & (areas > 0))
             bounds = zip(self._low[own].min(axis=0), self._high[own].max(axis=0), strict=True)
             place = partial(self._on_triangles, own, np.cumsum(areas[own]) / areas[own].sum())
-            pieces.append(Piece(name, float(areas[own].sum()), place, dict(zip(self.bounds, bounds, strict=True))))
+            pieces.append(
+                Piece(name, float(areas[own].sum()), place, dict(zip(self.bounds, bounds, strict=True)))
+            )
         return pieces
 
     def _on_triangles(self, own: np.ndarray, ends: np.ndarray, shares: np.ndarray) -> Placed:
         index = np.searchsorted(ends[:-1], shares[:, 0], "right")
-        out = np.sqrt((1 - (ends[index] - shares[:, 0]) / np.diff(ends, prepend=0)[index]).clip(0, 1))[:, None]
+        out = np.sqrt((1 - (ends[index] - shares[:, 0]) / np.diff(ends, prepend=0)[index]).clip(0, 1))[
+            :, None
+        ]
         a, b, c = self._corners[own[index]].transpose(1, 0, 2)
         points, normals = a + out * (b - a + shares[:, 1:2] * (c - b)), self._skin.normals[own[index]]
         columns = [dict(zip(self.bounds, table.T, strict=True)) for table in (points, normals)]
@@ -82,8 +92,12 @@ class Polyhedron(Domain):
         for low, high in (following[falls], corners[falls]), (corners[rises], following[rises]):
             share = ((value - low[:, axis]) / (high[:, axis] - low[:, axis]))[:, None]
             point = np.where(high[:, [axis]] <= value + abs(shift), high, low + share * (high - low))
-            ends.append(map(tuple, np.where(low[:, [axis]] >= value - abs(shift), low, point)[:, rest].tolist()))
-        edges = [Edge(a, b, "section") for a, b in zip(*ends[:: -1 if axis == 1 else 1], strict=True) if a != b]  # type: ignore[arg-type]
+            ends.append(
+                map(tuple, np.where(low[:, [axis]] >= value - abs(shift), low, point)[:, rest].tolist())
+            )
+        edges = [
+            Edge(a, b, "section") for a, b in zip(*ends[:: -1 if axis == 1 else 1], strict=True) if a != b
+        ]  # type: ignore[arg-type]
         return Figure([self.coordinates[k] for k in rest], edges) if edges else None
 
     @cached_property
@@ -91,11 +105,17 @@ class Polyhedron(Domain):
         """The flat face that each triangle is part of; and each face's normal and one point."""
         skin, size = self._skin, np.abs(self._corners).max()
         own, other = np.repeat(np.arange(len(skin.names)), 3), skin.neighbours.ravel()
-        leaves = np.abs(dot(self._corners[other] - self._corners[own, :1], skin.normals[own, None])).max(axis=1)
+        leaves = np.abs(dot(self._corners[other] - self._corners[own, :1], skin.normals[own, None])).max(
+            axis=1
+        )
         flat = (leaves <= _COPLANAR * size) & (dot(skin.normals[own], skin.normals[other]) > 0.999)
         labels = skin.patches((flat & (skin.names[own] == skin.names[other])).reshape(-1, 3))
         normals = unit(np.column_stack([np.bincount(labels, column) for column in skin.areas.T]))
-        return labels, np.where(np.abs(normals) < 1e-12, 0, normals), self._corners[np.unique(labels, return_index=True)[1], 0]
+        return (
+            labels,
+            np.where(np.abs(normals) < 1e-12, 0, normals),
+            self._corners[np.unique(labels, return_index=True)[1], 0],
+        )
 
     def _rounding(self) -> float:
         labels, normals, points = self._faces
@@ -115,7 +135,13 @@ class Polyhedron(Domain):
             beyond = beyond[beyond != face]
             smooth = (beyond > face) & (normals[beyond] @ normals[face] > 1 - 1e-12)
             for start, end in zip(starts[smooth], ends[smooth], strict=True):
-                yield Surface("", np.minimum(start, end), np.maximum(start, end), start, unit(cross(end - start, normals[face])))
+                yield Surface(
+                    "",
+                    np.minimum(start, end),
+                    np.maximum(start, end),
+                    start,
+                    unit(cross(end - start, normals[face])),
+                )
 
     def _vertices(self) -> list[np.ndarray]:
         skin = self._skin

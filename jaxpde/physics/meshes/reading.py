@@ -39,8 +39,8 @@ def read_domain(
     Args:
         coordinates: Names for the axes, in place of x, y and z.
         scale: Multiplies every length: 0.001 turns millimetres into metres.
-        circles: Take even facets whose nodes lie on a circle for that circle. A second-order mesh needs no such
-            guess, as its arcs are read from its nodes.
+        circles: Take even facets whose nodes lie on a circle for that circle. A second-order mesh needs no
+        such guess, as its arcs are read from its nodes.
     """
     check_positive("scale", scale)
     if hasattr(source, "geom_type"):
@@ -48,7 +48,9 @@ def read_domain(
     mesh = source if hasattr(source, "cell_sets") else _read(source)
     points = scale * np.asarray(mesh.points, float)
     if not len(points) or not np.isfinite(points).all():
-        raise ValueError("The mesh has no nodes, or has nodes that are not finite. Mesh the shape, then save it.")
+        raise ValueError(
+            "The mesh has no nodes, or has nodes that are not finite. Mesh the shape, then save it."
+        )
     slack = 4 * ROUNDING * np.abs(points).max()
     points = np.column_stack([snapped(column, slack) for column in points.T])
     points, numbers = np.unique(points, axis=0, return_inverse=True)
@@ -63,7 +65,9 @@ def read_domain(
     points, names = points[:, axes], _named_axes(coordinates, "".join("xyz"[axis] for axis in axes))
     middles = Middles([block for block in blocks if block.dimension == dimension], points)
     if len(axes) > dimension:
-        return Meshed(Solids(names, middles, circles).exact(_closed(points, *elements.surface_of(blocks)))[0], names, {})
+        return Meshed(
+            Solids(names, middles, circles).exact(_closed(points, *elements.surface_of(blocks)))[0], names, {}
+        )
     facets = elements.facets_of(blocks, points)
     named = facets.regions != [UNNAMED_REGION]
     whole, *parts = (_figures if dimension == 2 else _solids)(facets, middles, names, circles)
@@ -84,7 +88,8 @@ def _read(source: Any) -> Any:
     except (Exception, SystemExit) as error:
         reason = " ".join((said.getvalue() if isinstance(error, SystemExit) else str(error)).split())
         raise ValueError(
-            f"{str(path)!r} cannot be read as a mesh: {reason} From Gmsh, mesh the shape and save it as a .msh "
+            f"{str(path)!r} cannot be read as a mesh: {reason} From Gmsh, "
+            "mesh the shape and save it as a .msh "
             "file of version 2.2 or 4.1, without Mesh.SaveAll."
         ) from error
 
@@ -94,7 +99,9 @@ def _named_axes(coordinates: Sequence[str] | None, default: str) -> tuple[str, .
     for name in names:
         check_name("coordinate", name)
     if not len(names) == len(set(names)) == len(default):
-        raise ValueError(f"The shape has {len(default)} axes, so it needs as many different coordinates, not {names}.")
+        raise ValueError(
+            f"The shape has {len(default)} axes, so it needs as many different coordinates, not {names}."
+        )
     return names
 
 
@@ -119,7 +126,9 @@ def _solids(facets: Facets, middles: Middles, coordinates: Sequence[str], circle
     outside = facets.outer == OUTSIDE
     skins = [Skin(middles.points, facets.nodes[outside], facets.names[outside])]
     for region in range(len(facets.regions)) if len(facets.regions) > 1 else ():
-        triangles = np.concatenate([facets.nodes[facets.inner == region], facets.nodes[facets.outer == region, ::-1]])
+        triangles = np.concatenate(
+            [facets.nodes[facets.inner == region], facets.nodes[facets.outer == region, ::-1]]
+        )
         skins.append(Skin(middles.points, triangles, np.full(len(triangles), UNNAMED_EDGE, object)))
     solids = Solids(coordinates, middles, circles)
     shapes, exact = zip(*map(solids.exact, skins), strict=True)
@@ -141,14 +150,25 @@ def _closed(points: np.ndarray, triangles: np.ndarray, names: np.ndarray) -> Ski
     return skin if volume > 0 else Skin(points, skin.triangles[:, ::-1], skin.names)
 
 
-def from_shapely(outline: Any, coordinates: Sequence[str] = "xy", scale: float = 1.0, circles: bool = False, name: str = UNNAMED_EDGE) -> Domain:
+def from_shapely(
+    outline: Any,
+    coordinates: Sequence[str] = "xy",
+    scale: float = 1.0,
+    circles: bool = False,
+    name: str = UNNAMED_EDGE,
+) -> Domain:
     import shapely
 
     if outline.geom_type not in ("Polygon", "MultiPolygon") or outline.is_empty:
         kind = "an empty " if outline.is_empty else "a "
-        raise ValueError(f"A Shapely outline must be a Polygon or a MultiPolygon with an area, not {kind}{outline.geom_type}.")
+        raise ValueError(
+            "A Shapely outline must be a Polygon or a MultiPolygon with an area, "
+            f"not {kind}{outline.geom_type}."
+        )
     if not outline.is_valid:
-        raise ValueError(f"The outline is not valid: {shapely.is_valid_reason(outline)}. Try shapely.make_valid.")
+        raise ValueError(
+            f"The outline is not valid: {shapely.is_valid_reason(outline)}. Try shapely.make_valid."
+        )
     size = scale * float(np.ptp(shapely.get_coordinates(outline), axis=0).max())
     edges = []
     for polygon in shapely.get_parts(shapely.orient_polygons(shapely.remove_repeated_points(outline))):

@@ -24,7 +24,10 @@ class Figure(Flat):
         self.bounds = dict(zip(coordinates, zip(low, high, strict=True), strict=True))
 
     def _pieces(self) -> list[Piece]:
-        return [Piece(e.name, e.length, partial(self._on_edge, e), self._bounds_of(e)) for e in self._outline.edges]
+        return [
+            Piece(e.name, e.length, partial(self._on_edge, e), self._bounds_of(e))
+            for e in self._outline.edges
+        ]
 
     def _on_edge(self, edge: Edge, unit: np.ndarray) -> Placed:
         points, normals = edge.place(unit[:, 0])
@@ -46,7 +49,11 @@ class Span(Box):
     """A range of one coordinate with a name for each end."""
 
     def __init__(self, coordinate: str, ends: Sequence[float], names: Sequence[str]) -> None:
-        self.bounds, self.name, self._names = {coordinate: (float(ends[0]), float(ends[1]))}, None, tuple(names)
+        self.bounds, self.name, self._names = (
+            {coordinate: (float(ends[0]), float(ends[1]))},
+            None,
+            tuple(names),
+        )
 
     def _face(self, coordinate: str, side: str) -> str:
         return self._names[side == "max"]
@@ -69,4 +76,9 @@ class Meshed(Layers):
 
     def describe(self) -> dict[str, object]:
         regions = [[name, shape.describe()] for name, shape in self._named.items()]
-        return {"kind": "mesh", "shape": self.parts[0].describe(), "coordinates": self.coordinates, "regions": regions}
+        return {
+            "kind": "mesh",
+            "shape": self.parts[0].describe(),
+            "coordinates": self.coordinates,
+            "regions": regions,
+        }

@@ -17,7 +17,7 @@ from jaxpde.physics.meshes.skin import Skin, grouped
 
 
 class Solids:
-    """Turns skins into domains. `circles` takes even facets for circles where there are no second-order nodes."""
+    """Turns skins into domains. `circles` takes even first-order facets for circles."""
 
     def __init__(self, coordinates: Sequence[str], middles: Middles, circles: bool) -> None:
         self.coordinates, self.middles, self.circles = coordinates, middles, circles
@@ -70,7 +70,9 @@ class Solids:
             axis = int(np.argmax(np.abs(skin.normals[beyond[0]])))
             heights, facing = skin.points[sides[:, 0], axis], skin.normals[beyond, axis]
             ends = skin.corners[wall, :, axis].min(), skin.corners[wall, :, axis].max()
-            if (np.abs(facing) < 1 - 1e-12).any() or (heights != np.where(facing > 0, ends[1], ends[0])).any():
+            if (np.abs(facing) < 1 - 1e-12).any() or (
+                heights != np.where(facing > 0, ends[1], ends[0])
+            ).any():
                 continue
             rings = [sides[facing < 0], sides[facing > 0]]
             caps = [set(skin.names[beyond[facing * sign > 0]]) for sign in (-1, 1)]
@@ -86,7 +88,10 @@ class Solids:
                     fan = ring[(ring != ring[0, 0]).all(axis=1)]
                     triangles.append(np.column_stack([fan, np.full(len(fan), ring[0, 0])]))
                     names.append(np.full(len(fan), cap, object))
-        plugged = np.concatenate([skin.triangles[kept], *triangles]), np.concatenate([skin.names[kept], *names])
+        plugged = (
+            np.concatenate([skin.triangles[kept], *triangles]),
+            np.concatenate([skin.names[kept], *names]),
+        )
         return Skin(skin.points, *plugged), holes
 
     def _profile(self, skin: Skin, cap: np.ndarray, axis: int) -> list[Edge]:
@@ -107,16 +112,28 @@ class Solids:
         if tilted.max(initial=0) > (math.sin(MOST_TURN) if any(edge.radius for edge in edges) else 1e-6):
             return False
         middles, given = self.middles.of(skin.sides[walls])
-        nodes = np.concatenate([skin.corners[walls], np.where(given[..., None], middles, skin.corners[walls])], axis=1)
+        nodes = np.concatenate(
+            [skin.corners[walls], np.where(given[..., None], middles, skin.corners[walls])], axis=1
+        )
         points, names = _flattened(nodes, axis), skin.names[walls]
         for edge in edges:
             start, end, middle = complex(*edge.start), complex(*edge.end), points.mean(axis=1)
             if edge.radius:
                 center = complex(*edge.center)
-                off, share = np.abs(points - center) - edge.radius, np.angle((middle - center) / (start - center)) / edge.turn
+                off, share = (
+                    np.abs(points - center) - edge.radius,
+                    np.angle((middle - center) / (start - center)) / edge.turn,
+                )
             else:
-                off, share = ((points - start) / (end - start)).imag * edge.length, ((middle - start) / (end - start)).real
-            on = (np.abs(off).max(axis=1) <= 2 * self.tolerance) & (np.abs(share - 0.5) <= 0.5 + 1e-9) & (names == edge.name)
+                off, share = (
+                    ((points - start) / (end - start)).imag * edge.length,
+                    ((middle - start) / (end - start)).real,
+                )
+            on = (
+                (np.abs(off).max(axis=1) <= 2 * self.tolerance)
+                & (np.abs(share - 0.5) <= 0.5 + 1e-9)
+                & (names == edge.name)
+            )
             points, names = points[~on], names[~on]
         return not len(points)
 

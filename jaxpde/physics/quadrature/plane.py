@@ -153,7 +153,7 @@ class Plane:
         heights += [point[1 - axis] for edge in edges if edge.radius for point in edge[:2]]
         ranges = [(cells[0].start, max(cell.end for cell in cells)), (min(heights), max(heights))]
         spans = [within([ranges[k != axis]], low[k], high[k], self.slack[k], "both") for k in (0, 1)]
-        return tuple(zip(spans[0][0], spans[1][0], strict=True)) if all(spans) else None  # type: ignore[return-value]
+        return ([span[0][0] for span in spans], [span[0][1] for span in spans]) if all(spans) else None
 
     def _stretches(self, low: Floats, high: Floats, sides: str) -> list[tuple[list[float], list[float]]]:
         """The parts inside of a window that is a line or a point."""

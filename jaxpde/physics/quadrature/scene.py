@@ -92,7 +92,7 @@ class Scene:
         return np.array([normal, normal]), dot(normal, one.point[0]) + steps
 
     def _turning_planes(self) -> tuple[np.ndarray, Surfaces]:
-        """Curves, and planes that hold the points where they are level: there the normals agree in x and y."""
+        """Curves, and planes through the points where they are level: there the normals agree in x, y."""
         curves = np.flatnonzero(self.second.radius > 0)
         one, other = self.first[curves], self.second[curves]
         circles = (one.squares[:, :2] > 0).all(axis=1)[:, None]

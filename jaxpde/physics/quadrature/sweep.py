@@ -30,8 +30,8 @@ Probe = Callable[[np.ndarray, np.ndarray], Runs]
 class Bands(NamedTuple):
     """Ranges of y in slices, or of z, within which the picture is the same.
 
-    `mass` is how much lies across the band, and `low` and `high` bound it. Equal `signature` means equal picture.
-    `marks` says which round surfaces (in a slice) or curves (along z) bear on the band.
+    `mass` is how much lies across the band, and `low` and `high` bound it. Equal `signature` means equal
+    picture. `marks` says which round surfaces (in a slice) or curves (along z) bear on the band.
     """
 
     group: np.ndarray

@@ -22,11 +22,13 @@ _FACET = math.radians(4)
 
 
 def tiles(domain: Domain, low: ArrayLike, high: ArrayLike, steps: Orders) -> list[np.ndarray]:
-    """Grids of points, each of shape (n_1, ..., n_d, d), with about `steps` cells across the box on each axis."""
+    """Grids of points, of shape (n_1, ..., n_d, d), with about `steps` cells across the box."""
     start, end, counts = np.asarray(low, float), np.asarray(high, float), np.asarray(steps)
     parts = factors(domain)
     found = []
-    for grids in product(*(_of(f, start[axes].tolist(), end[axes].tolist(), counts[axes].tolist()) for axes, f in parts)):
+    for grids in product(
+        *(_of(f, start[axes].tolist(), end[axes].tolist(), counts[axes].tolist()) for axes, f in parts)
+    ):
         tile = np.empty((*(size for grid in grids for size in grid.shape[:-1]), len(start)))
         after = len(start)
         for (axes, _), grid in zip(parts, grids, strict=True):
@@ -38,7 +40,9 @@ def tiles(domain: Domain, low: ArrayLike, high: ArrayLike, steps: Orders) -> lis
 
 def _of(factor: Factor, low: Floats, high: Floats, steps: Orders) -> list[np.ndarray]:
     if factor.is_full(low, high, "both"):
-        lines = [np.linspace(start, end, count + 1) for start, end, count in zip(low, high, steps, strict=True)]
+        lines = [
+            np.linspace(start, end, count + 1) for start, end, count in zip(low, high, steps, strict=True)
+        ]
         return [np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)]
     if isinstance(factor, Line):
         return [np.linspace(*span, steps[0] + 1)[:, None] for span in factor.within(low, high, "both")]
@@ -48,7 +52,11 @@ def _of(factor: Factor, low: Floats, high: Floats, steps: Orders) -> list[np.nda
     if (window := factor.window(low, high)) is None:
         return []
     sweep, counts = window.sweep(), [steps[axis] for axis in window.axes]
-    return [tile for ends in zip(sweep.layers.start, sweep.layers.end, strict=True) for tile in _in_layer(window, sweep, *ends, counts)]
+    return [
+        tile
+        for ends in zip(sweep.layers.start, sweep.layers.end, strict=True)
+        for tile in _in_layer(window, sweep, *ends, counts)
+    ]
 
 
 def _in_plane(plane: Plane, low: Floats, high: Floats, steps: Orders) -> list[np.ndarray]:
@@ -62,9 +70,14 @@ def _in_plane(plane: Plane, low: Floats, high: Floats, steps: Orders) -> list[np
             first, last = np.arcsin(((along[[0, -1]] - arc.center[axis]) / arc.radius).clip(-1, 1))
             angles = np.linspace(first, last, math.ceil((last - first) / _FACET) + 1)[1:-1]
             along = np.union1d(along, arc.center[axis] + arc.radius * np.sin(angles))
-        floor, roof = (np.broadcast_to(heights(wall, axis, along), along.shape) for wall in (cell.floor, cell.roof))
+        floor, roof = (
+            np.broadcast_to(heights(wall, axis, along), along.shape) for wall in (cell.floor, cell.roof)
+        )
         tile = np.empty((len(along), steps[1 - axis] + 1, 2))
-        tile[..., axis], tile[..., 1 - axis] = along[:, None], np.linspace(floor, roof, steps[1 - axis] + 1, axis=1)
+        tile[..., axis], tile[..., 1 - axis] = (
+            along[:, None],
+            np.linspace(floor, roof, steps[1 - axis] + 1, axis=1),
+        )
         found.append(tile)
     return found
 
@@ -80,15 +93,23 @@ def _in_layer(window: Window, sweep: Sweep, bottom: float, top: float, steps: Or
         if np.ptp(np.bincount(strips.group, minlength=len(z))):
             continue
         found = []
-        for start, end in zip(*(ends.reshape(len(z), -1).T[..., None] for ends in (strips.start, strips.end)), strict=True):
+        for start, end in zip(
+            *(ends.reshape(len(z), -1).T[..., None] for ends in (strips.start, strips.end)), strict=True
+        ):
             shares = _shares(steps[1] * (end - start).max(), curved)
             y = start + (end - start) * shares.clip(inset, 1 - inset)
             runs = window.runs(y.ravel(), np.repeat(z, len(shares)))
             if np.ptp(np.bincount(runs.line, minlength=y.size)):
                 break
-            for first, last in zip(*(ends.reshape(y.size, -1).T for ends in (runs.start, runs.end)), strict=True):
-                x = np.linspace(first, last, math.ceil(steps[0] * (last - first).max()) + 1).reshape(-1, *y.shape)
-                points = window.points(x, start + (end - start) * shares, bottom + (top - bottom) * rises[:, None])
+            for first, last in zip(
+                *(ends.reshape(y.size, -1).T for ends in (runs.start, runs.end)), strict=True
+            ):
+                x = np.linspace(first, last, math.ceil(steps[0] * (last - first).max()) + 1).reshape(
+                    -1, *y.shape
+                )
+                points = window.points(
+                    x, start + (end - start) * shares, bottom + (top - bottom) * rises[:, None]
+                )
                 found.append(points.reshape(*x.shape, 3))
         else:
             return found

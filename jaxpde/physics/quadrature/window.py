@@ -88,9 +88,7 @@ class Window:
         """The stretches of each line that lie in the domain."""
         step = max(_CROSSINGS_AT_ONCE // len(self.local), 1)
         if len(y) > step:
-            batches = [
-                (at, self.runs(y[at : at + step], z[at : at + step])) for at in range(0, len(y), step)
-            ]
+            batches = [(at, self.runs(y[at : at + step], z[at : at + step])) for at in range(0, len(y), step)]
             return Runs(
                 *map(np.concatenate, zip(*((runs.line + at, *runs[1:]) for at, runs in batches), strict=True))
             )

@@ -24,7 +24,9 @@ def mesh(name, dimension, version, order=1, size=0.6, binary=False):
 
 def group(name, dimension, low=(-9, -9, -9), high=(9, 9, 9)):
     occ.synchronize()
-    found = gmsh.model.getEntitiesInBoundingBox(*(x - 1e-5 for x in low), *(x + 1e-5 for x in high), dimension)
+    found = gmsh.model.getEntitiesInBoundingBox(
+        *(x - 1e-5 for x in low), *(x + 1e-5 for x in high), dimension
+    )
     gmsh.model.addPhysicalGroup(dimension, [tag for _, tag in found], name=name)
 
 
@@ -39,9 +41,13 @@ def plate():
 
 
 def angle():
-    """An L with arms of 2 by 0.5, 1 deep along y, with a fillet of 0.5 and a hole of 0.25 through each arm."""
+    """An L with arms of 2 by 0.5, 1 deep along y, a fillet of 0.5 and a hole of 0.25 through each arm."""
     solid = [(3, occ.addBox(0, 0, 0, 2, 1, 2))]
-    away = [occ.addBox(1, 0, 0.5, 1, 1, 2), occ.addBox(0.5, 0, 1, 2, 1, 1), occ.addCylinder(1, 0, 1, 0, 1, 0, 0.5)]
+    away = [
+        occ.addBox(1, 0, 0.5, 1, 1, 2),
+        occ.addBox(0.5, 0, 1, 2, 1, 1),
+        occ.addCylinder(1, 0, 1, 0, 1, 0, 0.5),
+    ]
     away += [occ.addCylinder(1.5, 0.5, 0, 0, 0, 0.5, 0.25), occ.addCylinder(0, 0.5, 1.5, 0.5, 0, 0, 0.25)]
     occ.cut(solid, [(3, tag) for tag in away])
     group("back", 2, high=(0, 1, 2))

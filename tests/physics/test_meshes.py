@@ -1,0 +1,140 @@
+"""The .msh files come from Gmsh itself, by meshes/make.py."""
+
+import json
+from pathlib import Path
+
+import meshio
+import numpy as np
+import pytest
+import shapely
+
+import jaxpde as jp
+from jaxpde.physics import quadrature
+from jaxpde.physics.regions import joint, split
+from jaxpde.physics.shapes import from_description
+
+MESHES = Path(__file__).parent / "meshes"
+BRACKET = Path(__file__).parents[2] / "examples" / "bracket.msh"
+PI = np.pi
+
+
+def sizes(domain):
+    """The volume and each boundary's measure, after a trip through JSON."""
+    domain = from_description(json.loads(json.dumps(domain.describe())))
+    window = np.transpose(list(domain.bounds.values()))
+    rules = {"": quadrature.volume_rule(domain, *window, 8), **quadrature.boundary_rules(domain, *window, 8)}
+    assert set(rules) == {"", *domain.boundaries}
+    return {name: rule.weights.sum() for name, rule in rules.items()}
+
+
+def cube(**groups):
+    corners = [(0, 0, 0), (1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 0, 1), (1, 0, 1), (1, 1, 1), (0, 1, 1)]
+    sheared = np.array(corners, float) @ [[1, 0.1, 0.2], [0, 1, 0.3], [0, 0, 1]]
+    return meshio.Mesh(
+        sheared, [("hexahedron", [list(range(8))]), ("quad", [[0, 3, 7, 4]])], cell_sets=groups
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "circles"), [("plate-4.1-second-order.msh", False), ("plate-2.2.msh", True)]
+)
+def test_a_hole_is_round_again_and_names_are_kept(name, circles):
+    domain = jp.read_domain(MESHES / name, circles=circles)
+    assert sizes(domain) == pytest.approx(
+        {"": 2 - 0.09 * PI, "left": 1, "hole": 0.6 * PI, "edge": 5}, rel=1e-11
+    )
+    assert len(quadrature.corners(domain, least_turn=1e-9)) == 4
+    parts = split(domain * jp.Box(t=(0, 1)), (domain * jp.Box(t=(0, 1))).regions)
+    assert list(parts) == ["steel", "copper"] and parts["copper"].measure(joint("steel")) == pytest.approx(1)
+    points, normals = domain.sample_boundary("hole", 20)
+    np.testing.assert_allclose(points + 0.3 * normals, 0.5)
+
+
+def test_a_first_order_hole_keeps_its_facets_and_takes_units_and_axes():
+    domain = jp.read_domain(MESHES / "plate-2.2.msh", scale=1e-3, coordinates=("r", "z"))
+    assert domain.bounds == {"r": (0, 2e-3), "z": (0, 1e-3)}
+    assert sizes(domain)["hole"] == pytest.approx(8 * 0.6e-3 * np.sin(PI / 8))
+
+
+def test_the_gallerys_bracket_is_exact():
+    found = sizes(jp.read_domain(BRACKET))
+    assert found[""] == pytest.approx(24e-4 + 64e-6 * (1 - PI / 4) - 16e-6 * PI, rel=1e-11)
+    assert (found["fillet"], found["hole"], found["load"]) == pytest.approx((4e-3 * PI, 8e-3 * PI, 0.02))
+
+
+def test_an_extrusion_with_holes_across_it_is_exact():
+    domain = jp.read_domain(MESHES / "angle-4.1-second-order.msh")
+    found = sizes(domain)
+    assert domain.coordinates == ("x", "y", "z") and list(domain.regions) == ["body"]
+    assert (found[""], found["bolt"], found["back"]) == pytest.approx(
+        (2 - PI / 8, PI / 4, 2 - PI / 16), rel=1e-6
+    )
+
+
+def test_a_polyhedron_has_its_faces_sections_and_regions():
+    domain = jp.read_domain(MESHES / "stack-2.2.msh")
+    roof = sum(np.hypot(0.9, run) / 2 for run in (0.4, 0.6, 0.3, 0.7))
+    assert sizes(domain) == pytest.approx({"": 1.3, "floor": 1, "edge": 4 + roof}, rel=1e-12)
+    assert len(quadrature.volume_rule(domain, [0, 0, 0], [1, 1, 1.9], 4)) <= 6 * 4**3
+    sections = [([0, 0, 1.45], [1, 1, 1.45]), ([0.4, 0, 0], [0.4, 1, 2]), ([0, 0.3, 0], [1, 0.3, 2])]
+    assert [quadrature.volume_rule(domain, *ends, 2).weights.sum() for ends in sections] == pytest.approx(
+        [0.25, 1.45, 1.45]
+    )
+    assert list(quadrature.flats(domain)["z"]) == pytest.approx([0, 1, 1.9])
+    assert sizes(split(domain, domain.regions)["roof"]) == pytest.approx(
+        {"": 0.3, "edge": roof, joint("house"): 1}
+    )
+    points, normals = domain.sample_boundary("edge", 200)
+    for step, inside in (-1e-6, True), (1e-6, False):
+        assert (domain.contains(dict(zip("xyz", (points + step * normals).T, strict=True))) == inside).all()
+
+
+def test_other_formats_give_their_sets_and_closed_surfaces(tmp_path):
+    cube(inlet=[[], [0]]).write(tmp_path / "cube.inp")
+    found = sizes(jp.read_domain(tmp_path / "cube.inp"))
+    assert (found[""], found["inlet"]) == pytest.approx((1, 1))
+    inward = [("triangle", [[0, 1, 2], [0, 3, 1], [0, 2, 3], [1, 3, 2]])]
+    meshio.Mesh(np.vstack([np.zeros(3), np.eye(3)]), inward).write(tmp_path / "corner.stl")
+    assert sizes(jp.read_domain(tmp_path / "corner.stl")) == pytest.approx(
+        {"": 1 / 6, "edge": 1.5 + 3**0.5 / 2}
+    )
+
+
+def test_groups_that_overlap_are_mentioned():
+    square = [(0, 0), (1, 0), (1, 1), (0, 1)]
+    sets = {"all": [[], [0, 1]], "floor": [[], [0]]}
+    mesh = meshio.Mesh(square, [("quad", [[0, 1, 2, 3]]), ("line", [[0, 1], [1, 2]])], cell_sets=sets)
+    with pytest.warns(UserWarning, match="'all' overlaps 'floor'"):
+        assert sizes(jp.read_domain(mesh)) == pytest.approx({"": 1, "all": 1, "floor": 1, "edge": 2})
+
+
+def test_shapely_outlines_keep_holes_and_islands():
+    frame = shapely.box(0, 0, 3, 3).difference(shapely.Point(1.5, 1.5).buffer(1))
+    outline = frame.union(shapely.box(1, 1, 2, 2))
+    for domain in jp.read_domain(outline), jp.Polygon(outline):
+        assert sizes(domain) == pytest.approx({"": outline.area, "edge": 16, "hole": outline.length - 16})
+    assert sizes(jp.read_domain(outline, circles=True))["hole"] == pytest.approx(2 * PI, rel=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("absent.msh", "no mesh file"),
+        (BRACKET.with_suffix(".geo"), "cannot be read as a mesh"),
+        (meshio.Mesh([(0, 0), (1, 0)], [("line", [[0, 1]])]), "physical group"),
+        (meshio.Mesh(np.eye(3), [("triangle", [[0, 1, 2]])]), "nor close"),
+        (shapely.LineString([(0, 0), (1, 1)]), "not a LineString"),
+        (shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)]), "Self-intersection"),
+    ],
+)
+def test_what_is_no_domain_is_refused(source, message):
+    with pytest.raises(ValueError, match=message):
+        jp.read_domain(source)
+
+
+@pytest.mark.parametrize("kept", [0, 20, 2000])
+def test_a_file_cut_short_is_refused_in_silence(kept, tmp_path, capsys):
+    (tmp_path / "short.msh").write_bytes((MESHES / "plate-2.2.msh").read_bytes()[:kept])
+    with pytest.raises(ValueError, match="mesh"):
+        jp.read_domain(tmp_path / "short.msh")
+    assert capsys.readouterr() == ("", "")
