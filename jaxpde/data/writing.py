@@ -58,8 +58,8 @@ def _writable(attributes: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple) and value and all(isinstance(v, numbers.Real) for v in value):
             value = np.asarray(value)
-        is_number = isinstance(value, numbers.Real | np.ndarray | np.bool_) and np.ndim(value) < 2
-        if not is_number or (array := np.asarray(value)).dtype.kind not in "biuf":
+        is_number = isinstance(value, numbers.Real | np.ndarray | np.bool_)
+        if not is_number or (array := np.asarray(value)).dtype.kind not in "biuf" or array.ndim > 1:
             return str(value)
         if array.dtype.kind in "biu":  # NetCDF-3 has no wider whole numbers
             return array.astype("i4" if np.all(array.astype("i4") == array) else float)[()]

@@ -385,6 +385,7 @@ def test_any_name_and_parameter_can_be_written_and_read_back(tmp_path, monkeypat
     write_netcdf(
         jp.Trajectories(LINE, "ntx", parameters={"t": [1, 2, 3], "force": LINE[:, 0]}), tmp_path / "b.nc"
     )
+    monkeypatch.undo()
     assert xr.load_dataset(tmp_path / "b.nc").force.shape == (N, X)
 
 

@@ -53,6 +53,10 @@ SAME = {
     "inches, and a note of two lines": 'x,t,T,note\n0.25,1.5,300.5,5" pipe\n0.75,2.5,-1250.25,"a,\nb"\n',
     "a deviation beside the mean": "x,t,T (mean),T (std)\n" + BODY,
     "an unused column in other marks": "fw;x;t;T\n2.1;0,25;1,5;300,500\n2.1;0,75;2,5;-1250,25\n",
+    "spaces and decimal commas": "x t T\n0,25 1,5 300,5\n0,75 2,5 -1250,25\n",
+    "a last remark": CLEAN + "End of data: 3 rows\n",
+    "a number as a heading": "x,t,T,2024\n" + BODY,
+    "a note with a line like a comment": 'x,t,T,note\n0.25,1.5,300.5,"see\n#3"\n0.75,2.5,-1250.25\n',
     "a code fence": f"```csv\n{CLEAN}```\n",
 }
 
@@ -99,6 +103,8 @@ def test_every_digit_is_kept(tmp_path_factory, values, separator):
         ("x,t,T\n#DIV/0!,1,300\n0.5,1,300\n", "'#DIV/0!' in row 2"),
         ("x,t,T\n0,5,1,5,300,5\n", "Row 2 .* 6 cells under 3 headings"),
         ("x t T\n0.5 1 300\n0.5 300\n", "Row 3 .* too few cells"),
+        ("t\tx\t\tT\n1\t0.5\t300\n2\t0.25\t\t301\n", "row 2, beside a number with no heading"),
+        ("x,t,T\n0.5,1,300\nA;1;300\n", "'A;1;300' in row 3"),
         ("x;t;T\n1;1;1,234\n", "decimals or thousands"),
         ("fw;x;t;T\n2.1;1;0;1,234\n", "decimals or thousands"),
         ("x;t;T\n1;1;1,5\n1;1;1.5\n", "mixes decimal points"),

@@ -72,7 +72,7 @@ def _is_alone(pieces: Sequence[Piece], levels: Sequence[tuple[list[list[Piece]],
 
 def _agreed(labels: Sequence[Labels]) -> dict:
     """The global attributes that no two files give differently."""
-    found, disputed = {}, set()  # type: ignore[var-annotated]
+    found, disputed = dict[str, object](), set[str]()
     for own in labels:
         disputed |= {
             name for name, value in own.attributes.items() if str(found.setdefault(name, value)) != str(value)
@@ -185,10 +185,10 @@ def _check_grid(piece: Piece, leader: Piece) -> None:
                 f"{_name(piece)} and {_name(leader)} lie on different grids: their "
                 f"{piece.labels.dimensions[letter]} differs in its length or values. Put them on one grid."
             )
-    for name, ours in piece.labels.coordinates.items():  # such as latitudes on a curved grid
-        theirs = leader.labels.coordinates.get(name)
-        is_map = theirs is not None and ours.ndim > 1 and ours.sizes == theirs.sizes
-        if is_map and not _agree(ours.transpose(*theirs.dims).values, theirs.values):
+    for name, own in piece.labels.coordinates.items():  # such as latitudes on a curved grid
+        other = leader.labels.coordinates.get(name, own)
+        is_map = own is not other and own.ndim > 1 and own.sizes == other.sizes
+        if is_map and not _agree(own.transpose(*other.dims).values, other.values):
             raise ValueError(f"{_name(piece)} and {_name(leader)} differ in {name}. Put them on one grid.")
 
 

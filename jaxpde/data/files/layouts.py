@@ -49,7 +49,7 @@ def _well(source: Source) -> Source:
                 if leading == ["n"]:
                     variables[name] = _named(own, leading)
                 elif not leading and own.size == 1:
-                    constants[name] = own.item()
+                    constants[name] = own.values.item()
                 continue
             varying = np.broadcast_to(own.attrs.get("dim_varying", True), len(space))
             # A direction in which a field is uniform is either absent or of length 1.
@@ -116,7 +116,7 @@ def _inputs_and_outputs(source: Source) -> Source:
     x, y = given["x"], given["y"]
     if not source.name.lower().endswith((".pt", ".pth")) or x.ndim < 2:
         return source
-    constants = {str(name): own.item() for name, own in given.items() if own.size == 1}
+    constants = {str(name): own.values.item() for name, own in given.items() if own.size == 1}
     if x.shape == y.shape:
 
         def read(index: tuple) -> np.ndarray:

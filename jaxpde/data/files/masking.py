@@ -90,7 +90,7 @@ def _numbers(given: Any, dtype: np.dtype) -> list:
 def _valid_range(variable: xr.Variable, is_stored: bool) -> tuple[Any, Any]:
     """In the variable's numbers. A range of whole numbers is packed, and one of floats is not."""
     attributes = variable.attrs
-    given = attributes.get("valid_range")
+    given: Any = attributes.get("valid_range")
     ends = given if np.shape(given) == (2,) else [attributes.get("valid_min"), attributes.get("valid_max")]
     packing = attributes if is_stored else variable.encoding
     scale, offset = float(packing.get("scale_factor", 1)), float(packing.get("add_offset", 0))

@@ -124,7 +124,7 @@ class _Stack:
 
 class _OnDisk(BackendArray):
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, read: Callable[[tuple], Any]) -> None:
-        self.shape, self.dtype, self.read = shape, dtype, read  # type: ignore[misc]
+        self.shape, self.dtype, self.read = shape, dtype, read
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         support = indexing.IndexingSupport.BASIC

@@ -35,7 +35,8 @@ class Heading:
             place = sorted((name, float(value)) for name, value in re.findall(_SETTING, found[0]))
             rest = rest.replace(found[0], "")
         parts = _BRACKETS.fullmatch(rest)
-        return cls(text, *(parts.groups() if parts else (rest, "")), tuple(place))  # type: ignore[call-arg]
+        stem, note = parts.groups() if parts else (rest, "")
+        return cls(text, stem, note, tuple(place))
 
 
 def matches(

@@ -1,9 +1,11 @@
 """Where the table is in a file: its separator, its headings, and the row at which its numbers begin."""
 
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from jaxpde.data.sensors.cells import is_number
 from jaxpde.data.sensors.clocks import is_time
@@ -11,9 +13,9 @@ from jaxpde.data.sensors.headings import Heading
 from jaxpde.data.sensors.text import COMMENT, SPACES, LongRow, split
 from jaxpde.data.sensors.units import is_unit
 
-MOST_COLUMNS = 20_000
+MOST_COLUMNS, MOST_CELLS = 20_000, 500_000_000
 _ROWS_SEARCHED = 300
-_COMMENT = re.compile(COMMENT)
+_COMMENT, _COMMENT_LINE = re.compile(COMMENT), re.compile(rf"\n{COMMENT}.*")
 _COMMENT_MARK = re.compile(r"^(?:#+|%+(?=\s|[xyzrt]$)|//)\s*(?=\S)")
 _BRACKETED = re.compile(r"[(\[](.*)[)\]]")
 # Among spaces, a heading takes in the brackets and the place that follow it: T (K) @ t=0.
@@ -36,14 +38,14 @@ class Layout:
 
 def find_layout(text: str, source: str, separators: Sequence[str] = "\t;,|") -> Layout | None:
     """By the separator that gives headings and the most rows of numbers; by spaces only if none does."""
-    lines = re.match(rf"(?:.*\n?){{0,{_ROWS_SEARCHED}}}", text)[0].split("\n")  # type: ignore[index]
+    lines = text.split("\n", _ROWS_SEARCHED)[:_ROWS_SEARCHED]
     # A stray quotation mark in a comment opens no cell.
     lines = [
         re.sub('"', "", line) if re.match("[#%]", line) and line.count('"') % 2 else line for line in lines
     ]
     found, errors = list[Layout](), []
     for separator in [*separators, SPACES] if len(separators) > 1 else separators:
-        if separator == SPACES and any(layout.headings for layout in found):
+        if separator == SPACES and any(own.headings and max(map(_used, own.above)) > 1 for own in found):
             break
         try:
             rows = _first_rows(text, lines, separator, source)
@@ -55,7 +57,41 @@ def find_layout(text: str, source: str, separators: Sequence[str] = "\t;,|") -> 
         )
     if errors and not any(layout.headings for layout in found):
         raise errors[0]
-    return max(found, key=lambda layout: (bool(layout.headings), len(layout.sample)), default=None)
+    return max(found, key=_fit, default=None)
+
+
+def body_of(text: str, layout: Layout, source: str) -> str:
+    """What lies under the headings, with comments made blank so that rows keep their numbers."""
+    start = 0
+    for _ in range(layout.lines_above):
+        start = text.index("\n", start) + 1
+    body = text[start:].rstrip("\n")
+    lines = body.count("\n") + 1
+    if (size := lines * layout.width) > MOST_CELLS:
+        raise ValueError(f"{source} has {size:,} cells, and the limit is {MOST_CELLS:,}. Keep fewer.")
+    comments = _COMMENT_LINE.findall(f"\n{body}") if any(mark in body for mark in "#%/`") else []
+    if not comments:
+        return body
+    if any(comment.count('"') % 2 for comment in comments):  # perhaps the last line of a note
+        either = rf'{_COMMENT_LINE.pattern}|(?<=[{layout.separator}\n])("[^"]*+(?:""[^"]*+)*+")'
+        plain = re.sub(either, lambda found: found[1] or "\n", f"\n{body}")[1:]
+    else:
+        plain = _COMMENT_LINE.sub("\n", f"\n{body}")[1:]
+    if not re.search(r"\d", plain):  # every sensor is called #1, #2 and so on
+        return re.sub(r"(?m)^# \D.*", "", body)
+    rows = [comment for comment in comments if sum(map(is_number, comment.split(layout.separator))) >= 2]
+    if len(rows) > max(1, lines - len(comments)):
+        warnings.warn(
+            f"Most rows of {source} begin with a comment's mark, as {rows[0].strip()!r} does, and are left "
+            "out. If they are readings, remove the mark.",
+            stacklevel=2,
+        )
+    return plain
+
+
+def _fit(layout: Layout) -> tuple[bool, int, int]:
+    words = sum(bool(cell) and not _is_value(cell) for row in layout.sample[:1] for cell in row)
+    return bool(layout.headings), len(layout.sample), -words
 
 
 def _first_rows(text: str, lines: list[str], separator: str, source: str) -> list[Row]:
@@ -64,7 +100,7 @@ def _first_rows(text: str, lines: list[str], separator: str, source: str) -> lis
         raise ValueError(f"{source} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Keep fewer.")
     if width < 2:
         return []
-    options = {"dtype": object, "na_filter": False, "nrows": _ROWS_SEARCHED}
+    options: dict[str, Any] = {"dtype": object, "na_filter": False, "nrows": _ROWS_SEARCHED}
     with suppress(ValueError):  # the cut may fall within a cell that has line breaks
         return split("\n".join(lines).encode(), separator, width, source, **options).values.tolist()
     try:
@@ -136,7 +172,7 @@ def _words(row: Row, line: str, width: int, separator: str) -> Row:
 
 
 def _are_names(row: Row) -> bool:
-    return sum(map(bool, row)) >= 2 and not any(map(_is_value, row))
+    return sum(bool(cell) and not _is_value(cell) for cell in row) >= 2 and not _is_value(row[0])
 
 
 def _rank(names: Row, rows_down: list[Row], numbers: Row) -> tuple:

@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxpde.data.sensors import cells, clocks
-from jaxpde.data.sensors.layout import Layout
+from jaxpde.data.sensors.layout import Layout, body_of
 from jaxpde.data.sensors.suspects import summary_labels, without_codes
-from jaxpde.data.sensors.text import COMMENT, SPACES, LongRow, open_quote, split
+from jaxpde.data.sensors.text import SPACES, LongRow, open_quote, split
 
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_CELLS = 500_000_000
-_COMMENT_LINE = re.compile(rf"\n{COMMENT}.*")
+_REMARK = re.compile(r"[^\d.+-]\D*(?:\d+\D*)?")
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Sheet:
 
     def __init__(self, text: str, layout: Layout, source: str, options: Options) -> None:
         self._layout, self._source, self._options = layout, source, options
-        self._content = _body(text, layout, source).encode()
+        self._content = body_of(text, layout, source).encode()
         self._missing = cells.MISSING | {m.lower() for m in options.missing or () if isinstance(m, str)}
         self._sampled = [cells.possible_marks(column) for column in zip(*layout.sample, strict=True)]
         proven = Counter(mark for marks in self._sampled if len(marks) == 1 for mark in marks)
@@ -148,7 +147,7 @@ class Sheet:
 
     def _readings(self) -> np.ndarray:
         """Which rows are neither blank, nor the headings again, nor a summary of the others."""
-        blank, summary = np.ones(len(self.rows), bool), {}
+        blank, summary = np.ones(len(self.rows), bool), dict[int, str]()
         for at in range(self._layout.width):
             for label in summary_labels(self._texts.get(at, ())):
                 labelled = self._texts[at] == label
@@ -165,6 +164,11 @@ class Sheet:
             }:
                 repeated |= np.all([self._texts[at] == above[at] for at in filled], axis=0)
         kept = ~blank & ~repeated
+        if 0 in self._texts:  # a remark that has a row to itself, such as "End of data"
+            alone = np.flatnonzero(
+                kept & ~np.any([self._filled(at) for at in range(1, self._layout.width)], 0)
+            )
+            kept[[row for row in alone if _REMARK.fullmatch(self._texts[0][row])]] = False
         if 0 < len(summary) < kept.sum():
             first = min(summary)
             more = f", and so are {len(summary) - 1} more like it" if len(summary) > 1 else ""
@@ -209,11 +213,25 @@ class Sheet:
             values = self._numbers[at]
         else:
             values = cells.parse(self._text(at), self.rows, mark, self._missing)
+        self._check_aligned(at, values)
         if self._options.missing is None:
             remedy = "Pass missing=[...] with this file's codes, or missing=[] if it has none."
             return without_codes(values, self.rows, what, remedy, drop=True)
         codes = [code for code in self._options.missing if not isinstance(code, str)]
         return np.where(np.isin(values, codes), np.nan, values)
+
+    def _check_aligned(self, at: int, values: np.ndarray) -> None:
+        """Tabs that line up on a screen may differ in number from row to row."""
+        headings = self._layout.headings
+        if self._layout.separator != "\t" or not headings:
+            return
+        for other in at - 1, at + 1:
+            is_unnamed = other > 0 and other in self._numbers and not headings[other]
+            if is_unnamed and (astray := np.isnan(values) & self._filled(other)).any():
+                raise ValueError(
+                    f"is empty in row {self.rows[astray.argmax()]}, beside a number with no heading. "
+                    "Put exactly one tab between cells."
+                )
 
     def _marks(self, at: int) -> set[str]:
         if at in self._numbers and self._sampled[at] == {self._mark}:
@@ -250,24 +268,3 @@ class Sheet:
         raise ValueError(
             f'has {cell!r} in row {row}, which could be decimals or thousands. Pass decimal="," or ".".'
         )
-
-
-def _body(text: str, layout: Layout, source: str) -> str:
-    """What lies under the headings, with comments made blank so that rows keep their numbers."""
-    body = text[re.match(rf"(?:.*\n){{{layout.lines_above}}}", text).end() :].rstrip("\n")  # type: ignore[union-attr]
-    if (size := (body.count("\n") + 1) * layout.width) > MOST_CELLS:
-        raise ValueError(f"{source} has {size:,} cells, and the limit is {MOST_CELLS:,}. Keep fewer.")
-    if not any(mark in body for mark in "#%/`"):
-        return body
-    comments = _COMMENT_LINE.findall(f"\n{body}")
-    rows = sum(sum(map(cells.is_number, comment.split(layout.separator))) >= 2 for comment in comments)
-    plain = _COMMENT_LINE.sub("\n", f"\n{body}")[1:]
-    if not re.search(r"\d", plain):  # every sensor is called #1, #2 and so on
-        return re.sub(r"(?m)^# \D.*", "", body)
-    if rows > max(1, plain.count("\n") + 1 - len(comments)):
-        warnings.warn(
-            f"Most rows of {source} begin with a comment's mark, as {comments[0].strip()!r} does, and are "
-            "left out. If they are readings, remove the mark.",
-            stacklevel=2,
-        )
-    return plain
