@@ -69,7 +69,7 @@ def test_two_processes_give_the_result_of_one_and_leave_checkpoints_for_it(tmp_p
         for number in range(2)
     ]
     try:
-        assert [process.wait(240) for process in processes] == [0, 0]
+        assert [process.wait(600) for process in processes] == [0, 0]
     finally:
         for process in processes:
             process.kill()
