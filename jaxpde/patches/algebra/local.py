@@ -31,10 +31,6 @@ class Local:
     damping: float
 
     @cached_property
-    def lengths(self) -> Float[np.ndarray, " unknowns"]:
-        return np.sqrt(np.einsum("nr,nr->n", self.matrix, self.matrix))
-
-    @cached_property
     def inverse(self) -> Float[np.ndarray, "unknowns unknowns"]:
         rows = self.matrix[:, : self.links.stop]
         normal = rows @ rows.T

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
+from scipy.linalg import blas
 
 from jaxpde.patches.algebra.budget import Budget
 from jaxpde.patches.algebra.local import Assembler, Local
@@ -57,8 +58,10 @@ class System:
         keys = [assembler.key(patch) for patch in range(len(grid))]
         distinct = {key: patch for patch, key in enumerate(keys)}
         width, shares = grid.modes * grid.plan.fields, [grid.shares[patch] for patch in distinct.values()]
-        self._numbers = width * sum(width + len(s.rows) + s.links.stop - s.links.start for s in shares)
-        workspace.budget.check_room(self._numbers, len(grid))
+        self.numbers = self._own_numbers = width * sum(
+            width + len(s.rows) + s.links.stop - s.links.start for s in shares
+        )
+        workspace.budget.check_room(self.numbers, len(grid))
         kept = workspace.locals = {key: workspace.locals[key] for key in distinct if key in workspace.locals}
         if len(kept) < len(distinct):
             workspace.skeletons.clear()
@@ -136,6 +139,15 @@ class System:
             )
         return result
 
+    def defects(self, own: Coefficients) -> Float[np.ndarray, " patches"]:
+        """The residual that each patch's richer modes stand for, and that its lower ones cannot make up."""
+        low = self._width(False)
+        pairs = zip(self.locals, own.reshape(len(own), -1), strict=True)
+        return np.linalg.norm(
+            [blas.dtrsv(local.inverse[low:, low:], x[low:], lower=True, trans=1) for local, x in pairs],
+            axis=1,
+        )
+
     def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
         """The root mean square of each column, in the first field's unit."""
         by_field = vectors.reshape(len(self.grid), self.grid.modes, self.grid.plan.fields, -1)
@@ -204,7 +216,8 @@ class System:
             )
             grid.merges[rich] = columns, plan_merges(variables, groups, len(counts))
         columns, merges = grid.merges[rich]
-        workspace.budget.check_room(self._numbers + 2 * numbers_needed(merges), len(grid))
+        self.numbers = max(self.numbers, self._own_numbers + numbers_needed(merges) * (1.2 if rich else 2))
+        workspace.budget.check_room(self.numbers, len(grid))
 
         def of_patch(patch: int) -> np.ndarray:
             coupling = self.locals[patch].coupling[:width].take(columns[patch], 1)

@@ -22,6 +22,7 @@ class Trail(NamedTuple):
     sides: tuple[int, ...] = ()
     streak: int = 0
     family: object = None
+    defect: float = 0.0  # its parent's
 
 
 class Patch(NamedTuple):

@@ -12,7 +12,7 @@ from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rounds import refine
 from jaxpde.patches.rounds.audit import missed_features
 from jaxpde.patches.rounds.endings import Cause, Ending
-from jaxpde.patches.rounds.estimate import SATURATED, Estimate
+from jaxpde.patches.rounds.estimate import SATURATED, Estimate, blame_for
 from jaxpde.patches.rounds.newton import Fit, Goal
 from jaxpde.patches.rounds.uniqueness import doubt, many_solutions
 from jaxpde.patches.rows.grid import Coefficients, Grid
@@ -50,10 +50,8 @@ class Refinement:
     doubts: int = 0
     contradictions: int = 0
 
-    def next_cuts(
-        self, fit: Fit, estimate: Estimate, member: Member
-    ) -> tuple[refine.Cuts, np.ndarray] | None:
-        """The cuts and each patch's blame, or None if the fit is good enough. Raises an `Ending` if none can help."""
+    def next_cuts(self, fit: Fit, estimate: Estimate, member: Member) -> refine.Cuts | None:
+        """None if the fit is good enough. Raises an `Ending` if no cuts can help."""
         system, grid, tolerance = fit.system, fit.system.grid, self.goal.tolerance
         self.context.note(grid, fit.steps, estimate.worst)
         self.errors.append(estimate.worst)
@@ -65,8 +63,7 @@ class Refinement:
             if found.certain or stalled or self.doubts > _ROUNDS_OF_DOUBT:
                 raise _resonance(fit, estimate) or many_solutions(system, found.mode, fit.coefficients)
             if is_within:
-                detail = np.sum((found.mode.own[:, grid.low_modes :] / system.proportions) ** 2, axis=2)
-                return refine.choose_cuts(grid, detail.sum(axis=1), detail, 1e-2), 0 * estimate.blame
+                return refine.choose_cuts(system, blame_for(system, found.mode.own), 10.0)
         if self.contradictions >= _ROUNDS_OF_CONTRADICTION:
             raise _contradiction(fit)
         _check_for_shock(fit, is_within or stalled)
@@ -76,23 +73,18 @@ class Refinement:
                 self.unique = True
                 return None
             self.errors, self.sizes = [], []
-            return {
-                int(patch): list(range(grid.plan.dimension)) for patch in np.flatnonzero(missed)
-            }, 0 * missed
+            return {int(p): refine.Cut(list(range(grid.plan.dimension))) for p in np.flatnonzero(missed)}
         if stalled:
             raise _stall(fit, estimate)
         self._check_reach(fit, estimate)
-        unmarked = (refine.AIM * tolerance / estimate.worst) ** 1.5
-        return refine.choose_cuts(grid, estimate.blame, estimate.detail, unmarked), estimate.blame
+        return refine.choose_cuts(system, estimate.blame, estimate.worst / tolerance)
 
-    def next_grid(
-        self, fit: Fit, estimate: Estimate, cuts: refine.Cuts, blame: np.ndarray
-    ) -> tuple[Grid, Coefficients]:
-        grid, tolerance = fit.system.grid, self.goal.tolerance
-        if blame.any() and refine.wants_higher_degree(grid, estimate, cuts, tolerance):
+    def next_grid(self, fit: Fit, estimate: Estimate, cuts: refine.Cuts) -> tuple[Grid, Coefficients]:
+        grid = fit.system.grid
+        if refine.wants_higher_degree(grid, estimate, cuts, self.goal.tolerance):
             patches, parents, degree = list(grid.patches), list(range(len(grid))), grid.degree + ENRICHMENT
         else:
-            patches, parents = refine.cut(self.context.cutter, grid, cuts, blame, estimate.worst / tolerance)
+            patches, parents = refine.cut(self.context.cutter, grid, cuts)
             degree = grid.degree
             if len(patches) == len(grid):
                 raise _stall(fit, estimate)
@@ -177,7 +169,7 @@ def _stall(fit: Fit, estimate: Estimate) -> Ending:
 
 def _most_blamed(fit: Fit, estimate: Estimate) -> str:
     grid = fit.system.grid
-    return grid.plan.place((grid.low + grid.high)[estimate.blame.argmax()] / 2)
+    return grid.plan.place((grid.low + grid.high)[estimate.blame.shares.argmax()] / 2)
 
 
 def _check_for_shock(fit: Fit, last_round: bool) -> None:

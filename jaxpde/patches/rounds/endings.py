@@ -29,5 +29,5 @@ def out_of_time() -> Ending:
     return Ending(Cause.TIME, "The time ran out while the error was still falling. Raise max_seconds.")
 
 
-def out_of_memory(error: Exception) -> Ending:
+def out_of_memory(error: object) -> Ending:
     return Ending(Cause.MEMORY, f"{error} Ask for a looser tolerance, or solve on a part of the domain.")

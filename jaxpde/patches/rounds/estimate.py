@@ -1,6 +1,7 @@
 """The error of a fit, from solving for it in a richer space, and the patches that cause it."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -13,24 +14,27 @@ from jaxpde.patches.rows.member import Member
 
 # The squared residual over the part of it that the richer space removes. Above this, it removes nothing.
 SATURATED = 400.0
-# An error counts up to this many times the field's root mean square, so that a point at which a field is
-# unbounded, as the pressure is at the end of a moving lid, counts by the area round it.
-_LARGEST_COUNTED = 10.0
+_FAR_ABOVE = 5.0
 _SECOND_OPINION = 3
+
+
+class Blame(NamedTuple):
+    """Each patch's share of an error, its own residual, and the squares of the modes that it lacks."""
+
+    shares: Float[np.ndarray, " patches"]
+    defects: Float[np.ndarray, " patches"]
+    detail: Float[np.ndarray, "patches modes"]
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """`correction` would cancel the error, and `absolute` is that error's root mean square in each field.
-
-    `blame` shares the error among the patches, and `detail` is the part that the solution's degree lacks.
-    """
+    """`correction` would cancel the error, and `absolute` is that error's root mean square in each field."""
 
     correction: Coefficients
     absolute: Float[np.ndarray, " fields"]
     references: Float[np.ndarray, " fields"]
-    blame: Float[np.ndarray, " patches"]
-    detail: Float[np.ndarray, "patches modes"]
+    counted: Float[np.ndarray, "patches fields"]  # the weight of each patch in it
+    blame: Blame
     saturation: float
     gain: float
     drift: float = 0.0  # the relative error of the unknown constants
@@ -38,6 +42,16 @@ class Estimate:
     @property
     def errors(self) -> Float[np.ndarray, " fields"]:
         return self.absolute / self.references
+
+    def unbounded(self, grid: Grid) -> tuple[str, ...]:
+        """A sentence for the report on each field that is unbounded at some point."""
+        discounts = self.counted / grid.volumes[:, None]
+        return tuple(
+            f"{name!r} is unbounded near {grid.plan.place((grid.low + grid.high)[own.argmin()] / 2)}, so its "
+            "error there counts relative to its own size."
+            for name, own in zip(grid.plan.names.fields, discounts.T, strict=True)
+            if own.min() < 0.99 and self.worst < 0.1
+        )
 
     @property
     def worst(self) -> float:
@@ -47,12 +61,12 @@ class Estimate:
 def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = None) -> Estimate:
     """`shift` is a further correction, from the unknowns. The fit's residual has its effect already."""
     system, grid = fit.system, fit.system.grid
-    rms = grid.rms(grid.to_own(fit.coefficients))
+    rms = grid.rms(own := grid.to_own(fit.coefficients))
     floor = 1e-3 * goal.tolerance * float(np.min(np.maximum(rms, goal.least) / system.proportions))
     correction = system.step(fit.residual, True, floor)
     removed = system.times(_column(correction))[:, 0]
     left = fit.residual + removed
-    detail = _detail(system, correction)
+    _, defects, detail = blame_for(system, correction)
     regular = correction if shift is None else correction + shift
     missed = _aliasing(fit, member)
     correction = (
@@ -60,11 +74,11 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
     )
 
     references = _references(system, rms, grid.rms(correction), goal)
-    counted = counted_volumes(grid, correction, references)
+    counted = _counted_volumes(grid, own, correction, references)
     pull = correction * (counted / references / references)[:, None]
     pull /= np.abs(pull).max() + 1e-300
     dual = system.solve(None, True, _column(pull)).reshape(pull.shape)
-    defects, influences = (np.sqrt(part.sum(axis=1)) for part in (detail, _detail(system, dual)))
+    influences = system.defects(dual)
     blame = defects * influences
     if missed is not None:
         blame *= abs(np.vdot(pull, regular)) / (blame.sum() + 1e-300)
@@ -81,15 +95,26 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
         absolute, blame = np.maximum(absolute, np.minimum(bound, references)), grid.squares(left)
     gain = float(np.linalg.norm(left) / (np.linalg.norm(fit.residual) + 1e-300))
     return Estimate(
-        correction, absolute, references, blame / (blame.sum() + 1e-300), detail, saturation, gain
+        correction,
+        absolute,
+        references,
+        counted,
+        Blame(blame / (blame.sum() + 1e-300), defects, detail),
+        saturation,
+        gain,
     )
 
 
-def counted_volumes(
-    grid: Grid, error: Coefficients, references: np.ndarray
-) -> Float[np.ndarray, "patches fields"]:
-    sizes = np.sqrt(np.sum(error**2, axis=1)) / (_LARGEST_COUNTED * references)
-    return grid.volumes[:, None] / np.maximum(sizes, 1) ** 2
+def _counted_volumes(
+    grid: Grid, own: Coefficients, error: Coefficients, references: np.ndarray
+) -> np.ndarray:
+    """A field may be unbounded at a point, as the pressure is at the end of a moving lid, and then has no L2 norm.
+
+    Where such a field is far above its root mean square, its error counts relative to its size there.
+    """
+    sizes, errors = (np.linalg.norm(part, axis=1) / (_FAR_ABOVE * references) for part in (own, error))
+    is_unbounded = np.any((errors > 1) & (errors > 0.05 * sizes), axis=0)
+    return grid.volumes[:, None] / np.maximum(np.maximum(sizes, errors) * is_unbounded, 1) ** 2
 
 
 def _references(system: System, rms: np.ndarray, error: np.ndarray, goal: Goal) -> np.ndarray:
@@ -99,10 +124,11 @@ def _references(system: System, rms: np.ndarray, error: np.ndarray, goal: Goal) 
     return np.maximum(np.where(vanishes, natural, rms), goal.least) + 1e-290
 
 
-def _detail(system: System, own: Coefficients) -> Float[np.ndarray, "patches modes"]:
-    """The squared residual that each of the richer modes stands for."""
-    lengths = np.array([local.lengths for local in system.locals]).reshape(own.shape)
-    return np.sum((own * lengths)[:, system.grid.low_modes :] ** 2, axis=2)
+def blame_for(system: System, own: Coefficients) -> Blame:
+    """For a function that the grid holds badly."""
+    defects = system.defects(own)
+    detail = np.sum((own[:, system.grid.low_modes :] / system.weights.sizes[:, None]) ** 2, axis=2)
+    return Blame(defects**2, defects, detail)
 
 
 def _aliasing(fit: Fit, member: Member) -> Columns | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -10,7 +11,8 @@ from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.patches import Cutter, Patch, Trail
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.survey import Survey
-from jaxpde.patches.rounds.estimate import Estimate
+from jaxpde.patches.rounds.estimate import Blame, Estimate
+from jaxpde.patches.algebra.system import System
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.ties import ENRICHMENT
 
@@ -19,16 +21,28 @@ _LEAST_UNMARKED = 0.02
 _PHASE_PER_DEGREE = 0.4
 _LEAST_BLAME = 0.01  # beside the largest
 _WEAKEST_AXIS = 0.3
+_MANY_PARTS = 100
 _MOST_EXTRA_CUTS = 4
-_HIGHEST_DEGREE = {1: 20, 2: 16, 3: 10, 4: 7}
-_MOST_UNKNOWNS_IN_A_PATCH = 900
+_HIGHEST_DEGREE = {1: 20, 2: 16, 3: 10, 4: 8}
+_MOST_UNKNOWNS_IN_A_PATCH = 1010
 
-Cuts = dict[int, list[int]]
+_LEADING, _NO_GAIN, _LAYER, _TOO_THIN = 0.6, 0.7, 1.01, 0.2
+
+
+class Cut(NamedTuple):
+    """A patch is halved along the axes, and `extra` times more towards the end that its trail leads to."""
+
+    axes: list[int]
+    extra: int = 0
+    trail: Trail = Trail()
+
+
+Cuts = dict[int, Cut]
 
 
 def first_degree(plan: Plan, tolerance: float) -> int:
     digits = -np.log10(tolerance)
-    wanted = {1: 8 + digits, 2: 3.5 + digits - (plan.fields > 1), 3: 2.5 + 0.8 * digits, 4: 2 + 0.75 * digits}
+    wanted = {1: 8 + digits, 2: 3.5 + digits - (plan.fields > 1), 3: 2.5 + 0.8 * digits, 4: 2 + 0.5 * digits}
     degree = min(round(wanted[plan.dimension]), _highest_degree(plan))
     return int(max(degree, plan.orders.max() + 2, 4))
 
@@ -43,43 +57,51 @@ def first_resolution(survey: Survey, tolerance: float) -> tuple[np.ndarray, int]
     return np.maximum(halvings, np.ceil(np.log2(phases / (_PHASE_PER_DEGREE * degree) + 1e-9))), degree
 
 
-def choose_cuts(grid: Grid, blame: np.ndarray, detail: np.ndarray, unmarked: float) -> Cuts:
-    """The axes along which to cut each patch, leaving alone those that share `unmarked` of the blame."""
-    order = np.argsort(blame)
-    marked = order[np.cumsum(blame[order]) > np.clip(unmarked, _LEAST_UNMARKED, 0.3) * blame.sum()]
-    marked = marked[blame[marked] >= _LEAST_BLAME * blame.max()]
-    return {int(p): _axes(grid, p, detail[p], blame[marked[0]] / blame[p]) for p in marked}
+def choose_cuts(system: System, blame: Blame, excess: float) -> Cuts:
+    """`excess` is the error over the tolerance. The smaller it is, the more patches are left alone."""
+    grid, shares = system.grid, blame.shares / (blame.shares.sum() + 1e-300)
+    order = np.argsort(shares)
+    marked = order[np.cumsum(shares[order]) > np.clip((AIM / excess) ** 1.5, _LEAST_UNMARKED, 0.3)]
+    marked = marked[shares[marked] >= _LEAST_BLAME * shares.max()]
+    by_family: dict[object, float] = defaultdict(float)
+    for patch, share in zip(grid.patches, shares, strict=True):
+        by_family[patch.trail.family] += share
+    cuts = {}
+    for number in map(int, marked):
+        axes = _axes(grid, number, blame.detail[number], shares[marked[0]] / shares[number])
+        # Blame that keeps to one end of a patch, cut after cut, marks a corner or a layer there.
+        trail, defect = grid.patches[number].trail, blame.defects[number]
+        trail = trail if shares[number] > _LEADING * by_family[trail.family] else Trail()
+        useful = int(np.log(max(shares[number] * excess / AIM, 1)) / np.log(3))
+        extra = min(trail.streak, useful, _MOST_EXTRA_CUTS) if trail.streak > 1 else 0
+        # At a corner, a patch that is thinner than any layer of the equation gains nothing by more such cuts.
+        slack = system.weights.slackness[number]
+        if trail.streak and defect > _NO_GAIN * trail.defect and slack[axes].min() < min(_LAYER, slack.max()):
+            axes = np.flatnonzero(slack > _TOO_THIN * slack.max()).tolist()
+            extra *= len(axes) > 1
+        cuts[number] = Cut(axes, extra, trail._replace(defect=defect))
+    return cuts
 
 
 def wants_higher_degree(grid: Grid, estimate: Estimate, cuts: Cuts, tolerance: float) -> bool:
-    """Where nearly all patches are smooth and slightly too coarse, two more degrees cost less than cutting them."""
-    is_even = len(cuts) > 0.5 * len(grid) and grid.volumes[list(cuts)].sum() > 0.5
+    """Where most patches are smooth and a little too coarse, two more degrees cost less than cutting them."""
     rises = (_highest_degree(grid.plan) - grid.degree) // ENRICHMENT
-    return (
-        is_even
-        and rises > 0
-        and estimate.gain < 0.3
-        and estimate.worst * estimate.gain**rises < AIM * tolerance
-    )
+    if rises < 1 or estimate.worst <= tolerance:
+        return False
+    parts = sum(2 ** len(cut.axes) for cut in cuts.values())
+    if grid.plan.dimension > 2 and parts > max(3 * len(grid), _MANY_PARTS) and estimate.gain < 0.4:
+        return True
+    is_even = len(cuts) > 0.5 * len(grid) and grid.volumes[list(cuts)].sum() > 0.5
+    return is_even and estimate.gain < 0.3 and estimate.worst * estimate.gain**rises < AIM * tolerance
 
 
-def cut(
-    cutter: Cutter, grid: Grid, cuts: Cuts, blame: np.ndarray, excess: float
-) -> tuple[list[Patch], list[int]]:
-    """The new patches, and the old one that each lies in. `excess` is the error over the tolerance."""
-    by_family: dict[object, float] = defaultdict(float)
-    for patch, own in zip(grid.patches, blame, strict=True):
-        by_family[patch.trail.family] += own
+def cut(cutter: Cutter, grid: Grid, cuts: Cuts) -> tuple[list[Patch], list[int]]:
+    """The new patches, and the old one that each lies in."""
     patches, parents = [], []
     for number, patch in enumerate(grid.patches):
-        parts = [patch._replace(trail=Trail())]
-        if number in cuts:
-            # Blame that keeps to one end of a patch, cut after cut, marks a corner or a layer there.
-            leads = blame[number] > 0.6 * by_family[patch.trail.family]
-            trail = patch.trail if leads else Trail()
-            useful = int(np.log(max(blame[number] * excess / AIM, 1)) / np.log(3))
-            extra = min(trail.streak, useful, _MOST_EXTRA_CUTS) if trail.streak > 1 else 0
-            parts = list(_graded(cutter, patch, cuts[number], trail, extra))
+        parts = (
+            list(_graded(cutter, patch, *cuts[number])) if number in cuts else [patch._replace(trail=Trail())]
+        )
         patches += parts
         parents += [number] * len(parts)
     return patches, parents
@@ -121,7 +143,7 @@ def _axes(grid: Grid, patch: int, detail: Float[np.ndarray, " modes"], wanted: f
         if not plan.time:
             return in_space
         timely, spatial = detail @ powers[:, -1] ** 2, detail @ powers[:, :-1].sum(axis=1) ** 2 / len(widths)
-        return in_space * (spatial > _WEAKEST_AXIS * timely) + [len(widths)] * (
+        return in_space * bool(spatial > _WEAKEST_AXIS * timely) + [len(widths)] * bool(
             timely > _WEAKEST_AXIS * spatial
         )
     shares, axes, left = detail @ powers**2, [], detail
@@ -133,13 +155,13 @@ def _axes(grid: Grid, patch: int, detail: Float[np.ndarray, " modes"], wanted: f
     return axes
 
 
-def _graded(cutter: Cutter, patch: Patch, axes: list[int], trail: Trail, extra: int) -> Iterator[Patch]:
+def _graded(cutter: Cutter, patch: Patch, axes: list[int], extra: int, trail: Trail) -> Iterator[Patch]:
     family, before = object(), trail.sides or (0,) * cutter.plan.dimension
     for part, sides in cutter.split(patch, axes):
         follows = all(now * then >= 0 for now, then in zip(sides, before, strict=True))
         merged = tuple(now or then for now, then in zip(sides, before, strict=True))
-        own = Trail(merged, trail.streak + 1, family) if follows else Trail(sides, 1, family)
+        own = Trail(merged if follows else sides, 1 + trail.streak * follows, family, trail.defect)
         if follows and extra and all(before[axis] for axis in axes) and any(sides):
-            yield from _graded(cutter, part, axes, own, extra - 1)
+            yield from _graded(cutter, part, axes, extra - 1, own)
         else:
             yield part._replace(trail=own)

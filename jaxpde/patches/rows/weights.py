@@ -90,7 +90,7 @@ class Weights:
         )
         rates = np.minimum(_RATE_OF_MEAN + _STEP * np.arange(grid.boxes.degree + 1), steepest)
         parts = np.log(steepest / rates) / np.log(steepest / _RATE_OF_MEAN)
-        self.parts = parts[parts > 0]
+        self.parts, self.sizes, self.slackness = parts[parts > 0], ripples.sizes, ripples.slackness
         self.blocks, self.of_means, self.boosts = ripples.blocks, means.blocks, []
         for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
             sums = [
@@ -128,7 +128,8 @@ class Weights:
 class _AtRate:
     """The weights for residuals that vary at one rate, in radians over half a patch.
 
-    `sizes` are the fields' on each patch, where a pressure outgrows its spread.
+    `sizes` are the fields' on each patch, where a pressure outgrows its spread. `slackness` is how much
+    faster than the rate the equation lets the fields vary along each axis.
     """
 
     def __init__(
@@ -153,15 +154,18 @@ class _AtRate:
         A jump in a derivative moves the field by the jump over this rate: little in a thin layer, and much
         across a thin patch, whose own width is no guide.
         """
-        ratios = np.ones((len(self.grid), *self.grid.plan.orders.shape))
+        orders = self.grid.plan.orders
+        ratios = np.zeros((len(self.grid), *orders.shape))
         for (field, axis), top in np.ndenumerate(self.grid.plan.orders):
-            if top >= 2:
+            if top:
                 own = (balance.orders[:, axis, None] == np.arange(top + 1)) * balance.owners[:, field, None]
                 by_order = parts @ own
                 lower = (by_order[..., :-1] / (by_order[..., -1:] + _TINY)) ** (1 / np.arange(top, 0, -1))
                 ratios[:, field, axis] = np.where(by_order[..., -1] > 0, lower.max(axis=2), np.inf).min(
                     axis=1
                 )
+        self.slackness = np.minimum(ratios.max(axis=1), _STEEPEST)
+        ratios = np.where(orders > 1, ratios, 1.0)
         least = np.minimum(balance.gentle_rates, self.rates)
         return np.maximum(np.minimum(ratios, _STEEPEST) * self.rates[:, None], least[:, None])
 

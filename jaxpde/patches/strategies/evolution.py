@@ -18,7 +18,8 @@ from jaxpde.patches.strategies.outcome import Outcome
 from jaxpde.patches.strategies.starts import Guess
 
 _FIRST_SHARE = 0.6  # of the tolerance, for each slab
-_TIGHTEST, _LOOSEST = 1e-13, 2e-2
+_TIGHTEST = 1e-13
+_SHARE_BETWEEN_LOOKS = 0.15
 
 
 @dataclass
@@ -37,53 +38,45 @@ class Evolution:
 
     def run(self) -> Iterator[None]:
         """Yields after each slab. It ends with `best` within the tolerance, or raises an `Ending`."""
-        plan, budget = self.member.plan, self.context.workspace.budget
-        goal = Goal(_FIRST_SHARE * self.tolerance, self.context.survey.driven)
-        if plan.dimension > 2 and budget.deadline < np.inf and goal.tolerance < _LOOSEST / 10:
-            goal = goal._replace(
-                tolerance=_LOOSEST
-            )  # so that there is an answer for all times when time runs out
-        march = self.latest or March.begin(self.context, goal)
+        plan, first = self.member.plan, _FIRST_SHARE * self.tolerance
+        march = self.latest or March.begin(self.context, Goal(first, self.context.survey.driven))
         while True:
-            began, first, asked = time.monotonic(), march.time, march.goal.tolerance
-            for _ in advance(self.context, march, self.member, self.guess and self.guess.fields):
-                self.latest = replace(march, slabs=list(march.slabs))
-                yield
-                spent, done = time.monotonic() - began, (march.time - first) / (plan.high[-1] - first)
-                if (
-                    not self.best
-                    and spent > 0.3 * budget.seconds_left
-                    and spent * (1 - done) > done * budget.seconds_left
-                ):
-                    march.goal = march.goal._replace(tolerance=min(10 * march.goal.tolerance, _LOOSEST))
-                    began, first = time.monotonic(), march.time
-                    if first >= plan.high[-1]:
-                        break
+            asked, march.hurries = march.goal.tolerance, self.best is None
+            yield from self._paced(march)
             outcome, before = march.outcome(self.member), self.best
             self.best = min(outcome, before or outcome, key=lambda each: each.worst)
             if self.best.worst <= self.tolerance:
                 return
             if march.stalled:
                 raise march.stalled
-            if asked <= 2 * _TIGHTEST or (
-                before
-                and outcome.worst < 1e-2
-                and 0.7 * before.worst < outcome.worst < 1.3 * before.worst
-                and asked < 1e-10
-            ):
+            gained_nothing = before and 0.7 * before.worst < outcome.worst < 1e-2 and asked < 1e-10
+            if asked <= 2 * _TIGHTEST or gained_nothing:
                 raise Ending(
                     Cause.STALLED,
-                    "Even rounding errors grow to that size over this span, as they do in chaos or in a problem that is "
-                    "ill-posed in time. More time would not help: solve over a shorter span, or ask for a looser tolerance.",
+                    "Even rounding errors grow to that size over this span, as they do in chaos or where a "
+                    "problem is ill-posed in time. More time would not help: solve over a shorter span, or "
+                    "ask for a looser tolerance.",
                 )
-            tighter = march.goal.tolerance * np.clip(0.4 * self.tolerance / outcome.worst, 1e-5, 0.4)
-            tighter = (
-                min(tighter, _FIRST_SHARE * self.tolerance)
-                if asked < _LOOSEST
-                else min(_FIRST_SHARE * self.tolerance, 10 * tighter)
-            )
+            reached = march.goal.tolerance
+            least = 0.1 if reached > asked else 1e-5  # after a hurried march, a small step may yet finish
+            tighter = max(reached * np.clip(0.4 * self.tolerance / outcome.worst, least, 0.4), _TIGHTEST)
             sizes = np.sqrt(march.squares[1] / (plan.high[-1] - plan.low[-1]))
-            march = March.begin(self.context, Goal(max(tighter, _TIGHTEST), sizes))
+            march = March.begin(self.context, Goal(tighter, sizes))
+
+    def _paced(self, march: March) -> Iterator[None]:
+        """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
+        last, budget = self.member.plan.high[-1], self.context.workspace.budget
+        since, first = time.monotonic(), march.time
+        for _ in advance(self.context, march, self.member, self.guess and self.guess.fields):
+            self.latest = replace(march, slabs=list(march.slabs))
+            yield
+            spent = time.monotonic() - since
+            if march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
+                # The first slab is no guide: it has the start's singularities, and every new factor.
+                needed = spent * (last - march.time) / (march.time - first)
+                if len(march.slabs) > 1 and needed > budget.seconds_left:
+                    march.loosen(march.goal.tolerance * min((needed / budget.seconds_left) ** 2 * 2, 30))
+                since, first = time.monotonic(), march.time
 
     def to_arrays(self) -> dict[str, Any]:
         if not (march := self.latest) or not march.front:

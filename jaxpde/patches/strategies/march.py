@@ -4,6 +4,7 @@ The error travels with the solution: each slab's linearised rows carry the error
 their own.
 """
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -14,10 +15,10 @@ from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.rounds.adapt import Context, Refinement
-from jaxpde.patches.rounds.endings import Cause, Ending
-from jaxpde.patches.rounds.estimate import Estimate, counted_volumes, estimate
+from jaxpde.patches.rounds.endings import Cause, Ending, out_of_memory
+from jaxpde.patches.rounds.estimate import Estimate, estimate
 from jaxpde.patches.rounds.newton import Fit, Goal, settle
-from jaxpde.patches.rounds.refine import first_degree
+from jaxpde.patches.rounds.refine import Cuts, first_degree
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.placing import START
@@ -26,6 +27,8 @@ from jaxpde.patches.strategies.outcome import Outcome
 
 _FIRST_SLABS = 8
 _PATIENCE = 6
+_SHARE_OF_TIME = 0.4  # of what is left, for one slab
+LOOSEST = 0.3
 _MOST_SHORTENINGS = 3
 _SHORTEST_SLAB = 1e-12
 _LARGEST_LINEAR = 1e-2
@@ -50,6 +53,7 @@ class March:
     calm: int = 0
     patience: int = 1
     stalled: Ending | None = None
+    hurries: bool = False  # whether it must reach the end before the deadline, at whatever accuracy
 
     @classmethod
     def begin(cls, context: Context, goal: Goal) -> "March":
@@ -63,6 +67,9 @@ class March:
             length,
             squares,
         )
+
+    def loosen(self, error: float) -> None:
+        self.goal = self.goal._replace(tolerance=max(min(1.5 * error, LOOSEST), self.goal.tolerance))
 
     def outcome(self, member: Member) -> Outcome:
         """The fields are NaN at the times that have not been reached."""
@@ -82,9 +89,8 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
         grid = fit.system.grid
         error = found.correction + _carried(fit, member, march.front, found)
         elapsed, end = march.time - plan.low[-1], grid.high[:, -1].max()
-        counted = counted_volumes(grid, error, found.references)
         rms = grid.rms(grid.to_own(fit.coefficients))
-        absolute = np.maximum(found.absolute**2, np.einsum("kf,knf->f", counted, error**2))
+        absolute = np.maximum(found.absolute**2, np.einsum("kf,knf->f", found.counted, error**2))
         vanishes = found.references > np.maximum(rms, _least(march, elapsed)) * 1.001
         march.squares = march.squares + (end - march.time) * np.array(
             [absolute, np.where(vanishes, found.references, rms) ** 2]
@@ -108,32 +114,45 @@ def _slab(
     """The next slab's last round, and whether the slab is shorter than was planned."""
     plan, cells, shortenings, planned = context.survey.plan, march.cells, 0, march.length
     goal = Goal(march.goal.tolerance, _least(march, march.time - plan.low[-1]))
+    budget, began = context.workspace.budget, time.monotonic()
+    allowed = _SHARE_OF_TIME * budget.seconds_left if march.hurries else np.inf
     while True:
         span = march.time, _end(context, march)
         grid = Grid(context.survey, [Patch(cell, span) for cell in cells], march.degree, march.front)
-        coefficients, refinement = (
-            _first_guess(grid, member, guess),
-            Refinement(context, goal, bool(march.slabs)),
-        )
+        coefficients = _first_guess(grid, member, guess)
+        refinement = Refinement(context, goal, bool(march.slabs))
         try:
             while True:
-                fit = None
+                fit, since = None, time.monotonic()
                 fit = settle(grid, coefficients, member, goal, context.workspace, _PATIENCE)
                 found = estimate(fit, member, goal)
                 if (cuts := refinement.next_cuts(fit, found, member)) is None:
                     return fit, found, march.length < planned
-                in_time = sum(plan.space_dimension in axes for axes in cuts[0].values())
-                if len(grid) == len(cells) and in_time > len(grid) / 2 and shortenings < _MOST_SHORTENINGS:
+                shortens = shortenings < _MOST_SHORTENINGS and _is_too_long(grid, cuts)
+                if shortens:
+                    cells = _cut_in_space(context, grid, cuts)
+                    growth = len(cells) / len(grid)
+                else:
+                    finer, coefficients = refinement.next_grid(fit, found, cuts)
+                    growth = len(finer) * (finer.modes / grid.modes) ** 1.5 / len(grid)
+                now, fits = time.monotonic(), 8 * fit.system.numbers * growth**1.4 < budget.room
+                if not fits:
+                    raise out_of_memory("Finer patches would not fit in memory.")
+                if now - began + (now - since) * growth**1.3 > allowed and found.worst < 1:
+                    march.loosen(found.worst)
+                    return fit, found, march.length < planned
+                if shortens:
                     shortenings += 1
-                    cells = _cut_in_space(context, grid, cuts[0])
                     break
-                grid, coefficients = refinement.next_grid(fit, found, *cuts)
-                if len({patch.span for patch in grid.patches}) == 1:
+                grid = finer
+                if _is_one_span(grid):
                     cells = [patch.cell for patch in grid.patches]
         except Ending as ending:
-            if ending.cause is Cause.STALLED and fit and found.worst < 0.1:
+            if fit and (
+                ending.cause is Cause.MEMORY or (ending.cause is Cause.STALLED and found.worst < 0.1)
+            ):
                 march.stalled = ending
-                march.goal = march.goal._replace(tolerance=max(2 * found.worst, march.goal.tolerance))
+                march.loosen(found.worst)
                 return fit, found, False
             if ending.cause not in (Cause.DIVERGED, Cause.STALLED, Cause.NO_SOLUTION):
                 raise
@@ -142,6 +161,16 @@ def _slab(
             if span[1] - span[0] < _SHORTEST_SLAB * np.abs([plan.low[-1], plan.high[-1]]).max():
                 raise _blow_up(plan.axes[-1], march.time) from None
         march.length = min(march.length, 1.0001 * (span[1] - span[0])) / 2
+
+
+def _is_one_span(grid: Grid) -> bool:
+    return len({patch.span for patch in grid.patches}) == 1
+
+
+def _is_too_long(grid: Grid, cuts: Cuts) -> bool:
+    """Whether a shorter slab is cheaper than these cuts in time. Few are cheap in three dimensions."""
+    in_time = sum(grid.plan.space_dimension in cut.axes for cut in cuts.values())
+    return _is_one_span(grid) and in_time > len(grid) / (2 if grid.plan.space_dimension < 3 else 8)
 
 
 def _least(march: March, elapsed: float) -> np.ndarray:
@@ -217,8 +246,10 @@ def _choose_length(march: March, grid: Grid, shortened: bool) -> None:
             march.length, march.calm = 2 * march.length, 0
 
 
-def _cut_in_space(context: Context, grid: Grid, cuts: dict[int, list[int]]) -> list[Cell]:
-    axes = {patch: [axis for axis in own if axis < grid.plan.space_dimension] for patch, own in cuts.items()}
+def _cut_in_space(context: Context, grid: Grid, cuts: Cuts) -> list[Cell]:
+    axes = {
+        patch: [axis for axis in own.axes if axis < grid.plan.space_dimension] for patch, own in cuts.items()
+    }
     return [
         part.cell
         for n, patch in enumerate(grid.patches)
@@ -257,9 +288,9 @@ def _merged(cells: list[Cell], march: March, references: np.ndarray) -> list[Cel
         cells = list(dict.fromkeys(cell.parent if cell.parent in joined else cell for cell in cells))  # type: ignore[misc]
 
 
-def _blow_up(name: str, time: float) -> Ending:
+def _blow_up(name: str, when: float) -> Ending:
     return Ending(
         Cause.NO_SOLUTION,
-        f"The solution cannot be continued beyond {name} = {time:.6g}, however short the step: it blows up, or a "
+        f"The solution cannot be continued beyond {name} = {when:.6g}, however short the step: it blows up, or a "
         "term has no value there.",
     )

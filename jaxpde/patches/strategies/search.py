@@ -68,7 +68,7 @@ class Search:
             for each, found in zip(self.experiments, estimates, strict=True):
                 assert each.fit
                 if (cuts := each.refinement.next_cuts(each.fit, found, each.member)) is not None:
-                    each.position = Position(*each.refinement.next_grid(each.fit, found, *cuts))
+                    each.position = Position(*each.refinement.next_grid(each.fit, found, cuts))
                     each.fit, finished = None, False
             if finished and free:
                 raise _inseparable(free)

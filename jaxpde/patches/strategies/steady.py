@@ -102,12 +102,11 @@ def rounds(
     while True:
         fit = fit or settle(position.grid, position.coefficients, member, goal, context.workspace, PATIENCE)
         position.coefficients, found = fit.coefficients, estimate(fit, member, goal)
-        yield Outcome(
-            position.grid.mosaic(fit.coefficients).at_degree(position.grid.degree), member, found.errors
-        )
+        mosaic = position.grid.mosaic(fit.coefficients).at_degree(position.grid.degree)
+        yield Outcome(mosaic, member, found.errors, remarks=found.unbounded(position.grid))
         if (cuts := refinement.next_cuts(fit, found, member)) is None:
             return
-        position.grid, position.coefficients = refinement.next_grid(fit, found, *cuts)
+        position.grid, position.coefficients = refinement.next_grid(fit, found, cuts)
         fit = None
 
 
