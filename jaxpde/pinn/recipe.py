@@ -1,6 +1,7 @@
 """How a PINN is trained."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -20,6 +21,17 @@ from jaxpde.validation import check_choice, check_count, check_mapping, check_po
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
 FRESH, FIXED, R3, RAD = RESAMPLINGS = "fresh", "fixed", "r3", "rad"
 ANNEALING, DAMPED = BALANCINGS = "annealing", "damped-annealing"
+_MAML = (
+    "meta_steps",
+    "tasks_per_step",
+    "inner_steps",
+    "inner_rate",
+    "outer_rate",
+    "first_order",
+    "inner_direction",
+    "outer_optimizer",
+    "gate",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,6 +158,23 @@ class Recipe:
         for name in "inner_direction", "outer_optimizer":
             if not isinstance(getattr(self, name), optax.GradientTransformation | None):
                 raise ValueError(f"{name} must be an optax transformation, not {getattr(self, name)!r}.")
+
+    def _warn_of_unused(self, starts: Sequence[Any] = ()) -> None:
+        """Name the settings that have no effect with this optimiser, or on the networks of the `starts`."""
+        name = self.optimizer if isinstance(self.optimizer, str) else "an optax optimiser"
+        unused = {GAUSS_NEWTON: ("sampling", "learning_rate", *_MAML), ADAM: ("tolerance",)}
+        causes = dict.fromkeys(unused.get(name, ("tolerance", "learning_rate")), f"with {name}")
+        if self.outer_optimizer:
+            causes.setdefault("outer_rate", "with outer_optimizer")
+        for start in starts:
+            had = {"network": start.network, "hidden": getattr(start.network, "hidden", None)}
+            differing = [setting for setting, value in had.items() if getattr(self, setting) != value]
+            causes |= dict.fromkeys(differing, "on init, which brings its own network")
+        defaults = {entry.name: entry.default for entry in fields(self)}
+        for setting, cause in causes.items():
+            if getattr(self, setting) != defaults[setting]:
+                message = f"The recipe's {setting} has no effect {cause}. Leave it out."
+                warnings.warn(message, stacklevel=3)
 
     def _settings(self) -> dict[str, Any]:
         """The recipe as JSON. Code cannot be stored, so it appears by name."""

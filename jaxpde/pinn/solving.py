@@ -1,7 +1,10 @@
 """`solve` and `solve_many`: from problems to judged solutions."""
 
+import math
 import os
+import pkgutil
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,10 +12,11 @@ from typing import Any
 
 import jax
 
+from jaxpde.physics.posedness import hidden_jump
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.gradient.stages import Attempt, by_descent, descend
 from jaxpde.pinn.lein.start import LearnedStart
-from jaxpde.pinn.network.initial import adopt
+from jaxpde.pinn.network.initial import begin_from
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import by_gauss_newton
 from jaxpde.pinn.newton.uncertainty import standard_errors
@@ -61,6 +65,7 @@ def solve(
         recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
     start = fingerprint(_start_models(init))
     run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, init=start)
+    recipe._warn_of_unused(_start_models(init))
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
         kept_back = min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds)
@@ -72,7 +77,9 @@ def solve(
         attempt = _attempt(began, problem, run, init, monitor)
         run, newton = attempt.run, recipe.optimizer == GAUSS_NEWTON
         method: Method = partial(by_gauss_newton, run) if newton else partial(by_descent, run, attempt.watch)
-        return run.trainer.delivered(_judged(attempt, *method(problem, attempt.start), began))
+        return run.trainer.delivered(
+            _judged(attempt, *method(problem, attempt.start), began, max_seconds or math.inf)
+        )
 
 
 def solve_many(
@@ -102,6 +109,7 @@ def solve_many(
     if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
         raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
     check_one_family("problem", problems)
+    recipe._warn_of_unused([model for each in inits for model in _start_models(each)])
     runs[0] = Run.begin(
         problems[0],
         recipe,
@@ -144,25 +152,34 @@ def _attempt(began: float, problem: Problem, run: Run, init: Init, monitor: Moni
         report = Report(False, reason, residuals, run.steps, time.monotonic() - began)
         return Solution._of(problem, models[-1], report, {}, run.history())
 
-    start = _nearest([adopt(model, problem, run) for model in _start_models(init)], problem, run)
+    if jump := hidden_jump(problem):
+        warnings.warn(jump, stacklevel=3)
+    start = begin_from(_start_models(init), problem, run)
     return Attempt(problem, replace(run, unfinished=unfinished), start, watch if monitor else None)
 
 
-def _judged(attempt: Attempt, model: NetworkAnsatz, ending: str, began: float) -> Solution:
+def _judged(
+    attempt: Attempt, model: NetworkAnsatz, ending: str, began: float, max_seconds: float = math.inf
+) -> Solution:
     problem, run = attempt.problem, attempt.run
     found = model.examine(problem, run.rng("verdict"))
     ending = str(run.trainer.divergence or ending)
     errors = standard_errors(problem, model, run) if run.recipe.standard_errors else {}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
-    return Solution._of(problem, model, report, errors, run.history())
+    solution = Solution._of(problem, model, report, errors, run.history())
+    if converged and (review := _reviewer()):
+        report = review(problem, solution, began + max_seconds - time.monotonic())
+        return replace(solution, report=replace(report, seconds=time.monotonic() - began))
+    return solution
 
 
-def _nearest(models: list[NetworkAnsatz], problem: Problem, run: Run) -> NetworkAnsatz | None:
-    """Of the members that a start has solved, the one that comes closest to solving this problem."""
-    if len(models) < 2:
-        return next(iter(models), None)
-    return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
+def _reviewer() -> Callable[[Problem, Solution, float], Report] | None:
+    """A small residual is no proof, so the room above has the last word, which another method gives it."""
+    try:
+        return pkgutil.resolve_name("jaxpde.solving:review")
+    except (ImportError, AttributeError):
+        return None
 
 
 def _start_models(init: Init) -> tuple[NetworkAnsatz, ...]:

@@ -2,6 +2,8 @@
 
 import json
 import runpy
+import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +90,28 @@ def test_a_plot_shows_the_solutions_values(stored, tmp_path):
     assert image[40, 360] == pytest.approx(stored(x=0.9, y=0.1)["T"]) and image.mask[200, 200]
     with pytest.raises(ValueError, match="'z'"):
         stored.plot(z=1)
+
+
+def test_names_stay_text_in_an_archive_and_in_figures(stored, tmp_path):
+    names = replace(stored._ansatz.names, fields=("file",))
+    replace(stored, _ansatz=stored._ansatz.replace(names=names)).export(
+        tmp_path / "out.npz", x=[0.9], y=[0.1]
+    )
+    assert np.load(tmp_path / "out.npz")["file"].item() == stored(x=0.9, y=0.1)["T"]
+    name = "$x_{$"
+    for figure in (
+        jp.plot.loss_curves({name: {name: [1, 2]}}, [name]),
+        jp.plot.spectra({name: [1, 2]}),
+        jp.plot.box_plots({name: {name: [1, 2]}}),
+    ):
+        figure.draw_without_rendering()
+        assert figure.axes[0].get_legend().get_texts()[0].get_text() == r"\$x_{\$"
+
+
+def test_a_huge_grid_is_refused_before_it_is_allocated(stored, tmp_path):
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="1,000,000,000"):
+        stored.export(tmp_path / "out.csv", points=10**9, y=0.1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e7

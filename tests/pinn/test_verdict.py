@@ -1,12 +1,24 @@
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.physics.posedness import missing_information
+from jaxpde.physics.posedness import missing_information, zero_solves
 from jaxpde.pinn import Recipe
+from jaxpde.pinn.newton import growth
 
 ENDS = ["x_min", "x_max"]
+INSULATED = jp.Problem(
+    jp.Box(x=(0, 1)),
+    "u",
+    lambda at, c: at.u_xx + 1,
+    conditions={"ends": jp.Condition(ENDS, lambda at, c: at.u_n)},
+)
 
 
 def test_a_collapsed_fit_is_called_so():
@@ -17,11 +29,12 @@ def test_a_collapsed_fit_is_called_so():
     assert not solution.report.converged and "collapsed" in solution.report.reason
 
 
-def test_a_problem_without_a_solution_does_not_converge():
-    insulated = {"ends": jp.Condition(ENDS, lambda at, c: at.u_n)}
-    heated = jp.Problem(jp.Box(x=(0, 1)), "u", lambda at, c: at.u_xx + 1, conditions=insulated)
-    report = jp.pinn.solve(heated, recipe=Recipe(hidden=(6, 6)), progress=False).report
-    assert not report.converged and "contradict" in report.reason
+@pytest.mark.parametrize("max_seconds", [None, 600])
+def test_a_problem_without_a_solution_does_not_converge(max_seconds):
+    report = jp.pinn.solve(
+        INSULATED, recipe=Recipe(hidden=(6, 6)), max_seconds=max_seconds, progress=False
+    ).report
+    assert not report.converged and "contradict" in report.reason and "max_seconds" not in report.reason
 
 
 def test_running_out_of_time_is_the_reason_given():
@@ -48,3 +61,74 @@ def test_a_missing_condition_is_named(left_out, message):
     assert gap() is None
     del conditions[left_out]
     assert message in gap()
+
+
+def rod(residual, left=lambda at, c: at.u, **others):
+    ends = {"left": jp.Condition("x_min", left), "right": jp.Condition("x_max", lambda at, c: at.u)}
+    return jp.Problem(jp.Box(x=(0, 1)), "u", residual, conditions=ends, **others)
+
+
+def at_once(problem, **options):
+    """The verdict on the first weights, which compiles no training step."""
+    return jp.pinn.solve(problem, max_seconds=1e-9, progress=False, **options)
+
+
+def test_a_jump_written_with_where_is_not_converged():
+    problem = rod(lambda at, c: jnp.where(at.x < 0.4, 1.5, 300) * at.u_xx, lambda at, c: at.u - 1)
+    with pytest.warns(UserWarning, match=r"jumps at x = 0\.4.*Interface"):
+        report = at_once(problem).report
+    assert not report.converged and "Interface" in report.reason
+
+
+def test_zero_is_not_passed_off_as_a_mode():
+    report = at_once(rod(lambda at, c: at.u_xx + jnp.pi**2 * at.u)).report
+    assert not report.converged and "Zero solves" in report.reason and "jp.Integral" in report.reason
+    assert not zero_solves(rod(lambda at, c: at.u_xx + jnp.where(at.x > 0.99, 1, 0)))
+
+
+def test_a_root_without_a_slope_is_named():
+    problem = rod(lambda at, c: at.u_xx + jnp.where(at.u > 5, jnp.sqrt(at.u - 5), 1))
+    assert "'residual' has no finite slope" in at_once(problem).report.reason
+
+
+def test_the_step_of_an_optimiser_owns_up_to_a_nan_jacobian(x64):
+    blocks = {"root": (lambda weight, row: jnp.sqrt(weight**2) - row, jnp.ones(3))}
+    _, info = jax.jit(lambda state: jp.optim.gauss_newton_step(blocks, state))(jp.optim.GaussNewtonState(0.0))
+    assert np.isnan(info["loss"]) and info["root"] == 3
+
+
+def test_a_start_far_larger_than_the_answer_does_not_let_zero_pass():
+    family, recipe = (
+        rod(lambda at, c: at.u_xx + c["q"], coefficients={"q": 8e6}),
+        Recipe(hidden=(6, 6), steps=40),
+    )
+    large = jp.pinn.solve(family, recipe=recipe, progress=False)
+    small = jp.pinn.solve(family.with_coefficients(q=8e-6), init=large, recipe=recipe, progress=False)
+    assert small.report.converged and small(x=0.5)["u"] == pytest.approx(1e-6, rel=1e-4)
+
+
+def test_the_default_cap_on_steps_is_not_called_a_contradiction(monkeypatch):
+    monkeypatch.setattr(growth, "_TRIAL_STEPS", 1)
+    monkeypatch.setattr(growth, "_EFFORTS", [replace(growth._EFFORTS[0], steps=1)])
+    report = jp.pinn.solve(INSULATED, recipe=Recipe(hidden=(6, 6)), progress=False).report
+    assert "default steps ran out" in report.reason and "contradict" not in report.reason
+
+
+@pytest.mark.parametrize(
+    ("recipe", "setting"),
+    [
+        (Recipe(sampling="uniform"), "sampling"),
+        (Recipe(learning_rate=0.1), "learning_rate"),
+        (Recipe(inner_steps=2), "inner_steps"),
+        (Recipe(optimizer="adam", tolerance=1e-3), "tolerance"),
+        (Recipe(optimizer="lbfgs", learning_rate=0.1), "learning_rate"),
+        (Recipe(hidden=(9,)), "hidden"),
+    ],
+)
+def test_a_setting_without_effect_causes_a_warning(recipe, setting, monkeypatch):
+    start = jp.load(Path(__file__).parents[1] / "fixtures/pinn-0.1/start")
+    monkeypatch.setattr("jaxpde.pinn.solving._attempt", lambda *_: pytest.fail("It went on without one."))
+    with warnings.catch_warnings(action="error"):
+        start.recipe._warn_of_unused(start._models)
+        with pytest.raises(UserWarning, match=f"recipe's {setting} has no effect"):
+            jp.pinn.solve(jp.equations.convection(), init=start, recipe=recipe)

@@ -39,10 +39,13 @@ def learn_init(
     """
     check_problem(problem)
     members = members_for(problem, listed_tasks("tasks", tasks))
-    given = fingerprint([(member._known, dict(member.observations or {})) for member in members])
+    given = fingerprint(
+        [(member._known, dict(member.observations or {}), member._noise) for member in members]
+    )
     recipe = Recipe() if recipe is None else recipe
     run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
     run = replace(run, unfinished=_start_of)
+    recipe._warn_of_unused()
 
     with resumable(checkpoint_dir), jax.enable_x64():
         if run.recipe.optimizer == GAUSS_NEWTON:

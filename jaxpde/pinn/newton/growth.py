@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from jaxpde.physics.domain import TIME
 from jaxpde.physics.posedness import is_initial_value_problem
 from jaxpde.physics.problem import Problem
-from jaxpde.pinn.network.initial import adopt, fresh_model, on_the_way_to
+from jaxpde.pinn.network.initial import adopt, begin_from, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.network.seeding import next_widths, widen
 from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress, best
@@ -182,21 +182,29 @@ def by_gauss_newton(run: Run, problem: Problem, start: NetworkAnsatz | None) -> 
     if run.recipe.curriculum:
         members = members_for(problem, run.recipe.curriculum)
         solved = continuation(members, start and adopt(start, members[0], run), on_the_way_to(problem, run))
-        start = adopt(solved[-1], problem, run)
+        start = begin_from(solved[-1:], problem, run)
     return _minimise(problem, start, run)
 
 
 def _minimise(problem: Problem, start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, str]:
     """The best model found, and what to do if it is not good enough."""
     search = _Search(problem, run)
-    model = search.grow(search.first_fit(start)).model
+    fit = search.grow(search.first_fit(start))
     if search.steps_left <= 0:
-        return model, f"All {run.steps} steps were used. Allow more."
-    if run.trainer.seconds_left <= 0:
-        return model, "The time ran out. Raise max_seconds."
-    return model, (
-        "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
-        "If there is none, give a long max_seconds to allow a larger network, or start from an easier member."
+        return fit.model, f"All {run.steps} steps were used. Allow more."
+    # A wider network that has gained nothing on a stalled one is no reason to go on.
+    if any(
+        own.stalled and own.horizon == fit.horizon and own.score <= 1.3 * fit.score for own in search.fits
+    ):
+        return fit.model, (
+            "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
+            "If there is none, try a larger network, by Recipe(hidden=...), or start from an easier member."
+        )
+    if search.timed:
+        return fit.model, "The time ran out while the fit was still improving. Raise max_seconds."
+    return (
+        fit.model,
+        "The default steps ran out while the fit was still improving. Give max_seconds to go on.",
     )
 
 
@@ -228,6 +236,7 @@ def continuation(members: list[Problem], start: NetworkAnsatz | None, run: Run) 
             snapshots=[],
             unfinished=run.unfinished and unfinished,
         )
-        models.append(_minimise(member, models[-1] if models else start, own)[0])
+        earlier = begin_from(models[-1:], member, own) if models else start
+        models.append(_minimise(member, earlier, own)[0])
         run.snapshots.extend(own.snapshots)
     return tuple(models)

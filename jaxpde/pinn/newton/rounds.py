@@ -27,6 +27,7 @@ from jaxpde.training.loop import Callback, Info
 STEPS_PER_ROUND = 20
 _REMEMBERED_ROUNDS = 16
 HORIZON_STEP = 1 / 8
+_ROUNDS_OF_A_STALL = 2
 _MISFIT_SHARE = 0.1
 
 
@@ -102,6 +103,7 @@ class Fit:
     score: float
     horizon: float = 1.0
     damping: float = 1e-2
+    stalled: bool = False
 
 
 def best(*fits: Fit) -> Fit:
@@ -167,9 +169,8 @@ class NewtonStage:
             )
         model = self.model.with_params(progress.best)
         error = self.examine(progress.best, -1, progress.horizon).worst[1]
-        return Fit(
-            model, error, float(progress.best_score), float(progress.horizon), float(optimizer.damping)
-        )
+        score, horizon, damping = map(float, (progress.best_score, progress.horizon, optimizer.damping))
+        return Fit(model, error, score, horizon, damping, progress.stalled(_ROUNDS_OF_A_STALL, gain=1.3))
 
     def begin(self, horizon: float = 1, damping: float = 1e-2) -> RoundState:
         params = self.model.params
