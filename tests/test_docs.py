@@ -47,7 +47,14 @@ def small_budgets(monkeypatch, tmp_path):
 
 def test_the_solving_guide_finds_the_decaying_sine(small_budgets):
     found = run("docs/solving.md")["solution"](x=0.5, t=1)["u"]
-    assert found == pytest.approx(np.exp(-0.1 * np.pi**2), abs=1e-2)
+    assert found == pytest.approx(np.exp(-0.1 * np.pi**2), abs=1e-6)
+
+
+def test_the_guide_to_real_problems_prints_what_it_says():
+    names = run("docs/real-problems.md")
+    assert names["solution"](x=0)["T"] == pytest.approx(301 + 400 / 3)
+    assert names["mode"].coefficients["eigenvalue"] == pytest.approx(np.pi**2)
+    assert jp.solve(names["same"])(x=0)["T"] == pytest.approx(301 + 400 / 3)
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")

@@ -51,6 +51,21 @@ FOLDERS = {
         problem
         terms
         *
+        geometry
+    """,
+    "patches": """
+        *
+        strategies
+        rounds
+        algebra
+        rows
+        layout
+        basis
+    """,
+    "data": """
+        observations readers
+        files sensors
+        *
     """,
 }
 FOR_ANNOTATIONS = {("terms", "jaxpde.physics.problem.Problem")}
@@ -85,6 +100,10 @@ def test_imports_go_down():
             ):
                 faults.append(f"{path.relative_to(ROOT)} imports {name}")
     assert not faults
+
+
+def test_every_room_with_folders_has_an_order():
+    assert {path.parts[-3] for path in (ROOT / "jaxpde").glob("*/*/__init__.py")} == FOLDERS.keys()
 
 
 def test_no_folder_is_crowded():

@@ -168,18 +168,12 @@ def _judged(
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
     solution = Solution._of(problem, model, report, errors, run.history())
-    if converged and (review := _reviewer()):
-        report = review(problem, solution, began + max_seconds - time.monotonic())
+    if converged:  # A small residual is no proof, so the room above asks another method.
+        report = pkgutil.resolve_name("jaxpde.solving:review")(
+            problem, solution, began + max_seconds - time.monotonic()
+        )
         return replace(solution, report=replace(report, seconds=time.monotonic() - began))
     return solution
-
-
-def _reviewer() -> Callable[[Problem, Solution, float], Report] | None:
-    """A small residual is no proof, so the room above has the last word, which another method gives it."""
-    try:
-        return pkgutil.resolve_name("jaxpde.solving:review")
-    except (ImportError, AttributeError):
-        return None
 
 
 def _start_models(init: Init) -> tuple[NetworkAnsatz, ...]:

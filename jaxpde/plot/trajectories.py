@@ -75,7 +75,7 @@ class _View:
         check_is_trajectories("data", data)
         labels, values = data._labels, data.values[0, ..., :_MOST_CHANNELS]
         self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
-        self.is_map, self.times = self.values.ndim == 4, data.times
+        self.is_map, self.times = self.values.ndim == 4, data[:1].times
         self.space = [literal(name) for name in labels.space]
         given = zip(map(labels.along, labels.space), values.shape[1:], strict=False)
         self.across = [np.arange(size) if own is None or not _is_ordered(own) else own for own, size in given]

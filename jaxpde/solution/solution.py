@@ -34,7 +34,6 @@ if TYPE_CHECKING:
 
     from jaxpde.training.storage import Stored
 
-KIND = "pinn.solution"
 _MARGIN = 0.01
 _PLOT_POINTS, _FILM_POINTS, _FRAMES = 401, 151, 41
 

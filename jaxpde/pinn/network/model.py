@@ -1,7 +1,7 @@
 """The function that is fitted: a network in scaled units, and the unknown coefficients."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, ClassVar
@@ -60,6 +60,9 @@ class Regions:
         by_region = any(lookup.parts for lookup in problem._scope.lookups.values())
         parts = problem._regions if by_region or any(isinstance(t, Joint) for t in problem._terms) else {}
         return cls(json.dumps([[name, part.describe()] for name, part in parts.items()]), parts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.parts)
 
     def locate(self, point: Array) -> Array:
         def on_host(points: Any) -> np.ndarray:

@@ -192,10 +192,9 @@ def _minimise(problem: Problem, start: NetworkAnsatz | None, run: Run) -> tuple[
     fit = search.grow(search.first_fit(start))
     if search.steps_left <= 0:
         return fit.model, f"All {run.steps} steps were used. Allow more."
-    # A wider network that has gained nothing on a stalled one is no reason to go on.
-    if any(
-        own.stalled and own.horizon == fit.horizon and own.score <= 1.3 * fit.score for own in search.fits
-    ):
+    # A wider network that has not yet gained on a stalled one is no reason to go on.
+    stalls = [own.score for own in search.fits if own.stalled and own.horizon == fit.horizon]
+    if search.fits[-1].stalled or min(stalls, default=math.inf) <= 1.3 * fit.score < math.inf:
         return fit.model, (
             "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
             "If there is none, try a larger network, by Recipe(hidden=...), or start from an easier member."
