@@ -270,6 +270,13 @@ def test_each_trajectory_keeps_its_own_times(tmp_path, kind, first):
     assert "No faults" in str(data[1:].inspect())
 
 
+@pytest.mark.filterwarnings("error")
+def test_fit_says_that_steps_differ():
+    data = jp.read_trajectories([line(LINE[run], times=STEPS * (run + 1)) for run in range(N)])
+    with pytest.raises(UserWarning, match="different time steps: 1 in trajectory 0, and 2 in trajectory 1"):
+        jp.piano.fit(data, window=2)
+
+
 def test_runs_that_start_at_other_dates_have_no_fault_and_other_units_are_noticed():
     days = [pd.date_range(start, periods=T) for start in ("2020-01-01", "2021-06-01")]
     data = jp.read_trajectories([line(LINE[run], times=days[run]) for run in range(2)], join="n")

@@ -86,6 +86,11 @@ def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> 
             "equal. Resample the data, or cut it at its gaps.",
             stacklevel=3,
         )
+    if different := times.different_steps(data.times):
+        warnings.warn(
+            f"{different} Training takes them as equal. Resample them to one step, or train on each alone.",
+            stacklevel=3,
+        )
 
 
 def layout(data: Trajectories) -> Layout:
