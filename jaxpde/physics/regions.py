@@ -9,7 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxpde.physics import quadrature
-from jaxpde.physics.combinations import EVERYWHERE, Product, Sides
+from jaxpde.physics.combinations import EVERYWHERE, Layers, Product, Sides
 from jaxpde.physics.domain import NUDGE, Bounds, Columns, Domain, Piece, rows_of, touch
 from jaxpde.physics.shapes import Box
 from jaxpde.validation import check_mapping
@@ -40,7 +40,11 @@ def split(domain: Domain, regions: Mapping[str, Domain]) -> dict[str, Domain]:
                 f"The region {name!r} has the coordinate {extra[0]!r}, "
                 f"but the domain has only {domain.coordinates}."
             )
-    if (point := _point_in(Part.of(domain, {_REST: EVERYWHERE, **regions}, _REST))) is not None:
+    covered = any(_covers(shape, domain) for shape in regions.values())
+    if covered and len(regions) == 1:
+        return dict.fromkeys(regions, domain)
+    rest = None if covered else Part.of(domain, {_REST: EVERYWHERE, **regions}, _REST)
+    if (point := _point_in(rest)) is not None:
         place = ", ".join(f"{name}={value:.6g}" for name, value in zip(domain.bounds, point, strict=True))
         raise ValueError(
             f"No region covers the domain at {place}. "
@@ -208,6 +212,15 @@ class Part(Domain):
 
     def __repr__(self) -> str:
         return f"(the region {self.name!r} of {self.whole!r})"
+
+
+def _covers(shape: Domain, domain: Domain) -> bool:
+    """Whether the domain was made from this very shape by removing and sweeping."""
+    if isinstance(domain, Product) and (_covers(shape, domain.first) or _covers(shape, domain.second)):
+        return True
+    if isinstance(domain, Layers) and not any(domain.adds[1:]) and _covers(shape, domain.parts[0]):
+        return True
+    return shape is domain
 
 
 def _widened(bounds: Bounds, frame: Bounds, share: float) -> Bounds:

@@ -252,12 +252,13 @@ class Polygon(Flat):
                 f"A Polygon's columns must be lists of one length, not {xs.shape} and {ys.shape}."
             )
         corners = xs + 1j * ys
+        # Each axis is judged in its own unit, as one may be a time.
+        scaled = xs / (np.abs(xs).max(initial=0) or 1) + 1j * ys / (np.abs(ys).max(initial=0) or 1)
         # A vertex given twice, as when the first is repeated at the end, adds no side.
-        self._corners = corners[
-            np.abs(np.roll(corners, -1) - corners) > 1e-12 * np.abs(corners).max(initial=0)
-        ]
+        distinct = np.abs(np.roll(scaled, -1) - scaled) > 1e-12
+        self._corners = corners[distinct]
         self._sides = np.roll(self._corners, -1) - self._corners
-        _check_simple(self._corners, self._sides)
+        _check_simple(scaled[distinct])
         self.names = [
             _boundary_name(n) for n in ([name] * len(self._sides) if isinstance(name, str) else name)
         ]
@@ -371,11 +372,12 @@ def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return (np.conj(a) * b).imag
 
 
-def _check_simple(corners: np.ndarray, sides: np.ndarray) -> None:
+def _check_simple(corners: np.ndarray) -> None:
     if len(corners) < 3:
         raise ValueError("A Polygon needs at least three distinct vertices.")
-    noise = 1e-12 * np.abs(sides) * np.abs(corners).max()
     ends = np.roll(corners, -1)
+    sides = ends - corners
+    noise = 1e-12 * np.abs(sides)
 
     def side_of(side: np.ndarray, points: np.ndarray) -> np.ndarray:
         left = _cross(sides[side], points - corners[side])

@@ -16,8 +16,8 @@ from jaxpde.physics.shapes import Placed
 
 # Neighbouring triangles are one face if they leave each other's plane by less than this share of the size.
 _COPLANAR = 1e-12
-# An edge is sharp if the normals on its two sides are more than about 45 degrees apart.
-_SHARP = 0.7
+# An edge is sharp if the normals on its two sides are more than about 20 degrees apart.
+_SHARP = 0.94
 
 
 class Polyhedron(Domain):

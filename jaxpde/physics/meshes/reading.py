@@ -83,7 +83,7 @@ def _read(source: Any) -> Any:
     # meshio prints its complaints, and ends the process when it cannot read a file.
     said = io.StringIO()
     try:
-        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+        with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said), np.errstate(all="ignore"):
             return meshio.read(path)
     except (Exception, SystemExit) as error:
         reason = " ".join((said.getvalue() if isinstance(error, SystemExit) else str(error)).split())

@@ -29,6 +29,12 @@ class Cell:
     last: tuple[float, float]
 
 
+def flattest_axis(edges: list[Edge], low: Floats, high: Floats) -> int:
+    """The axis along which the edges mostly run, as seen in the box."""
+    run = [sum(abs(edge.end[k] - edge.start[k]) for edge in edges) / (high[k] - low[k]) for k in (0, 1)]
+    return int(run[1] > run[0])
+
+
 def cells_along(
     axis: int, edges: list[Edge], outline: Outline, low: Floats, high: Floats, slack: Floats
 ) -> list[Cell]:

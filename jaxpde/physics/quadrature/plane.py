@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxpde.physics.geometry.edges import Edge
 from jaxpde.physics.geometry.outline import Outline, Spans
-from jaxpde.physics.quadrature.cells import FEW_CELLS, cells_along, edge_rule, fill, stations
+from jaxpde.physics.quadrature.cells import FEW_CELLS, cells_along, edge_rule, fill, flattest_axis, stations
 from jaxpde.physics.quadrature.gauss import Floats, Orders, Rule, empty_rule, joined, tensor_rule
 from jaxpde.physics.quadrature.line import SHIFTS, Extent, belongs, merged, within
+from jaxpde.physics.quadrature.thinning import thinned
 
 # A vertex that turns by less, in radians, is taken to be part of a faceted curve.
 LEAST_TURN = 0.1
@@ -50,13 +51,16 @@ class Plane:
             return joined(rules) if rules else empty_rule(2)
         if not (edges := self.cutting(low, high)):
             return tensor_rule(low, high, order) if self._holds_center(low, high) else empty_rule(2)
-        options = [cells_along(axis, edges, self.outline, low, high, self.slack) for axis in (0, 1)]
-        if not all(options) or not (extent := self._extent(edges, options[0], 0, low, high)):
+        # With a few edges both directions are tried. With many, lines run across them.
+        axes = [0, 1] if len(edges) <= FEW_CELLS else [flattest_axis(edges, low, high)]
+        cells = {axis: cells_along(axis, edges, self.outline, low, high, self.slack) for axis in axes}
+        if not all(cells.values()) or not (extent := self._extent(edges, cells[axes[0]], axes[0], low, high)):
             return empty_rule(2)
         size = [end - start for start, end in zip(*extent, strict=True)]
-        lines = [stations(axis, options[axis], order, size, self.slack[axis]) for axis in (0, 1)]
-        axis = min((0, 1), key=lambda k: order[1 - k] * sum(len(positions) for positions, _ in lines[k]))
-        return fill(axis, options[axis], lines[axis], order[1 - axis])
+        lines = {axis: stations(axis, cells[axis], order, size, self.slack[axis]) for axis in axes}
+        axis = min(axes, key=lambda k: order[1 - k] * sum(len(positions) for positions, _ in lines[k]))
+        rule = fill(axis, cells[axis], lines[axis], order[1 - axis])
+        return rule if len(axes) > 1 else thinned(rule, axis, cells[axis], order, *extent)
 
     def boundary(self, low: Floats, high: Floats, order: Orders) -> list[tuple[str, Rule]]:
         edges = [edge for edge in self._clipped(low, high, self.slack) if self._owns(edge, low, high)]

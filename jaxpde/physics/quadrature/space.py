@@ -99,7 +99,7 @@ class Space:
         return found
 
     def _on_surface(self, row: int, low: Floats, high: Floats, order: Orders) -> Iterator[tuple[str, Rule]]:
-        (owner, surface), own = self.listed[row], self.surfaces[[row]]
+        (owner, surface), own = self.listed[row], _as_seen(self.surfaces[[row]], low, high, self.slack)
         start, end = np.maximum(low, own.low[0]), np.minimum(high, own.high[0])
         level = own.high[0] - own.low[0] <= self.slack
         if not surface.name or ((end - start <= self.slack) & ~level).any():
@@ -108,10 +108,11 @@ class Space:
         give = np.where(level, -self.slack, self.slack)
         if not level.any() and not own.cross(start + give, end - give)[0]:
             return
-        rows = np.union1d(self._crossing(start + give, end - give), [row])
+        others = self._crossing(start + give, end - give)
+        others = others[others != row]
         if (domain := self._near(start, end)) is None:
             return
-        if len(rows) == 1 and level.any():
+        if not len(others) and level.any():
             plain = tensor_rule(start.tolist(), end.tolist(), order)
             middle = ((start + end) / 2)[None]
             normal = own.normal * outward(domain, self.names, middle, own.normal, self.slack, owner, surface)
@@ -119,9 +120,9 @@ class Space:
             rule = Rule(plain.points[:size], plain.weights[:size], np.tile(unit(normal) + 0.0, (size, 1)))
             joints = joints_beyond(domain, self.names, rule.points, unit(normal), self.slack)
         else:
-            axes = _axes(own, start, end)
-            window = Window(domain, self.names, self.surfaces[rows], start, end, self.slack, axes)
-            rule, joints = window.boundary(int(np.searchsorted(rows, row)), surface, owner, order)
+            surfaces = own + self.surfaces[others]
+            window = Window(domain, self.names, surfaces, start, end, self.slack, _axes(own, start, end))
+            rule, joints = window.boundary(0, surface, owner, order)
         assert rule.normals is not None
         kept = np.ones(len(rule), bool)
         for axis in np.flatnonzero(level).tolist():
@@ -173,6 +174,22 @@ class Space:
             outline = Outline([]) if section is None else trace(section, _less(self.names, axis), slack)
             self._sections[key] = Plane(outline, slack)
         return self._sections[key]
+
+
+def _as_seen(surface: Surfaces, low: Floats, high: Floats, slack: np.ndarray) -> Surfaces:
+    """In a tiny box at its pole, a round surface is flat to rounding: there it is taken for a plane."""
+    if not (radius := surface.radius[0]):
+        return surface
+    reach = surface.squares[0] * np.maximum(surface.point[0] - low, high - surface.point[0])
+    axis = np.argmax(reach)
+    if np.sum(np.delete(reach, axis) ** 2) > radius * slack[axis] or high[axis] - low[axis] > radius:
+        return surface
+    pole = surface.point.copy()
+    pole[0, axis] += np.copysign(radius, low[axis] - pole[0, axis])
+    plane = Surfaces.planes(pole, np.eye(3)[[axis]])
+    plane.low[:], plane.high[:] = surface.low, surface.high
+    plane.low[0, axis] = plane.high[0, axis] = pole[0, axis]
+    return plane
 
 
 def _axes(surfaces: Surfaces, low: np.ndarray, high: np.ndarray) -> list[int]:

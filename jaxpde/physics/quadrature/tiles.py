@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.geometry.edges import Edge
-from jaxpde.physics.quadrature.cells import cells_along, heights
+from jaxpde.physics.quadrature.cells import cells_along, flattest_axis, heights
 from jaxpde.physics.quadrature.factors import Factor, factors
 from jaxpde.physics.quadrature.gauss import Floats, Orders
 from jaxpde.physics.quadrature.line import Line
@@ -61,8 +61,7 @@ def _of(factor: Factor, low: Floats, high: Floats, steps: Orders) -> list[np.nda
 
 def _in_plane(plane: Plane, low: Floats, high: Floats, steps: Orders) -> list[np.ndarray]:
     edges = plane.cutting(low, high)
-    rise = [sum(abs(edge.end[k] - edge.start[k]) for edge in edges) / (high[k] - low[k]) for k in (0, 1)]
-    axis, found = int(rise[1] > rise[0]), []
+    axis, found = flattest_axis(edges, low, high), []
     for cell in cells_along(axis, edges, plane.outline, low, high, plane.slack):
         count = math.ceil(steps[axis] * (cell.end - cell.start) / (high[axis] - low[axis]))
         along = np.linspace(cell.start, cell.end, count + 1)
