@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from jaxpde.loading import load
     from jaxpde.physics.coefficients import ByRegion, Table
     from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
+    from jaxpde.physics.meshes import read_domain
     from jaxpde.physics.problem import Problem
-    from jaxpde.physics.shapes import Box, Disk, Polygon
+    from jaxpde.physics.shapes import Box, Cylinder, Disk, Polygon
     from jaxpde.physics.unknowns import Unknown
     from jaxpde.solution import Solution
     from jaxpde.solving import solve
@@ -24,6 +25,7 @@ __all__ = [
     "Box",
     "ByRegion",
     "Condition",
+    "Cylinder",
     "Disk",
     "DivergenceError",
     "Integral",
@@ -44,6 +46,7 @@ __all__ = [
     "piano",
     "pinn",
     "plot",
+    "read_domain",
     "read_observations",
     "read_trajectories",
     "solve",

@@ -11,6 +11,7 @@ from jaxpde.patches.layout.patches import Cutter
 from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rounds import refine
 from jaxpde.patches.rounds.audit import missed_features
+from jaxpde.patches.rounds.causality import check_damping, check_edges
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rounds.estimate import SATURATED, Estimate, blame_for
 from jaxpde.patches.rounds.newton import Fit, Goal
@@ -58,10 +59,15 @@ class Refinement:
         self.sizes.append(len(grid))
         is_within, stalled = estimate.worst <= tolerance, self._has_stalled()
         self.contradictions = (self.contradictions + 1) * (estimate.saturation > SATURATED and not is_within)
+        if len(self.errors) == 1:
+            check_damping(fit)
+            check_edges(fit, member)
         if not self.unique and (is_within or stalled or len(self.errors) == 1) and (found := doubt(system)):
             self.doubts += is_within
             if found.certain or stalled or self.doubts > _ROUNDS_OF_DOUBT:
-                raise _resonance(fit, estimate) or many_solutions(system, found.mode, fit.coefficients)
+                raise _resonance(fit, estimate) or many_solutions(
+                    system, found.mode, not (fit.coefficients.any() or fit.residual.any())
+                )
             if is_within:
                 return refine.choose_cuts(system, blame_for(system, found.mode.own), 10.0)
         if self.contradictions >= _ROUNDS_OF_CONTRADICTION:
@@ -148,8 +154,9 @@ def _contradiction(fit: Fit) -> Ending:
 def _resonance(fit: Fit, estimate: Estimate) -> Ending | None:
     """A free mode that is also driven has no steady size."""
     system = fit.system
-    size = np.min(estimate.references / system.proportions)
-    if estimate.saturation > SATURATED and np.linalg.norm(fit.residual) > 1e-7 * size:
+    driven = system.grid.survey.driven
+    size = np.min(np.where(driven > 0, driven, estimate.references) / system.proportions)
+    if estimate.saturation > SATURATED and np.linalg.norm(fit.residual) > 1e-5 * size:
         return _contradiction(fit)
     return None
 

@@ -78,6 +78,8 @@ def settle(
                 step, size, reused = following, size * ratio, True
                 if share < 1 or ratio > _SLOWEST_REUSE or workspace.is_stale(system.balance.spreads(own)):
                     break
+            elif linear and trial.finite and not steps:  # a free mode is what keeps the steps from shrinking
+                return _finished(system, trial, moved, 0 * step, size * min(ratio, 1), steps, linear)
             elif size < _ROUNDING or (linear and trial.finite):
                 return _finished(system, evaluation, coefficients, 0 * step, size, steps, linear)
             elif reused:

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.patches.algebra.system import System
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.patches import Cutter, Patch, Trail
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rounds.estimate import Blame, Estimate
-from jaxpde.patches.algebra.system import System
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.ties import ENRICHMENT
 

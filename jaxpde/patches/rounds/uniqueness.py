@@ -9,10 +9,10 @@ from jaxpde.patches.basis import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rows.grid import Coefficients
 
-# The weakest mode's residual, over that of a gentle function of its size that solves nothing.
-_FREE, _SUSPECT = 1e-9, 1e-3
-# The richer space barely changes the residual of a mode that is merely soft.
-_STILL_FALLING = 0.5
+# A weakest mode's residual is about one where all is well. Normal equations lose one this small in rounding.
+_SUSPECT, _LOST, _NOTHING = 0.03, 1.5e-7, 1e-11
+# The richer space halves the residual of a mode that is free, and barely changes that of one that is soft.
+_STILL_FALLING, _SETTLED = 0.5, 0.02
 
 
 class Mode(NamedTuple):
@@ -45,21 +45,16 @@ def weakest_mode(system: System, rich: bool) -> Mode:
 
 
 def doubt(system: System) -> Doubt | None:
-    balance, mode = system.balance, weakest_mode(system, True)
-    gentle = np.prod(balance.gentle_rates**balance.orders, axis=1) * (balance.owners @ system.proportions)
-    rows = (
-        np.einsum("eqm,q->em", np.abs(system.evaluation.blocks[0].slopes[0]), gentle)
-        * system.weights.of_means[0]
-    )
-    ratio = mode.residual / (np.linalg.norm(rows) + 1e-300)
-    if ratio < _FREE or (
-        ratio < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual
-    ):
-        return Doubt(mode, ratio < _FREE)
-    return None
+    mode, scale = weakest_mode(system, True), np.sqrt(len(system.grid))
+    if mode.residual > _SUSPECT:
+        return None
+    fall = mode.residual / (weakest_mode(system, False).residual + 1e-300)
+    if mode.residual < _NOTHING * scale or (mode.residual < _LOST * scale and abs(fall - 1) > _SETTLED):
+        return Doubt(mode, certain=True)
+    return Doubt(mode, certain=False) if fall < _STILL_FALLING else None
 
 
-def many_solutions(system: System, mode: Mode, solution: Coefficients) -> Ending:
+def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:
     grid, plan = system.grid, system.grid.plan
     field = int(np.argmax(grid.rms(mode.own) / system.proportions))
     name, block = plan.names.fields[field], grid.blocks[0]
@@ -67,7 +62,7 @@ def many_solutions(system: System, mode: Mode, solution: Coefficients) -> Ending
         [(field, (0,) * plan.dimension)], block.points, block.patches[0]
     )
     place = plan.place(block.points[np.abs(values).argmax()])
-    if not solution.any():
+    if undriven:
         return Ending(
             Cause.MANY_SOLUTIONS,
             f"Zero solves the problem, and so does any multiple of a mode of {name!r} that is largest near {place}. "

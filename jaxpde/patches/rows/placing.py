@@ -49,6 +49,10 @@ class Placer:
             found.append(start)
         return found
 
+    def on_edge(self, term: Term, name: str) -> list[Block]:
+        """Any term's rows on a boundary."""
+        return self._block(term, self._on_boundary(name, 0))
+
     def _of_term(self, term: Term) -> list[Block]:
         extra = 0
         if term in self.survey.rough:

@@ -91,7 +91,7 @@ class Weights:
         rates = np.minimum(_RATE_OF_MEAN + _STEP * np.arange(grid.boxes.degree + 1), steepest)
         parts = np.log(steepest / rates) / np.log(steepest / _RATE_OF_MEAN)
         self.parts, self.sizes, self.slackness = parts[parts > 0], ripples.sizes, ripples.slackness
-        self.blocks, self.of_means, self.boosts = ripples.blocks, means.blocks, []
+        self.blocks, self.boosts = ripples.blocks, []
         for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
             sums = [
                 np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)

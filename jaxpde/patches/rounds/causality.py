@@ -1,0 +1,91 @@
+"""Whether the linearised equation can be marched: it damps ripples, and each edge has its conditions."""
+
+import numpy as np
+
+from jaxpde.patches.rounds.endings import Cause, Ending
+from jaxpde.patches.rounds.newton import Fit
+from jaxpde.patches.rows.blocks import Block
+from jaxpde.patches.rows.member import Member
+from jaxpde.patches.rows.placing import Placer
+from jaxpde.physics.terms import Boundary, Pin
+
+_SLOWEST_INFLOW = 1e-3  # the share of the domain that it crosses in the whole time
+
+
+def check_damping(fit: Fit) -> None:
+    """Diffusion of the wrong sign makes a ripple grow the faster the finer it is, so no grid converges."""
+    block, (slopes,) = fit.system.grid.blocks[0], fit.system.evaluation.blocks[0].slopes
+    plan, plains = block.plan, block.expansion.plains
+    in_space, in_time = block.orders[:, :-1].sum(axis=1), block.orders[:, -1]
+    for own in slopes if plan.evolves else ():
+        felt = own.any(axis=1)
+        rates = np.flatnonzero(felt & (in_time > 0) & (in_time == in_time[felt].max(initial=0)))
+        order = in_space[felt].max(initial=0)
+        highest = np.flatnonzero(felt & (in_space == order))
+        if len(rates) != 1 or order not in (2, 4) or in_space[rates].any() or in_time[highest].any():
+            continue
+        field = plains[rates[0]][0]
+        along = [n for n in highest if plains[n][0] == field and max(plains[n][1]) == order]
+        if all(plains[n][0] == field for n in highest) and any(
+            np.all(own[n] * own[rates[0]] * (3 - order) > 0) for n in along
+        ):
+            raise Ending(
+                Cause.NO_SOLUTION,
+                f"The problem is ill-posed, and has no solution that can be computed: fine ripples in "
+                f"{plan.names.fields[field]!r} grow without bound, as when heat runs backwards. Check the "
+                "sign of its highest derivative.",
+            )
+
+
+def check_edges(fit: Fit, member: Member) -> None:
+    """In a short slab, a missing condition frees only a thin layer, which patches fill in smoothly.
+
+    So each edge must have a condition for each mode of the linearised equation that enters there.
+    """
+    grid, plan = fit.system.grid, member.plan
+    if not plan.evolves or not plan.space_dimension or any(isinstance(term, Pin) for term in plan.terms):
+        return
+    seams = {f"{name}_{end}" for name in (*plan.problem._periodic, plan.time) for end in ("min", "max")}
+    for name in set(plan.problem.domain.boundaries) - seams:
+        given = sum(term.size for term in plan.terms if isinstance(term, Boundary) and name in term.where)
+        if given >= np.maximum(plan.orders[:, :-1].max(axis=1) // 2, 1).sum():
+            continue
+        for block in Placer(grid.survey, grid.patches, grid.boxes).on_edge(plan.equation, name):
+            slopes = block.linearise(fit.coefficients, member).slopes[0]
+            entering = _entering(
+                block, slopes, np.abs(fit.system.evaluation.blocks[0].slopes[0]).mean(axis=2)
+            )
+            if entering.max() > given:
+                raise Ending(
+                    Cause.MANY_SOLUTIONS,
+                    f"The problem does not determine {' or '.join(map(repr, plan.names.fields))}: the boundary "
+                    f"{name!r} needs {entering.max()} condition{'s' * bool(entering.max() > 1)} near {plan.place(block.points[entering.argmax()])} "
+                    f"and has {given}. Add one, such as a value where the flow enters, or a flux on a wall.",
+                )
+
+
+def _entering(block: Block, slopes: np.ndarray, typical: np.ndarray) -> np.ndarray:
+    """At each point of an edge: half the order of each diffusive field, or the characteristics that point in."""
+    plan, counts = block.plan, np.zeros(len(block.points), int)
+    assert block.normals is not None
+    fields = np.array([field for field, _ in block.expansion.plains])
+    in_space, in_time = block.orders[:, :-1].sum(axis=1), block.orders[:, -1]
+    # A coefficient that vanishes or is singular on the edge, as on an axis of symmetry, needs no condition.
+    regular = np.isfinite(slopes).all(axis=(0, 1))
+    slopes = np.where(regular & (np.abs(slopes) > 1e-6 * typical[..., None]), slopes, 0)
+    across = slopes * np.prod(block.normals[:, None, :-1] ** block.orders[:, :-1], axis=2).T
+    owners = fields[:, None] == np.arange(plan.fields)
+    if in_space.max() > 1:
+        for own in owners.T:
+            felt = np.any(np.abs(across[:, own]) > 1e-9 * np.abs(slopes[:, own]), axis=0)
+            counts += np.max(felt * in_space[own, None], axis=0, initial=0) // 2
+    elif len(slopes) == plan.fields and in_time.max() == 1:
+        transport, storage = (
+            np.einsum("eqm,qf->mef", across, owners * kind[:, None])
+            for kind in (in_space > in_time, in_time > in_space)
+        )
+        speeds = np.linalg.eigvals(np.linalg.pinv(storage) @ transport).real
+        counts = np.sum(
+            speeds * (plan.high - plan.low)[-1] < -_SLOWEST_INFLOW * (plan.high - plan.low)[:-1].max(), axis=1
+        )
+    return counts
