@@ -112,7 +112,10 @@ def cylinder(fine: bool) -> dict[str, float]:
     channel, disk = occ.Rectangle(2.2, 0.41).Face(), occ.Circle((0.2, 0.2), 0.05).Face()
     channel.edges.name, disk.edges.name, disk.edges.maxh = "walls", "walls", 0.008
     channel.edges.Min(occ.X).name, channel.edges.Max(occ.X).name = "inlet", "open"
-    mesh, order = ng.Mesh(occ.OCCGeometry(channel - disk, dim=2).GenerateMesh(maxh=0.1)), 6 if fine else 5
+    mesh, order = (
+        ng.Mesh(occ.OCCGeometry(channel - disk, dim=2).GenerateMesh(maxh=0.15, grading=0.4)),
+        6 if fine else 5,
+    )
     mesh.Curve(order)
     velocity, pressure = steady_flow(mesh, order, 1e-3, "inlet", 1.2 * ng.y * (0.41 - ng.y) / 0.41**2)
     normal, near = (
