@@ -36,6 +36,9 @@ class Table:
     Over several coordinates, `values` is a grid with one axis for each, in the order of the keywords, or
     one column beside a column for each coordinate. Such points may be scattered. A row whose value is
     NaN is a missing reading. A problem refuses to read a table outside its range.
+
+    >>> Table([[1, 2, 3], [4, 5, 6]], x=[0, 1], y=[0, 5, 10])
+    Table(6 values over x, y)
     """
 
     def __init__(self, values: ArrayLike, /, **coordinates: ArrayLike) -> None:

@@ -86,6 +86,7 @@ def test_a_quarter_of_lames_pipe_under_pressure(plane):
     assert solution.evaluate(equations.von_mises, x=0.6, y=0.8) == pytest.approx(equivalent)
 
 
+@pytest.mark.slow
 def test_a_hanging_bar_in_three_dimensions_is_drawn_in_slices(tmp_path):
     young, poisson, weight = 7.0, 0.25, 2.0
 

@@ -77,3 +77,29 @@ def test_an_eigenvalue_is_an_unknown():
     solution = jp.pinn.solve(problem, recipe=SMALL, progress=False)
     assert solution.report.converged and solution.coefficients["k"] == pytest.approx(np.pi**2, rel=1e-5)
     assert abs(solution(x=0.5)["u"]) == pytest.approx(2**0.5, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_the_papers_recipe_takes_every_kind_of_term_on_any_number_of_devices():
+    rod = jp.Box(x=(0, 2))
+    problem = jp.Problem(
+        rod,
+        "u",
+        lambda at, c: at.d(c["k"] * at.u_x, "x") + c["q"],
+        regions={"a": rod, "b": jp.Box(x=(1, 2))},
+        coefficients={"k": jp.ByRegion(a=1, b=2), "q": jp.Table([1, 0, 2], x=[0, 1, 2])},
+        conditions={
+            "pin": jp.Condition({"x": 0.5}, lambda at, c: at.u),
+            "joint": jp.Interface(..., ..., lambda at, c: (at.u, c["k"] * at.u_n)),
+            "total": jp.Integral(lambda at, c: at.u, 1, on="b"),
+        },
+    )
+    recipe = Recipe.paper(
+        hidden=(4,), steps=200, meta_steps=2, points=16, resampling="rad", learning_rate=0.02
+    )
+    start = jp.pinn.learn_init(
+        problem, [{"k": jp.ByRegion(a=1, b=b)} for b in (1, 3)], recipe=recipe, progress=False
+    )
+    one, two = (jp.pinn.solve(problem, init=start, devices=n, progress=False).history["loss"] for n in (1, 2))
+    np.testing.assert_allclose(one[:20], two[:20], rtol=1e-3)
+    assert one[-1] < 0.1 * one[0]

@@ -97,6 +97,7 @@ def test_the_step_of_an_optimiser_owns_up_to_a_nan_jacobian(x64):
     assert np.isnan(info["loss"]) and info["root"] == 3
 
 
+@pytest.mark.slow
 def test_a_start_far_larger_than_the_answer_does_not_let_zero_pass():
     family, recipe = (
         rod(lambda at, c: at.u_xx + c["q"], coefficients={"q": 8e6}),

@@ -105,12 +105,13 @@ class GradientDescent:
         return {name: by_rows(partial(of_term, name), own) for name, own in rows.items()}
 
     def _redrawn(self, key: PRNGKeyArray, state: State) -> State:
-        def squares(points: Any) -> Array:
-            return self.objective.squares(state.params, self.known, {EQUATION: {"point": points}})[EQUATION]
+        def squares(rows: Any) -> Array:
+            return self.objective.squares(state.params, self.known, {EQUATION: rows})[EQUATION]
 
-        pool = self.objective.pools[EQUATION]["point"]
-        whole = len(pool) - len(pool) % _CANDIDATES_AT_ONCE
-        found = jax.lax.map(squares, pool[:whole].reshape(-1, _CANDIDATES_AT_ONCE, pool.shape[1]))
+        pool = self.objective.pools[EQUATION]
+        whole = len(pool["point"]) // _CANDIDATES_AT_ONCE * _CANDIDATES_AT_ONCE
+        pieces = {name: c[:whole].reshape(-1, _CANDIDATES_AT_ONCE, *c.shape[1:]) for name, c in pool.items()}
+        found = jax.lax.map(squares, pieces)
         return state._replace(chosen=draw_by_residual(key, jnp.sqrt(found.ravel()), len(state.chosen)))
 
     def _balanced(self, rows: Mapping[str, Rows], state: State) -> State:
