@@ -53,7 +53,7 @@ def steady_flow(
     axes, loads = checked_axes(domain), Loads(domain, viscosity=viscosity, density=density)
     velocity, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
 
-    def residual(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
+    def residual(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
         momentum = [
             c["density"] * sum(at.d(COMPONENTS[along]) * at.d(field, along) for along in axes)
             + at.d("p", axis)

@@ -88,7 +88,7 @@ def stress(at: At, c: Mapping[str, Array]) -> Float[Array, "3 3"]:
     return jnp.array(_stress(at, c))
 
 
-def traction(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
+def traction(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
     """The force on a unit of area of the solid's boundary. Its integral over a support is the reaction."""
     axes = axes_of(at)
     return tuple(

@@ -54,7 +54,7 @@ def examine(problem: Problem, ansatz: Ansatz, rows: Mapping[Term, Rows], least: 
 
 
 def _spread(parts: list[Linearised], name: str, floor: float, regions: int) -> Any:
-    columns = [(part.fields[name][:, 0], part.rows.get("region")) for part in parts if part.fields]
+    columns = [(part.fields[name][:, 0], part.rows.get("region", ())) for part in parts if part.fields]
     overall = float(max(floor, *(np.std(values) for values, _ in columns)))
     # A good conductor is nearly uniform, and yet its small gradient carries all the flux.
     within = [

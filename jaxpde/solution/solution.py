@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -229,7 +229,7 @@ class Solution:
     @classmethod
     def _from_stored(cls, stored: "Stored", ansatz: Ansatz) -> "Solution":
         description, known = stored.description, stored.arrays.get("known", {})
-        plain = [
+        plain: list[Any] = [
             ["Lookup", name, [], []] for name in (*known, *(unknown.name for unknown in ansatz.unknowns))
         ]
         scope = Scope(
@@ -280,7 +280,7 @@ class Solution:
         titled = _titled(quantities)
 
         def evaluate(**coordinates: ArrayLike) -> Columns:
-            found = {}
+            found: Columns = {}
             for name, function in titled.items():
                 values = self.evaluate(function, **coordinates)
                 found |= (
@@ -293,7 +293,7 @@ class Solution:
         return evaluate
 
     def _coefficient(
-        self, name: str, of: tuple[str, ...], region: int, /, **coordinates: ArrayLike
+        self, name: str, of: Sequence[str], region: int, /, **coordinates: ArrayLike
     ) -> np.ndarray:
         unused = {c: low for c, (low, _) in self.domain.bounds.items() if c not in of}
         side = [*self._scope.regions, None][region] if self._scope.regions else None
