@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jaxpde.data.readers import read_trajectories
     from jaxpde.data.trajectories import Trajectories
     from jaxpde.loading import load
-    from jaxpde.physics.coefficients import ByRegion, Table
+    from jaxpde.physics.coefficients import ByRegion, Range, Table
     from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
     from jaxpde.physics.meshes import read_domain
     from jaxpde.physics.problem import Problem
@@ -33,6 +33,7 @@ __all__ = [
     "Periodic",
     "Polygon",
     "Problem",
+    "Range",
     "Solution",
     "Table",
     "Trajectories",
@@ -66,6 +67,7 @@ _HOMES = {
     "Periodic": "physics.conditions",
     "Polygon": "physics.shapes",
     "Problem": "physics.problem",
+    "Range": "physics.coefficients",
     "Solution": "solution",
     "Table": "physics.coefficients",
     "Trajectories": "data.trajectories",

@@ -10,6 +10,7 @@ from jaxpde.validation import check_choice
 _ANSATZES = {
     "pinn.solution": "jaxpde.pinn.network.model:NetworkAnsatz",
     "patches.solution": "jaxpde.patches.ansatz:Patchwork",
+    "family.solution": "jaxpde.family.ansatz:Interpolant",
 }
 _CLASSES = {"pinn.start": "jaxpde.pinn:LearnedStart", "piano.model": "jaxpde.piano:Model"}
 
@@ -31,4 +32,5 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         return pkgutil.resolve_name(_CLASSES[stored.kind])._from_stored(stored, **options)
     parts = stored.description["model"], stored.arrays["model"]
     ansatz = pkgutil.resolve_name(_ANSATZES[stored.kind]).from_stored(*parts, **options)
-    return pkgutil.resolve_name("jaxpde.solution:Solution")._from_stored(stored, ansatz)
+    home = "jaxpde.family:Family" if stored.kind == "family.solution" else "jaxpde.solution:Solution"
+    return pkgutil.resolve_name(home)._from_stored(stored, ansatz)

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
+from jaxpde.family import Family, solve_family
 from jaxpde.patches import Cause, Solved, check_by_patches, solve_by_patches, why_not_patches
 from jaxpde.physics.posedness import hidden_jump, missing_information
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Report, Solution
-from jaxpde.training.checkpoints import Checkpoints, fingerprint
+from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import resumable
 from jaxpde.validation import check_choice, check_count, check_positive
 
@@ -43,6 +44,7 @@ def solve(  # type: ignore[misc]
     """Solve a problem and find its unknowns. `solution.report` has the estimated error and the verdict.
 
     A list of problems gives a list of solutions. One `Unknown` object in several of them is one unknown.
+    A problem with a `Range` gives one solution for all its values, which takes the range as an argument.
 
     Args:
         tolerance: The relative L2 error wanted in each field; 1e-6 by default.
@@ -83,6 +85,11 @@ def solve(  # type: ignore[misc]
         )
     for each, start in zip(problems, inits, strict=True):
         _check_init(each, start, method)
+        if each._ranges:
+            _check_family(each, start, method)
+    inits = [
+        i._start_for(p._known) if isinstance(i, Family) else i for p, i in zip(problems, inits, strict=True)
+    ]
 
     solutions: dict[int, Solution] = {}
     for group in groups:
@@ -126,6 +133,8 @@ class _Call:
         return self.deadline - time.monotonic()
 
     def solve(self, problems: list[Problem], inits: list[Any]) -> list[Solution]:
+        if problems[0]._ranges:
+            return [self._family(problems[0], inits[0])]
         began, obstacle = time.monotonic(), next(filter(None, map(_obstacle, problems, inits)), None)
         if len(problems) > 1 and (obstacle or self.method == NETWORK):
             raise ValueError(
@@ -149,12 +158,24 @@ class _Call:
         for jump in filter(None, jumps):
             warnings.warn(jump, stacklevel=4)
         if keep and self.checkpoint_dir is not None:
-            settings = {"patches": [_identity(problem) for problem in problems], "seed": int(self.seed)}
+            settings = {"patches": [problem._identity for problem in problems], "seed": int(self.seed)}
             checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
             return solve_by_patches(
                 problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, jumps
+            )
+
+    def _family(self, problem: Problem, init: Solution | None) -> Family:
+        checkpoints = None
+        if jump := hidden_jump(problem):
+            warnings.warn(jump, stacklevel=4)
+        if self.checkpoint_dir is not None:
+            settings = {"patches": [problem._identity], "seed": int(self.seed)}
+            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
+        with resumable(self.checkpoint_dir):
+            return solve_family(
+                problem, init, self.wanted, self.deadline, self.seed, checkpoints, self.progress, jump
             )
 
     def _by_network(self, problem: Problem, init: Any) -> Solution:
@@ -237,6 +258,21 @@ def _check_init(problem: Problem, init: Any, method: str) -> None:
         )
 
 
+def _check_family(problem: Problem, init: Any, method: str) -> None:
+    if problem._unknowns:
+        problem._refuse_ranges(
+            f"A family cannot also find the Unknown {next(iter(problem._unknowns))!r}. Give that a Range too, "
+            "and fit the readings through family.function."
+        )
+    if problem.observations is not None:
+        problem._refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
+    if obstacle := "It cannot be solved by the network." if method == NETWORK else _obstacle(problem, init):
+        problem._refuse_ranges(f"A family is solved by patches. {obstacle}")
+    # A member at an end may have a fault that the middle one hides, such as a jump between regions.
+    for name, own in problem._ranges.items():
+        problem._member({other: float(problem._known[other]) for other in problem._ranges} | {name: own.low})
+
+
 def _sharing_unknowns(problems: Sequence[Problem]) -> list[list[int]]:
     """The problems' numbers, in groups that are joined by their unknowns."""
     groups: list[tuple[list[int], set[int]]] = []
@@ -248,16 +284,6 @@ def _sharing_unknowns(problems: Sequence[Problem]) -> list[list[int]]:
             (sorted([number, *(n for group in joined for n in group[0])]), own.union(*(g[1] for g in joined)))
         )
     return [numbers for numbers, _ in groups]
-
-
-def _identity(problem: Problem) -> dict[str, Any]:
-    return {
-        "domain": str([shape.describe() for shape in (problem.domain, *problem._regions.values())]),
-        "terms": [term.identity for term in problem._terms],
-        "coefficients": fingerprint(problem._known),
-        "unknowns": str(problem._unknowns),
-        "observations": fingerprint([dict(problem.observations or {}), problem._noise]),
-    }
 
 
 def _with_report(solution: Solution, **changes: Any) -> Solution:

@@ -12,7 +12,8 @@ ROOMS = """
     cli
     __init__
     equations datasets loading
-    solving
+    solving sensitivity
+    family
     pinn patches piano
     solution
     plot

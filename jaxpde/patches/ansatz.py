@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -10,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpde.patches.basis import polynomials
-from jaxpde.patches.basis.mosaic import REACH, Mosaic
+from jaxpde.patches.basis import compiled, polynomials
+from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.reads import expand
 from jaxpde.patches.basis.unknowns import Unknowns
 from jaxpde.physics import regions as shapes
@@ -49,46 +48,37 @@ class Patchwork:
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
     ) -> Float[np.ndarray, "n reads"]:
-        expansion, own = expand(tuple(reads), self.names, self.sought.axes), self._wrapped(points, np)
-        boxes = self.mosaic.tree.find(
-            own, self._regions_of(own) if regions is None else np.asarray(regions, int)
-        )
+        expansion = expand(tuple(reads), self.names, self.sought.axes)
+        own, regions = self.located(np.asarray(points), regions)
+        boxes = self.mosaic.tree.find(own, regions)
         plain = self.sought.with_fields(self.mosaic, self.vector, self.names, expansion.plains, own, boxes)
         return expansion.to_reads(plain, None if normals is None else normals[:, self._columns]).T
 
-    def read(self, reads: Sequence[Read], point: Array, normal: Array | None = None) -> Array:
-        expansion, mosaic, sought = (
-            expand(tuple(reads), self.names, self.sought.axes),
-            self.mosaic,
-            self.sought,
+    def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
+        own, regions = self.located(points)
+        coefficients = jnp.asarray(self.mosaic.coefficients.swapaxes(1, 2))
+        columns = [compiled.fields_at(self.mosaic, coefficients, own, regions, 0 * regions)]
+        for name in self.names.unknown_fields:
+            axes, degree = self.sought.shape(name)
+            unit = polynomials.to_unit(own, self.sought.low, self.sought.high)[:, np.array(axes)]
+            modes = compiled.products(unit, polynomials.exponents(len(axes), degree))  # type: ignore[arg-type]
+            columns.append(jnp.sum(modes * self.vector[self.sought.places[name]], axis=1, keepdims=True))
+        return jnp.concatenate(columns, axis=1)
+
+    def located(self, points: Any, regions: Any = None) -> tuple[Any, Any]:
+        """NumPy or JAX points as the mosaic takes them, and the region of each."""
+        library = np if isinstance(points, np.ndarray) else jnp
+        own = self._wrapped(points, library)
+        if regions is not None:
+            return own, np.asarray(regions, int)
+        if len(self.regions) < 2:
+            return own, library.zeros(len(own), np.int32)
+        if library is np:
+            return own, self._regions_of(own)
+        index = jax.ShapeDtypeStruct(own.shape[:1], np.int32)
+        return own, jax.pure_callback(
+            self._regions_of, index, jax.lax.stop_gradient(own), vmap_method="expand_dims"
         )
-        own, region = self._wrapped(point[None], jnp), jnp.zeros(1, jnp.int32)
-        if len(self.regions) > 1:
-            region = jax.pure_callback(
-                self._regions_of, region, jax.lax.stop_gradient(own), vmap_method="expand_dims"
-            )
-        box, plain = mosaic.tree.find(own, region, jnp)[0], []
-        low, high, coefficients = (
-            jnp.asarray(part)[box] for part in (mosaic.low, mosaic.high, mosaic.coefficients)
-        )
-        for field, orders in expansion.plains:
-            if field < len(self.names.fields):
-                plain.append(_polynomial(coefficients[:, field], mosaic.degree, orders, own[0], low, high))
-                continue
-            name = self.names.unknown_fields[field - len(self.names.fields)]
-            axes, degree = sought.shape(name)
-            along = tuple(orders[axis] for axis in axes)
-            place = own[0, np.array(axes)], sought.low[axes], sought.high[axes]
-            plain.append(
-                _polynomial(self.vector[sought.places[name]], degree, along, *place)
-                * (sum(along) == sum(orders))
-            )
-        values: list[Any] = [0.0] * len(reads)
-        for read, number, along in expansion.entries:
-            values[read] += plain[number] * (
-                normal[self._columns[list(along)]].prod() if along and normal is not None else 1
-            )
-        return jnp.stack(values)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         description = {
@@ -128,34 +118,14 @@ class Patchwork:
 
     def _wrapped(self, points: Any, library: Any) -> Any:
         """In the order of the axes, and within one period."""
-        own, low, high = points[:, self._columns], self.sought.low, self.sought.high
+        own = points[:, self._columns]
         if not self.periodic:
             return own
+        low, high = self.sought.low, self.sought.high
         beyond = np.isin(self.sought.axes, self.periodic) & ((own < low) | (own > high))
         return library.where(beyond, low + (own - low) % (high - low), own)
 
     def _regions_of(self, own: np.ndarray) -> np.ndarray:
-        if len(self.regions) < 2:
-            return np.zeros(own.shape[:-1], np.int32)
-        columns = dict(
-            zip(self.sought.axes, np.asarray(own, float).reshape(-1, own.shape[-1]).T, strict=True)
-        )
+        table = np.nan_to_num(np.asarray(own, float)).reshape(-1, own.shape[-1])
+        columns = dict(zip(self.sought.axes, table.T, strict=True))
         return shapes.locate(self.regions, columns).astype(np.int32).reshape(own.shape[:-1])
-
-
-def _polynomial(
-    coefficients: Any, degree: int, orders: polynomials.Orders, point: Array, low: Any, high: Any
-) -> Array:
-    unit = jnp.clip(polynomials.to_unit(point, low, high), -REACH, REACH)  # type: ignore[arg-type]
-    lines = [jnp.ones_like(unit), unit]
-    for n in range(1, degree):
-        lines.append(((2 * n + 1) * unit * lines[n] - n * lines[n - 1]) / (n + 1))
-    along = jnp.stack(lines[: degree + 1], axis=1) * np.sqrt(2 * np.arange(degree + 1) + 1)
-    product = partial(jnp.matmul, precision="highest")
-    modes = jnp.ones(len(coefficients))
-    for axis, (order, powers) in enumerate(
-        zip(orders, polynomials.exponents(len(orders), degree).T, strict=True)
-    ):
-        line = product(along[axis], polynomials.derivative(degree, order)) if order else along[axis]
-        modes = modes * line[powers] * (2 / (high - low)[axis]) ** order
-    return jnp.sum(modes * coefficients)

@@ -1,17 +1,72 @@
-"""Coefficients that vary: from region to region, or as a table of measured values."""
+"""Coefficients that vary: from region to region, as a table of measured values, or from member to member."""
 
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
 from types import MappingProxyType
 from typing import Any
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import read_observations
+from jaxpde.physics.at import as_typed
 
 _MOST_SCATTERED = {2: 200_000, 3: 20_000}
+
+# A range's own ends may come back rounded to float32.
+_ROUNDING = 2e-7
+
+_NOT_DIFFERENTIABLE = (
+    "jax.grad, jit and vmap cannot go through a Problem or jp.solve. For derivatives in the coefficients, call "
+    "solution.sensitivity(quantity). Or give a coefficient as jp.Range(low, high), solve once, and "
+    "use family.function, which is pure JAX."
+)
+
+
+@dataclass(frozen=True)
+class Range:
+    """A coefficient that takes every value from `low` to `high`, so that `jp.solve` solves the whole family.
+
+    With `log`, members are spaced by their ratios, which suits a range of a decade or more.
+    """
+
+    low: float
+    high: float
+    _: KW_ONLY
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        for name in "low", "high":
+            given = getattr(self, name)
+            refuse_traced(given)
+            end = given.item() if getattr(given, "shape", None) == () else given
+            if isinstance(end, bool) or not isinstance(end, Real) or not math.isfinite(end):
+                raise ValueError(f"A Range's {name} must be one finite number, not {given!r}.")
+            object.__setattr__(self, name, float(end))
+        object.__setattr__(self, "log", bool(self.log))
+        if not self.low < self.high:
+            raise ValueError(f"A Range needs low below high, not {self.low:g} and {self.high:g}.")
+        if self.log and self.low <= 0:
+            raise ValueError(f"A Range with log=True must lie above zero, and this begins at {self.low:g}.")
+
+    def _from_unit(self, unit: ArrayLike) -> np.ndarray:
+        """From -1 and 1 to exactly the ends."""
+        below, above = (1 - np.asarray(unit)) / 2, (1 + np.asarray(unit)) / 2
+        return self.low**below * self.high**above if self.log else self.low * below + self.high * above
+
+    def _to_unit(self, values: Any, library: Any) -> Any:
+        if self.log:
+            return 2 * library.log(values / self.low) / math.log(self.high / self.low) - 1
+        return 2 * (values - self.low) / (self.high - self.low) - 1
+
+    def _holds(self, values: Any) -> Any:
+        least = 0 if self.log else 1e-12 * (self.high - self.low)
+        below, above = (max(_ROUNDING * abs(end), least) for end in (self.low, self.high))
+        return (self.low - below <= values) & (values <= self.high + above)
 
 
 class ByRegion:
@@ -25,6 +80,9 @@ class ByRegion:
         if not isinstance(values, Mapping | None) or not (values or named):
             raise ValueError("ByRegion takes a value for each region, as in ByRegion(chip=1.5, sink=300.0).")
         self.values = MappingProxyType({**(values or {}), **named})
+
+    def _in(self, region: str) -> Any:
+        return self.values[as_typed(region, self.values)]
 
     def __repr__(self) -> str:
         return f"ByRegion({', '.join(f'{name}={value!r}' for name, value in self.values.items())})"
@@ -45,6 +103,7 @@ class Table:
         if not coordinates:
             raise ValueError("A Table needs the points of its values, as in Table(watts, t=seconds).")
         table = _numbers("values", values)
+        self._shape = table.shape
         axes = [_numbers(name, column) for name, column in coordinates.items()]
         if table.ndim > 1 and all(axis.shape == table.shape for axis in axes):
             table, axes = table.ravel(), [axis.ravel() for axis in axes]
@@ -59,7 +118,7 @@ class Table:
         if is_grid:
             table, axes = table.ravel(), [axis.ravel() for axis in np.meshgrid(*axes, indexing="ij")]
         self._coordinates = tuple(coordinates)
-        self._points, self._values = self._distinct(np.column_stack(axes), table)
+        self._points, self._values, self._rows = self._distinct(np.column_stack(axes), table)
         self._knots = [np.unique(column) for column in self._points.T]
         self._is_grid = math.prod(map(len, self._knots)) == len(self._values)
         if min(map(len, self._knots)) < 2:
@@ -81,24 +140,41 @@ class Table:
         found = read_observations(path).select(list(coordinates.values()), [column])
         return cls(found[column], **{name: found[heading] for name, heading in coordinates.items()})
 
-    def _distinct(self, points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that have a value, each once, in the order of a grid."""
+    def _distinct(self, points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The rows that have a value, each once, in the order of a grid; and the number that each had."""
         rows = np.column_stack([points, values])
         if (bad := np.flatnonzero(~np.isnan(values) & ~np.isfinite(rows).all(axis=1))).size:
             raise ValueError(f"Row {bad[0]} of the Table (counting from 0) is not finite: {rows[bad[0]]}.")
-        rows = np.unique(rows[~np.isnan(values)], axis=0)
+        rows, first = np.unique(rows[~np.isnan(values)], axis=0, return_index=True)
         if (twice := np.flatnonzero((rows[1:, :-1] == rows[:-1, :-1]).all(axis=1))).size:
             place = ", ".join(f"{c} = {v:g}" for c, v in zip(self._coordinates, rows[twice[0]], strict=False))
             raise ValueError(
                 f"The Table has two values at {place}. Keep one or, for a step, move the second a little."
             )
-        return rows[:, :-1], rows[:, -1]
+        return rows[:, :-1], rows[:, -1], np.flatnonzero(~np.isnan(values))[first]
+
+    def _as_given(self, figures: np.ndarray) -> np.ndarray:
+        """A figure for each value in use, arranged as the values were given. Rows not in use get zero."""
+        arranged = np.zeros(self._shape)
+        arranged.flat[self._rows] = figures
+        return arranged
 
     def __repr__(self) -> str:
         return f"Table({len(self._values)} values over {', '.join(self._coordinates)})"
 
 
+def is_traced(given: Any) -> bool:
+    parts = given if isinstance(given, list | tuple) else [given]
+    return any(isinstance(part, jax.core.Tracer) for part in parts)
+
+
+def refuse_traced(given: Any) -> None:
+    if is_traced(given):
+        raise ValueError(_NOT_DIFFERENTIABLE)
+
+
 def _numbers(name: str, given: ArrayLike) -> np.ndarray:
+    refuse_traced(given)
     array = np.ma.asarray(given)
     if array.dtype.kind not in "iuf":
         raise ValueError(

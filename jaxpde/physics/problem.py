@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import Observations, as_observations
 from jaxpde.physics.at import Names, as_typed
-from jaxpde.physics.coefficients import ByRegion, Table
+from jaxpde.physics.coefficients import ByRegion, Range, Table
 from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.domain import Domain
@@ -32,9 +32,10 @@ from jaxpde.physics.terms.stating import Statement
 from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice, check_mapping, choices
 
-Coefficient = ArrayLike | Unknown | Table | ByRegion
+Coefficient = ArrayLike | Unknown | Range | Table | ByRegion
 
 _TAKEN_BY_AT = ("d", "laplacian", "normal")
+_TAKEN_BY_CALLS = ("on", "points", "quantities")
 # Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
 _SENSOR_TOLERANCE = 1e-3
 
@@ -42,9 +43,9 @@ _SENSOR_TOLERANCE = 1e-3
 class Problem:
     """A PDE to solve. `residual(at, c)` is a scalar, or a tuple for a system, that is zero at a solution.
 
-    `coefficients` are numbers, arrays, `Unknown`s, `Table`s or `ByRegion`s. `regions` names parts of the
-    domain by their shapes; where they overlap, the later one holds. `observations` maps coordinate and field
-    names to columns, with NaN for a missing reading. `uncertainty` gives each observed field's standard
+    `coefficients` are numbers, arrays, `Unknown`s, `Range`s, `Table`s or `ByRegion`s. `regions` names parts
+    of the domain by their shapes; where they overlap, the later one holds. `observations` maps coordinate and
+    field names to columns, with NaN for a missing reading. `uncertainty` gives each observed field's standard
     deviation, as a number, a column or the name of a column.
 
     The functions are traced here, once: mistakes in them show at once, and they are never called again.
@@ -104,6 +105,44 @@ class Problem:
         member._observe(observations, uncertainty)
         return member
 
+    def _member(self, values: Mapping[str, float]) -> "Problem":
+        """With these numbers in place of its ranges, by the names of their leaves."""
+
+        def fixed(name: str, given: Any) -> Any:
+            if not isinstance(given, ByRegion):
+                return values.get(name, given)
+            return ByRegion(
+                {region: fixed(f"{name}[{region}]", given._in(region)) for region in self._regions}
+            )
+
+        return self.with_coefficients(
+            **{name: fixed(name, given) for name, given in self.coefficients.items()}
+        )
+
+    @property
+    def _middle_member(self) -> "Problem":
+        return (
+            self._member({name: float(self._known[name]) for name in self._ranges}) if self._ranges else self
+        )
+
+    def _refuse_ranges(self, remedy: str) -> None:
+        if self._ranges:
+            raise ValueError(f"The coefficient {next(iter(self._ranges))!r} is a Range. {remedy}")
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        """What a checkpoint or a cache knows it by."""
+        from jaxpde.training.checkpoints import fingerprint
+
+        return {
+            "domain": str([shape.describe() for shape in (self.domain, *self._regions.values())]),
+            "terms": [term.identity for term in self._terms],
+            "coefficients": fingerprint(self._known),
+            "unknowns": str(self._unknowns),
+            "ranges": str(self._ranges),
+            "observations": fingerprint([dict(self.observations or {}), self._noise]),
+        }
+
     @property
     def _readings(self) -> int:
         return len(next(iter(self.observations.values()))) if self.observations else 0
@@ -147,6 +186,16 @@ class Problem:
     def _set(self, coefficients: Mapping[str, Coefficient]) -> None:
         lookups, leaves = split_up(coefficients, self.domain.coordinates, self._regions)
         self._unknowns = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Unknown)}
+        self._ranges = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Range)}
+        for name in (
+            name
+            for name, lookup in lookups.items()
+            for own in (lookup, *lookup.parts)
+            if own.name in self._ranges
+        ):
+            _check_range_name(name, (*self.domain.coordinates, *self.fields))
+        # A family is traced and checked as its middle member.
+        leaves |= {name: np.asarray(own._from_unit(0.0)) for name, own in self._ranges.items()}
         self._known = {name: leaf for name, leaf in leaves.items() if name not in self._unknowns}
         varying = tuple(name for name, unknown in self._unknowns.items() if unknown.of)
         self._names = Names(self.domain.coordinates, self.fields, varying)
@@ -155,7 +204,7 @@ class Problem:
         plain = {name: leaf if leaf.ndim else float(leaf) for name, leaf in self._known.items()}
         self.coefficients: Mapping[str, Any] = MappingProxyType(
             {
-                name: v if isinstance(v, Unknown | Table | ByRegion) else plain[name]
+                name: v if isinstance(v, Unknown | Range | Table | ByRegion) else plain[name]
                 for name, v in coefficients.items()
             }
         )
@@ -244,6 +293,14 @@ def _deviations(uncertainty: Any, given: Observations, used: Observations, field
             )
         columns.append(np.where(np.isnan(used[name]), np.nan, column))
     return np.column_stack(columns)
+
+
+def _check_range_name(name: str, taken: tuple[str, ...]) -> None:
+    if not str(name).isidentifier() or as_typed(name, taken) in (*taken, *_TAKEN_BY_CALLS):
+        raise ValueError(
+            f"A Range is an argument of its family, so it cannot be called {name!r}. Use letters and digits, "
+            f"and none of: {', '.join((*taken, *_TAKEN_BY_CALLS))}."
+        )
 
 
 def _check_names(names: Names, coefficients: Mapping[str, Any]) -> None:

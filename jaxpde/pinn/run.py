@@ -84,6 +84,9 @@ class Run:
     ) -> "Run":
         """Check the arguments. `identity` is whatever else a resumed run must have unchanged."""
         check_problem(problem)
+        problem._refuse_ranges(
+            "The network solves one member: give it a value by with_coefficients, or use jp.solve."
+        )
         if not isinstance(recipe, Recipe):
             raise ValueError(f"recipe must be a jp.pinn.Recipe, such as Recipe.paper(), not {recipe!r}.")
         check_count("seed", seed, minimum=0)

@@ -5,11 +5,33 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxpde.physics.coefficients import Range
 from jaxpde.physics.problem import Problem
 from jaxpde.training.checkpoints import fingerprint
 
 # Values for some coefficients, or a whole member with its own observations.
 Task = Mapping[str, ArrayLike] | Problem
+
+_TASKS_FOR_ONE_RANGE, _MORE_FOR_EACH_OTHER = 8, 4
+
+
+def with_ranges(problem: Problem, tasks: Iterable[Task] | Mapping[str, Range] | None) -> Iterable[Task]:
+    """Tasks that are left out, or given as ranges, become members that are spread over the ranges."""
+    if isinstance(tasks, Mapping) and any(isinstance(value, Range) for value in tasks.values()):
+        problem, tasks = problem.with_coefficients(**tasks), None
+    if tasks is not None or not problem._ranges:
+        return tasks  # type: ignore[return-value]
+    rng, unobserved = np.random.default_rng(0), problem.with_observations(None)
+    steps = np.linspace(-1, 1, _TASKS_FOR_ONE_RANGE + _MORE_FOR_EACH_OTHER * (len(problem._ranges) - 1))
+    columns = {}
+    for name, own in problem._ranges.items():
+        # Each task starts from the one before, and the small end of a range of decades is usually the hard one.
+        in_order = steps[::-1] if own.log else steps
+        columns[name] = own._from_unit(rng.permutation(steps) if columns else in_order)
+    return [
+        unobserved._member(dict(zip(columns, row, strict=True)))
+        for row in zip(*columns.values(), strict=True)
+    ]
 
 
 def listed_tasks(what: str, tasks: Iterable[Task]) -> tuple[Task, ...]:
@@ -34,6 +56,7 @@ def members_for(problem: Problem, tasks: Sequence[Task]) -> list[Problem]:
                 f"Task {first} sets {sorted(names)} but task {number} sets {sorted(task)}. Make them alike."
             )
     for number, member in enumerate(members, start=1):
+        member._refuse_ranges(f"Give it a value in task {number}, or leave the tasks out.")
         if member._unknowns:
             raise ValueError(
                 f"Task {number} leaves {next(iter(member._unknowns))!r} unknown. Give it a value."

@@ -37,8 +37,8 @@ class Ansatz(Protocol):
     ) -> Float[np.ndarray, "n reads"]:
         """In float64, at points (n, d). An index in `regions` picks a point's side of an interface."""
 
-    def read(self, reads: Sequence[Read], point: Array, normal: Array | None = None) -> Array:
-        """The same at one point, as pure JAX."""
+    def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
+        """The fields and then any unknown fields, as pure JAX, in the precision of the points."""
 
     def constants(self) -> Mapping[str, Any]:
         """The unknowns that are one number."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.at import as_typed
+from jaxpde.physics.coefficients import is_traced
 from jaxpde.physics.domain import Columns, Domain
 from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_choice, check_count
@@ -85,10 +86,15 @@ def columns_of(domain: Domain, given: Mapping[str, ArrayLike]) -> Columns:
     named = {as_typed(name, domain.coordinates): values for name, values in given.items()}
     for name in named:
         check_choice("coordinate", name, domain.coordinates)
-    return {name: _numbers(name, values) for name, values in named.items()}
+    return {name: numbers(name, values) for name, values in named.items()}
 
 
-def _numbers(name: str, given: ArrayLike) -> np.ndarray:
+def numbers(name: str, given: ArrayLike) -> np.ndarray:
+    if is_traced(given):
+        raise ValueError(
+            f"{name} is traced by jax.grad, jit or vmap, and this call computes in NumPy. "
+            "Use solution.function, which is pure JAX."
+        )
     with suppress(ValueError, TypeError):
         if given is not None and not np.iscomplexobj(given):
             return np.asarray(given, float)

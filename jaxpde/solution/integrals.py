@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.conditions import Residual
-from jaxpde.physics.quadrature.gauss import Rule
+from jaxpde.physics.quadrature.gauss import Rule, joined
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import On, Site, divided, edges_named, sections, sites
 
@@ -69,11 +69,22 @@ def peak(solution: "Solution", function: Residual, on: On, fixed: Mapping[str, A
     return Peak(value, dict(zip(solution.domain.coordinates, place, strict=True)))
 
 
+def settled_rule(solution: "Solution", quantity: Quantity, site: Site) -> Rule:
+    """The points and weights with which the integral over a site settles."""
+    orders, boxes = _ORDERS[len(site.axes)], _settled(solution, quantity, site)
+    rules = [site.rule(box.low, box.high, orders[box.rung]) for box in boxes]
+    return joined([rule for rule in rules if len(rule)] or rules[:1])
+
+
 def _integrate(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
-    """Raise the order of the boxes that change most, or at the top halve them, until the sum settles."""
     if site.is_sampled:
         rule = site.sample(_SAMPLES)
         return rule.weights @ site.values(quantity, [rule])[0]
+    return np.sum([box.total for box in _settled(solution, quantity, site)], axis=0)
+
+
+def _settled(solution: "Solution", quantity: Quantity, site: Site) -> list[_Box]:
+    """Raise the order of the boxes that change most, or at the top halve them, until the sum settles."""
     dimension = len(site.axes)
     orders, known = _ORDERS[dimension], min(solution.report.error.values(), default=1e-7)
     tolerance = max(_FLOORS[dimension], min(1e-7, known / 100))
@@ -105,9 +116,9 @@ def _integrate(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarr
             f"The integral settled only to {errors.sum():.0e} of the integral of its size. "
             "The quantity may jump, "
             "be singular or be mere rounding. If it jumps, give each side a region.",
-            stacklevel=5,
+            stacklevel=6,
         )
-    return np.sum([box.total for box in boxes], axis=0)
+    return boxes
 
 
 def _raise(boxes: list[_Box], site: Site, quantity: Quantity, orders: tuple[int, ...]) -> int:

@@ -1,14 +1,16 @@
 """What a solve returns."""
 
 import os
+import pkgutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from functools import partial
+from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.conditions import Interface, Residual
@@ -17,7 +19,7 @@ from jaxpde.physics.problem import Problem
 from jaxpde.physics.shapes import from_description
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
-from jaxpde.solution import integrals, vtk
+from jaxpde.solution import functions, integrals, vtk
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.grids import Grid, columns_of
 from jaxpde.solution.quantities import Quantity
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
 
     from jaxpde.training.storage import Stored
 
-_MARGIN = 0.01
 _PLOT_POINTS, _FILM_POINTS, _FRAMES = 401, 151, 41
 
 Path = str | os.PathLike[str]
@@ -59,6 +60,7 @@ class Solution:
     _ansatz: Ansatz
     _scope: Scope
     _interfaces: Mapping[str, Any] = field(default_factory=dict)
+    _problem: Problem | None = None
 
     @classmethod
     def _of(
@@ -74,7 +76,7 @@ class Solution:
             for name, entry in problem.conditions.items()
             if isinstance(entry, Interface)
         }
-        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope, interfaces)
+        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope, interfaces, problem)
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -102,6 +104,14 @@ class Solution:
         reads = tuple((name, ()) for name in self.fields)
         values = self._at(partial(self._ansatz.values, reads), len(reads), coordinates)
         return dict(zip(self.fields, values, strict=True))
+
+    def function(self, /, **coordinates: ArrayLike) -> dict[str, Array]:
+        """The same call as pure JAX, for `jit`, `vmap` and `grad`. Beyond the domain's bounds it is NaN.
+
+        It computes in float32, unless JAX's x64 mode is on.
+        """
+        found = self._compiled(functions.as_arrays(coordinates))
+        return {name: found[name] for name in self.fields}
 
     def derivative(self, field: str, /, *directions: str, **coordinates: ArrayLike) -> np.ndarray:
         """A derivative at the points: `solution.derivative("u", "x", "x", x=xs, t=ts)`."""
@@ -136,6 +146,14 @@ class Solution:
         coordinate that is not `fixed`, as by `t=0.5`. A list of times gives an array, and a tuple a tuple.
         """
         return integrals.integral(self, quantity, on, fixed)
+
+    def sensitivity(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> dict[str, Any]:
+        """The derivative of `integral(quantity, on, **fixed)` in every coefficient, by one adjoint solve.
+
+        An array or a table gets an array shaped as its values were, and a `ByRegion` a dict by region.
+        A loaded solution has no equation: first call `jp.solve(problem, init=solution)`.
+        """
+        return self._sensitivity(quantity, on, fixed)
 
     def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> integrals.Peak:
         """The highest value of a function of `at` and `c`, edges included: `value, place = peak(...)`.
@@ -253,6 +271,24 @@ class Solution:
     def __repr__(self) -> str:
         return f"Solution({', '.join(self.fields)} on {self.domain!r}, converged={self.report.converged})"
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A problem holds the user's functions, which pickle cannot."""
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)} | {"_problem": None}
+
+    @cached_property
+    def _compiled(self) -> Callable[[dict[str, Array]], dict[str, Array]]:
+        """Kept here, so that the compiled code is freed with the solution."""
+        return jax.jit(self._traced)
+
+    def _traced(self, columns: dict[str, Array]) -> dict[str, Array]:
+        return functions.evaluate(self, self._ansatz.traced, columns)
+
+    def _sensitivity(
+        self, quantity: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool = True
+    ) -> dict[str, Any]:
+        # By name, since it takes a method, and those are in the rooms above.
+        return pkgutil.resolve_name("jaxpde.sensitivity:sensitivity")(self, quantity, on, fixed, is_solved)
+
     def _quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
         return Quantity(function, self._scope, self._ansatz, on_edge)
 
@@ -323,7 +359,7 @@ class Solution:
 
     def _warn_if_beyond(self, columns: Columns) -> None:
         for name, (low, high) in self.domain.bounds.items():
-            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + _MARGIN) * (high - low)
+            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + functions.MARGIN) * (high - low)
             if name not in self._ansatz.periodic and beyond.any():
                 warnings.warn(
                     f"{name} = {columns[name][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "

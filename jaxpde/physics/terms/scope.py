@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxpde.physics.at import Names, as_typed
-from jaxpde.physics.coefficients import ByRegion, Table
+from jaxpde.physics.coefficients import ByRegion, Range, Table, refuse_traced
 from jaxpde.physics.domain import Domain
 from jaxpde.physics.regions import locate
 from jaxpde.physics.terms.lookups import Grid, Lookup, Regional, Scattered
@@ -30,6 +30,12 @@ class Scope:
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Of the leaves that are the same at every point."""
         return {name: array.shape for name, array in self.known.items()} | dict.fromkeys(self.sought, ())
+
+    @property
+    def given(self) -> list[str]:
+        """The known leaves that hold values, and not the places of a table's."""
+        names = (own.name for lookup in self.lookups.values() for own in lookup.parts or [lookup])
+        return [name for name in dict.fromkeys(names) if name in self.known]
 
     def by_coefficient(self, leaves: Mapping[str, Any]) -> dict[str, Any]:
         """Figures for some leaves, arranged as the coefficients were given."""
@@ -62,7 +68,7 @@ class Scope:
 def split_up(
     coefficients: Mapping[str, Any], coordinates: tuple[str, ...], regions: Iterable[str]
 ) -> tuple[dict[str, Lookup], dict[str, Any]]:
-    """Each coefficient's lookup, and the leaves: arrays and `Unknown`s."""
+    """Each coefficient's lookup, and the leaves: arrays, `Unknown`s and `Range`s."""
     leaves: dict[str, Any] = {}
 
     def keep(new: Mapping[str, Any]) -> None:
@@ -80,7 +86,7 @@ def split_up(
             return lookup
         for coordinate in value.of if isinstance(value, Unknown) else ():
             check_choice(f"coordinate in the Unknown {name!r}:", coordinate, coordinates)
-        keep({name: value if isinstance(value, Unknown) else _array(name, value)})
+        keep({name: value if isinstance(value, Unknown | Range) else _array(name, value)})
         return Lookup(name)
 
     def regional(name: str, values: Mapping[str, Any], order: tuple[str, ...]) -> Lookup:
@@ -117,10 +123,11 @@ def _index(what: str, keyword: str, names: tuple[str, ...]) -> int:
 
 
 def _array(name: str, value: Any) -> np.ndarray:
+    refuse_traced(value)
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(
-            f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Table or a "
-            f"ByRegion, not {value!r}. Write a formula into the residual itself."
+            f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Range, a Table or "
+            f"a ByRegion, not {value!r}. Write a formula into the residual itself."
         )
     return array.astype(float)

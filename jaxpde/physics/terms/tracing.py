@@ -13,6 +13,7 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, jaxpr_as_fun
 from jaxtyping import Array, Float
 
 from jaxpde.physics.at import At, Coefficients, Read
+from jaxpde.physics.coefficients import refuse_traced
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.derivatives import Derivative
 from jaxpde.physics.terms.chain_rule import ChainRule, Reader
@@ -105,6 +106,7 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
     programs = {dtype: record(dtype, max(len(reads), 1), inner) for dtype, inner in inners.items()}
     digest = hashlib.sha256(str(programs["float64"]).encode())
     for constant in _embedded_arrays(programs["float64"]):
+        refuse_traced(constant)
         digest.update(np.asarray(constant).tobytes())
     size = programs["float64"].out_avals[0].shape[0]
     parts = tuple(constants), bool(scope.regions), digest.hexdigest()[:16], tuple(used), tuple(differentiated)

@@ -1,11 +1,12 @@
 """`learn_init`: what a family of problems can teach before any hard member is solved."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import jax
 
+from jaxpde.physics.coefficients import Range
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.lein.meta import meta_descend
 from jaxpde.pinn.lein.start import LearnedStart
@@ -14,7 +15,7 @@ from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import continuation
 from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.pinn.run import Run, check_problem
-from jaxpde.pinn.tasks import Task, listed_tasks, members_for
+from jaxpde.pinn.tasks import Task, listed_tasks, members_for, with_ranges
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
 from jaxpde.validation import check_count, check_positive
@@ -22,7 +23,7 @@ from jaxpde.validation import check_count, check_positive
 
 def learn_init(
     problem: Problem,
-    tasks: Iterable[Task],
+    tasks: Iterable[Task] | Mapping[str, Range] | None = None,
     *,
     recipe: Recipe | None = None,
     seed: int = 0,
@@ -35,10 +36,13 @@ def learn_init(
     Each task gives values for some coefficients, as in `[{"nu": 0.1}, {"nu": 0.05}]`, and for every
     unknown one. The problem's observations belong to one member, so such tasks do without them. A task
     with its own is a Problem: `problem.with_coefficients(nu=0.1).with_observations(readings)`.
+    If the problem has a `Range`, leave the tasks out: they are spread over it. `{"nu": jp.Range(0.01, 0.1)}`
+    does the same for a problem without one.
     `devices` share the tasks of a meta-step, or the points of Gauss-Newton.
     """
     check_problem(problem)
-    members = members_for(problem, listed_tasks("tasks", tasks))
+    members = members_for(problem, listed_tasks("tasks", with_ranges(problem, tasks)))
+    problem = problem._middle_member
     given = fingerprint(
         [(member._known, dict(member.observations or {}), member._noise) for member in members]
     )

@@ -138,6 +138,10 @@ class NetworkAnsatz:
             model = jax.device_put(cast(self, "float64"))
             return in_chunks(partial(_read_points, tuple(reads), model), (points, normals, regions))
 
+    def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
+        reads = tuple((name, ()) for name in self.names.fields + self.names.unknown_fields)
+        return _read_points(reads, cast(self, points.dtype.name), (points, None, None))
+
     def with_params(self, params: dict[str, Any]) -> "NetworkAnsatz":
         return self.replace(params=params)  # type: ignore[attr-defined]
 

@@ -1,0 +1,91 @@
+"""From the pieces and their members to one function, and the error of that function itself."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from jaxtyping import Float
+from scipy.linalg import solve_triangular
+
+from jaxpde.family import leja
+from jaxpde.family.ansatz import Blend, Interpolant
+from jaxpde.family.members import Place
+from jaxpde.family.pieces import Piece
+from jaxpde.family.snapshots import Probes
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.overlay import overlay, restricted
+from jaxpde.patches.rebuilding import patchwork_of
+
+# The share of the tolerance that may be lost by keeping only some members.
+_FOR_COMPRESSION = 0.04
+
+
+def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
+    """For each field, a few members span all the others. Only those are kept, on the overlay of their boxes."""
+    snapshots = pieces[0].snapshots
+    plan, problem = snapshots.plan, snapshots.members.problem
+    fitted = [snapshots[place] for piece in pieces for place in piece.nodes.values()]
+    references = np.concatenate([piece.references(list(piece.nodes.values())) for piece in pieces])
+    spans = []
+    for field, sizes in enumerate(references.T):
+        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.probes.weights)
+        spans.append(_spanning(rows, sizes, _FOR_COMPRESSION * tolerance))
+
+    kept = {number: fitted[number].of.mosaic for chosen, _ in spans for number in chosen}
+    boxes = reduce(overlay, kept.values(), fitted[spans[0][0][0]].of.mosaic)
+    rank, modes = max(len(chosen) for chosen, _ in spans), polynomials.count(plan.dimension, boxes.degree)
+    basis = np.zeros((len(boxes.low), modes, plan.fields, rank))
+    shares = np.zeros((len(fitted), plan.fields, rank))
+    for number, mosaic in kept.items():
+        coefficients = restricted(mosaic, boxes)
+        for field, (chosen, own) in enumerate(spans):
+            if number in chosen:
+                basis[:, :, field, chosen.index(number)] = coefficients[..., field]
+                shares[:, field, chosen.index(number)] = own[:, chosen.index(number)]
+
+    powers = list(dict.fromkeys(index for piece in pieces for index in piece.nodes))
+    series = np.zeros((len(pieces), len(powers), plan.fields, rank))
+    by_piece = np.split(shares, np.cumsum([len(piece.nodes) for piece in pieces])[:-1])
+    for own, piece, part in zip(series, pieces, by_piece, strict=True):
+        own[list(map(powers.index, piece.nodes))] = np.tensordot(leja.to_legendre(piece.indices), part, 1)
+    low, high = np.array([(piece.low, piece.high) for piece in pieces]).swapaxes(0, 1)
+    mosaic = boxes.with_coefficients(basis.reshape(len(basis), modes, -1))
+    return Interpolant(
+        patchwork_of(problem, mosaic), Blend(low, high, np.array(powers), series), problem._ranges
+    )
+
+
+def errors_of(family: Interpolant, pieces: Sequence[Piece]) -> dict[Place, Float[np.ndarray, " fields"]]:
+    """At each check, on points of its own, and with the check's own error added."""
+    snapshots = pieces[0].snapshots
+    assert snapshots.boxes
+    probes = Probes.within(
+        snapshots.plan, snapshots.boxes, np.random.default_rng([snapshots.members.seed, 1])
+    )
+    errors = {}
+    for piece in (piece for piece in pieces if piece.checks):
+        for place, reference in zip(piece.checks, piece.references(piece.checks), strict=True):
+            member, check = family.member(snapshots.members.values(place)), snapshots[place]
+            gap = probes.read(member.mosaic) - probes.read(check.of.mosaic)
+            errors[place] = (probes.rms(gap, reference) + check.noise) / reference
+    return errors
+
+
+def _spanning(
+    rows: Float[np.ndarray, "members points"], sizes: np.ndarray, tolerance: float
+) -> tuple[list[int], Float[np.ndarray, "members chosen"]]:
+    """The rows that Gram-Schmidt picks until every row is within its tolerance, and each row in terms of them."""
+    left, chosen, parts = rows / sizes[:, None], [], []  # type: ignore[var-annotated]
+    while len(chosen) < len(rows):
+        lengths = np.sqrt(np.einsum("mp,mp->m", left, left))
+        if lengths.max() <= tolerance:
+            break
+        chosen.append(int(lengths.argmax()))
+        direction = left[chosen[-1]] / lengths.max()
+        parts.append(left @ direction)
+        left -= np.outer(parts[-1], direction)
+        left[chosen[-1]] = 0
+    if not chosen:
+        return [0], np.zeros((len(rows), 1))
+    triangle = np.array(parts)
+    return chosen, solve_triangular(triangle[:, chosen], triangle).T * sizes[:, None] / sizes[chosen]

@@ -1,0 +1,95 @@
+"""The multiplier of every row: how much an integral would change if that row's residual did."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.patches.algebra.budget import Budget
+from jaxpde.patches.algebra.system import System, Workspace
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.polynomials import Orders
+from jaxpde.patches.layout.patches import Patch
+from jaxpde.patches.layout.survey import Survey
+from jaxpde.patches.rebuilding import slabs_of
+from jaxpde.patches.rows.grid import Coefficients, Grid
+from jaxpde.patches.rows.member import Member
+from jaxpde.patches.rows.placing import START
+from jaxpde.patches.rows.ties import ENRICHMENT
+from jaxpde.patches.sensitivity.pullbacks import Weighted
+from jaxpde.physics.terms import Term
+
+_POINTS_AT_ONCE = 2048
+_MOST_CORRECTIONS, _SETTLED = 5, 1e-6
+
+
+class Load(NamedTuple):
+    """An integral's slopes in plain derivatives of the fields, at points in the given boxes."""
+
+    plains: Sequence[tuple[int, Orders]]
+    slopes: Float[np.ndarray, "plains m"]
+    points: Float[np.ndarray, "m d"]
+    boxes: np.ndarray
+
+    def add_to(self, pulls: Coefficients, mosaic: Mosaic) -> None:
+        """As slopes in the mosaic's coefficients."""
+        by_box = np.argsort(self.boxes, kind="stable")
+        for part in np.split(by_box, np.arange(_POINTS_AT_ONCE, len(by_box), _POINTS_AT_ONCE)):
+            low, high = mosaic.low[self.boxes[part]], mosaic.high[self.boxes[part]]
+            boxes, starts = np.unique(self.boxes[part], return_index=True)
+            lines = polynomials.lines(polynomials.to_unit(self.points[part], low, high), mosaic.degree)
+            for (field, orders), slopes in zip(self.plains, self.slopes[:, part], strict=True):
+                table = (
+                    polynomials.table(lines, orders) * slopes * np.prod((2 / (high - low)) ** orders, axis=1)
+                )
+                pulls[boxes, :, field] += np.add.reduceat(table, starts, axis=1).T
+
+
+def weighted_rows(
+    survey: Survey, member: Member, patches: Sequence[Patch], mosaic: Mosaic, load: Load
+) -> Iterator[Weighted]:
+    """Those of the terms that read a coefficient. The adjoint has the mosaic's degree.
+
+    An evolution goes backwards: what the integral asks of one slab's start is a load on the slab before.
+    """
+    slabs, workspace = slabs_of(survey.plan, mosaic), Workspace(Budget())
+    pulls = np.zeros_like(mosaic.coefficients)
+    load.add_to(pulls, mosaic)
+    for slab, earlier in reversed(list(zip(slabs, [None, *slabs], strict=False))):
+        if not pulls[slab].any():
+            continue
+        before = None if earlier is None else mosaic.select(earlier)
+        grid = Grid(survey, [patches[number] for number in slab], mosaic.degree - ENRICHMENT, before)
+        coefficients = mosaic.coefficients[slab]
+        system = System(grid, grid.evaluate(coefficients, member), grid.to_own(coefficients), workspace)
+        for block, multipliers in zip(grid.blocks, _multipliers(system, pulls[slab]), strict=True):
+            if earlier is not None and before and block.term.name == START:
+                boxes = earlier[before.tree.find(block.points, block.regions)]
+                Load(block.expansion.plains, -multipliers, block.points, boxes).add_to(pulls, mosaic)
+            elif isinstance(block.term, Term) and block.term.formula and block.term.formula.coefficients:
+                sides = (block.read(coefficients, side) for side in range(len(block.sides)))
+                values = np.concatenate([block.expansion.to_reads(own, block.normals) for own in sides])
+                place = block.points, block.normals, block.regions, slab[block.patches[0]]
+                yield Weighted(
+                    block.term, values, multipliers * (block.shares if block.summed else 1), *place
+                )
+
+
+def _multipliers(system: System, pull: Coefficients) -> Iterator[Float[np.ndarray, "size m"]]:
+    """For each block. With A the weighted rows' slopes, they are the least y with A^T y = -pull, weighted back."""
+    grid, weights = system.grid, system.weights
+    for number, frame in grid.frames.items():
+        pull[number] = frame.to_legendre.T @ pull[number]
+    wanted, rows = -pull.reshape(len(grid), -1, 1), np.zeros((grid.gather.shape[0], 1))
+    for _ in range(_MOST_CORRECTIONS):
+        change = system.times(system.solve(None, True, wanted - system.transposed(rows)))
+        rows += change
+        if np.linalg.norm(change) <= _SETTLED * np.linalg.norm(rows):
+            break
+    for number, block in enumerate(grid.blocks):
+        own = rows[grid.offsets[number] : grid.offsets[number + 1]].reshape(block.term.size, -1)
+        for piece in range(0 if block.summed else len(block.sizes)):
+            weights.boost(number, piece, own[:, block.part(piece)])
+        yield own * weights.blocks[number]

@@ -1,0 +1,76 @@
+"""`solution.sensitivity`: checks the call, and hands a solution of any method to the patches' adjoint."""
+
+import math
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from jaxpde.patches import solve_by_patches, why_not_patches
+from jaxpde.patches.ansatz import Patchwork
+from jaxpde.patches.sensitivity import sensitivities
+from jaxpde.physics.coefficients import ByRegion, Table
+from jaxpde.physics.conditions import Residual
+from jaxpde.physics.posedness import hidden_jump
+from jaxpde.solution import Solution
+from jaxpde.solution.sites import On, edges_named, sections, sites
+
+# For a solution that patches must first solve again.
+_TOLERANCE = 1e-6
+
+
+def sensitivity(
+    solution: Solution, function: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool
+) -> dict[str, Any]:
+    """Unless it `is_solved`, the solution is only a start for patches."""
+    if (problem := solution._problem) is None:
+        raise ValueError(
+            "A sensitivity needs the equation, which a saved solution does not hold. Solve again from this "
+            "one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
+        )
+    if problem._unknowns:
+        raise ValueError(
+            f"A sensitivity needs every coefficient given, and {next(iter(problem._unknowns))!r} is an Unknown. "
+            "Put in the values that were found, by with_coefficients, and solve with init=solution."
+        )
+    if obstacle := why_not_patches(problem):
+        raise ValueError(f"A sensitivity is found by patches. {obstacle}")
+    problem, quantity = (
+        problem.with_observations(None),
+        solution._quantity(function, edges_named(solution, on)),
+    )
+    if quantity.formula.size != 1:
+        raise ValueError(
+            f"A sensitivity is of one number, and the quantity gives {quantity.formula.size}. Pick one."
+        )
+    shape, (place, *_) = sections(solution.domain, fixed)
+    if shape:
+        raise ValueError(f"A sensitivity is of one number. Give one value for each of {', '.join(fixed)}.")
+    where = sites(solution, on, place)
+
+    if not (is_solved and isinstance(solution._ansatz, Patchwork)):
+        known = max(solution.report.error.values()) if isinstance(solution._ansatz, Patchwork) else math.inf
+        tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
+        (solution,), _ = solve_by_patches(
+            [problem], [solution], tolerance, math.inf, flaws=[hidden_jump(problem)]
+        )
+        quantity = solution._quantity(function, edges_named(solution, on))
+    if not max(solution.report.error.values()) < 1:
+        raise ValueError(f"There is no solution to differentiate. {solution.report.reason}")
+    if not solution.report.converged:
+        warnings.warn(
+            f"The sensitivity is of a solution that did not converge. {solution.report.reason}", stacklevel=4
+        )
+
+    leaves = sensitivities(problem, solution, quantity, where)
+    found = problem._scope.by_coefficient(
+        {name: own if own.ndim else float(own) for name, own in leaves.items()}
+    )
+    return {name: _as_given(problem.coefficients[name], own) for name, own in found.items()}
+
+
+def _as_given(coefficient: Any, found: Any) -> Any:
+    if isinstance(coefficient, ByRegion):
+        return {region: _as_given(coefficient._in(region), own) for region, own in found.items()}
+    return coefficient._as_given(found) if isinstance(coefficient, Table) else found
