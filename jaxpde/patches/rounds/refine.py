@@ -72,7 +72,7 @@ def choose_cuts(system: System, blame: Blame, excess: float) -> Cuts:
         # Blame that keeps to one end of a patch, cut after cut, marks a corner or a layer there.
         trail, defect = grid.patches[number].trail, blame.defects[number]
         trail = trail if shares[number] > _LEADING * by_family[trail.family] else Trail()
-        useful = int(np.log(max(shares[number] * excess / AIM, 1)) / np.log(3))
+        useful = int(np.log(max(shares[number] / shares.max() * excess / AIM, 1)) / np.log(3))
         extra = min(trail.streak, useful, _MOST_EXTRA_CUTS) if trail.streak > 1 else 0
         # At a corner, a patch that is thinner than any layer of the equation gains nothing by more such cuts.
         slack = system.weights.slackness[number]
