@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import blas
 
 from jaxpde.patches.algebra.budget import Budget
 from jaxpde.patches.algebra.local import Assembler, Local
@@ -139,14 +138,9 @@ class System:
             )
         return result
 
-    def defects(self, own: Coefficients) -> Float[np.ndarray, " patches"]:
-        """The residual that each patch's richer modes stand for, and that its lower ones cannot make up."""
-        low = self._width(False)
-        pairs = zip(self.locals, own.reshape(len(own), -1), strict=True)
-        return np.linalg.norm(
-            [blas.dtrsv(local.inverse[low:, low:], x[low:], lower=True, trans=1) for local, x in pairs],
-            axis=1,
-        )
+    def distrust_factor(self) -> None:
+        """Have the next solves iterate, though the factor was enough for the earlier ones."""
+        self._factor_is_exact = False
 
     def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
         """The root mean square of each column, in the first field's unit."""

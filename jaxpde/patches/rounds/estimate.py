@@ -78,7 +78,7 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
     pull = correction * (counted / references / references)[:, None]
     pull /= np.abs(pull).max() + 1e-300
     dual = system.solve(None, True, _column(pull)).reshape(pull.shape)
-    influences = system.defects(dual)
+    influences = blame_for(system, dual).defects
     blame = defects * influences
     if missed is not None:
         blame *= abs(np.vdot(pull, regular)) / (blame.sum() + 1e-300)
@@ -126,9 +126,8 @@ def _references(system: System, rms: np.ndarray, error: np.ndarray, goal: Goal) 
 
 def blame_for(system: System, own: Coefficients) -> Blame:
     """For a function that the grid holds badly."""
-    defects = system.defects(own)
     detail = np.sum((own[:, system.grid.low_modes :] / system.weights.sizes[:, None]) ** 2, axis=2)
-    return Blame(defects**2, defects, detail)
+    return Blame(detail.sum(axis=1), np.sqrt(detail.sum(axis=1)), detail)
 
 
 def _aliasing(fit: Fit, member: Member) -> Columns | None:

@@ -8,11 +8,12 @@ from jaxpde.patches.algebra.system import System
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rows.grid import Coefficients
+from jaxpde.patches.rows.weights import CONSERVATION
 
 # A weakest mode's residual is about one where all is well. Normal equations lose one this small in rounding.
-_SUSPECT, _LOST, _NOTHING = 0.03, 1.5e-7, 1e-11
+_SUSPECT, _LOST, _NOTHING = 0.03, 1.5e-7 * CONSERVATION, 1e-9
 # The richer space halves the residual of a mode that is free, and barely changes that of one that is soft.
-_STILL_FALLING, _SETTLED = 0.5, 0.02
+_STILL_FALLING = 0.5
 
 
 class Mode(NamedTuple):
@@ -48,10 +49,18 @@ def doubt(system: System) -> Doubt | None:
     mode, scale = weakest_mode(system, True), np.sqrt(len(system.grid))
     if mode.residual > _SUSPECT:
         return None
-    fall = mode.residual / (weakest_mode(system, False).residual + 1e-300)
-    if mode.residual < _NOTHING * scale or (mode.residual < _LOST * scale and abs(fall - 1) > _SETTLED):
+    if mode.residual < _LOST * scale and not _can_be_found(system, mode):
         return Doubt(mode, certain=True)
-    return Doubt(mode, certain=False) if fall < _STILL_FALLING else None
+    falls = mode.residual < _STILL_FALLING * weakest_mode(system, False).residual
+    return Doubt(mode, certain=mode.residual < _LOST * scale) if falls else None
+
+
+def _can_be_found(system: System, mode: Mode) -> bool:
+    """Whether solving for the mode's own residual gives it back, as it does if the mode is only soft."""
+    vector = mode.own.reshape(len(mode.own), -1, 1)
+    system.distrust_factor()
+    found = system.solve(system.times(vector), True)
+    return mode.residual > _NOTHING and bool(system.size(found - vector) < 0.1)
 
 
 def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:

@@ -11,10 +11,11 @@ from jaxtyping import Float
 from jaxpde.patches.rows.blocks import Block, Linear
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
 
-# A derivative multiplies a patch's modes by about this times their degree, over half its width.
-_RATE_PER_DEGREE = 0.6
-_RATE_OF_MEAN = 0.3
-_STEP = 0.6
+# A derivative multiplies a residual by a rate over half the patch's width. It rises with the residual's
+# degree, from that of a mean up to a share of the patch's own degree.
+_RATE_OF_MEAN, _RATE_STEP, _RATE_PER_DEGREE = 0.5, 0.6, 0.5
+# A flux or a force that leaks from one patch is missed by all the others, so it weighs this much more.
+CONSERVATION = 30.0
 _STEEPEST = 1e3
 _TINY = 1e-300
 
@@ -84,23 +85,27 @@ class Weights:
     """
 
     def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:
-        self.grid, steepest = grid, max(_RATE_PER_DEGREE * grid.degree, 1.5 * _RATE_OF_MEAN)
-        ripples, means = (
-            _AtRate(balance, evaluation, spreads, grid, rate) for rate in (steepest, _RATE_OF_MEAN)
-        )
-        rates = np.minimum(_RATE_OF_MEAN + _STEP * np.arange(grid.boxes.degree + 1), steepest)
-        parts = np.log(steepest / rates) / np.log(steepest / _RATE_OF_MEAN)
-        self.parts, self.sizes, self.slackness = parts[parts > 0], ripples.sizes, ripples.slackness
-        self.blocks, self.boosts = ripples.blocks, []
+        self.grid, steepest = grid, _RATE_PER_DEGREE * grid.degree
+        ripples, means = (_AtRate(balance, evaluation, spreads, grid, r) for r in (steepest, _RATE_OF_MEAN))
+        self.blocks, self.sizes, self.slackness = ripples.blocks, ripples.sizes, ripples.slackness
+        degrees, first_order = np.arange(grid.boxes.degree + 1), np.log(steepest / _RATE_OF_MEAN)
+        parts = np.log(steepest / np.minimum(_RATE_OF_MEAN + _RATE_STEP * degrees, steepest)) / first_order
+        conserved = CONSERVATION ** np.maximum(1 - degrees / 2, 0)
+        self.boosted = int(np.sum((parts > 0) | (conserved > 1)))
+        self.boosts: list[np.ndarray | None] = []
         for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
             sums = [
                 np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)
             ]
-            boosts = np.maximum(np.divide(*sums, np.ones_like(sums[0]), where=sums[1] > 0), 1)
+            ratios = np.maximum(np.divide(*sums, np.ones_like(sums[0]), where=sums[1] > 0), 1).T[..., None]
+            boosts = ratios**parts * conserved ** np.minimum(np.log(ratios) / first_order, 1)
             self.boosts.append(
-                None if block.summed or boosts.max() < 1.01 else boosts.T[..., None] ** self.parts - 1
+                None if block.summed or ratios.max() < 1.01 else boosts[..., : self.boosted] - 1
             )
-        self.ties = ripples.ties * np.maximum(means.ties / ripples.ties, 1) ** parts[grid.ties.degree]
+        degrees = grid.ties.degree
+        self.ties = (
+            ripples.ties * np.maximum(means.ties / ripples.ties, 1) ** parts[degrees] * conserved[degrees]
+        )
         self._diagonal = np.concatenate(
             [*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]]
         )
@@ -118,7 +123,7 @@ class Weights:
     def boost(self, number: int, piece: int, rows: Float[np.ndarray, "*k size m"]) -> None:
         """Add the boosts to one piece's rows of a block, in place."""
         if (boosts := self.boosts[number]) is not None:
-            basis, degrees = self.grid.blocks[number].sides[0][piece].samples.moments(len(self.parts))
+            basis, degrees = self.grid.blocks[number].sides[0][piece].samples.moments(self.boosted)
             moments = (rows.reshape(-1, len(basis)) @ basis).reshape(*rows.shape[:-1], -1) * boosts[piece][
                 :, degrees
             ]
