@@ -45,13 +45,19 @@ def check_by_patches(problem: Problem, solution: Solution, seconds: float) -> Re
     if not errors:
         return report
     if (worst := max(errors.values())) > LARGEST_ERROR:
-        reason = f"The residuals are small, but the fit is {worst:.0%} off the solution that patches find from it. Use jp.solve."
+        reason = (
+            f"The residuals are small, but the fit is {worst:.0%} off the solution that patches find from "
+            "it. Use jp.solve."
+        )
         return replace(report, converged=False, reason=reason, error=errors)
     return replace(report, error=errors)
 
 
 def _differences(problem: Problem, solution: Solution, reference: Solution) -> dict[str, float]:
-    """In relative L2 norm. A field whose level is free is compared without it, and one that is zero is left out."""
+    """In relative L2 norm.
+
+    A field whose level is free is compared without it, and one that is zero is left out.
+    """
     names = problem.domain.coordinates
     points = dict(zip(names, problem.domain.sample(_POINTS, method="uniform").T, strict=True))
     fitted, exact = solution(**points), reference(**points)

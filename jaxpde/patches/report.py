@@ -40,7 +40,10 @@ def solution_of(
     if sensors := Sensors.of(plan):
         residuals[OBSERVATIONS] = sensors.relative_misfit(mosaic, member)
         if not ending and residuals[OBSERVATIONS] > _ACCEPTED_MISFIT and sensors.counts.max() > 1:
-            text = "The equation holds but does not explain the observations. Check their units, the conditions and the guesses."
+            text = (
+                "The equation holds but does not explain the observations. Check their units, the "
+                "conditions and the guesses."
+            )
             ending = Ending(Cause.UNEXPLAINED, text)
     errors = np.where(
         np.isnan(outcome.errors) | bool(ending and ending.cause in _NO_ERROR), np.inf, outcome.errors

@@ -17,7 +17,9 @@ _LEAST_SHIFT = 1e-15
 
 
 class Merge(NamedTuple):
-    """Two groups, with the variables of each in an order that puts the `inner` ones, common to both, first."""
+    """Two groups, with the variables of each in an order that puts the `inner` ones, common to
+    both, first.
+    """
 
     groups: tuple[int, int]
     orders: tuple[np.ndarray, np.ndarray]
@@ -122,7 +124,8 @@ class Skeleton:
 
 
 def inverse_factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
-    """The inverse of the lower Cholesky factor, with the least multiple of `shift` on the diagonal that allows one.
+    """The inverse of the lower Cholesky factor, with the least multiple of `shift` on the diagonal that
+    allows one.
 
     A singular problem thus still has a factor, and conjugate gradients make up for the shift.
     """

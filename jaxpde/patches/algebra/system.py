@@ -20,7 +20,10 @@ Columns = Float[np.ndarray, "patches unknowns k"]
 
 @dataclass
 class Workspace:
-    """What one system leaves to the next. A patch or a whole slab that has not changed is not factored again."""
+    """What one system leaves to the next.
+
+    A patch or a whole slab that has not changed is not factored again.
+    """
 
     budget: Budget
     locals: dict[tuple, Local] = field(default_factory=dict)
@@ -33,7 +36,10 @@ class Workspace:
 
 
 class System:
-    """Vectors of unknowns are in each patch's own orthonormal modes. Rows are weighted, in the first field's unit."""
+    """Vectors of unknowns are in each patch's own orthonormal modes.
+
+    Rows are weighted, in the first field's unit.
+    """
 
     def __init__(
         self,

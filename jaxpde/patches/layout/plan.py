@@ -112,7 +112,10 @@ def why_not_patches(problem: Problem) -> str | None:
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
     plan = Plan(problem)
     if plan.space_dimension > MOST_SPACE_DIMENSIONS:
-        return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this has {plan.space_dimension}."
+        return (
+            f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this has "
+            f"{plan.space_dimension}."
+        )
     if plan.dimension > MOST_SPACE_DIMENSIONS and any(isinstance(term, Total) for term in plan.terms):
         return "Patches take no Integral over three dimensions and time."
     if plan.orders.max() > HIGHEST_ORDER:

@@ -51,7 +51,9 @@ class Samples:
         return table
 
     def moments(self, degrees: int) -> tuple[Float[np.ndarray, "m k"], np.ndarray]:
-        """An orthonormal basis, in weighted values, of the polynomials of so many degrees, and each one's degree."""
+        """An orthonormal basis, in weighted values, of the polynomials of so many degrees, and each
+        one's degree.
+        """
         if degrees not in self._moments:
             basis, found, dimension = np.zeros((len(self), 0)), [], self.unit.shape[1]
             for degree in range(degrees):

@@ -25,7 +25,8 @@ _ROUNDS_OF_DOUBT = 4
 _ROUNDS_OF_CONTRADICTION = 3
 _ROUNDING = 1e-11
 _MANY_PATCHES, _TOO_MANY_PATCHES = 1000, 50_000
-# A front of this share of a field's spread, which a patch of this share of the domain cannot hold, is a shock.
+# A front of this share of a field's spread, which a patch of this share of the domain cannot hold, is a
+# shock.
 _SHOCK_HEIGHT, _SHOCK_WIDTH = 0.01, 1e-3
 
 
@@ -41,7 +42,10 @@ class Context:
 
 @dataclass
 class Refinement:
-    """Decides, after each round, what the next grid is. `unique` is false until the problem is known to be."""
+    """Decides, after each round, what the next grid is.
+
+    `unique` is false until the problem is known to be.
+    """
 
     context: Context
     goal: Goal
@@ -100,7 +104,10 @@ class Refinement:
         return finer, refine.transferred(grid, fit.coefficients, finer, parents)
 
     def _check_reach(self, fit: Fit, estimate: Estimate) -> None:
-        """Along a jump, the error falls only as a power of the patches' number. Stop if that cannot be enough."""
+        """Along a jump, the error falls only as a power of the patches' number.
+
+        Stop if that cannot be enough.
+        """
         if (
             len(self.errors) < 5
             or self.sizes[-1] < _MANY_PATCHES
@@ -115,8 +122,9 @@ class Refinement:
         ):
             raise Ending(
                 Cause.STALLED,
-                f"It falls too slowly to get there, as it does along a jump. Look near {_most_blamed(fit, estimate)}. "
-                "If a source or a material changes there, make that shape one of the problem's regions.",
+                "It falls too slowly to get there, as it does along a jump. Look near "
+                f"{_most_blamed(fit, estimate)}. If a source or a material changes there, make that shape "
+                "one of the problem's regions.",
             )
 
     def _has_stalled(self) -> bool:
@@ -145,9 +153,9 @@ def _worst_rows(fit: Fit) -> str:
 def _contradiction(fit: Fit) -> Ending:
     return Ending(
         Cause.NO_SOLUTION,
-        "The problem has no solution: its equation and conditions contradict each other, and finer patches leave "
-        f"the same residual. The worst is that of {_worst_rows(fit)}. Look for a condition too many, or for "
-        "sources and fluxes that do not balance.",
+        "The problem has no solution: its equation and conditions contradict each other, and finer patches "
+        f"leave the same residual. The worst is that of {_worst_rows(fit)}. Look for a condition too many, "
+        "or for sources and fluxes that do not balance.",
     )
 
 
@@ -169,8 +177,8 @@ def _stall(fit: Fit, estimate: Estimate) -> Ending:
     place = _most_blamed(fit, estimate)
     return Ending(
         Cause.STALLED,
-        f"Finer patches no longer lower it, and more time would not help. Most of it comes from near {place}: look "
-        "there for a singularity, a shock, or conditions that contradict each other.",
+        "Finer patches no longer lower it, and more time would not help. Most of it comes from near "
+        f"{place}: look there for a singularity, a shock, or conditions that contradict each other.",
     )
 
 
@@ -180,7 +188,9 @@ def _most_blamed(fit: Fit, estimate: Estimate) -> str:
 
 
 def _check_for_shock(fit: Fit, last_round: bool) -> None:
-    """Without diffusion, the speed of a shock is not in the equation as written, and least squares may find any."""
+    """Without diffusion, the speed of a shock is not in the equation as written, and least squares
+    may find any.
+    """
     system, grid = fit.system, fit.system.grid
     plan, balance = grid.plan, system.balance
     in_space = balance.orders[:, : plan.space_dimension].sum(axis=1)[balance.slopes.any(axis=(0, 1))]
@@ -195,6 +205,7 @@ def _check_for_shock(fit: Fit, last_round: bool) -> None:
     if heights.max() > _SHOCK_HEIGHT:
         raise Ending(
             Cause.SHOCK,
-            f"A shock forms near {plan.place((grid.low + grid.high)[heights.argmax()] / 2)}. Patches cannot follow one "
-            "without viscosity, since the equation as written does not say how fast it moves. Add a small diffusion.",
+            f"A shock forms near {plan.place((grid.low + grid.high)[heights.argmax()] / 2)}. Patches cannot "
+            "follow one without viscosity, since the equation as written does not say how fast it moves. "
+            "Add a small diffusion.",
         )

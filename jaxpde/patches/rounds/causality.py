@@ -58,14 +58,17 @@ def check_edges(fit: Fit, member: Member) -> None:
             if entering.max() > given:
                 raise Ending(
                     Cause.MANY_SOLUTIONS,
-                    f"The problem does not determine {' or '.join(map(repr, plan.names.fields))}: the boundary "
-                    f"{name!r} needs {entering.max()} condition{'s' * bool(entering.max() > 1)} near {plan.place(block.points[entering.argmax()])} "
-                    f"and has {given}. Add one, such as a value where the flow enters, or a flux on a wall.",
+                    f"The problem does not determine {' or '.join(map(repr, plan.names.fields))}: the "
+                    f"boundary {name!r} needs {entering.max()} condition{'s' * bool(entering.max() > 1)} "
+                    f"near {plan.place(block.points[entering.argmax()])} and has {given}. Add one, such as "
+                    "a value where the flow enters, or a flux on a wall.",
                 )
 
 
 def _entering(block: Block, slopes: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """At each point of an edge: half the order of each diffusive field, or the characteristics that point in."""
+    """At each point of an edge: half the order of each diffusive field, or the characteristics that
+    point in.
+    """
     plan, counts = block.plan, np.zeros(len(block.points), int)
     assert block.normals is not None
     fields = np.array([field for field, _ in block.expansion.plains])

@@ -108,7 +108,8 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
 def _counted_volumes(
     grid: Grid, own: Coefficients, error: Coefficients, references: np.ndarray
 ) -> np.ndarray:
-    """A field may be unbounded at a point, as the pressure is at the end of a moving lid, and then has no L2 norm.
+    """A field may be unbounded at a point, as the pressure is at the end of a moving lid, and then has no
+    L2 norm.
 
     Where such a field is far above its root mean square, its error counts relative to its size there.
     """

@@ -48,7 +48,10 @@ def first_degree(plan: Plan, tolerance: float) -> int:
 
 
 def first_resolution(survey: Survey, tolerance: float) -> tuple[np.ndarray, int]:
-    """How often to halve each axis, and the degree. Waves that a grid cannot hold die out and mislead its estimate."""
+    """How often to halve each axis, and the degree.
+
+    Waves that a grid cannot hold die out and mislead its estimate.
+    """
     plan, degree = survey.plan, first_degree(survey.plan, tolerance)
     phases = survey.wavenumbers * (plan.high - plan.low) / 2
     halvings = np.full(plan.dimension, 2 if plan.dimension < 3 else 1)

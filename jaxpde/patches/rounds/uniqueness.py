@@ -74,12 +74,13 @@ def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:
     if undriven:
         return Ending(
             Cause.MANY_SOLUTIONS,
-            f"Zero solves the problem, and so does any multiple of a mode of {name!r} that is largest near {place}. "
-            f"Add a condition if one is missing, or fix the size with jp.Integral(lambda at, c: at.{name}**2, equals=1).",
+            f"Zero solves the problem, and so does any multiple of a mode of {name!r} that is largest near "
+            f"{place}. Add a condition if one is missing, or fix the size with jp.Integral(lambda at, c: "
+            f"at.{name}**2, equals=1).",
         )
     return Ending(
         Cause.MANY_SOLUTIONS,
-        f"The problem does not determine {name!r}: a function that is largest near {place} can be added to it "
-        "without breaking the equation or any condition. Add the condition that is missing, such as a value "
-        "where the flow enters, a rate at the start, or a support.",
+        f"The problem does not determine {name!r}: a function that is largest near {place} can be added to "
+        "it without breaking the equation or any condition. Add the condition that is missing, such as a "
+        "value where the flow enters, a rate at the start, or a support.",
     )

@@ -160,7 +160,9 @@ class Grid:
         )
 
     def to_own(self, coefficients: Coefficients) -> Coefficients:
-        """From Legendre modes to those that are orthonormal on each patch, in which steps and norms are taken."""
+        """From Legendre modes to those that are orthonormal on each patch, in which steps and norms
+        are taken.
+        """
         own = coefficients.copy()
         for number, frame in self.frames.items():
             own[number] = frame.to_own @ own[number]

@@ -16,7 +16,10 @@ from jaxpde.solution.ansatz import UnknownForm
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """`diffusion` multiplies the equation's highest derivatives in space. Above one, the problem is milder."""
+    """`diffusion` multiplies the equation's highest derivatives in space.
+
+    Above one, the problem is milder.
+    """
 
     plan: Plan
     unknowns: Unknowns
@@ -58,7 +61,9 @@ class Member:
 
     @cached_property
     def is_diffusive(self) -> np.ndarray:
-        """For each read of the equation, whether it is its field's highest derivative in space, of order 2 or more."""
+        """For each read of the equation, whether it is its field's highest derivative in space, of
+        order 2 or more.
+        """
         reads = self.plan.equation.reads
         orders = [2 if d == LAPLACIAN else sum(name != self.plan.time for name in d) for _, d in reads]
         highest = {

@@ -25,14 +25,18 @@ ENRICHMENT = 2
 
 
 class Section(NamedTuple):
-    """A face that the domain's edge cuts: its share within, and the factor that measures modes on that share."""
+    """A face that the domain's edge cuts: its share within, and the factor that measures modes on
+    that share.
+    """
 
     share: float
     factor: np.ndarray
 
 
 class Side(NamedTuple):
-    """One patch's part in the ties: its traces' modes from its own, and a key that tells such matrices apart."""
+    """One patch's part in the ties: its traces' modes from its own, and a key that tells such
+    matrices apart.
+    """
 
     matrix: Float[np.ndarray, "modes traces"]
     slots: np.ndarray
@@ -40,7 +44,10 @@ class Side(NamedTuple):
 
 
 class Ties:
-    """A trace is one mode of one derivative on one face. It has a slot on each side, and a row for each field."""
+    """A trace is one mode of one derivative on one face.
+
+    It has a slot on each side, and a row for each field.
+    """
 
     def __init__(self, plan: Plan, patches: Sequence[Patch], boxes: Mosaic) -> None:
         degree, depth = boxes.degree, plan.orders.max(axis=0)

@@ -78,10 +78,12 @@ class Balance:
 
 
 class Weights:
-    """A residual that is even across a patch moves the fields far more than one that ripples, so it weighs more.
+    """A residual that is even across a patch moves the fields far more than one that ripples, so it weighs
+    more.
 
-    Without that, least squares gives up conservation to smooth away a singular corner. `blocks` has the weights
-    of ripples, and `boosts` the factor on the mean over each piece. The degrees between get a part of it.
+    Without that, least squares gives up conservation to smooth away a singular corner. `blocks` has the
+    weights of ripples, and `boosts` the factor on the mean over each piece. The degrees between get a part
+    of it.
     """
 
     def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:

@@ -24,7 +24,9 @@ _SHARE_BETWEEN_LOOKS = 0.15
 
 @dataclass
 class Evolution:
-    """`latest` is the march as it stood after its last whole slab, and `best` the best that reached the end."""
+    """`latest` is the march as it stood after its last whole slab, and `best` the best that reached
+    the end.
+    """
 
     context: Context
     member: Member

@@ -179,7 +179,9 @@ def _least(march: March, elapsed: float) -> np.ndarray:
 
 
 def _end(context: Context, march: March) -> float:
-    """The slab ends at the next break, or at a knot if one is near, so that no sliver is left before either."""
+    """The slab ends at the next break, or at a knot if one is near, so that no sliver is left
+    before either.
+    """
     last, reach = context.survey.plan.high[-1], march.time + 1.3 * march.length
     breaks, knots = context.cutter.breaks[-1], context.cutter.knots[-1]
     near = march.time + 1e-9 * march.length
@@ -231,7 +233,9 @@ def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) ->
 
 
 def _choose_length(march: March, grid: Grid, shortened: bool) -> None:
-    """Try twice the length after some slabs that needed no cut in time, and wait longer after each failure."""
+    """Try twice the length after some slabs that needed no cut in time, and wait longer after each
+    failure.
+    """
     spans = grid.high[:, -1] - grid.low[:, -1]
     in_parts = np.mean(spans < 0.99 * (grid.high[:, -1].max() - grid.low[:, -1].min()))
     if shortened or in_parts > 0.5:
@@ -291,6 +295,6 @@ def _merged(cells: list[Cell], march: March, references: np.ndarray) -> list[Cel
 def _blow_up(name: str, when: float) -> Ending:
     return Ending(
         Cause.NO_SOLUTION,
-        f"The solution cannot be continued beyond {name} = {when:.6g}, however short the step: it blows up, or a "
-        "term has no value there.",
+        f"The solution cannot be continued beyond {name} = {when:.6g}, however short the step: it blows up, "
+        "or a term has no value there.",
     )

@@ -13,7 +13,10 @@ from jaxpde.physics.terms import Readings
 
 @dataclass(frozen=True)
 class Sensors:
-    """`seen` weighs each reading, and is zero for a missing one. `noise` is each field's, if it was stated."""
+    """`seen` weighs each reading, and is zero for a missing one.
+
+    `noise` is each field's, if it was stated.
+    """
 
     plan: Plan
     term: Readings

@@ -29,7 +29,10 @@ class Regression:
     count: int
 
     def likeliest_prior(self) -> Float[np.ndarray, " unknowns"]:
-        """The prior's deviations. The noise is scaled freely, so that a poor first fit gets a smooth field."""
+        """The prior's deviations.
+
+        The noise is scaled freely, so that a poor first fit gets a smooth field.
+        """
         varies = self.degrees > 0
         if not varies.any():
             return np.full(len(varies), np.inf)

@@ -27,7 +27,9 @@ _TANGLED = 0.995
 
 @dataclass
 class Search:
-    """`noises` has the deviation of each experiment's readings of each field, and `sizes` each unknown's scale."""
+    """`noises` has the deviation of each experiment's readings of each field, and `sizes` each
+    unknown's scale.
+    """
 
     experiments: list[Experiment]
     tolerance: float
@@ -50,7 +52,10 @@ class Search:
         self.noises = [each.sensors.spreads if each.sensors else np.zeros(0) for each in self.experiments]
 
     def run(self) -> Iterator[list[Outcome]]:
-        """Yields after each round. The last outcomes are within the tolerance, unless an `Ending` is raised."""
+        """Yields after each round.
+
+        The last outcomes are within the tolerance, unless an `Ending` is raised.
+        """
         while True:
             self.experiments = [
                 e if e.fit else e.settled(e.member, e.position.coefficients) for e in self.experiments
@@ -105,7 +110,8 @@ class Search:
                     ]
                 except Ending:
                     continue
-                # The weights of a problem's own rows change with the unknowns, so only readings can judge a step.
+                # The weights of a problem's own rows change with the unknowns, so only readings can judge a
+                # step.
                 if (
                     not observed
                     or length < 1e-4
@@ -131,7 +137,8 @@ class Search:
         natural = np.maximum(natural, np.minimum(0.3 / (effects + 1e-300), 1e3 * natural))
         self.sizes = np.where(self.is_logarithm, 1.0, natural)[self.first]
 
-        # Where no noise is stated it is the readings' scatter. A field with few readings borrows from the others.
+        # Where no noise is stated it is the readings' scatter. A field with few readings borrows from the
+        # others.
         regression = self._regression(self.experiments, responses)
         covariance, _ = regression.covariance(self.prior)
         used = np.sum(1 - np.diag(covariance) / self.prior**2)
@@ -243,6 +250,7 @@ def _inseparable(names: list[str]) -> Ending:
     what = f"do not determine {listed}" if len(names) == 1 else f"cannot separate {listed}"
     return Ending(
         Cause.UNDETERMINED,
-        f"The data {what}: other values fit as well. Add readings, an experiment or a condition that depends on "
-        f"{'it' if len(names) == 1 else 'them in another way'}, or give one of the unknowns a value.",
+        f"The data {what}: other values fit as well. Add readings, an experiment or a condition that "
+        f"depends on {'it' if len(names) == 1 else 'them in another way'}, or give one of the unknowns a "
+        "value.",
     )

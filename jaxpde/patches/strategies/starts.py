@@ -108,7 +108,9 @@ def _moments(
 
 
 def _is_regular(grid: Grid, coefficients: Coefficients, member: Member) -> bool:
-    """Whether all terms are finite, the equation has its highest derivatives, and each integral has a slope."""
+    """Whether all terms are finite, the equation has its highest derivatives, and each integral has
+    a slope.
+    """
     evaluation = grid.evaluate(coefficients, member)
     if not evaluation.finite:
         return False

@@ -65,7 +65,10 @@ def solve_steady(
 
 
 def reach(context: Context, position: Position, member: Member, goal: Goal, warm: bool) -> Fit | None:
-    """Move the position to where Newton's method converges for this member. The fit there, if one was made."""
+    """Move the position to where Newton's method converges for this member.
+
+    The fit there, if one was made.
+    """
     grid, start = position.grid, position.coefficients
     diffusive = member.is_diffusive.any() and not grid.plan.evolves
     if not warm and diffusive and (peclet := _peclet(context, position, member)) > _MOST_PECLET:
@@ -127,7 +130,9 @@ def _first_times(context: Context, guess: starts.Guess | None) -> list[float]:
 
 
 def _follow(context: Context, position: Position, member: Member, diffusion: float) -> None:
-    """Solve roughly at that diffusion, then at ever less, until Newton's method converges with the user's own."""
+    """Solve roughly at that diffusion, then at ever less, until Newton's method converges with the
+    user's own.
+    """
     stride, reached = _LONGEST_STRIDE, None
     while True:
         trial, milder = replace(position), replace(member, diffusion=diffusion)
@@ -155,7 +160,10 @@ def _follow(context: Context, position: Position, member: Member, diffusion: flo
 
 
 def _peclet(context: Context, position: Position, member: Member) -> float:
-    """How much the odd derivatives outweigh the diffusive ones. Transport by the fields needs a first guess at them."""
+    """How much the odd derivatives outweigh the diffusive ones.
+
+    Transport by the fields needs a first guess at them.
+    """
     grid, coefficients = position.grid, position.coefficients
     for guessed in False, True:
         evaluation = grid.evaluate(coefficients, member)
@@ -185,6 +193,7 @@ def _peclet(context: Context, position: Position, member: Member) -> float:
 def _fold(diffusion: float) -> Ending:
     return Ending(
         Cause.NO_SOLUTION,
-        f"No solution was found, and more time would not help. There is one with {diffusion:.3g} times the diffusion, "
-        "but it ends there, as at a runaway or a buckling load. If you expect another, pass a guess as init.",
+        f"No solution was found, and more time would not help. There is one with {diffusion:.3g} times the "
+        "diffusion, but it ends there, as at a runaway or a buckling load. If you expect another, pass a "
+        "guess as init.",
     )
