@@ -193,7 +193,10 @@ class Layers(Domain):
                 kept = kept & (before != add)
             return points, normals, kept
 
-        return replace(piece, place=place, whole=False)
+        # The edge of a hole that lies well within one box is all there.
+        under = others[-1] if others else own
+        clear = not add and under < own and self.adds[under] and _encloses(self.parts[under], window)
+        return replace(piece, place=place, whole=piece.whole and clear)
 
     def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
         return Layers.of([part._section(coordinate, value, shift) for part in self.parts], self.adds)
@@ -292,6 +295,13 @@ def _sweep(piece: Piece, along: Domain) -> Piece:
     whole = piece.whole and along._fills_bounds()
     return Piece(
         piece.name, piece.measure * along._filled_volume(), place, piece.bounds | along.bounds, whole
+    )
+
+
+def _encloses(shape: Domain, window: Bounds) -> bool:
+    ranges = shape.bounds.items()
+    return shape._fills_bounds() and all(
+        a < window[name][0] and window[name][1] < b for name, (a, b) in ranges
     )
 
 

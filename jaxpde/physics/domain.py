@@ -234,6 +234,10 @@ class Domain(ABC):
 
         return self * Box(name=name, **ranges)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Copies and pickles leave out what refers to this very object, and is worked out again."""
+        return {name: value for name, value in vars(self).items() if name not in ("_cache", "_all_pieces")}
+
     def __sub__(self, other: "Domain") -> "Domain":
         return self._combined("-", other)
 

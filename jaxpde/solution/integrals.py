@@ -93,6 +93,7 @@ def _settled(solution: "Solution", quantity: Quantity, site: Site) -> list[_Box]
     ]
     spent = _raise(boxes, site, quantity, orders)
     budget, worst = _MOST_POINTS + 20 * spent, boxes
+    best, patience = np.inf, budget
     for _ in range(_MOST_ROUNDS):
         halves = [
             _Box(*ends)
@@ -106,7 +107,10 @@ def _settled(solution: "Solution", quantity: Quantity, site: Site) -> list[_Box]
         spent += _raise([box for box in worst if id(box) not in halved] + halves, site, quantity, orders)
         size = np.sum([box.size for box in boxes], axis=0)
         errors = (np.array([box.error for box in boxes]) / np.where(size > 0, size, 1)).max(axis=1)
-        if not errors.sum() > tolerance or spent > budget:
+        # Rounding in the quantity sets a floor, which shows as much more work for no gain.
+        if errors.sum() < best / 2:
+            best, patience = errors.sum(), min(3 * spent + 10_000, budget)
+        if not errors.sum() > tolerance or spent > patience:
             break
         ranked = np.argsort(-errors)
         left = errors.sum() - np.cumsum(errors[ranked])
@@ -114,8 +118,7 @@ def _settled(solution: "Solution", quantity: Quantity, site: Site) -> list[_Box]
     if errors.sum() > max(1e3 * tolerance, 1e-6):
         warnings.warn(
             f"The integral settled only to {errors.sum():.0e} of the integral of its size. "
-            "The quantity may jump, "
-            "be singular or be mere rounding. If it jumps, give each side a region.",
+            "The quantity may jump, be singular or be mere rounding. If it jumps, give each side a region.",
             stacklevel=6,
         )
     return boxes

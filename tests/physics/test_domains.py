@@ -1,6 +1,7 @@
 import json
 import math
 import operator
+import pickle
 import tracemalloc
 from functools import partial, reduce
 
@@ -162,3 +163,9 @@ def test_a_cylinder_is_an_extruded_disk():
     np.testing.assert_array_equal(cylinder.sample(20), DISK.extrude(z=(0, 2)).sample(20))
     with pytest.raises(ValueError, match="range of a third"):
         jp.Cylinder({"x": 3, "y": 2}, 0.4, x=(0, 2))
+
+
+def test_a_domain_that_has_been_used_can_be_pickled():
+    domain = (PLATE - DISK - TRIANGLE) * jp.Box(t=(0, 1))
+    points, _ = domain.sample_boundary("hole", 20)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(domain)).sample_boundary("hole", 20)[0], points)

@@ -1,6 +1,8 @@
 """Integrals, peaks and files of a solution that is known exactly."""
 
+import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import jax.numpy as jnp
@@ -200,3 +202,17 @@ def test_a_dataset_comes_back_from_netcdf(plate, tmp_path):
     assert data.u.dims == ("x", "y") and data.t == 1 and not data.converged
     assert np.isnan(data.u.sel(x=0.5, y=0.5))
     np.testing.assert_allclose(data.twice.sel(y=0), 4 * np.exp(data.x))
+
+
+@pytest.mark.slow
+def test_the_guide_runs_and_the_heat_that_enters_leaves(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    (tmp_path / "examples").symlink_to(root / "examples")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", (root / "docs/domains.md").read_text("utf-8"), re.DOTALL):
+        exec(code, names)
+    names["solution"].save("saved")
+    leaving = jp.load("saved").integral(lambda at, c: -at.T_n, on=names["plate"].boundaries[:4])
+    assert leaving == pytest.approx(names["heat"], rel=1e-3)
+    assert np.hypot(names["place"]["x"] - 0.5, names["place"]["y"] - 0.5) == pytest.approx(0.25)
