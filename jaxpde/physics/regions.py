@@ -199,7 +199,8 @@ class Part(Domain):
     def _measures(self) -> dict[str, float]:
         if not quadrature.supports(self):
             return super()._measures
-        rules = quadrature.boundary_rules(self, *np.transpose(list(self.bounds.values())), 8)
+        low, high = np.transpose(list(self.bounds.values()))
+        rules = quadrature.boundary_rules(self, low, high, 8)
         order = [piece.name for piece in self._all_pieces]
         return {
             name: float(rules[name].weights.sum()) if name in rules else 0.0

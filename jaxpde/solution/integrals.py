@@ -47,7 +47,7 @@ def integral(solution: "Solution", function: Residual, on: On, fixed: Mapping[st
     quantity = solution._quantity(function, edges_named(solution, on))
     shape, places = sections(solution.domain, fixed)
     totals = [sum(_integrate(solution, quantity, site) for site in sites(solution, on, at)) for at in places]
-    columns = [column.reshape(shape) if shape else float(column[0]) for column in np.transpose(totals)]
+    columns = [column.reshape(shape) if shape else float(column[0]) for column in np.array(totals).T]
     return tuple(columns) if len(columns) > 1 else columns[0]
 
 

@@ -185,7 +185,7 @@ def cut(low: np.ndarray, high: np.ndarray, positions: Sequence[np.ndarray]) -> B
     if not any(map(len, positions)):
         return [(low, high)]
     ranges = [pairwise([a, *inner, b]) for a, inner, b in zip(low, positions, high, strict=True)]
-    return [(box[0], box[1]) for box in map(np.transpose, product(*ranges))]
+    return [(np.array(box)[:, 0], np.array(box)[:, 1]) for box in product(*ranges)]
 
 
 def _listed(on: On) -> list[str]:

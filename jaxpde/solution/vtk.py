@@ -85,7 +85,8 @@ def _mesh(
 
     free = [axis for axis, name in enumerate(parts[0].coordinates) if name not in parts[0].fixed]
     reads = tuple((name, ()) for name in solution.fields)
-    points, cells, regions, values = [], [], [], []  # type: ignore[var-annotated]
+    points: list[np.ndarray] = []
+    cells, regions, values = [], [], []
     for site in parts:
         own, corners = _cells(solution, site, count, cache)
         lifted, region = site.lifted(own), site.regions(len(own))

@@ -87,6 +87,7 @@ def test_integrals_take_each_regions_own_side(layers):
     assert [layers.integral(u, on=on) for on in ("a", "b", "glue", "y_min", None)] == pytest.approx(
         [1.5, 5, 3, 6.5, 6.5]
     )
+    assert layers.integral(lambda at, c: at.x, on="glue", y=0.5) == pytest.approx(1)
     assert layers.peak(u, on="a").value == pytest.approx(3)
 
 

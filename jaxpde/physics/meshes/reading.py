@@ -45,7 +45,7 @@ def read_domain(
     check_positive("scale", scale)
     if hasattr(source, "geom_type"):
         return from_shapely(source, _named_axes(coordinates, "xy"), scale, circles)
-    mesh = source if hasattr(source, "cell_sets") else _read(source)
+    mesh: Any = source if hasattr(source, "cell_sets") else _read(source)
     points = scale * np.asarray(mesh.points, float)
     if not len(points) or not np.isfinite(points).all():
         raise ValueError(

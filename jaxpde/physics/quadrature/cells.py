@@ -44,7 +44,8 @@ def cells_along(
     for value in sorted({point[axis] for edge in edges for point in edge[:2]}):
         if stops[-1] + slack[axis] < value < high[axis] - slack[axis]:
             stops.append(value)
-    waiting = sorted(((*sorted((e.start[axis], e.end[axis])), e) for e in edges), key=lambda row: -row[0])
+    waiting = [(min(e.start[axis], e.end[axis]), max(e.start[axis], e.end[axis]), e) for e in edges]
+    waiting.sort(key=lambda row: -row[0])
     active: list[tuple[float, float, Edge]] = []
     cells: list[Cell] = []
     growing: dict[tuple, Cell] = {}
@@ -137,7 +138,7 @@ def stations(
 ) -> list[tuple[np.ndarray, ...]]:
     """For each cell, the positions and weights of its lines. `size` is the extent of all the cells."""
     along, across = order[axis], order[1 - axis]
-    result = []
+    result: list[tuple[np.ndarray, ...]] = []
     for cell, share in zip(cells, _shares(cells), strict=True):
         # A sloping wall brings the other coordinate's powers into the integral along this one.
         climb = max(_climb(cell, 0, axis), _climb(cell, 1, axis)) / size[1 - axis]

@@ -92,7 +92,7 @@ def rooted(
     # The map spreads the points unevenly, and bends what was a polynomial.
     stretch = (b - a) * math.sin(2 * min(max(math.pi / 4, first), last)) * (last - first) / width
     count = count * (1 + stretch) / 2 + folds / 9 * (last - first) + folds / 14
-    angles, weights, ranges = [], [], [(first, last)]
+    angles, steps, ranges = [], [], [(first, last)]
     while ranges:
         low, high = ranges.pop()
         needed = max((_points_for((x - low) / (high - low), folds) for x in others), default=0.0)
@@ -102,10 +102,10 @@ def rooted(
             continue
         shares, unit = gauss(math.ceil(max(planned, needed)))
         angles.append(low + (high - low) * shares)
-        weights.append((high - low) * unit)
+        steps.append((high - low) * unit)
     angle = np.concatenate(angles)
     points = start + (b - a) * np.sin(angle - first) * np.sin(angle + first)
-    return points, (b - a) * np.sin(2 * angle) * np.concatenate(weights)
+    return points, (b - a) * np.sin(2 * angle) * np.concatenate(steps)
 
 
 def _points_for(root: complex, folds: float) -> float:

@@ -118,7 +118,7 @@ def _window(
     fits = isinstance(start, list) and isinstance(end, list) and len(start) == len(end) == len(domain.bounds)
     if not fits or not all(-np.inf < a <= b < np.inf for a, b in zip(start, end, strict=True)):
         raise ValueError(
-            f"A box needs finite low <= high for each of {domain.coordinates}, not {low} and {high}."
+            f"A box needs finite low <= high for each of {domain.coordinates}, not {start} and {end}."
         )
     return start, end
 

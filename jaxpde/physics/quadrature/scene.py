@@ -41,9 +41,9 @@ class Scene:
 
     def heights(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The heights at which slices change; and the square-root branch points, with the curve of each."""
-        curves, thirds = np.nonzero(self._touch(self.low, self.high, self.all)[:, : self.solids])
-        keep = (thirds != self.pairs[0, curves]) & (thirds != self.pairs[1, curves])
-        curves, thirds = curves[keep], self.all[thirds[keep]]
+        curves, rows = np.nonzero(self._touch(self.low, self.high, self.all)[:, : self.solids])
+        keep = (rows != self.pairs[0, curves]) & (rows != self.pairs[1, curves])
+        curves, thirds = curves[keep], self.all[rows[keep]]
         turning, tangents = self._turning_planes()
         crossings, curves, thirds = len(curves), np.concatenate([curves, turning]), thirds + tangents
         points, which = common_points([self.first[curves], self.second[curves], thirds], self.graze)
@@ -68,13 +68,13 @@ class Scene:
         first, curves = self.first, np.arange(len(self.first))
         normal, offset = first.normal, np.tile(dot(first.normal, first.point), (len(z), 1))
         if len(bent := np.flatnonzero(first.radius > 0)):
-            normals, offsets = zip(*(self._lines(curve, z) for curve in bent), strict=True)
+            normals, offsets = zip(*(self._lines(curve, z) for curve in bent.tolist()), strict=True)
             normal, offset = np.vstack([normal, *normals]), np.hstack([offset, *offsets])
             curves = np.concatenate([curves, np.repeat(bent, 2)])
         origin, along = common_line(normal, offset, Z, z[:, None])
         points = origin + self.second[curves].hits(origin, along)[..., None] * along
         y = np.where(self._within(points, self.low[curves], self.high[curves]), points[..., 1], np.nan)
-        return np.hstack(y), np.tile(curves, 2)
+        return np.hstack([*y]), np.tile(curves, 2)
 
     def _lines(self, curve: int, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Two lines in each slice that hold the points where two round surfaces meet."""
@@ -95,7 +95,7 @@ class Scene:
         """Curves, and planes through the points where they are level: there the normals agree in x, y."""
         curves = np.flatnonzero(self.second.radius > 0)
         one, other = self.first[curves], self.second[curves]
-        circles = (one.squares[:, :2] > 0).all(axis=1)[:, None]
+        circles = one.squares[:, :2].min(axis=1, keepdims=True) > 0
         toward = np.where(
             circles, other.point - one.point, one.normal[:, [0, 1, 2]] * other.squares[:, [1, 0, 2]]
         )

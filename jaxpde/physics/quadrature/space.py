@@ -181,7 +181,7 @@ def _as_seen(surface: Surfaces, low: Floats, high: Floats, slack: np.ndarray) ->
     if not (radius := surface.radius[0]):
         return surface
     reach = surface.squares[0] * np.maximum(surface.point[0] - low, high - surface.point[0])
-    axis = np.argmax(reach)
+    axis = int(np.argmax(reach))
     if np.sum(np.delete(reach, axis) ** 2) > radius * slack[axis] or high[axis] - low[axis] > radius:
         return surface
     pole = surface.point.copy()

@@ -63,7 +63,8 @@ def _runs(cells: list[Cell], aspect: float) -> list[list[Cell]]:
 def _lines(runs: list[list[Cell]], count: int) -> tuple[list[Cell], list[tuple[np.ndarray, ...]]]:
     """Gauss lines over each run, shared out among the cells that they fall in."""
     shares, unit = gauss(count)
-    cells, lines = [], []
+    cells: list[Cell] = []
+    lines: list[tuple[np.ndarray, ...]] = []
     for run in runs:
         width = run[-1].end - run[0].start
         positions = run[0].start + width * shares
