@@ -12,25 +12,21 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.geometry.edges import Edge
+from jaxpde.physics.geometry.sampling import SAMPLINGS as SAMPLINGS
+from jaxpde.physics.geometry.sampling import Seed, draw, unit_points
 from jaxpde.physics.geometry.surfaces import Surface
-from jaxpde.validation import check_choice, check_count
+from jaxpde.validation import check_choice
 
 TIME = "t"
-SAMPLINGS = ("halton", "uniform")
 
 Columns = dict[str, np.ndarray]
 Bounds = dict[str, tuple[float, float]]
-Seed = int | np.random.Generator
 
 # How far to either side of an edge to look, as a share of the domain's extent.
 NUDGE = 1e-7
 # Positions that differ by this share of the largest coordinate are one position.
 ROUNDING = 2.0**-48
 _TRIAL_POINTS = 4096
-_MOST_REJECTED = 2**22
-_BATCH = 2**18
-# The most numbers that one sample may hold: 1.6 GB.
-MOST_NUMBERS = 2 * 10**8
 
 
 @dataclass(frozen=True)
@@ -194,7 +190,7 @@ class Domain(ABC):
             points = self._fill(unit)
             return self._table(points)[self._inside(points)]
 
-        return _draw(place, count, len(self.bounds), len(self.bounds), seed, method, "The domain is empty")
+        return draw(place, count, len(self.bounds), len(self.bounds), seed, method, "The domain is empty")
 
     def sample_boundary(
         self, names: str | Sequence[str], count: int, *, seed: Seed = 0, method: str = "halton"
@@ -205,7 +201,7 @@ class Domain(ABC):
             self.check_boundary(name)
         pieces = [piece for piece in self._all_pieces if piece.name in names]
         dimension = len(self.bounds)
-        rows = _draw(
+        rows = draw(
             lambda unit: self._place_on(pieces, unit),
             count,
             max(dimension - 1, 1),
@@ -262,7 +258,7 @@ class Domain(ABC):
 
     @cached_property
     def _measures(self) -> dict[str, float]:
-        unit = _unit_points(max(len(self.bounds) - 1, 1), 0, "halton")(_TRIAL_POINTS)
+        unit = unit_points(max(len(self.bounds) - 1, 1), 0, "halton")(_TRIAL_POINTS)
         measures: dict[str, float] = {}
         for piece in self._all_pieces:
             kept = piece.measure * (1.0 if piece.whole else float(np.mean(piece.place(unit)[2])))
@@ -310,42 +306,3 @@ def rows_of(points: Columns, index: np.ndarray) -> Columns:
 
 def fill_box(bounds: Mapping[str, tuple[float, float]], unit: np.ndarray) -> Columns:
     return {name: low + (high - low) * unit[:, i] for i, (name, (low, high)) in enumerate(bounds.items())}
-
-
-def _unit_points(dimension: int, seed: Seed, method: str) -> Callable[[int], np.ndarray]:
-    from scipy.stats import qmc
-
-    check_choice("sampling method", method, SAMPLINGS)
-    rng = np.random.default_rng(seed)
-    return (
-        qmc.Halton(dimension, rng=rng).random if method == "halton" else lambda n: rng.random((n, dimension))
-    )
-
-
-def _draw(
-    place: Callable[[np.ndarray], np.ndarray],
-    count: int,
-    dimension: int,
-    columns: int,
-    seed: Seed,
-    method: str,
-    empty: str,
-) -> np.ndarray:
-    """Rejection sampling that keeps the order, so that any run of Halton points is itself even."""
-    check_count("The number of points", count)
-    more = _unit_points(dimension, seed, method)
-    if count > MOST_NUMBERS // columns:
-        raise ValueError(
-            f"{count:,} points are too many for one sample of this domain: the limit is "
-            f"{MOST_NUMBERS // columns:,}. Draw them in batches, each with its own seed."
-        )
-    rows, filled, drawn = np.empty((count, columns)), 0, 0
-    while filled < count:
-        if not filled and drawn > _MOST_REJECTED:
-            raise ValueError(f"{empty}, or too thin to sample.")
-        batch = min(drawn, _MOST_REJECTED) or count
-        for start in range(0, batch, _BATCH):
-            kept = place(more(min(_BATCH, batch - start)))[: count - filled]
-            rows[filled : (filled := filled + len(kept))] = kept
-        drawn += batch
-    return rows

@@ -12,7 +12,9 @@ from numpy.typing import ArrayLike
 from jaxpde.physics.combinations import EVERYWHERE, Layers, Product, combine
 from jaxpde.physics.domain import ROUNDING, Bounds, Columns, Domain, Piece, fill_box
 from jaxpde.physics.geometry.edges import Edge, arcs
-from jaxpde.physics.geometry.outline import Outline, overlapping
+from jaxpde.physics.geometry.outline import Outline
+from jaxpde.physics.geometry.polygons import check_simple, cross
+from jaxpde.physics.geometry.sampling import in_ball
 from jaxpde.validation import check_positive
 
 Placed = tuple[Columns, Columns, np.ndarray]
@@ -118,7 +120,7 @@ class Disk(Domain):
         if len(self.center) <= 3:
             return super()._fill(unit)
         # In many coordinates a ball is a vanishing share of its box.
-        offsets = self.radius * _in_ball(unit)
+        offsets = self.radius * in_ball(unit)
         return {name: middle + offsets[:, axis] for axis, (name, middle) in enumerate(self.center.items())}
 
     def _filled_volume(self) -> float:
@@ -157,7 +159,7 @@ class Disk(Domain):
         angle = 2 * np.pi * unit[:, 0]
         direction = [np.cos(angle), np.sin(angle)]
         if len(self.center) > 2:  # even in the other coordinates is even in area
-            heights = _in_ball(unit[:, 1 : len(self.center) - 1])
+            heights = in_ball(unit[:, 1 : len(self.center) - 1])
             reach = np.sqrt((1 - np.sum(heights**2, axis=1)).clip(0))
             direction = [*(reach * part for part in direction), *heights.T]
         normals = dict(zip(self.center, direction, strict=True))
@@ -258,7 +260,7 @@ class Polygon(Flat):
         distinct = np.abs(np.roll(scaled, -1) - scaled) > 1e-12
         self._corners = corners[distinct]
         self._sides = np.roll(self._corners, -1) - self._corners
-        _check_simple(scaled[distinct])
+        check_simple(scaled[distinct])
         self.names = [
             _boundary_name(n) for n in ([name] * len(self._sides) if isinstance(name, str) else name)
         ]
@@ -268,7 +270,7 @@ class Polygon(Flat):
 
     @cached_property
     def _orientation(self) -> float:
-        return float(np.sign(_cross(self._corners - self._corners[0], self._sides).sum()))
+        return float(np.sign(cross(self._corners - self._corners[0], self._sides).sum()))
 
     @cached_property
     def _outline(self) -> Outline:  # type: ignore[override]
@@ -329,17 +331,6 @@ def check_name(what: str, name: object) -> None:
         raise ValueError(f"The {what} name {name!r} cannot be read as at.{name}. Use letters and digits.")
 
 
-def _in_ball(unit: np.ndarray) -> np.ndarray:
-    """Maps the unit cube evenly to the unit ball, by way of the normal distribution."""
-    if unit.shape[1] == 1:
-        return 2 * unit - 1
-    from scipy.special import gammainc, ndtri
-
-    normal = ndtri(unit.clip(1e-16, 1 - 1e-16))
-    square = np.sum(normal**2, axis=1, keepdims=True).clip(1e-30)
-    return normal * gammainc(unit.shape[1] / 2, square / 2) ** (1 / unit.shape[1]) / np.sqrt(square)
-
-
 def _plain_box(bounds: Bounds, name: str | None) -> Box:
     """A Box of ranges that need no checking."""
     box = Box.__new__(Box)
@@ -366,32 +357,3 @@ def _boundary_name(name: object) -> str:
     if not isinstance(name, str) or not name:
         raise ValueError(f"A boundary's name must be text, not {name!r}.")
     return name
-
-
-def _cross(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return (np.conj(a) * b).imag
-
-
-def _check_simple(corners: np.ndarray) -> None:
-    if len(corners) < 3:
-        raise ValueError("A Polygon needs at least three distinct vertices.")
-    ends = np.roll(corners, -1)
-    sides = ends - corners
-    noise = 1e-12 * np.abs(sides)
-
-    def side_of(side: np.ndarray, points: np.ndarray) -> np.ndarray:
-        left = _cross(sides[side], points - corners[side])
-        return np.sign(left) * (np.abs(left) > noise[side])
-
-    def straddles(side: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return side_of(side, corners[other]) * side_of(side, ends[other]) < 0
-
-    boxes = np.stack([corners, ends]).view(float).reshape(2, -1, 2)
-    for one, other in overlapping(boxes.min(axis=0), boxes.max(axis=0)):
-        if (crossed := straddles(one, other) & straddles(other, one)).any():
-            first, second = min(np.sort([one[crossed] + 1, other[crossed] + 1], axis=0).T.tolist())
-            raise ValueError(
-                f"Sides {first} and {second} of the Polygon cross. List the vertices in order around it."
-            )
-    if not side_of(np.argmax(np.abs(sides), keepdims=True), corners).any():
-        raise ValueError("The Polygon's vertices lie on one line, so it is empty.")
