@@ -230,6 +230,12 @@ def test_a_loggers_code_is_named_and_left_out(read, code, shown):
         rod({"x": 0.5, "t": [1, 2], "T": [300, float(code)]})
 
 
+def test_dates_that_a_spreadsheet_shows_as_numbers_are_named(read):
+    with pytest.warns(UserWarning, match="45382.5, like a spreadsheet's dates"):
+        assert read("x,t,T\n0,45382.5,300\n")["t"] == [45382.5]
+    assert read("x,t (s),T\n0,45382.5,45382.5\n")["t"] == [45382.5]
+
+
 def test_a_number_that_may_be_a_reading_is_kept(read):
     assert read("x,t,T\n0,0,-2000\n0,1,-999\n0,2,0\n")["T"] == [-2000, -999, 0]
     with pytest.warns(UserWarning, match="999 in row 3.* kept"):

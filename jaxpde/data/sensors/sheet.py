@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxpde.data.sensors import cells, clocks
 from jaxpde.data.sensors.layout import Layout, body_of
-from jaxpde.data.sensors.suspects import summary_labels, without_codes
+from jaxpde.data.sensors.suspects import note_day_numbers, summary_labels, without_codes
 from jaxpde.data.sensors.text import SPACES, LongRow, open_quote, split
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Sheet:
             mark = "" if self._is_time(at) else self._options.decimal or self._decimal_mark(at, used)
             if (at, mark) not in self._parsed:
                 self._parsed[at, mark] = (
-                    self._of_numbers(at, mark, what) if mark else self._of_times(at, what)
+                    self._of_numbers(at, mark, heading, what) if mark else self._of_times(at, what)
                 )
         except ValueError as error:
             raise ValueError(f"{what} {error}") from None
@@ -208,12 +208,13 @@ class Sheet:
         values[given] = clocks.seconds(column[given], self.rows[given], options.start, options.dayfirst, what)
         return values
 
-    def _of_numbers(self, at: int, mark: str, what: str) -> np.ndarray:
+    def _of_numbers(self, at: int, mark: str, heading: str, what: str) -> np.ndarray:
         if at in self._numbers and mark == self._mark:
             values = self._numbers[at]
         else:
             values = cells.parse(self._text(at), self.rows, mark, self._missing)
         self._check_aligned(at, values)
+        note_day_numbers(values, heading, what)
         if self._options.missing is None:
             remedy = "Pass missing=[...] with this file's codes, or missing=[] if it has none."
             return without_codes(values, self.rows, what, remedy, drop=True)

@@ -10,6 +10,7 @@ import numpy as np
 _SURE = (-999, -999.9, -999.99, -999.25, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768)
 _LIKELY = (-99, -99.9, -99.99, -127, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 65535)
 _HUGE, _OVERLOAD = 1e20, 9e36
+_DAYS_TO_2000, _DAYS_TO_2050 = 36526, 54789
 _SUMMARY = re.compile(
     r"^(?:(?:grand |sub)?total|sum|average|avg|mean|median|min|max|minimum|maximum|std|stdev|std\.? ?dev"
     r"|standard deviation|count|summe|gesamt|mittelwert|moyenne|promedio|media)s?[.: ]*(?:\(.*\))?$",
@@ -44,6 +45,23 @@ def _far(codes: np.ndarray, others: np.ndarray) -> np.ndarray:
     gap = np.maximum(others.min() - codes, codes - others.max())
     apart = np.where(np.abs(codes) >= _HUGE, 1e6 * np.abs(others).max(), np.abs(codes) / 2)
     return codes[gap > np.maximum(np.ptp(others), apart)]
+
+
+def note_day_numbers(values: np.ndarray, heading: str, what: str) -> None:
+    """A spreadsheet's date that has lost its format is a count of days since 1900."""
+    if (
+        heading.lower() not in ("t", "time", "date", "timestamp", "datetime")
+        or heading == "T"
+        or not values.size
+    ):
+        return
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    if _DAYS_TO_2000 < least <= most < min(least + 1000, _DAYS_TO_2050):
+        warnings.warn(
+            f"{what} begins at {least:g}, like a spreadsheet's dates shown as numbers of days, and is "
+            f"read so. Format it as dates to get seconds, or add its unit, as in '{heading} (s)'.",
+            stacklevel=2,
+        )
 
 
 def summary_labels(cells: Iterable[str]) -> list[str]:
