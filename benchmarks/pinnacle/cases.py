@@ -19,7 +19,9 @@ def case(title: str, problem: jp.Problem, published: float, truth: str | Callabl
     if callable(truth):
         scores = {"own": lambda solution: Exact(problem.domain, truth).sample().pooled(solution)}
     else:
-        own = Sample.load(given.SAMPLES / f"{truth}.npz")
+        if not (path := given.SAMPLES / f"{truth}.npz").exists():
+            raise FileNotFoundError(f"Make its reference: python -m benchmarks.pinnacle.references {truth}")
+        own = Sample.load(path)
         facts |= {"reference": "own", "reference error": own.error}
         if truth in given.FILES:
             file = given.their_file(truth)
