@@ -103,8 +103,8 @@ class Assembler:
             for equation, plain, field, orders in self.patterns[number]:
                 rows[:, field, equation] += tables[orders] * slopes[equation, plain]
             self.weights.boost(number, piece, rows)
-            rows = rows.sum(axis=3) if block.summed else rows.reshape(*rows.shape[:2], -1)
-            matrix[..., start : start + rows.shape[2]] = rows
+            columns = rows.sum(axis=3) if block.summed else rows.reshape(*rows.shape[:2], -1)
+            matrix[..., start : start + columns.shape[2]] = columns
         start = share.ties
         for field, columns in enumerate(share.columns):
             weights = self.ties[field, side.slots[columns]]

@@ -63,9 +63,8 @@ class System:
         keys = [assembler.key(patch) for patch in range(len(grid))]
         distinct = {key: patch for patch, key in enumerate(keys)}
         width, shares = grid.modes * grid.plan.fields, [grid.shares[patch] for patch in distinct.values()]
-        self.numbers = self._own_numbers = width * sum(
-            width + len(s.rows) + s.links.stop - s.links.start for s in shares
-        )
+        self._own_numbers = width * sum(width + len(s.rows) + s.links.stop - s.links.start for s in shares)
+        self.numbers: float = self._own_numbers
         workspace.budget.check_room(self.numbers, len(grid))
         kept = workspace.locals = {key: workspace.locals[key] for key in distinct if key in workspace.locals}
         if len(kept) < len(distinct):
@@ -134,9 +133,8 @@ class System:
             correction = self.precondition(slope, rich)
             remaining, wanted = self.size(correction), _ACCURACY * self.size(result)
             if np.all(remaining <= np.maximum(wanted, floor)):
-                self._factor_is_exact = not iteration and np.all(
-                    (remaining < wanted) & (np.abs(length - 1) < _ACCURACY)
-                )
+                at_once = np.all((remaining < wanted) & (np.abs(length - 1) < _ACCURACY))
+                self._factor_is_exact = bool(at_once and not iteration)
                 break
             energy, before = np.einsum("kna,kna->a", slope, correction), energy
             direction = (

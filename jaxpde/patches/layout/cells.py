@@ -47,7 +47,7 @@ class Cell:
         self.full: bool = part is None or bool(parent and parent.full) or quadrature.is_full(part, low, high)
         self.siblings: tuple[Cell, ...] = (self,)
         # Most cells are far from every edge, and so are their halves.
-        self._inland = part is None or bool(parent and parent._inland)
+        self._inland: bool = part is None or bool(parent and parent._inland)
         self._kept: dict[tuple, Any] = {}
 
     def halves(self, axis: int, place: float) -> "tuple[Cell, ...]":

@@ -55,7 +55,8 @@ class Samples:
         one's degree.
         """
         if degrees not in self._moments:
-            basis, found, dimension = np.zeros((len(self), 0)), [], self.unit.shape[1]
+            basis, dimension = np.zeros((len(self), 0)), self.unit.shape[1]
+            found: list[int] = []
             for degree in range(degrees):
                 modes = slice(polynomials.count(dimension, degree - 1), polynomials.count(dimension, degree))
                 new = (self.values[modes] * np.sqrt(self.weights)).T

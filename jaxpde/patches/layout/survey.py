@@ -38,7 +38,9 @@ class Survey:
     def __init__(self, plan: Plan, constants: Mapping[str, Any], seed: int) -> None:
         self.plan, self.constants = plan, constants
         rng = np.random.default_rng(seed)
-        self.probes = {t: _probes(plan, t, rng) for t in plan.terms if isinstance(t, Equation | Boundary)}
+        self.probes: dict[Term, Probes] = {
+            t: _probes(plan, t, rng) for t in plan.terms if isinstance(t, Equation | Boundary)
+        }
 
     @cached_property
     def levels(self) -> Float[np.ndarray, " fields"]:

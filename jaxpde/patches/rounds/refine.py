@@ -43,8 +43,11 @@ Cuts = dict[int, Cut]
 def first_degree(plan: Plan, tolerance: float) -> int:
     digits = -np.log10(tolerance)
     wanted = {1: 8 + digits, 2: 3.5 + digits - (plan.fields > 1), 3: 2.5 + 0.8 * digits, 4: 2 + 0.5 * digits}
-    degree = min(round(wanted[plan.dimension]), _highest_degree(plan))
-    return int(max(degree, plan.orders.max() + 2, 4))
+    degree = round(wanted[plan.dimension])
+    if plan.time and plan.dimension < 4:  # a low degree leaves little for time, and so needs many slabs
+        degree = max(degree + (plan.dimension == 3), 9 if plan.dimension < 3 else 5)
+    least = plan.orders.max() + (4 if plan.dimension < 3 else 2) + 2 * (plan.orders.max() > 2)
+    return int(max(min(degree, _highest_degree(plan)), least, 4))
 
 
 def first_resolution(survey: Survey, tolerance: float) -> tuple[np.ndarray, int]:

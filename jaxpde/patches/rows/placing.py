@@ -13,6 +13,7 @@ from jaxpde.patches.layout.samples import Samples
 from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rows.blocks import Block, Match, Piece
 from jaxpde.physics import quadrature
+from jaxpde.physics.at import Read
 from jaxpde.physics.regions import joint
 from jaxpde.physics.terms import Equation, Joint, Pin, Term, Total
 
@@ -36,6 +37,7 @@ class Placer:
         plan, found = self.survey.plan, []
         for term in plan.terms:
             found += self._of_term(term)
+        reads: tuple[Read, ...]
         if free := self.survey.free_levels:
             anchor, reads = self.survey.anchor, tuple((plan.names.fields[field], ()) for field in free)
             place = dict(zip(plan.axes[: plan.space_dimension], anchor.points[0], strict=False))

@@ -51,12 +51,13 @@ class Ties:
 
     def __init__(self, plan: Plan, patches: Sequence[Patch], boxes: Mosaic) -> None:
         degree, depth = boxes.degree, plan.orders.max(axis=0)
-        faces, matrices, keys = [], defaultdict(list), defaultdict(list)
+        faces: list[tuple] = []
+        matrices, keys = defaultdict(list), defaultdict(list)
         for axis in map(int, np.flatnonzero(depth)):
             first, second = _neighbours(plan, boxes, np.array([patch.cell.full for patch in patches]), axis)
             spans, overlaps = _overlaps(boxes, first, second, axis)
             for number, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
-                section = _section(plan, *(patches[patch].cell for patch in pair), axis, degree)
+                section = _section(plan, patches[pair[0]].cell, patches[pair[1]].cell, axis, degree)
                 if section and not section.share:
                     continue
                 for side, patch in enumerate(pair):
@@ -85,11 +86,13 @@ class Ties:
         self.sides, joined = [], {}
         modes = polynomials.count(plan.dimension, degree)
         for patch in range(len(patches)):
-            own, key = matrices[patch], tuple(keys[patch])
-            if key not in joined:
-                joined[key] = np.concatenate([np.zeros((modes, 0)), *(matrix for *_, matrix in own)], axis=1)
+            own, whole = matrices[patch], tuple(keys[patch])
+            if whole not in joined:
+                joined[whole] = np.concatenate(
+                    [np.zeros((modes, 0)), *(matrix for *_, matrix in own)], axis=1
+                )
             slots = [side * self.traces + np.arange(starts[face], starts[face + 1]) for face, side, _ in own]
-            self.sides.append(Side(joined[key], np.concatenate([np.zeros(0, int), *slots]), key))
+            self.sides.append(Side(joined[whole], np.concatenate([np.zeros(0, int), *slots]), whole))
 
     def jumps(self, coefficients: Float[np.ndarray, "patches modes fields"]) -> Float[np.ndarray, " count"]:
         both = np.empty((2 * self.traces, coefficients.shape[2]))

@@ -96,10 +96,9 @@ class Weights:
         self.boosted = int(np.sum((parts > 0) | (conserved > 1)))
         self.boosts: list[np.ndarray | None] = []
         for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
-            sums = [
-                np.add.reduceat(own, [0] if block.summed else block.ends[:-1], axis=1) for own in (high, low)
-            ]
-            ratios = np.maximum(np.divide(*sums, np.ones_like(sums[0]), where=sums[1] > 0), 1).T[..., None]
+            starts = [0] if block.summed else block.ends[:-1]
+            of_mean, of_ripple = (np.add.reduceat(own, starts, axis=1) for own in (high, low))
+            ratios = np.maximum(of_mean / (of_ripple + _TINY), 1).T[..., None]
             boosts = ratios**parts * conserved ** np.minimum(np.log(ratios) / first_order, 1)
             self.boosts.append(
                 None if block.summed or ratios.max() < 1.01 else boosts[..., : self.boosted] - 1

@@ -17,7 +17,7 @@ from jaxpde.patches.strategies.march import March, advance
 from jaxpde.patches.strategies.outcome import Outcome
 from jaxpde.patches.strategies.starts import Guess
 
-_FIRST_SHARE = 0.6  # of the tolerance, for each slab
+_FIRST_SHARE = 0.5  # of the tolerance, for each slab
 _TIGHTEST = 1e-13
 _SHARE_BETWEEN_LOOKS = 0.15
 
@@ -36,7 +36,7 @@ class Evolution:
     latest: March | None = None
 
     def so_far(self) -> Outcome | None:
-        return self.best or (self.latest and self.latest.outcome(self.member))
+        return self.best or (self.latest.outcome(self.member) if self.latest else None)
 
     def run(self) -> Iterator[None]:
         """Yields after each slab. It ends with `best` within the tolerance, or raises an `Ending`."""
@@ -61,23 +61,36 @@ class Evolution:
                 )
             reached = march.goal.tolerance
             least = 0.1 if reached > asked else 1e-5  # after a hurried march, a small step may yet finish
-            tighter = max(reached * np.clip(0.4 * self.tolerance / outcome.worst, least, 0.4), _TIGHTEST)
+            tighter = max(
+                max(reached, asked) * np.clip(0.4 * self.tolerance / outcome.worst, least, 0.4), _TIGHTEST
+            )
             sizes = np.sqrt(march.squares[1] / (plan.high[-1] - plan.low[-1]))
             march = March.begin(self.context, Goal(tighter, sizes))
 
     def _paced(self, march: March) -> Iterator[None]:
         """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
         last, budget = self.member.plan.high[-1], self.context.workspace.budget
+        start, asked = self.member.plan.low[-1], march.goal.tolerance
         since, first = time.monotonic(), march.time
         for _ in advance(self.context, march, self.member, self.guess and self.guess.fields):
             self.latest = replace(march, slabs=list(march.slabs))
             yield
+            # Errors that add up from slab to slab, as a wave's do, would spoil the whole march.
+            now, foreseen = march.goal.tolerance, march.inherited * (last - start) / (march.time - start)
+            if (
+                asked >= now > max(asked / 30, _TIGHTEST)
+                and march.inherited > now
+                and foreseen > self.tolerance
+            ):
+                march.goal = march.goal._replace(tolerance=now / 2)
             spent = time.monotonic() - since
             if march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
+                strain = spent * (last - march.time) / (march.time - first) / max(budget.seconds_left, 1e-9)
                 # The first slab is no guide: it has the start's singularities, and every new factor.
-                needed = spent * (last - march.time) / (march.time - first)
-                if len(march.slabs) > 1 and needed > budget.seconds_left:
-                    march.loosen(march.goal.tolerance * min((needed / budget.seconds_left) ** 2 * 2, 30))
+                if len(march.slabs) > 1 and strain > 1:
+                    march.loosen(now * min(2 * strain**2, 10))
+                elif strain < 0.4 and now > asked:
+                    march.goal = march.goal._replace(tolerance=max(now / 4, asked))
                 since, first = time.monotonic(), march.time
 
     def to_arrays(self) -> dict[str, Any]:

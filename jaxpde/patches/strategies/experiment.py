@@ -40,8 +40,8 @@ class Experiment:
     def settled(self, member: Member, coefficients: Coefficients) -> "Experiment":
         goal, workspace = self.refinement.goal, self.refinement.context.workspace
         # Without readings the rows have no solution until the unknowns are right, so a few steps will do.
-        patience = (PATIENCE,) if self.sensors else (3, np.inf)
-        fit = settle(self.position.grid, coefficients, member, goal, workspace, *patience)  # type: ignore[arg-type]
+        patience, leeway = (PATIENCE, 0.03) if self.sensors else (3, np.inf)
+        fit = settle(self.position.grid, coefficients, member, goal, workspace, patience, leeway)
         return replace(self, position=Position(self.position.grid, fit.coefficients), member=member, fit=fit)
 
     def moved(self, response: Response, change: np.ndarray) -> "Experiment":

@@ -53,6 +53,7 @@ class March:
     calm: int = 0
     patience: int = 1
     stalled: Ending | None = None
+    inherited: float = 0.0  # the relative error that the latest slab took over from the earlier ones
     hurries: bool = False  # whether it must reach the end before the deadline, at whatever accuracy
 
     @classmethod
@@ -87,7 +88,8 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
     while march.time < plan.high[-1]:
         fit, found, shortened = _slab(context, march, member, guess)
         grid = fit.system.grid
-        error = found.correction + _carried(fit, member, march.front, found)
+        carried = _carried(fit, member, march.front, found)
+        error = found.correction + carried
         elapsed, end = march.time - plan.low[-1], grid.high[:, -1].max()
         rms = grid.rms(grid.to_own(fit.coefficients))
         absolute = np.maximum(found.absolute**2, np.einsum("kf,knf->f", found.counted, error**2))
@@ -95,6 +97,7 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
         march.squares = march.squares + (end - march.time) * np.array(
             [absolute, np.where(vanishes, found.references, rms) ** 2]
         )
+        march.inherited = float(np.max(grid.rms(carried) / found.references))
         march.slabs.append(grid.mosaic(fit.coefficients).at_degree(grid.degree))
         last = np.flatnonzero(grid.high[:, -1] == end)
         march.front = grid.mosaic(np.concatenate([fit.coefficients, grid.to_legendre(error)], axis=2)).select(
@@ -104,7 +107,9 @@ def advance(context: Context, march: March, member: Member, guess: starts.Fields
         _choose_length(march, grid, shortened)
         del fit
         if end < plan.high[-1]:
-            march.cells = _merged([grid.patches[patch].cell for patch in last], march, found.references)
+            march.cells = _merged(
+                [grid.patches[patch].cell for patch in last.tolist()], march, found.references
+            )
         yield
 
 
@@ -168,9 +173,9 @@ def _is_one_span(grid: Grid) -> bool:
 
 
 def _is_too_long(grid: Grid, cuts: Cuts) -> bool:
-    """Whether a shorter slab is cheaper than these cuts in time. Few are cheap in three dimensions."""
+    """Whether a shorter slab is cheaper than these cuts in time. Few are cheap on a plane or in space."""
     in_time = sum(grid.plan.space_dimension in cut.axes for cut in cuts.values())
-    return _is_one_span(grid) and in_time > len(grid) / (2 if grid.plan.space_dimension < 3 else 8)
+    return _is_one_span(grid) and in_time > len(grid) / (2 if grid.plan.space_dimension < 2 else 6)
 
 
 def _least(march: March, elapsed: float) -> np.ndarray:
@@ -205,10 +210,10 @@ def _first_guess(grid: Grid, member: Member, guess: starts.Fields | None) -> Coe
     )
 
 
-def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) -> Coefficients | float:
+def _carried(fit: Fit, member: Member, front: Mosaic | None, found: Estimate) -> Coefficients:
     """The correction that follows, in this slab, from the one at the end of the slab before."""
     if front is None:
-        return 0.0
+        return np.zeros_like(fit.coefficients)
     system, grid = fit.system, fit.system.grid
     number, block = next((n, b) for n, b in enumerate(grid.blocks) if b.term.name == START)
     plains = [(grid.plan.fields + field, orders) for field, orders in block.expansion.plains]

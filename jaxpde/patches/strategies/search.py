@@ -155,7 +155,10 @@ class Search:
         for number, own, misfits in sensors:
             squares = np.sum(misfits**2, axis=1) + _BORROWED_READINGS * pooled * own.spreads**2
             scatter = np.sqrt(squares / (own.counts + _BORROWED_READINGS) / freedom)
-            self.noises[number] = np.maximum(scatter, 1e-14 * own.spreads) if own.noise is None else own.noise
+            self.noises[number] = np.maximum(scatter, 1e-14 * own.spreads)
+            if own.noise is not None:  # what was stated holds, unless the scatter is clearly larger
+                is_larger = scatter > own.noise * (1 + np.sqrt(2 / np.maximum(own.counts, 1)))
+                self.noises[number] = np.where(is_larger, scatter, own.noise)
         self.prior = self._regression(self.experiments, responses).likeliest_prior()
 
     def _regression(

@@ -114,8 +114,8 @@ def _is_regular(grid: Grid, coefficients: Coefficients, member: Member) -> bool:
     evaluation = grid.evaluate(coefficients, member)
     if not evaluation.finite:
         return False
-    felt = evaluation.blocks[0].slopes[0].any(axis=2)
+    felt = np.abs(evaluation.blocks[0].slopes[0]).max(axis=2) > 0
     orders = grid.blocks[0].orders.sum(axis=1)
     integrals = (linear for block, linear in zip(grid.blocks, evaluation.blocks, strict=True) if block.summed)
     has_slopes = all(linear.slopes[0].any(axis=(1, 2)).all() for linear in integrals)
-    return has_slopes and felt.any(axis=1).all() and felt[:, orders == orders.max()].any()
+    return bool(has_slopes and felt.any(axis=1).all() and felt[:, orders == orders.max()].any())
