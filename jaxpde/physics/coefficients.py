@@ -175,7 +175,7 @@ def refuse_traced(given: Any) -> None:
 
 def _numbers(name: str, given: ArrayLike) -> np.ndarray:
     refuse_traced(given)
-    array = np.ma.asarray(given)
+    array: Any = np.ma.asarray(given)
     if array.dtype.kind not in "iuf":
         raise ValueError(
             f"A Table's {name} must be numbers, not {array.dtype}. Give times in the problem's own unit, "

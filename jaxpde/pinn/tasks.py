@@ -23,7 +23,7 @@ def with_ranges(problem: Problem, tasks: Iterable[Task] | Mapping[str, Range] | 
         return tasks  # type: ignore[return-value]
     rng, unobserved = np.random.default_rng(0), problem.with_observations(None)
     steps = np.linspace(-1, 1, _TASKS_FOR_ONE_RANGE + _MORE_FOR_EACH_OTHER * (len(problem._ranges) - 1))
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, own in problem._ranges.items():
         # Each task starts from the one before, and the small end of a range of decades is usually the hard one.
         in_order = steps[::-1] if own.log else steps

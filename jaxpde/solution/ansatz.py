@@ -25,8 +25,12 @@ class Ansatz(Protocol):
     """
 
     kind: ClassVar[str]
-    names: Names
-    unknowns: tuple[UnknownForm, ...]
+
+    @property
+    def names(self) -> Names: ...
+
+    @property
+    def unknowns(self) -> tuple[UnknownForm, ...]: ...
 
     @property
     def periodic(self) -> tuple[str, ...]:

@@ -191,15 +191,19 @@ class Total(Term):
         order = int(np.clip(_NODES ** (1 / len(problem.domain.bounds)), 4, 64))
         found = []
         for number, (region, part) in enumerate(parts.items()):
-            window = *np.transpose(list(part.bounds.values())), order
+            low, high = np.transpose(list(part.bounds.values()))
             if self.where and self.where[0] not in parts:
                 rules = [
                     own
-                    for name, own in quadrature.boundary_rules(part, *window).items()
+                    for name, own in quadrature.boundary_rules(part, low, high, order).items()
                     if name in self.where
                 ]
             else:
-                rules = [quadrature.volume_rule(part, *window)] if region in (self.where or parts) else []
+                rules = (
+                    [quadrature.volume_rule(part, low, high, order)]
+                    if region in (self.where or parts)
+                    else []
+                )
             for rule in rules:
                 columns = {"point": rule.points, "measure": rule.weights, "normal": rule.normals}
                 columns["region"] = np.full(len(rule), number) if problem._regions else None

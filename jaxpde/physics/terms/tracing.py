@@ -91,7 +91,7 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
         ("float64", "float32"), lambda read, *rest: body(read, note, *rest)
     )
     record("float64", 1, inners["float64"])
-    differentiated = []
+    differentiated: list[tuple[str, str]] = []
     if derived:
         inputs = [*reads, *derived]
         for dtype in inners:
