@@ -1,4 +1,7 @@
-"""The cases that seek a coefficient from noisy readings. The score is the coefficient's error alone."""
+"""The cases that seek a coefficient from noisy readings. The score is the coefficient's error alone.
+
+The field's values at the start and on the edge are not given, so they are stated as unknowns too.
+"""
 
 import jax.numpy as jnp
 import numpy as np
@@ -36,9 +39,15 @@ def poisson(seed: int = 0) -> Case:
     problem = jp.Problem(
         domain=jp.Box(x=(0, 1), y=(0, 1)),
         fields=("u",),
-        coefficients={"a": jp.Unknown(1.0, positive=True, of=("x", "y"))},
+        coefficients={
+            "a": jp.Unknown(1.0, positive=True, of=("x", "y")),
+            "rim": jp.Unknown(0.0, of=("x", "y")),
+        },
         residual=lambda at, c: spreading(at, c) + source(at.x, at.y),
-        conditions={"edge": jp.Condition(SIDES, lambda at, c: c["a"] - conductivity(at.x, at.y))},
+        conditions={
+            "edge": jp.Condition(SIDES, lambda at, c: c["a"] - conductivity(at.x, at.y)),
+            "rim": jp.Condition(SIDES, lambda at, c: at.u - c["rim"]),
+        },
         observations={"x": x, "y": y, "u": readings},
     )
     return case("Poisson, inverse (changed)", problem, 5.3e-3, lambda x, y: {"a": conductivity(x, y)}, gain=1)
@@ -54,9 +63,17 @@ def heat(seed: int = 0) -> Case:
     problem = jp.Problem(
         domain=jp.Box(x=(-1, 1), y=(-1, 1), t=(0, 1)),
         fields=("u",),
-        coefficients={"a": jp.Unknown(1.0, positive=True, of=("x", "y"))},
+        coefficients={
+            "a": jp.Unknown(1.0, positive=True, of=("x", "y")),
+            "start": jp.Unknown(0.0, of=("x", "y")),
+            "rim": jp.Unknown(0.0, of=("x", "y", "t")),
+        },
         residual=lambda at, c: at.u_t - spreading(at, c) - source(at.x, at.y, at.t),
-        conditions={"edge": jp.Condition(SIDES, lambda at, c: c["a"] - 2)},
+        conditions={
+            "edge": jp.Condition(SIDES, lambda at, c: c["a"] - 2),
+            "start": jp.Condition("t_min", lambda at, c: at.u - c["start"]),
+            "rim": jp.Condition(SIDES, lambda at, c: at.u - c["rim"]),
+        },
         observations={"x": x, "y": y, "t": t, "u": readings},
     )
     return case("Heat, inverse", problem, 5e-2, lambda x, y, t: {"a": 2 + sines(x, y, np)[0]}, gain=1)

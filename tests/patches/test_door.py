@@ -126,7 +126,7 @@ def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeyp
     resumed = jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
     assert (
         resumed.report.converged
-        and len(resumed.history["loss"]) < rounds
+        and resumed.history["patches"][0] > whole.history["patches"][0]
         and jp.load(tmp_path).report.converged
     )
     points = dict(zip(problem.domain.coordinates, problem.domain.sample(500).T, strict=True))

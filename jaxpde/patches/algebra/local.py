@@ -13,6 +13,7 @@ from jaxpde.patches.rows.grid import Evaluation, Grid
 from jaxpde.patches.rows.weights import Weights
 
 _ROUNDING = 2e-15
+_INTEGRAL_SHARE = 1e-4  # of the heaviest rows, which are far heavier than the integral itself
 
 
 @dataclass(eq=False)
@@ -36,7 +37,7 @@ class Local:
         normal = rows @ rows.T
         for integral in self.matrix[:, self.links.stop : self.factored].T:
             largest = np.max(integral**2 / (normal.diagonal() + 1e-300))
-            normal += np.outer(integral, integral) / (largest + 1e-300)
+            normal += np.outer(integral, integral) * _INTEGRAL_SHARE / (largest + 1e-300)
         diagonal = normal.diagonal().reshape(-1, self.fields)
         shift = (_ROUNDING + self.damping) * diagonal + 1e-30 * diagonal.max(axis=0) + 1e-290
         if self.frame:  # modes that are nearly zero on a cut patch must not grow without bound outside it

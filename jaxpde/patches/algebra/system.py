@@ -122,7 +122,9 @@ class System:
         if self._factor_is_exact:
             return direction
         result, left, energy = np.zeros_like(direction), rows, np.einsum("kna,kna->a", slope, direction)
-        for iteration in range(_MOST_ITERATIONS):
+        # The factor lacks each integral and has a part in its place, which takes two iterations to undo.
+        unfactored = 2 * sum(block.count for block in self.grid.blocks if block.summed)
+        for iteration in range(_MOST_ITERATIONS + unfactored):
             change = self.times(direction, rich)
             length = np.divide(
                 energy, squares := np.sum(change**2, axis=0), np.zeros_like(energy), where=squares > 0
@@ -132,7 +134,7 @@ class System:
             slope = gradient(left)
             correction = self.precondition(slope, rich)
             remaining, wanted = self.size(correction), _ACCURACY * self.size(result)
-            if np.all(remaining <= np.maximum(wanted, floor)):
+            if iteration >= unfactored and np.all(remaining <= np.maximum(wanted, floor)):
                 at_once = np.all((remaining < wanted) & (np.abs(length - 1) < _ACCURACY))
                 self._factor_is_exact = bool(at_once and not iteration)
                 break
@@ -154,6 +156,7 @@ class System:
         )
 
     def precondition(self, vectors: Columns, rich: bool) -> Columns:
+        self.workspace.budget.check_time()
         width, skeleton = self._width(rich), self._rich_skeleton if rich else self._low_skeleton
         rows, signs, ends = self._links
         pairs = list(zip(self.locals, vectors, strict=True))

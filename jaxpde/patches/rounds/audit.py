@@ -56,23 +56,19 @@ def missed_features(fit: Fit, member: Member, allowed: float) -> Float[np.ndarra
 
 def relative_residuals(survey: Survey, mosaic: Mosaic, member: Member) -> Iterator[tuple[str, float]]:
     """Each term's mean residual, over the size of the parts that should cancel in it."""
-    plan, spreads = survey.plan, None
+    plan, inside = survey.plan, survey.probes[survey.plan.equation][:_POINTS_TO_REPORT]
+    plains = [(field, (0,) * plan.dimension) for field in range(plan.fields)]
+    deviations = mosaic.at(plains, inside.points, inside.regions).std(axis=1)
+    spreads, length = dict(zip(plan.names.fields, deviations, strict=True)), np.max(plan.high - plan.low)
     for term, probes in survey.probes.items():
-        probes = probes[:_POINTS_TO_REPORT]
-        _, values, found = _probed(mosaic, member, term, probes)
-        if spreads is None:
-            plains = [(field, (0,) * plan.dimension) for field in range(plan.fields)]
-            spreads = dict(
-                zip(
-                    plan.names.fields,
-                    mosaic.at(plains, probes.points, probes.regions).std(axis=1),
-                    strict=True,
-                )
-            )
-        length = np.max(plan.high - plan.low)
+        _, values, found = _probed(mosaic, member, term, probes[:_POINTS_TO_REPORT])
+        # A field's own zero is arbitrary, so its value counts by its spread.
         sizes = [
-            np.maximum(np.abs(own) * bool(derivative), spreads.get(name, 0) / length ** len(derivative))
-            for own, (name, derivative) in zip(values, term.reads, strict=True)
+            np.maximum(
+                np.abs(own) * (bool(along) or not spreads.get(name)),
+                spreads.get(name, 0) / length ** len(along),
+            )
+            for own, (name, along) in zip(values, term.reads, strict=True)
         ]
         parts = np.einsum("erm,rm->e", np.abs(found[:, 1 : 1 + len(sizes)]), sizes)
         yield term.name, float(np.max(np.abs(found[:, 0]).sum(axis=1) / (parts + 1e-300)))

@@ -57,18 +57,9 @@ class Experiment:
         rows = direct + system.times(vectors, False)
         rows *= np.linalg.norm(rows, axis=0) > _OVERDETERMINED * np.linalg.norm(direct, axis=0)
         fields = vectors.reshape(*self.fit.coefficients.shape, -1)
-        units = np.eye(member.unknowns.size)
-        readings = [self.read(fields[..., number], unit) for number, unit in enumerate(units)]
-        return Response(fields, rows, np.stack(readings, axis=2))
-
-    def read(self, own: Coefficients, vector: np.ndarray) -> Float[np.ndarray, "reads m"]:
-        """The change in the readings for a change in the fields and the unknowns."""
-        grid = self.position.grid
-        return (
-            self.sensors.read(grid.mosaic(grid.to_legendre(own)), self.member, vector)
-            if self.sensors
-            else np.zeros((0, 0))
-        )
+        if not self.sensors:
+            return Response(fields, rows, np.zeros((0, 0, len(self.places))))
+        return Response(fields, rows, self.sensors.changes(grid, fields, member.unknowns))
 
     def misfits(self) -> Float[np.ndarray, "reads m"]:
         mosaic = self.position.grid.mosaic(self.position.coefficients)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.mosaic import REACH, Mosaic
+from jaxpde.patches.basis.unknowns import Unknowns
 from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.rows.grid import Grid
 from jaxpde.patches.rows.member import Member
 from jaxpde.physics.terms import Readings
 
@@ -45,19 +48,31 @@ class Sensors:
         spreads = np.maximum(given.std(axis=1), 1e-3 * np.abs(given).max(axis=1)).filled(1.0)
         return np.where(spreads > 0, spreads, 1.0)
 
-    def read(self, mosaic: Mosaic, member: Member, vector: np.ndarray) -> Float[np.ndarray, "reads m"]:
-        """The weighted values that these fields and unknowns predict. They are linear in both."""
-        plains, boxes = (
-            self.plan.expansion(self.term.reads).plains,
-            mosaic.tree.find(self.points, self.regions),
-        )
-        return (
-            member.unknowns.with_fields(mosaic, vector, self.plan.names, plains, self.points, boxes)
-            * self.seen
-        )
-
     def misfits(self, mosaic: Mosaic, member: Member) -> Float[np.ndarray, "reads m"]:
-        return self.read(mosaic, member, member.vector) - self.targets * self.seen
+        plains = self.plan.expansion(self.term.reads).plains
+        boxes = mosaic.tree.find(self.points, self.regions)
+        values = member.unknowns.with_fields(
+            mosaic, member.vector, self.plan.names, plains, self.points, boxes
+        )
+        return (values - self.targets) * self.seen
+
+    def changes(
+        self, grid: Grid, own: Float[np.ndarray, "patches modes fields k"], unknowns: Unknowns | None = None
+    ) -> Float[np.ndarray, "reads m k"]:
+        """How the misfits follow k changes in the fields. With `unknowns`, change k is of unknown k too."""
+        plan, boxes = self.plan, grid.boxes.tree.find(self.points, self.regions)
+        unit = polynomials.to_unit(self.points, grid.low[boxes], grid.high[boxes]).clip(-REACH, REACH)
+        modes = polynomials.table(polynomials.lines(unit, grid.boxes.degree), (0,) * plan.dimension)
+        legendre = grid.to_legendre(own.reshape(*own.shape[:2], -1)).reshape(own.shape)
+        changes = np.zeros((*self.seen.shape, own.shape[3]))
+        for read, (field, orders) in enumerate(plan.expansion(self.term.reads).plains):
+            if field < plan.fields:
+                for box in np.unique(boxes):
+                    changes[read, boxes == box] = modes[:, boxes == box].T @ legendre[box, :, field]
+            elif unknowns:
+                name = plan.names.unknown_fields[field - plan.fields]
+                changes[read, :, unknowns.places[name]] = unknowns.table(name, orders, self.points).T
+        return changes * self.seen[..., None]
 
     def relative_misfit(self, mosaic: Mosaic, member: Member) -> float:
         """That of the worst field, beyond any noise that was stated."""

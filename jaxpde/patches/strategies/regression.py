@@ -19,13 +19,15 @@ _INSEPARABLE = 1e-6
 class Regression:
     """Rows in standard deviations, and their slopes in unknowns that are measured in their own sizes.
 
-    `degrees` is that of each unknown's mode, which is zero for a constant. `count` rows are readings.
+    `degrees` is that of each unknown's mode, which is zero for a constant, and the modes of one field have
+    one of the `owners`. `count` rows are readings.
     """
 
     residual: Float[np.ndarray, " rows"]
     slopes: Float[np.ndarray, "rows unknowns"]
     values: Float[np.ndarray, " unknowns"]
     degrees: np.ndarray
+    owners: np.ndarray
     count: int
 
     def likeliest_prior(self) -> Float[np.ndarray, " unknowns"]:
@@ -33,27 +35,34 @@ class Regression:
 
         The noise is scaled freely, so that a poor first fit gets a smooth field.
         """
-        varies = self.degrees > 0
-        if not varies.any():
-            return np.full(len(varies), np.inf)
-        basis = np.linalg.qr(self.slopes[:, ~varies])[0]
-        slopes, data = self.slopes[:, varies], self.slopes[:, varies] @ self.values[varies] - self.residual
-        slopes, data = slopes - basis @ (basis.T @ slopes), data - basis @ (basis.T @ data)
-        options = []
+        varies, prior = self.degrees > 0, np.full(len(self.degrees), np.inf)
+        fields = np.unique(self.owners[varies])
+        if len(fields):
+            rows = np.linalg.qr(
+                np.column_stack([self.slopes, self.slopes @ self.values - self.residual]), "r"
+            )
+            prior[varies] = 0.1 * 2.0 ** -self.degrees[varies]
+            for field in np.tile(fields, min(len(fields), 2)):
+                own = varies & (self.owners == field)
+                prior[own] = self._likeliest_for(own, rows, prior)
+        return prior
+
+    def _likeliest_for(self, own: np.ndarray, rows: np.ndarray, prior: np.ndarray) -> np.ndarray:
+        """For one field's modes, with what all other unknowns can explain taken out of the rows."""
+        rows = np.vstack([rows, np.pad(np.diag(1 / prior), [(0, 0), (0, 1)])[~own]])
+        basis = np.linalg.qr(rows[:, :-1][:, ~own])[0]
+        rows = rows - basis @ (basis.T @ rows)
+        slopes, data, options = rows[:, :-1][:, own], rows[:, -1], []
         for decay in _DECAYS:
-            shape = decay ** -self.degrees[varies].astype(float)
+            shape = decay ** -self.degrees[own].astype(float)
             left, singular, _ = np.linalg.svd(slopes * shape, full_matrices=False)
             along = left.T @ data
             rest = np.sum((data - left @ along) ** 2)
             for strength in _STRENGTHS:
                 spread = 1 + (strength * singular) ** 2
-                unlikely = (
-                    self.count * np.log(rest + np.sum(along**2 / spread) + 1e-300) + np.log(spread).sum()
-                )
-                options.append((unlikely, strength * shape))
-        deviations = np.full(len(varies), np.inf)
-        deviations[varies] = min(options, key=lambda option: option[0])[1]
-        return deviations
+                unexplained = rest + np.sum(along**2 / spread) + 1e-300
+                options.append((self.count * np.log(unexplained) + np.log(spread).sum(), strength * shape))
+        return min(options, key=lambda option: option[0])[1]
 
     def merit(self, prior: np.ndarray) -> float:
         return float(np.sum(self.residual**2) + np.sum((self.values / prior) ** 2))

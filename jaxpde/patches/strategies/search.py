@@ -172,7 +172,8 @@ class Search:
             if enriched:
                 correction = system.step(rows, True)
                 rows = rows + system.times(correction.reshape(len(correction), -1, 1))[:, 0]
-                misfits = misfits + each.read(correction, 0 * each.member.vector)
+                if each.sensors:
+                    misfits = misfits + each.sensors.changes(system.grid, correction[..., None])[..., 0]
             parts = [each.constraints(self.sizes)]
             if response.rows.any():  # beside readings, these decide only what the readings cannot
                 basis, triangle = np.linalg.qr(response.rows)
@@ -190,7 +191,12 @@ class Search:
                 np.add.at(slopes[-1].T, each.places, by_own.T)
         values = _gathered(experiments, len(self.sizes)) / self.sizes
         return Regression(
-            np.concatenate(residuals), np.concatenate(slopes) * self.sizes, values, self.degrees, count
+            np.concatenate(residuals),
+            np.concatenate(slopes) * self.sizes,
+            values,
+            self.degrees,
+            self.first,
+            count,
         )
 
     def _estimates(self, responses: Sequence[Response]) -> list[Estimate]:
