@@ -106,6 +106,12 @@ def review(problem: Problem, solution: Solution, seconds: float) -> Report:
     return check_by_patches(problem, solution, seconds)
 
 
+def check_tolerance(tolerance: float) -> None:
+    check_positive("tolerance", tolerance)
+    if not _TIGHTEST <= tolerance < 1:
+        raise ValueError(f"tolerance is a relative error, from {_TIGHTEST:g} to below 1, not {tolerance!r}.")
+
+
 @dataclass
 class _Call:
     tolerance: float | None
@@ -118,14 +124,11 @@ class _Call:
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
         check_count("seed", self.seed, minimum=0)
-        for name in "tolerance", "max_seconds":
-            if getattr(self, name) is not None:
-                check_positive(name, getattr(self, name))
+        if self.max_seconds is not None:
+            check_positive("max_seconds", self.max_seconds)
+        if self.tolerance is not None:
+            check_tolerance(self.tolerance)
         self.wanted = float(self.tolerance or DEFAULT_TOLERANCE)
-        if not _TIGHTEST <= self.wanted < 1:
-            raise ValueError(
-                f"tolerance is a relative error, from {_TIGHTEST:g} to below 1, not {self.tolerance!r}."
-            )
         self.deadline = time.monotonic() + (self.max_seconds or math.inf)
 
     @property
@@ -261,8 +264,8 @@ def _check_init(problem: Problem, init: Any, method: str) -> None:
 def _check_family(problem: Problem, init: Any, method: str) -> None:
     if problem._unknowns:
         problem._refuse_ranges(
-            f"A family cannot also find the Unknown {next(iter(problem._unknowns))!r}. Give that a Range too, "
-            "and fit the readings through family.function."
+            f"A family cannot also find the Unknown {next(iter(problem._unknowns))!r}. Give that a "
+            "Range too, and fit the readings through family.function."
         )
     if problem.observations is not None:
         problem._refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")

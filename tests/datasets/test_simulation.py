@@ -1,0 +1,96 @@
+"""A user's own problems as trajectories, against the heat equation's modes."""
+
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxpde as jp
+from jaxpde.datasets import workers
+
+HEAT = jp.Problem(
+    jp.Box(t=(0, 1), x=(0, 2 * np.pi)),
+    "T",
+    lambda at, c: at.T_t - c["D"] * at.T_xx - c["runaway"] * at.T**2,
+    coefficients={"D": 0.5, "start": np.ones(2), "runaway": 0.0},
+    conditions={
+        "start": jp.Condition("t_min", lambda at, c: at.T - c["start"] @ jnp.cos(jnp.arange(2) * at.x)),
+        "ring": jp.Periodic("x"),
+    },
+)
+# With no main guard. Each lambda reads `height` late, and only the last can be traced again as it was.
+PROGRAM = """
+import numpy as np, jaxpde as jp
+problems = [
+    jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", lambda at, c: at.u_t - c["rate"], coefficients={"rate": 1.0},
+               conditions={"start": jp.Condition("t_min", lambda at, c: at.u - height)})
+    for height in (1.0, 2.0)
+]
+problems.append(problems[1].with_coefficients(rate=3.0))
+solved_here, run = [], jp.datasets.workers.Request.run
+jp.datasets.workers.Request.run = lambda self, problem: solved_here.append(problem) or run(self, problem)
+data = jp.datasets.simulate(problems, points=3, frames=2, workers=2)
+assert np.allclose(data.values[:, :, 0, 0], [[1, 2], [2, 3], [2, 5]]), data.values
+assert solved_here == problems[:1], solved_here
+"""
+
+
+def test_runs_match_the_exact_ones_and_are_solved_once(tmp_path, monkeypatch):
+    starts, diffusivities = np.random.default_rng(0).normal(size=(2, 2)), np.array([0.2, 0.9])
+    problems = [
+        HEAT.with_coefficients(D=D, start=start) for D, start in zip(diffusivities, starts, strict=True)
+    ]
+    options = {"points": 8, "frames": 5, "cache_dir": tmp_path, "workers": 1}
+    jp.datasets.simulate(problems[1:], **options)
+    solved, run = [], workers.Request.run
+    monkeypatch.setattr(workers.Request, "run", lambda self, own: solved.append(own) or run(self, own))
+    data = jp.datasets.simulate(problems, **options)
+    assert solved == problems[:1]
+
+    t, x = np.linspace(0, 1, 5)[:, None], np.arange(8) * np.pi / 4
+    exact = [a + b * np.exp(-D * t) * np.cos(x) for D, (a, b) in zip(diffusivities, starts, strict=True)]
+    assert data.values[..., 0] == pytest.approx(np.array(exact), abs=1e-4)
+    assert data.parameters.keys() == {"D", "start"} and np.array_equal(data.parameters["start"], starts)
+    assert data.channels == ["T"] and data.to_xarray()["x"].values == pytest.approx(x)
+
+
+def test_a_run_that_fails_is_nan_and_named():
+    broken = jp.Problem(
+        HEAT.domain,
+        "T",
+        lambda at, c: at.T_t - at.T_xx + jnp.sqrt(-1 - at.x),
+        conditions={"start": jp.Condition("t_min", lambda at, c: at.T), "ring": jp.Periodic("x")},
+    )
+    with pytest.warns(UserWarning, match=r"numbered \[1\].*not finite"):
+        data = jp.datasets.simulate([HEAT, broken], points=4, frames=3, workers=1)
+    assert np.isfinite(data.values[0]).all() and np.isnan(data.values[1]).all()
+    with pytest.raises(ValueError, match="not finite"):
+        jp.datasets.simulate([broken], points=4, frames=3)
+
+
+@pytest.mark.parametrize(
+    ("problems", "options", "message"),
+    [
+        ([], {}, "list of jp.Problem"),
+        ([HEAT.with_coefficients(D=jp.Range(1, 2))], {}, "is a Range"),
+        ([HEAT.with_coefficients(D=jp.Unknown(1.0))], {}, "unknown"),
+        ([HEAT, jp.Problem(jp.Box(t=(0, 2), x=(0, 1)), "T", lambda at, c: at.T_t)], {}, "bounds"),
+        ([jp.Problem(jp.Box(x=(0, 1)), "T", lambda at, c: at.T_xx)], {}, "the time t"),
+        ([HEAT], {"points": 10**12}, "memory"),
+        ([HEAT], {"tolerance": 2}, "relative error"),
+    ],
+)
+def test_bad_input_is_refused(problems, options, message):
+    with pytest.raises(ValueError, match=message):
+        jp.datasets.simulate(problems, **options)
+
+
+@pytest.mark.slow
+def test_workers_solve_what_was_stated(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM, encoding="utf-8")
+    done = subprocess.run(
+        [sys.executable, tmp_path / "program.py"], capture_output=True, text=True, timeout=300
+    )
+    assert done.returncode == 0, done.stderr
