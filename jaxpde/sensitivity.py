@@ -31,7 +31,7 @@ def sensitivity(
         )
     if problem._unknowns:
         raise ValueError(
-            f"A sensitivity needs every coefficient given, and {next(iter(problem._unknowns))!r} is an Unknown. "
+            f"A sensitivity needs all coefficients, and {next(iter(problem._unknowns))!r} is an Unknown. "
             "Put in the values that were found, by with_coefficients, and solve with init=solution."
         )
     if obstacle := why_not_patches(problem):

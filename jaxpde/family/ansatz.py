@@ -49,17 +49,17 @@ class Blend:
         return weights
 
     def traced(self, unit: Float[Array, "n ranges"]) -> Float[Array, "n fields rank"]:
-        low, high = jnp.asarray(self.low), jnp.asarray(self.high)
+        low, high, series = (jnp.asarray(compiled.fresh(own)) for own in (self.low, self.high, self.series))
         pieces = _piece_of(unit, low, high, jnp)
         modes = compiled.products(polynomials.to_unit(unit, low[pieces], high[pieces]), self.powers)  # type: ignore[arg-type]
         if len(self.series) == 1:
-            return jnp.tensordot(modes, self.series[0], 1, precision="highest")
-        return jnp.sum(modes[..., None, None] * jnp.asarray(self.series)[pieces], axis=1)
+            return jnp.tensordot(modes, series[0], 1, precision="highest")
+        return jnp.sum(modes[..., None, None] * series[pieces], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Interpolant:
-    """The mosaic of `kept` has `rank` columns for each field. Points have the coordinates, then the ranges."""
+    """The mosaic of `kept` has `rank` columns for each field. Points have coordinates, then ranges."""
 
     kind: ClassVar[str] = "family.solution"
     unknowns: ClassVar[tuple[UnknownForm, ...]] = ()
@@ -109,10 +109,9 @@ class Interpolant:
             return compiled.fields_at(mosaic, sets, points, regions, members * len(basis))
 
         def chunk(points: Array, regions: Array, unit: Array) -> Array:
-            boxes, modes = compiled.modes_at(mosaic, points, regions)
-            return jnp.sum(
-                jnp.sum(basis[boxes] * modes[:, None, None], axis=3) * self.blend.traced(unit), axis=2
-            )
+            boxes, place = compiled.placed(mosaic, points, regions)
+            own = jnp.einsum("nfrm,nfr->nfm", basis[boxes], self.blend.traced(unit), precision="highest")
+            return compiled.summed(own, place, mosaic.degree, len(members))
 
         return compiled.in_chunks(chunk, basis.size // len(basis), points, regions, unit[members])
 

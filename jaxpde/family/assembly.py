@@ -11,7 +11,6 @@ from jaxpde.family import leja
 from jaxpde.family.ansatz import Blend, Interpolant
 from jaxpde.family.members import Place
 from jaxpde.family.pieces import Piece
-from jaxpde.family.snapshots import Probes
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.overlay import overlay, restricted
 from jaxpde.patches.rebuilding import patchwork_of
@@ -21,14 +20,14 @@ _FOR_COMPRESSION = 0.04
 
 
 def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
-    """For each field, a few members span all the others. Only those are kept, on the overlay of their boxes."""
+    """For each field, a few members span all the others. Only those are kept, on common boxes."""
     snapshots = pieces[0].snapshots
     plan, problem = snapshots.plan, snapshots.members.problem
     fitted = [snapshots[place] for piece in pieces for place in piece.nodes.values()]
     references = np.concatenate([piece.references(list(piece.nodes.values())) for piece in pieces])
     spans = []
     for field, sizes in enumerate(references.T):
-        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.probes.weights)
+        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.probes.counted[field])
         spans.append(_spanning(rows, sizes, _FOR_COMPRESSION * tolerance))
 
     kept = {number: fitted[number].of.mosaic for chosen, _ in spans for number in chosen}
@@ -58,10 +57,7 @@ def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
 def errors_of(family: Interpolant, pieces: Sequence[Piece]) -> dict[Place, Float[np.ndarray, " fields"]]:
     """At each check, on points of its own, and with the check's own error added."""
     snapshots = pieces[0].snapshots
-    assert snapshots.boxes
-    probes = Probes.within(
-        snapshots.plan, snapshots.boxes, np.random.default_rng([snapshots.members.seed, 1])
-    )
+    probes = snapshots.draw(np.random.default_rng([snapshots.members.seed, 1]))
     errors = {}
     for piece in (piece for piece in pieces if piece.checks):
         for place, reference in zip(piece.checks, piece.references(piece.checks), strict=True):
@@ -74,7 +70,7 @@ def errors_of(family: Interpolant, pieces: Sequence[Piece]) -> dict[Place, Float
 def _spanning(
     rows: Float[np.ndarray, "members points"], sizes: np.ndarray, tolerance: float
 ) -> tuple[list[int], Float[np.ndarray, "members chosen"]]:
-    """The rows that Gram-Schmidt picks until every row is within its tolerance, and each row in terms of them."""
+    """The rows that Gram-Schmidt picks until all are within the tolerance, and all in terms of those."""
     left, chosen, parts = rows / sizes[:, None], [], []  # type: ignore[var-annotated]
     while len(chosen) < len(rows):
         lengths = np.sqrt(np.einsum("mp,mp->m", left, left))

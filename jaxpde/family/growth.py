@@ -94,7 +94,7 @@ class Growth:
         is_stale = any(min(each.asked, each.errors.max()) > self.members.tolerance for each in solved)
         if is_stale or self.members.tighten(np.clip(0.3 * _FOR_NOISE * self.goal / noise, 0.01, 0.3)):
             for place in places:
-                self.snapshots.require(place)
+                self.snapshots.require(place, in_full=place in piece.checks)
         else:
             self.goal = 1.5 * noise / _FOR_NOISE
 
@@ -103,8 +103,8 @@ class Growth:
             name, own = self.ranges[axis]
             raise Ending(
                 Cause.SHOCK,
-                f"The solution jumps near {name} = {own._from_unit(piece.low[axis]):.5g}, as it does between two "
-                "branches or at a resonance. Solve one family on each side of that value.",
+                f"The solution jumps near {name} = {own._from_unit(piece.low[axis]):.5g}, as it does "
+                "between two branches or at a resonance. Solve one family on each side of that value.",
             )
         halves = piece.halves(axis)
         for half in halves:
@@ -120,7 +120,7 @@ class Growth:
         if len(solved) > _MOST_MEMBERS:
             raise Ending(
                 Cause.STALLED,
-                f"Even {_MOST_MEMBERS:,} members are too few. Narrow the ranges, fix some of the coefficients, "
+                f"Even {_MOST_MEMBERS:,} members are too few. Narrow the ranges, fix some coefficients, "
                 "or ask for a looser tolerance.",
             )
         common = (

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxpde.patches import Cause, solve_by_patches
 from jaxpde.patches.ansatz import Patchwork
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.rebuilding import patchwork_of
+from jaxpde.patches.repeating import Repeater
 from jaxpde.patches.rounds.endings import Ending, out_of_time
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Report, Solution
@@ -22,6 +23,7 @@ Place = tuple[float, ...]
 _TIGHTEST = 1e-13
 # A member that stalls above this error has failed, rather than fallen short.
 _FAILED = 0.05
+_FIGURES = "errors", "asked", "unbounded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class Solved:
     mosaic: Mosaic
     errors: Float[np.ndarray, " fields"]
     asked: float
+    unbounded: Bool[np.ndarray, " fields"]
 
 
 @dataclass
@@ -49,7 +52,7 @@ class Members:
     steps: int = 0
 
     def __post_init__(self) -> None:
-        self.tolerance = max(self.tolerance, _TIGHTEST)
+        self.tolerance, self.repeater = max(self.tolerance, _TIGHTEST), Repeater(self.deadline)
 
     def values(self, place: Place) -> dict[str, float]:
         ranges = self.problem._ranges.items()
@@ -61,30 +64,28 @@ class Members:
     def describe(self, place: Place) -> str:
         return ", ".join(f"{name} = {value:.6g}" for name, value in self.values(place).items())
 
-    def require(self, place: Place) -> None:
+    def require(self, place: Place, in_full: bool) -> None:
         """Solve a member, unless that has been done well enough. Raises an `Ending` if it fails."""
         known = self.solved.get(place)
         if known and min(known.asked, known.errors.max()) <= self.tolerance:
             return
         if time.monotonic() > self.deadline:
             raise out_of_time()
-        problem, start = self.problem_at(place), self._nearest(place)
-        for init in dict.fromkeys([start, None]):
-            (found,), cause = solve_by_patches(
-                [problem], [init], self.tolerance, self.deadline, self.seed, flaws=[self.flaw]
+        near = self._nearest(place)
+        if (
+            near
+            and not in_full
+            and (found := self.repeater.solve(self.problem_at(place), near.mosaic, self.tolerance))
+        ):
+            mosaic, errors, steps = found
+            self.solved[place], self.steps = (
+                Solved(mosaic, errors, self.tolerance, near.unbounded),
+                self.steps + steps,
             )
-            self.steps += found.report.steps
-            errors = np.array(list(found.report.error.values()))
-            if errors.max() < _FAILED or cause in (Cause.TIME, Cause.MISSTATED):
-                break
-        assert isinstance(found._ansatz, Patchwork)
-        remark = f"For the member with {self.describe(place)}: {found.report.reason}"
-        if cause is Cause.TIME or not errors.max() < _FAILED:
-            self.failed = found._ansatz.mosaic
-            raise out_of_time() if cause is Cause.TIME else Ending(Cause.NO_SOLUTION, remark)
-        self.solved[place] = Solved(found._ansatz.mosaic, errors, self.tolerance)
-        if cause:
-            self.shortfall, self.tolerance = remark, max(self.tolerance, 2 * errors.max())
+            return
+        self.solved[place] = self._solve(place, near)
+        if near:
+            self.repeater.note(near.mosaic, self.solved[place].mosaic)
 
     def tighten(self, factor: float) -> bool:
         """Whether a tighter tolerance can be tried."""
@@ -101,8 +102,7 @@ class Members:
             "places": np.array(places),
             "mosaic": Mosaic.joined([each.mosaic for each in solved]).to_arrays(),
             "shapes": np.array([(len(each.mosaic.low), each.mosaic.degree) for each in solved]),
-            "errors": np.array([each.errors for each in solved]),
-            "asked": np.array([each.asked for each in solved]),
+            **{name: np.array([getattr(each, name) for each in solved]) for name in _FIGURES},
         }
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
@@ -110,12 +110,32 @@ class Members:
         for number, (count, degree) in enumerate(arrays["shapes"].tolist()):
             mosaic = whole.select(np.arange(ends[number] - count, ends[number])).at_degree(degree)
             place = tuple(arrays["places"][number].tolist())
-            self.solved[place] = Solved(mosaic, arrays["errors"][number], float(arrays["asked"][number]))
+            self.solved[place] = Solved(mosaic, *(arrays[name][number] for name in _FIGURES))
 
-    def _nearest(self, place: Place) -> Solution | None:
-        if not self.solved:
-            return self.init
-        places = list(self.solved)
-        nearest = places[np.linalg.norm(np.subtract(places, place), axis=1).argmin()]
-        ansatz = patchwork_of(self.problem, self.solved[nearest].mosaic)
-        return Solution._of(self.problem, ansatz, Report(True, "", {}, 0, 0.0))
+    def _nearest(self, place: Place) -> Solved | None:
+        if not (places := list(self.solved)):
+            return None
+        return self.solved[places[np.linalg.norm(np.subtract(places, place), axis=1).argmin()]]
+
+    def _solve(self, place: Place, near: Solved | None) -> Solved:
+        """From a neighbour, and afresh if that fails."""
+        problem, asked, start = self.problem_at(place), self.tolerance, self.init
+        if near:
+            start = Solution._of(problem, patchwork_of(problem, near.mosaic), Report(True, "", {}, 0, 0.0))
+        for init in dict.fromkeys([start, None]):
+            (found,), cause = solve_by_patches(
+                [problem], [init], asked, self.deadline, self.seed, flaws=[self.flaw]
+            )
+            self.steps += found.report.steps
+            errors = np.array(list(found.report.error.values()))
+            if errors.max() < _FAILED or cause in (Cause.TIME, Cause.MISSTATED):
+                break
+        assert isinstance(found._ansatz, Patchwork)
+        remark = f"For the member with {self.describe(place)}: {found.report.reason}"
+        if cause is Cause.TIME or not errors.max() < _FAILED:
+            self.failed = found._ansatz.mosaic
+            raise out_of_time() if cause is Cause.TIME else Ending(Cause.NO_SOLUTION, remark)
+        if cause:
+            self.shortfall, self.tolerance = remark, max(asked, 2 * errors.max())
+        unbounded = np.array([f"{name!r} is unbounded" in found.report.reason for name in problem.fields])
+        return Solved(found._ansatz.mosaic, errors, asked, unbounded)

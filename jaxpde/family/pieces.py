@@ -25,7 +25,7 @@ class Review(NamedTuple):
     """Relative errors, of the worst field.
 
     `error` is the worst check's, and `noise` the part of it that the members' own errors may explain.
-    `pending` is the likely size of the largest polynomial that is still missing, and `wanted` the next to add.
+    `pending` is the likely size of the largest missing polynomial, and `wanted` the next to add.
     """
 
     error: float
@@ -79,7 +79,7 @@ class Piece:
             ratio = (1 + ratio) ** (1 / (count + 1))
         shift = np.random.default_rng(self.snapshots.members.seed).random(count)
         shares = (shift + len(self.checks) * ratio ** -np.arange(1.0, count + 1)) % 1
-        self.snapshots.require(place := self._place(-np.cos(np.pi * shares)))
+        self.snapshots.require(place := self._place(-np.cos(np.pi * shares)), in_full=True)
         self.checks.append(place)
 
     def halves(self, axis: int) -> list["Piece"]:
@@ -155,7 +155,7 @@ class Piece:
         return float(errors.max()), float(np.max(np.sqrt(noises) / references))
 
     def _heights(self) -> tuple[dict[Index, float], dict[Index, float]]:
-        """Each surplus beside the smallest member: as it is, and less what the members' errors may explain."""
+        """Each surplus beside the smallest member: as it is, and less the members' own errors."""
         if self._edition != self.snapshots.edition:
             self._surpluses, self._edition = {}, self.snapshots.edition
         places, indices = list(self.nodes.values()), self.indices

@@ -115,7 +115,7 @@ class Family(Solution):
 
     def __repr__(self) -> str:
         ranges = "".join(f", {name}={own!r}" for name, own in self._ranges.items())
-        return f"Solution({', '.join(self.fields)} on {self.domain!r}{ranges}, converged={self.report.converged})"
+        return super().__repr__().replace(", converged=", f"{ranges}, converged=")
 
     @property
     def _ranges(self) -> Mapping[str, Range]:
@@ -183,7 +183,7 @@ class Family(Solution):
         found = [own for own in (name, *(part.name for part in parts)) if own in self._ranges]
         if len(found) > 1:
             raise ValueError(
-                f"{name} has a Range in several regions. Give a dict by region, or use the names {', '.join(found)}."
+                f"{name} has a Range in several regions. Give a dict by region, or use {', '.join(found)}."
             )
         return next(iter(found), None)
 

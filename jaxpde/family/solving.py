@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -116,11 +117,15 @@ def _sentences(
 ) -> Iterator[str]:
     fitted = {place for piece in growth.pieces for place in piece.nodes.values()}
     if error < np.inf:
+        side = "within" if error <= tolerance else "above"
         checks = sum(len(piece.checks) for piece in growth.pieces)
         yield (
-            f"The family is fitted to {len(fitted)} members. On {checks} more, its worst error is {error:.1e}, at "
-            f"{where}, {'within' if error <= tolerance else 'above'} the tolerance of {tolerance:.1e}."
+            f"The family is fitted to {len(fitted)} members. On {checks} more, its worst error is "
+            f"{error:.1e}, at {where}, {side} the tolerance of {tolerance:.1e}."
         )
+        fields, solved = growth.members.problem.fields, growth.members.solved.values()
+        for name in compress(fields, np.any([each.unbounded for each in solved], axis=0)):
+            yield f"{name!r} is unbounded, so where it is large its error counts relative to its own size."
     if ending:
         yield ending.text
         if ending.cause is Cause.NO_SOLUTION and fitted:

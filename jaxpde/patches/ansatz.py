@@ -60,7 +60,9 @@ class Patchwork:
         columns = [compiled.fields_at(self.mosaic, coefficients, own, regions, 0 * regions)]
         for name in self.names.unknown_fields:
             axes, degree = self.sought.shape(name)
-            unit = polynomials.to_unit(own, self.sought.low, self.sought.high)[:, np.array(axes)]
+            unit = polynomials.to_unit(own, *map(compiled.fresh, (self.sought.low, self.sought.high)))[
+                :, np.array(axes)
+            ]
             modes = compiled.products(unit, polynomials.exponents(len(axes), degree))  # type: ignore[arg-type]
             columns.append(jnp.sum(modes * self.vector[self.sought.places[name]], axis=1, keepdims=True))
         return jnp.concatenate(columns, axis=1)
@@ -121,7 +123,7 @@ class Patchwork:
         own = points[:, self._columns]
         if not self.periodic:
             return own
-        low, high = self.sought.low, self.sought.high
+        low, high = map(compiled.fresh, (self.sought.low, self.sought.high))
         beyond = np.isin(self.sought.axes, self.periodic) & ((own < low) | (own > high))
         return library.where(beyond, low + (own - low) % (high - low), own)
 

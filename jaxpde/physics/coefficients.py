@@ -21,8 +21,8 @@ _MOST_SCATTERED = {2: 200_000, 3: 20_000}
 _ROUNDING = 2e-7
 
 _NOT_DIFFERENTIABLE = (
-    "jax.grad, jit and vmap cannot go through a Problem or jp.solve. For derivatives in the coefficients, call "
-    "solution.sensitivity(quantity). Or give a coefficient as jp.Range(low, high), solve once, and "
+    "jax.grad, jit and vmap cannot go through a Problem or jp.solve. For derivatives in the coefficients, "
+    "call solution.sensitivity(quantity). Or give a coefficient as jp.Range(low, high), solve once, and "
     "use family.function, which is pure JAX."
 )
 

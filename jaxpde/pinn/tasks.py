@@ -25,7 +25,7 @@ def with_ranges(problem: Problem, tasks: Iterable[Task] | Mapping[str, Range] | 
     steps = np.linspace(-1, 1, _TASKS_FOR_ONE_RANGE + _MORE_FOR_EACH_OTHER * (len(problem._ranges) - 1))
     columns: dict[str, np.ndarray] = {}
     for name, own in problem._ranges.items():
-        # Each task starts from the one before, and the small end of a range of decades is usually the hard one.
+        # Each task starts from the one before, and a range of decades is usually hardest at its small end.
         in_order = steps[::-1] if own.log else steps
         columns[name] = own._from_unit(rng.permutation(steps) if columns else in_order)
     return [

@@ -22,7 +22,7 @@ MARGIN = 0.01
 def evaluate(
     solution: "Solution", traced: Callable[..., Array], columns: Mapping[str, Array], *extras: Array
 ) -> dict[str, Array]:
-    """`traced(points, *extras)` gives the fields at rows of points. The extras broadcast as coordinates do."""
+    """`traced(points, *extras)` gives the fields at rows of points. Extras broadcast as coordinates do."""
     names = solution.domain.coordinates
     given = {as_typed(name, names): values for name, values in columns.items()}
     for name in given:

@@ -84,19 +84,20 @@ def test_it_is_differentiated_evaluated_and_integrated_like_any_solution(family)
     assert slopes == pytest.approx({"m": np.cosh(2) ** -2, "base": np.tanh(2)}, rel=1e-5)
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("precise", [False, True])
 def test_its_function_goes_through_jit_vmap_and_grad(family, precise):
     with jax.enable_x64(precise):
         tip = jax.jit(jax.vmap(jax.value_and_grad(lambda m: family.function(x=1.0, m=m)["T"])))
         m = jnp.array([0.5, 2.0, 5.0, 5.1])
         values, slopes = tip(m)
-        grid = family.function(x=X, m=m[:3])["T"]
+        grid = family.function(x=X.copy(), m=m[:3])["T"]
     assert values.dtype == (np.float64 if precise else np.float32)
     m = np.array(m[:3], float)
     assert np.array(values[:3]) == pytest.approx(1 / np.cosh(m), abs=3e-6)
     assert np.array(slopes[:3]) == pytest.approx(-np.tanh(m) / np.cosh(m), abs=2e-4)
     assert np.isnan(values[3]) and np.isnan(slopes[3])
-    assert worst(np.array(grid), fin(X, m)) < 2e-6
+    assert worst(np.array(grid), family(x=X, m=m)["T"]) < (1e-13 if precise else 1e-6)
 
 
 def test_it_saves_loads_plots_and_exports(family, tmp_path):
@@ -199,21 +200,21 @@ def test_ranges_by_region_and_a_field_that_is_zero():
 
 
 def test_a_run_resumes_with_the_members_that_it_had(tmp_path, monkeypatch):
-    problem, calls, solve = FIN.with_coefficients(m=jp.Range(1, 2)), [], members.solve_by_patches
+    problem, calls, solve = FIN.with_coefficients(m=jp.Range(1, 2)), [], members.Members._solve
 
-    def stopped_once(*arguments, **options):
-        calls.append(float(arguments[0][0].coefficients["m"]))
-        if len(calls) == 6:
+    def stopped_once(self, place, near):
+        calls.append(place)
+        if len(calls) == 5:
             raise KeyboardInterrupt
-        return solve(*arguments, **options)
+        return solve(self, place, near)
 
-    monkeypatch.setattr(members, "solve_by_patches", stopped_once)
+    monkeypatch.setattr(members.Members, "_solve", stopped_once)
     options = {"tolerance": 1e-3, "checkpoint_dir": tmp_path, "progress": False}
     with pytest.raises(KeyboardInterrupt):
         jp.solve(problem, **options)
     assert "resume" in jp.load(tmp_path).report.reason
     hurried = jp.solve(problem, max_seconds=1e-3, **options)
-    assert not hurried.report.converged and hurried.report.error["T"] < 0.1 and len(calls) == 6
+    assert not hurried.report.converged and hurried.report.error["T"] < 0.1 and len(calls) == 5
     assert jp.solve(problem, **options).report.converged and jp.load(tmp_path).report.converged
     assert len(set(calls)) == len(calls) - 1
     with pytest.raises(ValueError, match="another run"):

@@ -1,6 +1,8 @@
 """Mosaics as pure JAX, for `jit`, `vmap` and `grad`."""
 
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from jaxpde.patches.basis.mosaic import REACH, Mosaic
 
 # So that the coefficients of a chunk's points stay in the processor's cache.
 _NUMBERS_AT_ONCE = 2**16
+_WORTH_WRITING_OUT = 2**15
 
 
 def fields_at(
@@ -21,29 +24,53 @@ def fields_at(
     regions: Array,
     shifts: Array,
 ) -> Float[Array, "n fields"]:
-    """`coefficients` may hold several sets for the mosaic's boxes. `shifts` is where each point's set begins."""
+    """`coefficients` may hold several sets for the boxes. `shifts` is where each point's set begins."""
 
     def chunk(points: Array, regions: Array, shifts: Array) -> Array:
-        boxes, modes = modes_at(mosaic, points, regions)
-        return jnp.sum(coefficients[boxes + shifts] * modes[:, None], axis=2)
+        boxes, unit = placed(mosaic, points, regions)
+        return summed(coefficients[boxes + shifts], unit, mosaic.degree, count)
 
+    count = len(points)
     return in_chunks(chunk, coefficients.size // len(coefficients), points, regions, shifts)
 
 
-def modes_at(
-    mosaic: Mosaic, points: Array, regions: Array
-) -> tuple[Int[Array, " n"], Float[Array, "n modes"]]:
-    """The box of each point, and the values of that box's modes there."""
-    tree, still = mosaic.tree, jax.lax.stop_gradient(points)
+def placed(mosaic: Mosaic, points: Array, regions: Array) -> tuple[Int[Array, " n"], Float[Array, "n d"]]:
+    """The box of each point, and the point in that box's own coordinates."""
+    arrays = {name: own for name, own in vars(mosaic.tree).items() if isinstance(own, np.ndarray)}
+    tree = replace(mosaic.tree, **{name: fresh(own) for name, own in arrays.items()})
+    still = jax.lax.stop_gradient(points)
     boxes = tree._descend(still, regions, jnp)
     shares = np.prod((mosaic.high - mosaic.low) / (mosaic.high.max(axis=0) - mosaic.low.min(axis=0)), axis=1)
     if len(tree.roots) > 1 or shares.sum() < 1 - 1e-12:  # only beside a gap is the dearer search needed
         missed = (tree._gaps(still, boxes, jnp) > 0).any()
         boxes = jax.lax.cond(missed, lambda: tree.find(still, regions, jnp), lambda: boxes)
-    unit = polynomials.to_unit(points, jnp.asarray(mosaic.low)[boxes], jnp.asarray(mosaic.high)[boxes])  # type: ignore[arg-type]
-    return boxes, products(
-        jnp.clip(unit, -REACH, REACH), polynomials.exponents(points.shape[1], mosaic.degree)
-    )
+    unit = polynomials.to_unit(points, jnp.asarray(tree.low)[boxes], jnp.asarray(tree.high)[boxes])  # type: ignore[arg-type]
+    return boxes, jnp.clip(unit, -REACH, REACH)
+
+
+def summed(
+    coefficients: Float[Array, "n fields modes"], unit: Float[Array, "n d"], degree: int, count: int
+) -> Float[Array, "n fields"]:
+    """Each point's own polynomial. For a large `count` of points in all, it is written out term by term.
+
+    XLA makes one loop of that, which takes longer to compile and is three times as fast.
+    """
+    powers = polynomials.exponents(unit.shape[1], degree)
+    if count < _WORTH_WRITING_OUT:
+        return jnp.sum(coefficients * products(unit, powers)[:, None], axis=2)
+    gathered = jax.lax.optimization_barrier(coefficients * _norms(powers))
+    lines = [[1.0, along[:, None]] for along in unit.T]
+    for line in lines:
+        for n in range(1, degree):
+            line.append((2 * n + 1) / (n + 1) * line[1] * line[n] - n / (n + 1) * line[n - 1])
+
+    def from_axis(axis: int, modes: np.ndarray) -> Any:
+        if axis == len(lines):
+            return gathered[:, :, modes.item()]
+        own = powers[modes, axis]
+        return sum(lines[axis][n] * from_axis(axis + 1, modes[own == n]) for n in np.unique(own))
+
+    return from_axis(0, np.arange(len(powers)))
 
 
 def products(unit: Float[Array, "n d"], powers: Int[np.ndarray, "modes d"]) -> Float[Array, "n modes"]:
@@ -55,7 +82,7 @@ def products(unit: Float[Array, "n d"], powers: Int[np.ndarray, "modes d"]) -> F
     # Unrolled, the recurrence would be fused into every mode, and repeated for each.
     degrees = jnp.arange(powers.max() + 1, dtype=unit.dtype)
     _, lines = jax.lax.scan(following, (jnp.zeros_like(unit), jnp.ones_like(unit)), degrees)
-    result = jnp.asarray(np.sqrt(2 * powers + 1.0).prod(axis=1)[:, None], unit.dtype)
+    result = jnp.asarray(_norms(powers)[:, None], unit.dtype)
     for axis, own in enumerate(powers.T):
         result = result * lines[:, :, axis][own]
     return result.T
@@ -63,7 +90,7 @@ def products(unit: Float[Array, "n d"], powers: Int[np.ndarray, "modes d"]) -> F
 
 def in_chunks(function: Callable[..., Array], numbers_per_row: int, *columns: Array) -> Array:
     """Map over a few rows at a time, so that neither the values nor their gradients need much memory."""
-    count, size = len(columns[0]), max(_NUMBERS_AT_ONCE // numbers_per_row, 64)
+    count, size = len(columns[0]), max(_NUMBERS_AT_ONCE // numbers_per_row, 32)
     if count <= 2 * size:
         return function(*columns)
     chunks = [
@@ -71,3 +98,12 @@ def in_chunks(function: Callable[..., Array], numbers_per_row: int, *columns: Ar
     ]
     found = jax.lax.map(jax.checkpoint(lambda chunk: function(*chunk), prevent_cse=False), chunks)
     return found.reshape(-1, *found.shape[2:])[:count]
+
+
+def fresh(array: np.ndarray) -> Any:
+    """JAX remembers the precision in which it first traced an array object, whatever x64 says later."""
+    return array.view()
+
+
+def _norms(powers: np.ndarray) -> np.ndarray:
+    return np.sqrt(2 * powers + 1.0).prod(axis=1)

@@ -78,7 +78,7 @@ def weighted_rows(
 
 
 def _multipliers(system: System, pull: Coefficients) -> Iterator[Float[np.ndarray, "size m"]]:
-    """For each block. With A the weighted rows' slopes, they are the least y with A^T y = -pull, weighted back."""
+    """For each block: the least y with A^T y = -pull, for the weighted slopes A, weighted back."""
     grid, weights = system.grid, system.weights
     for number, frame in grid.frames.items():
         pull[number] = frame.to_legendre.T @ pull[number]

@@ -52,15 +52,15 @@ def sensitivities(problem: Problem, solution: Solution, quantity: Quantity, site
     if rough := [name for name in names if not gaps[name] <= wanted]:
         warnings.warn(
             f"The sensitivity to {', '.join(map(repr, rough))} settled only to "
-            f"{max(gaps[name] for name in rough):.0e} of its size. The quantity may be singular, as a flux is "
-            "at a corner, or a table may be too fine or scattered for the patches to follow.",
+            f"{max(gaps[name] for name in rough):.0e} of its size. The quantity may be singular, as a "
+            "flux is at a corner, or a table may be too fine or scattered for the patches to follow.",
             stacklevel=5,
         )
     for name in [name for name in problem._scope.given if name in moving]:
         found[name] = np.full(problem._known[name].shape, np.nan)
         warnings.warn(
             f"The sensitivity to {name!r} is NaN: it moves the place of a switch, such as jnp.where, and a "
-            "jump there has no derivative. Write a kink with jnp.maximum or jnp.abs, and a step with jnp.tanh.",
+            "jump there has no derivative. Write a kink with jnp.maximum, and a step with jnp.tanh.",
             stacklevel=5,
         )
     return found

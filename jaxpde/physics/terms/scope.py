@@ -127,7 +127,7 @@ def _array(name: str, value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(
-            f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Range, a Table or "
-            f"a ByRegion, not {value!r}. Write a formula into the residual itself."
+            f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Range, a "
+            f"Table or a ByRegion, not {value!r}. Write a formula into the residual itself."
         )
     return array.astype(float)

@@ -16,7 +16,7 @@ Sources = frozenset[str | None]
 
 
 def moving_jumps(formulas: Iterable[Formula]) -> set[str]:
-    """The constants that are compared with a field or a coordinate. Differentiation cannot see that effect."""
+    """The constants that are compared with a field or a coordinate, which no derivative can see."""
     found: set[Any] = set()
     for formula in formulas:
         sources = [_PLACE] * 3 + [*formula.constants] + [_PLACE] * formula.regional
