@@ -90,7 +90,7 @@ def _text(member: Any) -> str:
         if re.match(r"(Args|Attributes):\n", paragraph):
             entries = re.sub(r"\n {8}", " ", paragraph).splitlines()[1:]
             paragraph = "\n".join(re.sub(r" +([^:]+):", r"- `\1`:", entry, count=1) for entry in entries)
-        elif re.search(r"\S  +\S|^    ", paragraph):
+        elif re.search(r"\S  +\S|^    |^>>>", paragraph):
             paragraph = f"```text\n{paragraph}\n```"
         paragraphs.append(paragraph)
     return "\n\n".join(paragraphs)

@@ -14,6 +14,6 @@ problem = jp.Problem(
 )
 
 if __name__ == "__main__":
-    solution = jp.pinn.solve(problem)
+    solution = jp.solve(problem)
     print(solution.report)
     print(f"Tip deflection: {solution(x=3)['w']:.8f} m. Theory: {-5e3 * 3**4 / (8 * 1.6e6):.8f} m.")

@@ -30,7 +30,7 @@ problem = jp.Problem(
 
 if __name__ == "__main__":
     reference = loadmat(sys.argv[1]) if len(sys.argv) > 1 else None
-    solution = jp.pinn.solve(problem)
+    solution = jp.solve(problem, tolerance=1e-9)
     print(solution.report)
     if reference:
         found = solution(x=reference["x"], t=reference["t"].T)["u"]

@@ -23,6 +23,6 @@ problem = jp.Problem(
 )
 
 if __name__ == "__main__":
-    solution = jp.pinn.solve(problem)
+    solution = jp.solve(problem, tolerance=1e-3)
     print(solution.report)
     print(f"u at the centre: {solution(x=0.5, y=0.5)['u']:.4f}")

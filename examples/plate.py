@@ -20,6 +20,6 @@ problem = jp.Problem(
 )
 
 if __name__ == "__main__":
-    solution = jp.pinn.solve(problem)
+    solution = jp.solve(problem)
     print(solution.report)
     print(f"k = {solution.coefficients['k']:.2f} +/- {solution.standard_errors['k']:.2f} W/(m K)")

@@ -12,10 +12,10 @@ def demo(
     out: Annotated[Path, Option(help="The folder for the figures.")] = Path("jaxpde-demo"),
     progress: runs.Progress = True,
 ) -> None:
-    """Solve an equation on which an ordinary PINN collapses, and forecast hidden physics. Takes minutes."""
-    from jaxpde.cli import demo_piano, demo_pinn
+    """Solve a shock to nine digits, rescue a PINN that collapses, and forecast hidden physics. Takes minutes."""
+    from jaxpde.cli import demo_piano, demo_pinn, demo_solve
 
     files.prepare_folder(out)
-    for half in demo_pinn, demo_piano:
-        for path in half.run(out, progress):
+    for part in demo_solve, demo_pinn, demo_piano:
+        for path in part.run(out, progress):
             print(f"Wrote {path}")

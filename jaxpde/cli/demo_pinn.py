@@ -1,4 +1,4 @@
-"""The solving half of `jaxpde demo`: Helmholtz (6, 6) from a Xavier start and from a learned one."""
+"""The second part of `jaxpde demo`: Helmholtz (6, 6) from a Xavier start and from a learned one."""
 
 from dataclasses import replace
 from pathlib import Path
