@@ -33,6 +33,12 @@ def solve(
     ] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark of the readings: . or ,")] = None,
     encoding: Annotated[str | None, Option(help="The text encoding of the readings, such as cp1252.")] = None,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook that has the readings.")] = None,
+    missing: Annotated[
+        list[str] | None, Option(help="A value that marks a missing reading. Repeat it.")
+    ] = None,
+    start: Annotated[str | None, Option(help="The timestamp that is time zero.")] = None,
+    dayfirst: Annotated[bool | None, Option(help="Whether a date such as 01/02 begins with the day.")] = None,
 ) -> None:
     """Solve the problem in a file, and write solution/, solution.csv and solution.png.
 
@@ -45,18 +51,20 @@ def solve(
     runs.offer_devices(devices)
     defined = _run(file)
     problem, recipe = _problem(defined, file), defined.get("recipe")
+    reading = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "start": start, "dayfirst": dayfirst}
     if observations:
-        readings = files.read_readings(observations, column, decimal=decimal, encoding=encoding)
-        problem = problem.with_observations(readings)
-    elif column or decimal or encoding:
-        raise ValueError("--column, --decimal and --encoding describe the file of --observations. Give one.")
+        problem = problem.with_observations(
+            files.read_readings(observations, column, missing=missing, **reading)
+        )
+    elif column or missing or any(value is not None for value in reading.values()):
+        raise ValueError("Options such as --column describe the file of --observations. Give that file.")
     out = out or Path("runs", file.stem)
     files.prepare_folder(out)
     check_writable(out / "solution", "any.solution")
     if not (out / "solution").exists() and (taken := [*out.glob("solution.csv"), *out.glob("solution.png")]):
         raise ValueError(f"{taken[0]} exists and was not written by jaxpde solve. Choose another --out.")
 
-    start, inputs = (_read_start(init, recipe), [file, init]) if init else (None, [file])
+    first, inputs = (_read_start(init, recipe), [file, init]) if init else (None, [file])
     solver = _solver(recipe, devices, tolerance, method)
     # The file may read others, which can change without it.
     values = fingerprint([problem._known, dict(problem.observations or {})])
@@ -64,7 +72,7 @@ def solve(
         checkpoint_dir, out, inputs, seed, max_seconds, values, tolerance, method
     ) as folder:
         solution = solver(
-            problem, init=start, seed=seed, checkpoint_dir=folder, progress=progress, max_seconds=max_seconds
+            problem, init=first, seed=seed, checkpoint_dir=folder, progress=progress, max_seconds=max_seconds
         )
         solution.save(out / "solution")
     print(solution.report)

@@ -3,7 +3,6 @@
 import json
 import re
 import runpy
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxpde as jp
-from jaxpde.cli import demo_pinn
+from jaxpde.cli import demo_pinn, demo_solve
 
 ROOT = Path(__file__).parent.parent.parent
 EXAMPLES = ROOT / "examples"
@@ -46,16 +45,31 @@ def test_a_faulty_file_ends_in_one_line(python, tmp_path, text, message):
 @pytest.mark.slow
 def test_the_plate_example_finds_the_conductivity_behind_its_readings():
     problem = runpy.run_path(EXAMPLES / "plate.py")["problem"]
-    solution = jp.pinn.solve(problem, recipe=jp.pinn.Recipe(tolerance=2e-3), progress=False)
+    solution = jp.solve(problem, progress=False)
     assert abs(solution.coefficients["k"] - 45) < 3 * solution.standard_errors["k"] < 0.5
 
 
 @pytest.mark.slow
 def test_the_burgers_example_matches_the_reference(reference_data, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["burgers.py", str(reference_data / "pinn" / "burgers_shock.mat")])
-    monkeypatch.setattr(jp.pinn, "solve", partial(jp.pinn.solve, recipe=jp.pinn.Recipe(tolerance=3e-3)))
     runpy.run_path(str(EXAMPLES / "burgers.py"), run_name="__main__")
-    assert float(re.search(r"error: (\S+)", capsys.readouterr().out)[1]) < 1e-2
+    assert float(re.search(r"L2 error: (\S+)", capsys.readouterr().out)[1]) < 1e-8
+
+
+def test_the_demo_solves_burgers_and_prints_its_true_error(tmp_path, capsys):
+    (figure,) = demo_solve.run(tmp_path, progress=False, tolerance=1e-4)
+    assert (
+        figure.exists() and 0 < float(re.search(r"exact solution: (\S+)", capsys.readouterr().out)[1]) < 1e-4
+    )
+
+
+def test_solve_takes_readings_and_a_tolerance(python, tmp_path):
+    readings = pd.read_csv(EXAMPLES / "plate_probes.csv", comment="#").set_axis(["x", "y", "probe"], axis=1)
+    readings.to_csv(tmp_path / "log.csv", sep=";", decimal=",", index=False)
+    options = "--observations", tmp_path / "log.csv", "--column", "T=probe", "--tolerance", "1e-4"
+    done = python("-m", "jaxpde", "solve", EXAMPLES / "plate.py", "--out", tmp_path / "out", *options)
+    value, error = map(float, re.search(r"k = (\S+) \+/- (\S+)", done.stdout).groups())
+    assert abs(value - 45) < 3 * error < 0.5 and "1.0e-04" in done.stdout
 
 
 def test_the_demo_trains_from_the_shipped_start(tmp_path, capsys):
