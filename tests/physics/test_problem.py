@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -50,3 +51,12 @@ def test_a_family_member_leaves_the_original_alone():
         original.with_coefficients(kk=2)
     with pytest.raises(ValueError, match="finite"):
         original.with_coefficients(k=np.nan)
+
+
+def test_a_residual_may_hold_a_numpy_array_in_both_precisions():
+    weights = np.array([0.5, 1.5])
+    problem = jp.Problem(jp.Box(x=(0, 1)), "u", lambda at, c: at.d((at.x * weights).sum() * at.u, "x"))
+    for dtype in "float32", "float64":
+        with jax.enable_x64(dtype == "float64"):
+            values, row = np.ones(2, dtype), {"point": np.array([0.25], dtype)}
+            assert jax.jit(problem._terms[0].evaluate)(values, row, {}) == pytest.approx([2.5])

@@ -39,8 +39,10 @@ class ChainRule:
             return [*expressions, result]
 
         scalar = jax.ShapeDtypeStruct((), arguments[0].dtype)
-        whole = jax.make_jaxpr(flat)([scalar] * len(inputs), *arguments)
-        self.programs, self.needs = zip(*(_only(whole, output) for output in whole.jaxpr.outvars), strict=True)
+        whole = detached(jax.make_jaxpr(flat)([scalar] * len(inputs), *arguments))
+        self.programs, self.needs = zip(
+            *(_only(whole, output) for output in whole.jaxpr.outvars), strict=True
+        )
 
     def __call__(self, read: Reader, point: Array, normal: Array, *others: Array) -> Array:
         return self._derivative(-1, (), (normal, *others), read, point)
@@ -73,6 +75,12 @@ class ChainRule:
         field, derivative = key
         parts = [(c, c) for c in self.names.space] if derivative == LAPLACIAN else [derivative]
         return sum(read((field, tuple(sorted((*part, direction))))) for part in parts)
+
+
+def detached(program: ClosedJaxpr) -> ClosedJaxpr:
+    """With copies of its NumPy arrays. While a program holds one, every trace takes it in that precision."""
+    copies = [np.array(own) if isinstance(own, np.ndarray) else own for own in program.consts]
+    return ClosedJaxpr(program.jaxpr, copies)
 
 
 def _only(program: ClosedJaxpr, output: Any) -> tuple[ClosedJaxpr, list[bool]]:

@@ -16,7 +16,7 @@ from jaxpde.physics.at import At, Coefficients, Read
 from jaxpde.physics.coefficients import refuse_traced
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.derivatives import Derivative
-from jaxpde.physics.terms.chain_rule import ChainRule, Reader
+from jaxpde.physics.terms.chain_rule import ChainRule, Reader, detached
 from jaxpde.physics.terms.rows import Row
 from jaxpde.physics.terms.scope import Scope
 
@@ -83,9 +83,8 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
             return inner(lambda key: values[min(reads.setdefault(key, len(reads)), count - 1)], *arguments)
 
         with jax.enable_x64(dtype == "float64"):
-            return _explained(what, jax.make_jaxpr(run))(
-                *(jax.ShapeDtypeStruct(s, dtype) for s in [(count,), *shapes])
-            )
+            arguments = (jax.ShapeDtypeStruct(s, dtype) for s in [(count,), *shapes])
+            return detached(_explained(what, jax.make_jaxpr(run))(*arguments))
 
     inners: dict[str, Any] = dict.fromkeys(
         ("float64", "float32"), lambda read, *rest: body(read, note, *rest)
