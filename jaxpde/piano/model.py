@@ -107,6 +107,21 @@ class Model:
             )
         return self._forecast(tiling, windows, embeddings, frames).astype(physical.dtype, copy=False)
 
+    def function(self, history: History, frames: int, *, parameters: Parameters = None) -> jax.Array:
+        """The forecast as pure JAX, in physical units, for `jit`, `vmap` and `grad` in the history."""
+        check_count("frames", frames)
+        physical: Any = self._reader.traced(history)
+        tiling = Tiling(physical.shape[2:-1], self._architecture.grid)
+        known = np.tile(self._reader.known(history, parameters, len(physical)), (len(tiling.boxes), 1))
+        windows: Any = tiling.cut(self._units.to_standard(physical))
+        embeddings = self._forecaster.embed(self._weights.encoders, windows, jnp.asarray(known))
+        standard = tiling.rollout(
+            lambda tiles, calls: self._forecaster.rollout(self._weights, tiles, embeddings, calls),
+            windows,
+            math.ceil(frames / self.window),
+        )
+        return jnp.asarray(self._units.to_physical(standard[:, :frames]))
+
     def embed(self, history: History) -> Float[np.ndarray, "n d"]:
         """A vector of length 1 for each history. Like physics gives like vectors."""
         if not self._weights.encoders:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -22,6 +23,11 @@ class HistoryReader:
     layout: Layout
 
     def history(self, history: History) -> np.ndarray:
+        if isinstance(history, jax.core.Tracer):
+            raise ValueError(
+                "jax.grad, jit and vmap cannot go through this call, which computes in NumPy. "
+                "Use model.function(history, frames), the forecast as pure JAX."
+            )
         values, window = self.frames("The history", history), self.shape.window
         if values.shape[1] != window:
             remedy = f"Pass history[:, -{window}:]" if values.shape[1] > window else "Give more frames"
@@ -31,6 +37,13 @@ class HistoryReader:
         values = np.asarray(values)
         self.check_values("The history", values)
         return values
+
+    def traced(self, history: History) -> jax.Array:
+        """Under a transformation, only the shape can be checked."""
+        if not isinstance(history, jax.core.Tracer):
+            return jax.numpy.asarray(self.history(history))
+        self.history(np.broadcast_to(np.float32(0), history.shape))
+        return history
 
     def frames(self, what: str, data: History) -> Values:
         values = data.values if isinstance(data, Trajectories) else real_array(what, data)

@@ -5,7 +5,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.piano.data.cropping import Shape
@@ -26,7 +29,11 @@ class Tiling:
 
     def cut(self, frames: np.ndarray) -> np.ndarray:
         """The tiles as more rows: the first tile of every trajectory, then the second, and so on."""
-        return frames if self.grid == self.tile else np.concatenate([frames[box] for box in self.boxes])
+        return (
+            frames
+            if self.grid == self.tile
+            else _library(frames).concatenate([frames[box] for box in self.boxes])
+        )
 
     def by_trajectory(self, rows: np.ndarray) -> np.ndarray:
         """Rows for the tiles of `cut`, as (n, tiles, ...)."""
@@ -36,11 +43,14 @@ class Tiling:
         """A tile counts least at its edges, where it cannot see what comes in."""
         ramps = (np.sin(np.pi * (np.arange(side) + 0.5) / side) ** 2 for side in self.tile)
         weight = reduce(np.multiply.outer, ramps)[None, None, ..., None]
-        parts = np.split(tiles, len(self.boxes))
-        total = np.zeros((*parts[0].shape[:2], *self.grid, tiles.shape[-1]))
+        parts = _library(tiles).split(tiles, len(self.boxes))
+        total = _library(tiles).zeros((*parts[0].shape[:2], *self.grid, tiles.shape[-1]))
         weights = np.zeros((1, 1, *self.grid, 1))
         for box, part in zip(self.boxes, parts, strict=True):
-            total[box] += weight * part
+            if isinstance(total, jax.Array):
+                total = total.at[box].add(weight * part)
+            else:
+                total[box] += weight * part
             weights[box] += weight
         return (total / weights).astype(tiles.dtype)
 
@@ -53,4 +63,8 @@ class Tiling:
         for _ in range(calls):
             windows.append(self.blend(forecast(tiles, 1)))
             tiles = self.cut(windows[-1])
-        return np.concatenate(windows, axis=1)
+        return _library(tiles).concatenate(windows, axis=1)
+
+
+def _library(array: Any) -> Any:
+    return jnp if isinstance(array, jax.Array) else np
