@@ -177,7 +177,9 @@ class Interpolant:
         ]
         found, step = [], max(_NUMBERS_AT_ONCE // (len(each) + len(self.blend.powers)), 1)
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
-            own = apart.values(each, *(None if c is None else c[part] for c in (points, normals, regions)))
+            own = apart.values(
+                each, points[part], *(None if c is None else c[part] for c in (normals, regions))
+            )
             weights = self._weights(given[part], directions)[:, fields]
             found.append(np.sum(own.reshape(weights.shape) * weights, axis=2))
         return np.concatenate(found)

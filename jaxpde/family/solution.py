@@ -130,8 +130,10 @@ class Family(Solution):
 
     @cached_property
     def _whole(self) -> Solution:
-        parts = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        return _Whole(**parts | {"domain": _Swept(self.domain, self._ranges)})
+        return self._as(_Whole, domain=_Swept(self.domain, self._ranges))
+
+    def _as(self, kind: type[Solution], **changes: Any) -> Solution:
+        return kind(**{entry.name: getattr(self, entry.name) for entry in fields(self)} | changes)
 
     def _traced(self, columns: dict[str, Array]) -> dict[str, Array]:
         functions.common_shape(columns)
@@ -165,9 +167,8 @@ class Family(Solution):
 
     def _member(self, values: Mapping[str, float]) -> Solution:
         known = self._scope.known | {name: np.asarray(value, float) for name, value in values.items()}
-        parts = {entry.name: getattr(self, entry.name) for entry in fields(self)}
-        parts |= {"_ansatz": self._ansatz.member(values), "_scope": replace(self._scope, known=known)}
-        return Solution(**parts | {"_problem": self._problem and self._problem._member(values)})
+        ansatz, problem = self._ansatz.member(values), self._problem and self._problem._member(values)
+        return self._as(Solution, _ansatz=ansatz, _scope=replace(self._scope, known=known), _problem=problem)
 
     def _start_for(self, known: Mapping[str, np.ndarray]) -> Solution:
         """The member that is nearest to a problem with these leaves."""
@@ -189,7 +190,7 @@ class Family(Solution):
 
     def _flat(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Each argument by its coordinate's or range's own name. Values beyond a range are refused."""
-        flat = {}
+        flat: dict[str, Any] = {}
         for keyword, given in arguments.items():
             if isinstance(by_region := given.values if isinstance(given, ByRegion) else given, Mapping):
                 flat |= {f"{keyword}[{region}]": value for region, value in by_region.items()}

@@ -53,7 +53,8 @@ def solve_family(
     )
     if checkpoints and (arrays := checkpoints.restore_arrays(_STAGE)):
         members.restore(arrays)
-    growth, steps, next_save = Growth(members, tolerance), [], began + _SECONDS_BETWEEN_SAVES
+    steps: list[tuple[float, ...]] = []
+    growth, next_save = Growth(members, tolerance), began + _SECONDS_BETWEEN_SAVES
 
     def judged(ending: Ending | None) -> Family:
         interpolant, report = _judged(growth, ending, tolerance, began)
