@@ -99,6 +99,26 @@ def test_a_start_at_which_the_equation_is_degenerate_is_left(stated, true_error)
     assert true_error(jp.solve(problem, progress=False), lambda x: 2 * x - 1) < 1e-6
 
 
+def test_radiation_into_space_starts_from_no_temperature(stated):
+    radiates = {ENDS: lambda at, c: 10 * at.u_n + 5.67e-8 * at.u**4}
+    solution = jp.solve(stated(jp.Box(x=(0, 0.1)), lambda at, c: 10 * at.u_xx + 1e6, radiates))
+    assert solution.report.converged and solution(x=0)["u"] == pytest.approx((5e4 / 5.67e-8) ** 0.25)
+
+
+def test_a_slender_beam_is_soft_but_not_free():
+    depth = 0.01
+
+    beam = jp.equations.elasticity(
+        jp.Box(x=(0, 1), y=(-depth / 2, depth / 2)),
+        young=2e11,
+        poisson=0.0,
+        displacements={"x_min": {"u": 0, "v": 0}},
+        tractions={"x_max": lambda at, c: (-2e9 * at.y, 0.0)},
+    )
+    solution = jp.solve(beam, tolerance=1e-4, progress=False)
+    assert solution.report.converged and solution(x=1, y=0)["v"] == pytest.approx(0.005, rel=1e-4)
+
+
 def test_a_domain_that_moves_is_solved_all_at_once(stated, true_error):
     def exact(x, t, library=np):
         return library.exp(-t) * library.cos(x)

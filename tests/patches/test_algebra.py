@@ -13,8 +13,9 @@ from jaxpde.patches.rows.grid import Grid
 from jaxpde.patches.rows.member import Member
 
 
+@pytest.mark.parametrize("orthogonal", [False, True])
 @pytest.mark.parametrize("rich", [False, True])
-def test_a_step_is_the_least_squares_one_and_the_rows_are_its_slopes(stated, x64, rich):
+def test_a_step_is_the_least_squares_one_and_the_rows_are_its_slopes(stated, x64, rich, orthogonal):
     square = jp.Box(x=(0, 1), y=(0, 1), name="edge")
     problem = stated(
         square - jp.Disk({"x": 0, "y": 0}, 0.3, "edge"),
@@ -36,7 +37,7 @@ def test_a_step_is_the_least_squares_one_and_the_rows_are_its_slopes(stated, x64
     rng = np.random.default_rng(0)
     own = grid.constant(np.ones(2)) + 0.1 * rng.normal(size=(len(grid), grid.modes, 2))
     evaluation = grid.evaluate(grid.to_legendre(own), member)
-    system = System(grid, evaluation, own, Workspace(Budget()))
+    system = System(grid, evaluation, own, Workspace(Budget(), orthogonal=orthogonal))
 
     change = 1e-5 * rng.normal(size=own.shape)
     above, below = (grid.evaluate(grid.to_legendre(own + s * change), member).residual for s in (1, -1))

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
-from scipy.linalg import blas
+from scipy.linalg import blas, lapack
 
-from jaxpde.patches.algebra.skeleton import inverse_factor
+from jaxpde.patches.algebra.skeleton import inverse_factor, triangle
 from jaxpde.patches.layout.cells import FAINTEST, Frame
 from jaxpde.patches.rows.grid import Evaluation, Grid
 from jaxpde.patches.rows.weights import Weights
@@ -21,7 +21,8 @@ class Local:
     """`matrix` has a row for each mode of each field, and a column for each of the patch's rows.
 
     Each link is split into two rows that meet in a variable on the face. That changes no answer, and leaves
-    the patch a least-squares problem of its own. The factor has the first `factored` rows.
+    the patch a least-squares problem of its own. The factor has the first `factored` rows. An
+    `orthogonal` one comes from QR, which costs more than the normal equations and keeps twice their digits.
     """
 
     matrix: Float[np.ndarray, "unknowns rows"]
@@ -30,23 +31,53 @@ class Local:
     fields: int
     frame: Frame | None
     damping: float
+    orthogonal: bool
 
     @cached_property
     def inverse(self) -> Float[np.ndarray, "unknowns unknowns"]:
+        """That of the lower triangular factor."""
+        if self.orthogonal:
+            return lapack.dtrtri(self._triangle[: len(self.matrix), : len(self.matrix)])[0].T
         rows = self.matrix[:, : self.links.stop]
         normal = rows @ rows.T
-        for integral in self.matrix[:, self.links.stop : self.factored].T:
-            largest = np.max(integral**2 / (normal.diagonal() + 1e-300))
-            normal += np.outer(integral, integral) * _INTEGRAL_SHARE / (largest + 1e-300)
-        diagonal = normal.diagonal().reshape(-1, self.fields)
-        shift = (_ROUNDING + self.damping) * diagonal + 1e-30 * diagonal.max(axis=0) + 1e-290
-        if self.frame:  # modes that are nearly zero on a cut patch must not grow without bound outside it
-            shift += np.outer(np.sum((FAINTEST * self.frame.to_legendre) ** 2, axis=0), diagonal[0])
-        return inverse_factor(normal, shift.ravel())
+        for integral in self._integrals(normal.diagonal().copy()):
+            normal += np.outer(integral, integral)
+        return inverse_factor(normal, self._shift(normal.diagonal(), _ROUNDING))
 
     @cached_property
     def coupling(self) -> Float[np.ndarray, "unknowns links"]:
+        if self.orthogonal:
+            return -self._triangle[: len(self.matrix), len(self.matrix) :]
         return self.inverse @ self.matrix[:, self.links]
+
+    def on_faces(self, width: int, columns: np.ndarray) -> np.ndarray:
+        """What is left, for `Skeleton`, in some of the links once the first `width` unknowns are
+        eliminated.
+        """
+        if self.orthogonal:
+            return self._triangle[width:, len(self.matrix) :].take(columns, 1)
+        coupling = self.coupling[:width].take(columns, 1)
+        return coupling.T @ coupling
+
+    @cached_property
+    def _triangle(self) -> np.ndarray:
+        own, links = self.matrix[:, : self.links.stop].T, self.links.stop - self.links.start
+        squares = np.sum(own**2, axis=0)
+        rows = np.vstack([own, *self._integrals(squares), np.diag(self._shift(squares, _ROUNDING**2) ** 0.5)])
+        return triangle(np.hstack([rows, -np.eye(len(rows), links, -self.links.start)]))
+
+    def _integrals(self, squares: np.ndarray) -> list[np.ndarray]:
+        parts = self.matrix[:, self.links.stop : self.factored].T
+        return [
+            own * np.sqrt(_INTEGRAL_SHARE / (np.max(own**2 / (squares + 1e-300)) + 1e-300)) for own in parts
+        ]
+
+    def _shift(self, squares: np.ndarray, rounding: float) -> np.ndarray:
+        diagonal = squares.reshape(-1, self.fields)
+        shift = (rounding + self.damping) * diagonal + 1e-30 * diagonal.max(axis=0) + 1e-290
+        if self.frame:  # modes that are nearly zero on a cut patch must not grow without bound outside it
+            shift += np.outer(np.sum((FAINTEST * self.frame.to_legendre) ** 2, axis=0), diagonal[0])
+        return shift.ravel()
 
 
 class Assembler:
@@ -90,7 +121,7 @@ class Assembler:
         ties = self.ties[:, side.slots].astype(np.float32).tobytes()
         return *pieces, side.key, ties, cut, patch in self.keepers, self.damping
 
-    def local(self, patch: int) -> Local:
+    def local(self, patch: int, orthogonal: bool = False) -> Local:
         grid, share, side = self.grid, self.grid.shares[patch], self.grid.ties.sides[patch]
         matrix = np.zeros((grid.modes, grid.plan.fields, len(share.rows)))
         for number, which, piece, start in share.entries:
@@ -118,5 +149,11 @@ class Assembler:
             matrix = blas.dtrmm(1.0, frame.to_legendre, flat.T, side=1, overwrite_b=True).T
         factored = len(share.rows) if patch in self.keepers else share.links.stop
         return Local(
-            matrix.reshape(-1, len(share.rows)), share.links, factored, grid.plan.fields, frame, self.damping
+            matrix.reshape(-1, len(share.rows)),
+            share.links,
+            factored,
+            grid.plan.fields,
+            frame,
+            self.damping,
+            orthogonal,
         )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, block_diag, lapack
 
 from jaxpde.patches.algebra.budget import Budget
 
@@ -90,29 +90,17 @@ def numbers_needed(merges: Sequence[Merge]) -> float:
 
 class Skeleton:
     def __init__(
-        self, merges: Sequence[Merge], of_patch: Callable[[int], np.ndarray], budget: Budget
+        self, merges: Sequence[Merge], of_patch: Callable[[int], np.ndarray], budget: Budget, orthogonal: bool
     ) -> None:
-        """A group's matrix is the identity less a symmetric one, which `of_patch` gives for one patch."""
+        """`of_patch` gives the identity less a patch's normal matrix or, if `orthogonal`, its rows."""
         self.steps = []
         matrices: dict[int, np.ndarray] = {}
         for number, merge in enumerate(merges, start=len(merges) + 1):
             budget.check_time()
-            first, second = (
-                _permuted(matrices.pop(group) if group in matrices else of_patch(group), order)
-                for group, order in zip(merge.groups, merge.orders, strict=True)
-            )
-            inner, split = len(merge.inner), len(first) - len(merge.inner)
-            coupling = np.concatenate([first[inner:, :inner], second[inner:, :inner]])
-            if inner:
-                inverse = inverse_factor(
-                    2 * np.eye(inner) - first[:inner, :inner] - second[:inner, :inner], _LEAST_SHIFT
-                )
-                if len(coupling):
-                    coupling = blas.dtrmm(1.0, inverse, coupling.T, lower=True, overwrite_b=True).T
+            pair = [matrices.pop(group) if group in matrices else of_patch(group) for group in merge.groups]
+            inverse, coupling, matrices[number] = (_by_rows if orthogonal else _by_normals)(merge, pair)
+            if len(merge.inner):
                 self.steps.append((merge.inner, merge.outer, inverse, coupling))
-            matrices[number] = rest = coupling @ coupling.T
-            rest[:split, :split] += first[inner:, inner:]
-            rest[split:, split:] += second[inner:, inner:]
 
     def solve(self, values: Float[np.ndarray, "variables k"]) -> None:
         """In place."""
@@ -124,8 +112,7 @@ class Skeleton:
 
 
 def inverse_factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
-    """The inverse of the lower Cholesky factor, with the least multiple of `shift` on the diagonal that
-    allows one.
+    """The inverse of the lower Cholesky factor, with as small a multiple of `shift` added as will do.
 
     A singular problem thus still has a factor, and conjugate gradients make up for the shift.
     """
@@ -139,6 +126,37 @@ def inverse_factor(matrix: np.ndarray, shift: np.ndarray | float) -> np.ndarray:
     raise FloatingPointError("The linearised problem has no finite factor.")
 
 
-def _permuted(matrix: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """In place. Any mode but the default spares NumPy a check of each index."""
-    return matrix.take(order, 0).take(order, 1, out=matrix, mode="clip")
+def triangle(rows: np.ndarray) -> np.ndarray:
+    """The square R of a QR factorisation."""
+    upper = np.linalg.qr(rows, "r")
+    return np.pad(upper, [(0, rows.shape[1] - len(upper)), (0, 0)])
+
+
+def _by_normals(merge: Merge, pair: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+    """The inverse factor of the inner variables, their coupling to the outer ones, and the merged matrix."""
+    # In place. Any mode but the default spares NumPy a check of each index.
+    first, second = (
+        m.take(o, 0).take(o, 1, out=m, mode="clip") for m, o in zip(pair, merge.orders, strict=True)
+    )
+    inner, split = len(merge.inner), len(first) - len(merge.inner)
+    coupling = np.concatenate([first[inner:, :inner], second[inner:, :inner]])
+    inverse = 2 * np.eye(inner) - first[:inner, :inner] - second[:inner, :inner]
+    if inner:
+        inverse = inverse_factor(inverse, _LEAST_SHIFT)
+    if coupling.size:
+        coupling = blas.dtrmm(1.0, inverse, coupling.T, lower=True, overwrite_b=True).T
+    rest = coupling @ coupling.T
+    rest[:split, :split] += first[inner:, inner:]
+    rest[split:, split:] += second[inner:, inner:]
+    return inverse, coupling, rest
+
+
+def _by_rows(merge: Merge, pair: list[np.ndarray]) -> tuple[np.ndarray, ...]:
+    first, second = (rows.take(order, 1) for rows, order in zip(pair, merge.orders, strict=True))
+    inner, shift = (
+        len(merge.inner),
+        _LEAST_SHIFT * np.eye(len(merge.inner), len(merge.inner) + len(merge.outer)),
+    )
+    common = np.vstack([first[:, :inner], second[:, :inner]])
+    upper = triangle(np.vstack([np.hstack([common, block_diag(first[:, inner:], second[:, inner:])]), shift]))
+    return np.linalg.inv(upper[:inner, :inner]).T, -upper[:inner, inner:].T, upper[inner:, inner:]

@@ -29,6 +29,10 @@ class Workspace:
     locals: dict[tuple, Local] = field(default_factory=dict)
     skeletons: dict[tuple, Skeleton] = field(default_factory=dict)
     proportions: np.ndarray | None = None
+    orthogonal: bool = False
+
+    def use_orthogonal_factors(self) -> None:
+        self.orthogonal, self.locals, self.skeletons = True, {}, {}
 
     def is_stale(self, spreads: np.ndarray) -> bool:
         """Whether the fields' proportions have changed enough to call for new weights."""
@@ -58,6 +62,7 @@ class System:
         self.proportions = workspace.proportions
         self.weights = Weights(self.balance, evaluation, self.proportions, grid)
         self._factor_is_exact = damping > 0
+        self.orthogonal = workspace.orthogonal
 
         assembler = Assembler(grid, evaluation, self.weights, damping)
         keys = [assembler.key(patch) for patch in range(len(grid))]
@@ -72,7 +77,7 @@ class System:
         for key, patch in distinct.items():
             if key not in kept:
                 workspace.budget.check_time()
-                kept[key] = assembler.local(patch)
+                kept[key] = assembler.local(patch, self.orthogonal)
         self.locals = [kept[key] for key in keys]
 
     def times(self, vectors: Columns, rich: bool = True) -> Float[np.ndarray, "rows k"]:
@@ -143,10 +148,6 @@ class System:
                 correction + np.divide(energy, before, np.zeros_like(energy), where=before > 0) * direction
             )
         return result
-
-    def distrust_factor(self) -> None:
-        """Have the next solves iterate, though the factor was enough for the earlier ones."""
-        self._factor_is_exact = False
 
     def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
         """The root mean square of each column, in the first field's unit."""
@@ -221,8 +222,7 @@ class System:
         workspace.budget.check_room(self.numbers, len(grid))
 
         def of_patch(patch: int) -> np.ndarray:
-            coupling = self.locals[patch].coupling[:width].take(columns[patch], 1)
-            return coupling.T @ coupling
+            return self.locals[patch].on_faces(width, columns[patch])
 
-        workspace.skeletons[key] = Skeleton(merges, of_patch, workspace.budget)
+        workspace.skeletons[key] = Skeleton(merges, of_patch, workspace.budget, self.orthogonal)
         return workspace.skeletons[key]

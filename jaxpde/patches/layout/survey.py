@@ -61,6 +61,8 @@ class Survey:
             levels = levels - change
             if np.all(np.abs(change) <= 1e-6 * np.abs(levels) + 1e-30):
                 break
+        else:  # they creep towards a zero at which the conditions have no slope, as in radiation into space
+            levels = np.where(np.abs(levels) < 1e-9, 1.0, levels)
         return np.where(pulled & np.isfinite(levels), levels, 0.0)
 
     @cached_property

@@ -26,8 +26,16 @@ class Ending(Exception):
 
 
 def out_of_time() -> Ending:
-    return Ending(Cause.TIME, "The time ran out while the error was still falling. Raise max_seconds.")
+    return Ending(Cause.TIME, "The time ran out. Raise max_seconds.")
 
 
 def out_of_memory(error: object) -> Ending:
     return Ending(Cause.MEMORY, f"{error} Ask for a looser tolerance, or solve on a part of the domain.")
+
+
+def diverged() -> Ending:
+    return Ending(
+        Cause.DIVERGED,
+        "Newton's method found no solution from any of its starts, so there may be none. If you expect one, "
+        "pass the solution of an easier member as init.",
+    )

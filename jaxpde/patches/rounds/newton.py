@@ -8,12 +8,13 @@ from jaxtyping import Float
 
 from jaxpde.patches.algebra.system import System, Workspace
 from jaxpde.patches.basis import polynomials
-from jaxpde.patches.rounds.endings import Cause, Ending
+from jaxpde.patches.rounds.endings import Cause, Ending, diverged
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
 from jaxpde.patches.rows.member import Member
 
 _SLOWEST_REUSE = 0.3
 _SHORTEST_STEP = 1 / 300
+_GROWTH = 3.0
 _ROUNDING = 1e-9
 _ROUGHLY = 0.03
 _DAMPED_STEPS = 40
@@ -85,10 +86,17 @@ def settle(
             elif reused:
                 break
             elif (share := share * (0.5 if ratio < 4 else 0.2)) < _SHORTEST_STEP:
-                raise _diverged()
+                # A step that dwarfs the fields, as from a cold start on radiation, says only that they must
+                # grow.
+                growth = _GROWTH * _relative(grid, own, references) / size
+                moved = coefficients + growth * grid.to_legendre(step)
+                if not 0 < growth < 10 * _SHORTEST_STEP or not (trial := grid.evaluate(moved, member)).finite:
+                    raise diverged()
+                coefficients, evaluation, steps = moved, trial, steps + 1
+                break
         if factors == patience and size < leeway:
             return _finished(system, evaluation, coefficients, 0 * step, size, steps, linear)
-    raise _diverged()
+    raise diverged()
 
 
 def first_step(
@@ -128,7 +136,7 @@ def checked(grid: Grid, evaluation: Evaluation) -> Evaluation:
                     f"{subject} is not finite near {grid.plan.place(block.points[bad[0]])}. Look for a "
                     "division by zero, or for a root or logarithm of zero or less.",
                 )
-    raise _diverged()
+    raise diverged()
 
 
 def references_for(system: System, rms: np.ndarray, goal: Goal) -> Float[np.ndarray, " fields"]:
@@ -163,11 +171,3 @@ def _finished(
     """The last step is so short that the linearised rows are as good as true ones."""
     residual = system.weights(evaluation.residual) + system.times(step.reshape(len(step), -1, 1), False)[:, 0]
     return Fit(system, coefficients + system.grid.to_legendre(step), residual, remainder, steps + 1, linear)
-
-
-def _diverged() -> Ending:
-    return Ending(
-        Cause.DIVERGED,
-        "Newton's method found no solution from any of its starts, so there may be none. If you expect one, "
-        "pass the solution of an easier member as init.",
-    )

@@ -1,5 +1,6 @@
 """Whether the linearised problem has one solution: is there a function that can be added at no cost?"""
 
+from enum import Enum, auto
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxpde.patches.rows.grid import Coefficients
 from jaxpde.patches.rows.weights import CONSERVATION
 
 # A weakest mode's residual is about one where all is well. Normal equations lose one this small in rounding.
-_SUSPECT, _LOST, _NOTHING = 0.03, 1.5e-7 * CONSERVATION, 1e-9
+_SUSPECT, _LOST, _NOTHING = 0.03, 1e-6 * CONSERVATION, 1e-10
 # The richer space halves the residual of a mode that is free, and barely changes that of one that is soft.
 _STILL_FALLING = 0.5
 
@@ -23,11 +24,13 @@ class Mode(NamedTuple):
     residual: float
 
 
-class Doubt(NamedTuple):
-    """A mode whose residual is so small, or falls so fast with the degree, that it may be zero."""
+class Doubt(Enum):
+    """What a weakest mode's residual says."""
 
-    mode: Mode
-    certain: bool
+    NONE = auto()
+    BLURRED = auto()  # it is too small for the normal equations to tell, as in a slender beam
+    FALLING = auto()  # with the degree, so it may end at zero
+    FREE = auto()
 
 
 def weakest_mode(system: System, rich: bool) -> Mode:
@@ -45,22 +48,15 @@ def weakest_mode(system: System, rich: bool) -> Mode:
     return Mode(own, float(np.linalg.norm(system.times(vector))))
 
 
-def doubt(system: System) -> Doubt | None:
+def doubt(system: System) -> tuple[Doubt, Mode]:
     mode, scale = weakest_mode(system, True), np.sqrt(len(system.grid))
-    if mode.residual > _SUSPECT:
-        return None
-    if mode.residual < _LOST * scale and not _can_be_found(system, mode):
-        return Doubt(mode, certain=True)
-    falls = mode.residual < _STILL_FALLING * weakest_mode(system, False).residual
-    return Doubt(mode, certain=mode.residual < _LOST * scale) if falls else None
-
-
-def _can_be_found(system: System, mode: Mode) -> bool:
-    """Whether solving for the mode's own residual gives it back, as it does if the mode is only soft."""
-    vector = mode.own.reshape(len(mode.own), -1, 1)
-    system.distrust_factor()
-    found = system.solve(system.times(vector), True)
-    return mode.residual > _NOTHING and bool(system.size(found - vector) < 0.1)
+    if mode.residual < _NOTHING * scale:
+        return Doubt.FREE, mode
+    if mode.residual < _LOST * scale and not system.orthogonal:
+        return Doubt.BLURRED, mode
+    if mode.residual < _SUSPECT and mode.residual < _STILL_FALLING * weakest_mode(system, False).residual:
+        return Doubt.FALLING, mode
+    return Doubt.NONE, mode
 
 
 def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:

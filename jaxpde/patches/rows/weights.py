@@ -78,8 +78,7 @@ class Balance:
 
 
 class Weights:
-    """A residual that is even across a patch moves the fields far more than one that ripples, so it weighs
-    more.
+    """A residual that is even across a patch moves the fields most, so it weighs more than one that ripples.
 
     Without that, least squares gives up conservation to smooth away a singular corner. `blocks` has the
     weights of ripples, and `boosts` the factor on the mean over each piece. The degrees between get a part

@@ -19,7 +19,8 @@ from jaxpde.patches.strategies.starts import Guess
 
 _FIRST_SHARE = 0.5  # of the tolerance, for each slab
 _TIGHTEST = 1e-13
-_SHARE_BETWEEN_LOOKS = 0.15
+_SHARE_BETWEEN_LOOKS = 0.1
+_AT_EASE = 0.3  # the share of the time left that the rest of the march would need
 
 
 @dataclass
@@ -84,13 +85,14 @@ class Evolution:
             ):
                 march.goal = march.goal._replace(tolerance=now / 2)
             spent = time.monotonic() - since
-            if march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
-                strain = spent * (last - march.time) / (march.time - first) / max(budget.seconds_left, 1e-9)
+            strain = spent * (last - march.time) / (march.time - first) / max(budget.seconds_left, 1e-9)
+            if now > asked and strain < _AT_EASE:
+                march.goal = march.goal._replace(tolerance=max(now / 4, asked))
+                since, first = time.monotonic(), march.time
+            elif march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
                 # The first slab is no guide: it has the start's singularities, and every new factor.
                 if len(march.slabs) > 1 and strain > 1:
                     march.loosen(now * min(2 * strain**2, 10))
-                elif strain < 0.4 and now > asked:
-                    march.goal = march.goal._replace(tolerance=max(now / 4, asked))
                 since, first = time.monotonic(), march.time
 
     def to_arrays(self) -> dict[str, Any]:

@@ -240,10 +240,9 @@ class Search:
         )
         outcomes = []
         for each, found in zip(self.experiments, estimates, strict=True):
-            grid, places = each.position.grid, each.member.unknowns.places
+            places = each.member.unknowns.places
             errors = {name: float(np.sqrt(variances[each.places[own]].sum())) for name, own in places.items()}
-            mosaic = grid.mosaic(each.position.coefficients).at_degree(grid.degree)
-            outcomes.append(Outcome(mosaic, each.member, found.errors, errors, remarks))
+            outcomes.append(Outcome(each.position.mosaic(), each.member, found.errors, errors, remarks))
         return outcomes, list(dict.fromkeys(self.names[is_free]))
 
 

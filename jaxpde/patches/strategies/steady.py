@@ -9,7 +9,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from jaxpde.patches.algebra.budget import OutOfTime
 from jaxpde.patches.basis import polynomials
+from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.rounds.adapt import Context, Refinement
 from jaxpde.patches.rounds.endings import Cause, Ending
@@ -53,21 +55,28 @@ class Position:
         grid = Grid(context.survey, patches, degree)
         return cls(grid, starts.projected(grid, guess.fields) if guess else starts.level_start(grid, member))
 
+    def mosaic(self) -> Mosaic:
+        return self.grid.mosaic(self.coefficients).at_degree(self.grid.degree)
+
 
 def solve_steady(
     context: Context, member: Member, goal: Goal, guess: starts.Guess | None
 ) -> Iterator[Outcome]:
     """Yields after each round. The last outcome is within the goal, unless an `Ending` is raised."""
     position = Position.first(context, member, goal, guess)
-    yield from rounds(
-        context, position, member, goal, [reach(context, position, member, goal, guess is not None)]
-    )
+    try:
+        first = [reach(context, position, member, goal, guess is not None)]
+    except OutOfTime:
+        remark = "The fields are only a first guess."
+        yield Outcome(position.mosaic(), member, np.full(member.plan.fields, np.inf), remarks=(remark,))
+        raise
+    yield from rounds(context, position, member, goal, first)
 
 
 def reach(context: Context, position: Position, member: Member, goal: Goal, warm: bool) -> Fit | None:
     """Move the position to where Newton's method converges for this member.
 
-    The fit there, if one was made.
+    Returns the fit there, if one was made.
     """
     grid, start = position.grid, position.coefficients
     diffusive = member.is_diffusive.any() and not grid.plan.evolves
@@ -105,8 +114,7 @@ def rounds(
     while True:
         fit = fit or settle(position.grid, position.coefficients, member, goal, context.workspace, PATIENCE)
         position.coefficients, found = fit.coefficients, estimate(fit, member, goal)
-        mosaic = position.grid.mosaic(fit.coefficients).at_degree(position.grid.degree)
-        yield Outcome(mosaic, member, found.errors, remarks=found.unbounded(position.grid))
+        yield Outcome(position.mosaic(), member, found.errors, remarks=found.unbounded(position.grid))
         if (cuts := refinement.next_cuts(fit, found, member)) is None:
             return
         position.grid, position.coefficients = refinement.next_grid(fit, found, cuts)
@@ -130,9 +138,7 @@ def _first_times(context: Context, guess: starts.Guess | None) -> list[float]:
 
 
 def _follow(context: Context, position: Position, member: Member, diffusion: float) -> None:
-    """Solve roughly at that diffusion, then at ever less, until Newton's method converges with the
-    user's own.
-    """
+    """Solve roughly at that diffusion, and then at ever less, down to the user's own."""
     stride, reached = _LONGEST_STRIDE, None
     while True:
         trial, milder = replace(position), replace(member, diffusion=diffusion)
@@ -147,7 +153,7 @@ def _follow(context: Context, position: Position, member: Member, diffusion: flo
         except Ending as ending:
             if ending.cause is Cause.NO_SOLUTION and reached is None:
                 return  # the user's own problem will say so, in its own terms
-            if reached is None or ending.cause is Cause.NOT_FINITE:
+            if reached is None or ending.cause not in (Cause.DIVERGED, Cause.NO_SOLUTION):
                 raise
             if (stride := np.sqrt(reached / diffusion)) < _SHORTEST_STRIDE:
                 raise _fold(reached) from None
