@@ -12,7 +12,7 @@ from jaxpde.patches.rows.grid import Coefficients
 from jaxpde.patches.rows.weights import CONSERVATION
 
 # A weakest mode's residual is about one where all is well. Normal equations lose one this small in rounding.
-_SUSPECT, _LOST, _NOTHING = 0.03, 1e-6 * CONSERVATION, 1e-10
+_SUSPECT, _LOST, _NOTHING = 0.03, 2e-7 * CONSERVATION, 1e-10
 # The richer space halves the residual of a mode that is free, and barely changes that of one that is soft.
 _STILL_FALLING = 0.5
 
