@@ -12,7 +12,7 @@ def demo(
     out: Annotated[Path, Option(help="The folder for the figures.")] = Path("jaxpde-demo"),
     progress: runs.Progress = True,
 ) -> None:
-    """Solve a shock to nine digits, rescue a PINN that collapses, and forecast hidden physics. Takes minutes."""
+    """Solve a shock, rescue a PINN that collapses, and forecast hidden physics. Takes minutes."""
     from jaxpde.cli import demo_piano, demo_pinn, demo_solve
 
     files.prepare_folder(out)

@@ -1,6 +1,7 @@
 """`jp.solve` itself: its choices, its refusals, its time limit, and what it stores."""
 
 import time
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -151,3 +152,10 @@ def test_too_large_a_problem_is_refused_and_too_fine_a_grid_is_not_made(stated, 
     monkeypatch.setattr(budget, "memory", lambda: 8e7)
     report = jp.solve(corner, tolerance=1e-9, progress=False).report
     assert not report.converged and "memory" in report.reason and report.error["u"] < 1e-2
+
+
+def test_the_first_saves_of_patches_still_open():
+    solution = jp.load(Path(__file__).parents[1] / "fixtures" / "patches-0.2" / "solution")
+    x, t = np.linspace(0, 2, 21)[:, None], np.linspace(0, 1, 7)
+    np.testing.assert_allclose(solution(x=x, t=t)["u"], np.sin(x) * np.exp(-t / 2), atol=1e-6)
+    assert solution.report.converged and solution.coefficients["D"] == pytest.approx(0.5, rel=1e-5)

@@ -12,7 +12,9 @@ EQUAL_TIME = {"steps": 1000, "encoder_steps": 400}
 
 def fits(job: Job) -> dict[Fit, str]:
     rows = [(Fit(job, name), "Default") for name in ("e1", "e2", "e3", "e4")]
-    rows.insert(2, (Fit(job, "e2", "told", {"plain_first": False}, told=True), "Default, given the diffusivity"))
+    rows.insert(
+        2, (Fit(job, "e2", "told", {"plain_first": False}, told=True), "Default, given the diffusivity")
+    )
     rows.append((Fit(job, "e4", "paper", EQUAL_TIME, paper=True), "Paper recipe, cut to 1,000 updates"))
     return {fit: title for fit, title in rows if fit.data_set in PRESETS[job.preset]}
 

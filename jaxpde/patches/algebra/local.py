@@ -135,8 +135,8 @@ class Assembler:
             for equation, plain, field, orders in self.patterns[number]:
                 rows[:, field, equation] += tables[orders] * slopes[equation, plain]
             self.weights.boost(number, piece, rows)
-            columns = rows.sum(axis=3) if block.summed else rows.reshape(*rows.shape[:2], -1)
-            matrix[..., start : start + columns.shape[2]] = columns
+            flat = rows.sum(axis=3) if block.summed else rows.reshape(*rows.shape[:2], -1)
+            matrix[..., start : start + flat.shape[2]] = flat
         start = share.ties
         for field, columns in enumerate(share.columns):
             weights = self.ties[field, side.slots[columns]]
@@ -145,8 +145,8 @@ class Assembler:
             )
             start += len(columns)
         if frame := grid.frames.get(patch):
-            flat = matrix.reshape(grid.modes, -1)
-            matrix = blas.dtrmm(1.0, frame.to_legendre, flat.T, side=1, overwrite_b=True).T
+            by_mode = matrix.reshape(grid.modes, -1)
+            matrix = blas.dtrmm(1.0, frame.to_legendre, by_mode.T, side=1, overwrite_b=True).T
         factored = len(share.rows) if patch in self.keepers else share.links.stop
         return Local(
             matrix.reshape(-1, len(share.rows)),

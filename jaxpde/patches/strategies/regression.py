@@ -9,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.patches.algebra.skeleton import triangle
+
 _FLAT = 1e4  # the prior's deviation, in an unknown's own sizes, where it has no say
 _DECAYS = (1.15, 1.4, 1.8, 2.5, 4.0)
 _STRENGTHS = np.logspace(-5, 1, 25)
@@ -38,9 +40,7 @@ class Regression:
         varies, prior = self.degrees > 0, np.full(len(self.degrees), np.inf)
         fields = np.unique(self.owners[varies])
         if len(fields):
-            rows = np.linalg.qr(
-                np.column_stack([self.slopes, self.slopes @ self.values - self.residual]), "r"
-            )
+            rows = triangle(np.column_stack([self.slopes, self.slopes @ self.values - self.residual]))
             prior[varies] = 0.1 * 2.0 ** -self.degrees[varies]
             for field in np.tile(fields, min(len(fields), 2)):
                 own = varies & (self.owners == field)
