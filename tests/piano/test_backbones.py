@@ -23,7 +23,7 @@ def normal(*shape, seed=0):
 @pytest.mark.parametrize("grid", [(3,), (50,), (33, 7), (1, 6), (5, 6, 4)])
 def test_every_backbone_takes_any_grid_and_several_channels(backbone, grid):
     data = split(np.zeros((6, 6, *grid, 2), np.float32), 3, None)
-    invariants = ("temporal",) * BACKBONES[backbone].personal
+    invariants = ("temporal",) * BACKBONES[backbone].takes_embedding
     shape = make_plan(jp.piano.Recipe(backbone=backbone), data, 3, invariants).architecture
     x, embedding = normal(2, *grid, 6), normal(2, shape.embedding_size)
     assert jax.eval_shape(shape.operator().init_with_output, KEY, x, embedding)[0].shape == x.shape

@@ -68,24 +68,24 @@ class Regression:
         return float(np.sum(self.residual**2) + np.sum((self.values / prior) ** 2))
 
     def step(self, prior: np.ndarray, damping: float = 0.0) -> Float[np.ndarray, " unknowns"]:
-        """It leaves alone any combination that the rows cannot tell."""
+        """It leaves alone any combination that the rows do not determine."""
         left, singular, right, lengths = self._decomposed(prior)
         along = left.T @ np.concatenate([self.residual, self.values / prior])
         return (
             -right.T
-            @ (along * singular / (singular**2 + damping + 1e-300) * self._told(singular, prior))
+            @ (along * singular / (singular**2 + damping + 1e-300) * self._determined(singular, prior))
             / lengths
         )
 
     def covariance(self, prior: np.ndarray) -> tuple[Float[np.ndarray, "unknowns unknowns"], np.ndarray]:
         """That of what the rows tell, and which unknowns have a part in a combination that they do not."""
         _, singular, right, lengths = self._decomposed(prior)
-        told = self._told(singular, prior)
-        root = right[told] / singular[told, None] / lengths
-        free = (np.linalg.norm(right[~told], axis=0) > 0.05) | (np.linalg.norm(root, axis=0) > _FLAT)
+        determined = self._determined(singular, prior)
+        root = right[determined] / singular[determined, None] / lengths
+        free = (np.linalg.norm(right[~determined], axis=0) > 0.05) | (np.linalg.norm(root, axis=0) > _FLAT)
         return root.T @ root, free
 
-    def _told(self, singular: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    def _determined(self, singular: np.ndarray, prior: np.ndarray) -> np.ndarray:
         return singular > (_INSEPARABLE if np.isinf(prior).all() else 1e-13)
 
     def _decomposed(self, prior: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -222,7 +222,7 @@ class Search:
     def _outcomes(
         self, responses: Sequence[Response], estimates: Sequence[Estimate]
     ) -> tuple[list[Outcome], list[str]]:
-        """The outcomes, and the names of the unknowns that cannot be told."""
+        """The outcomes, and the names of the unknowns that the data do not determine."""
         regression = self._regression(self.experiments, responses)
         covariance, is_free = regression.covariance(self.prior)
         deviations = np.sqrt(np.diag(covariance))
