@@ -41,9 +41,12 @@ FOLDERS = {
     "piano": """
         __init__
         fitting analysis
-        model planning
-        train predict recipe
-        networks
+        model
+        adapting forecasting
+        trained planning preparation
+        predict
+        train recipe report
+        networks equation
         data
     """,
     "physics": """

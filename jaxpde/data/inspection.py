@@ -34,11 +34,11 @@ class Inspection:
         return self.text
 
 
-def inspect(values: Values, labels: Labels) -> Inspection:
+def inspect(values: Values, labels: Labels, lengths: np.ndarray) -> Inspection:
     statistics, repeated = Statistics(values.shape), []
     seen: dict[int, set[int]] = {}
     ends = {name: _Ends(axis) for axis, name in enumerate(labels.space, start=2)}
-    for first_run, first_frame, block in blocks(values):
+    for first_run, first_frame, block in blocks(values, lengths):
         statistics.add(first_run, first_frame, block)
         seen = {run: seen.get(run, set()) for run in range(first_run, first_run + len(block))}
         for run, frame in np.ndindex(block.shape[:2]):
@@ -52,16 +52,19 @@ def inspect(values: Values, labels: Labels) -> Inspection:
     different = times.different_steps(labels.times)
     closed = [name for name, pair in ends.items() if pair.repeat(np.max(statistics.most - statistics.least))]
     faults = [
-        *_gaps(statistics, values.size),
+        *_gaps(statistics, int(lengths.sum()) * values[0, 0].size),
         *_at_frames("Repeated frames", repeated),
         *_uneven(labels.times, uneven),
-        *([f"{different} Training takes them as equal."] if different else []),
+        *([f"{different} Training needs resample=True."] if different else []),
         *(
             f"Repeated end point: the last {name} equals the first. If it is periodic, drop one."
             for name in closed
         ),
     ]
-    lines = [*_description(values, labels, statistics), *(faults or ["No faults found."])]
+    lines = _description(values, labels, statistics)
+    if lengths.min() < lengths.max():
+        lines.insert(1, f"The trajectories have {lengths.min()} to {lengths.max()} frames.")
+    lines = [*lines, *(faults or ["No faults found."])]
     found = repeated, statistics.empty_frames, uneven, closed, statistics.missing, statistics.infinite
     return Inspection(*found, "\n".join(lines))
 

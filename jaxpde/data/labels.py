@@ -1,7 +1,7 @@
 """What a file says about its values: names, units and coordinates."""
 
 import itertools
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +9,21 @@ import numpy as np
 
 from jaxpde.data.axes import AXES, OF_EACH_RUN, SPACE
 from jaxpde.data.times import once_if_alike
+from jaxpde.validation import check_choice
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_KEPT_ATTRIBUTES = ("units", "long_name", "standard_name", "calendar", "axis", "positive")
+_KEPT_ATTRIBUTES = (
+    "units",
+    "long_name",
+    "standard_name",
+    "calendar",
+    "axis",
+    "positive",
+    "modulo",
+    "periodic",
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,7 @@ class Labels:
     """`dimensions` has a name for each letter but c. `coordinates` lie along space and components.
 
     `times` has a row for each trajectory only if theirs differ. `attributes` are the file's global ones.
+    `periodic` holds what the file says of its space dimensions.
     """
 
     dimensions: Mapping[str, str]
@@ -39,11 +50,40 @@ class Labels:
     times: np.ndarray | None = None
     time_attributes: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    periodic: Mapping[str, bool] = field(default_factory=dict)
 
     @classmethod
     def plain(cls, shape: tuple[int, ...]) -> "Labels":
         letters = "nt" + SPACE[: len(shape) - 3]
         return cls(dict(zip(letters, letters, strict=True)), (Quantity("u", {"c": shape[-1]}),))
+
+    @classmethod
+    def named(cls, shape: tuple[int, ...], channels: Any) -> "Labels":
+        names = [channels] if isinstance(channels, str) else list(channels)
+        if not all(isinstance(name, str) and name for name in names) or len(set(names)) < len(names):
+            raise ValueError(f"channels={channels!r} must be a list of names, each given once.")
+        if len(names) != shape[-1]:
+            raise ValueError(
+                f"channels has {len(names)} names, and the array has {shape[-1]} channels. "
+                'Give one name for each, and name their axis in axes, as in "n t x c".'
+            )
+        return replace(cls.plain(shape), quantities=tuple(Quantity(str(name), {}) for name in names))
+
+    def without(self, channels: Sequence[str]) -> "Labels":
+        """A variable that loses only some of its components becomes one variable for each of the others."""
+        for name in channels:
+            check_choice("channel", name, self.channels())
+        kept: list[Quantity] = []
+        for one in self.quantities:
+            own = list(replace(self, quantities=(one,)).channels())
+            left = [name for name in own if name not in channels]
+            order = tuple(name for name in one.order if name not in one.components)
+            kept += [one] if left == own else [Quantity(name, {}, one.attributes, order) for name in left]
+        return replace(self, quantities=tuple(kept))
+
+    @property
+    def time_units(self) -> str:
+        return self.time_attributes.get("units", "")
 
     @property
     def space(self) -> list[str]:

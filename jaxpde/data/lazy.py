@@ -23,7 +23,8 @@ class Series:
     """One variable, in pieces from one or more files. Their dimensions are letters, then components.
 
     Each row of `runs` and of `frames` is a piece's number and an index into it. Pieces follow each other
-    along one of the two, and the other's numbers are zero. A piece repeats along a dimension that it lacks.
+    along one of the two, and the other's numbers are zero. A piece repeats along a dimension that it lacks,
+    and is NaN after its last frame.
     """
 
     pieces: Sequence["xr.Variable"]
@@ -35,7 +36,13 @@ class Series:
         for runs, run_piece, own_runs in _stretches(self.runs):
             for frames, frame_piece, own_frames in _stretches(self.frames):
                 where = {"n": own_runs, "t": own_frames, **space}
-                part = self.pieces[run_piece + frame_piece].isel(where, missing_dims="ignore").compute()
+                piece = self.pieces[run_piece + frame_piece]
+                if (lacking := own_frames.stop - piece.sizes.get("t", own_frames.stop)) > 0:
+                    values[runs, frames] = np.nan
+                    frames = slice(frames.start, frames.stop - lacking)
+                    if frames.stop <= frames.start:
+                        continue
+                part = piece.isel(where, missing_dims="ignore").compute()
                 if VERSIONS in part.dims:
                     part = reduce(lambda final, other: final.fillna(other), part.transpose(VERSIONS, ...))
                 components = [name for name in map(str, part.dims) if name not in AXES]
@@ -125,14 +132,15 @@ def select(values: Values, runs: Any = slice(None), frames: Any = slice(None)) -
     return values.select(runs, frames) if isinstance(values, Lazy) else values[:, frames][runs]
 
 
-def blocks(values: Values) -> Iterator[tuple[int, int, np.ndarray]]:
+def blocks(values: Values, lengths: np.ndarray | None = None) -> Iterator[tuple[int, int, np.ndarray]]:
     """All the values in order, some megabytes at a time, each with its first trajectory and frame."""
     n, frames = values.shape[:2]
+    lengths = np.full(n, frames) if lengths is None else lengths
     most = max(_BYTES_PER_BLOCK * n * frames // max(values.nbytes, 1), 1)
-    runs = max(most // frames, 1)
+    runs = max(most // frames, 1) if lengths.min() == frames else 1
     for run in range(0, n, runs):
-        for frame in range(0, frames, most):
-            yield run, frame, values[run : run + runs, frame : frame + most]
+        for frame in range(0, lengths[run], most):
+            yield run, frame, values[run : run + runs, frame : min(frame + most, lengths[run])]
 
 
 def _stretches(rows: np.ndarray) -> Iterator[tuple[slice, int, slice]]:

@@ -45,9 +45,9 @@ def read_trajectories(
         check_choice("join", join, ("n", "t"))
     sources = open_sources(path)
     try:
-        lazy, labels, parameters = joined(choose_pieces(sources, variable, axes), join)
+        lazy, labels, parameters, lengths = joined(choose_pieces(sources, variable, axes), join)
         values = np.asarray(lazy) if lazy.nbytes <= _MOST_BYTES_TO_LOAD else lazy
-        return Trajectories._labelled(values, labels, parameters)
+        return Trajectories._labelled(values, labels, parameters, lengths)
     finally:
         for source in sources:
             source.dataset.close()  # a later read opens the file again

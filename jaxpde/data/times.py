@@ -10,6 +10,19 @@ if TYPE_CHECKING:
 
 # Months differ by a tenth, and are as even as monthly data can be.
 _DATE_TOLERANCE, _NUMBER_TOLERANCE = 0.11, 0.01
+_SECONDS = {
+    name: seconds
+    for names, seconds in {
+        "ns nanosecond": 1e-9,
+        "us µs microsecond": 1e-6,
+        "ms millisecond": 1e-3,
+        "s sec second": 1.0,
+        "min minute": 60.0,
+        "h hr hour": 3600.0,
+        "d day": 86400.0,
+    }.items()
+    for name in names.split()
+}
 _DAY, _MONTHS_SEEN = datetime.timedelta(days=1), 48
 
 
@@ -52,6 +65,41 @@ def usual_step(times: np.ndarray) -> np.ndarray:
     """Of the frames, or of each row of them."""
     steps = np.sort(np.diff(times))
     return steps[..., (steps.shape[-1] - 1) // 2][()]
+
+
+def seconds_in(units: str) -> float | None:
+    """Of a unit of time such as "h" or "days since 2000", if it has a fixed length."""
+    word = units.partition(" since ")[0].strip().lower()
+    return _SECONDS.get(word) or _SECONDS.get(word.removesuffix("s") if len(word) > 2 else "")
+
+
+def elapsed(times: np.ndarray, units: str = "") -> np.ndarray:
+    """Since the first time of each row: in seconds where they are known, and otherwise as the numbers are."""
+    spans = times - times[..., :1]
+    if spans.dtype.kind in "mO":
+        return spans.astype("m8[ns]" if spans.dtype.kind == "m" else "m8[us]") / np.timedelta64(1, "s")
+    return spans.astype(float) * (seconds_in(units) or 1)
+
+
+def after(first: Any, spans: np.ndarray, units: str = "") -> np.ndarray:
+    """The inverse of `elapsed`."""
+    if np.asarray(first).dtype.kind in "iuf":
+        return first + spans / (seconds_in(units) or 1)
+    durations = np.round(1e6 * spans).astype("m8[us]")
+    return first + (durations.astype(object) if hasattr(first, "calendar") else durations)
+
+
+def steps_of(times: np.ndarray, step: float, units: str = "") -> np.ndarray:
+    """How many of `step`, which is as `elapsed` counts, lie between frames. It is 0 if no whole number."""
+    counts = np.diff(elapsed(times, units)) / step
+    tolerance = _DATE_TOLERANCE if is_dated(times) else _NUMBER_TOLERANCE
+    rounding = (
+        2 * np.spacing(np.abs(times).max()) * (seconds_in(units) or 1) if times.dtype.kind == "f" else 0
+    )
+    whole = np.round(counts)
+    # The usual step is itself a little off, which adds up over a long gap.
+    fits = np.abs(counts - whole) <= np.maximum(tolerance, whole * tolerance / 4) + rounding / abs(step)
+    return np.where(fits & (whole > 0), whole, 0).astype(int)
 
 
 def uneven_steps(times: np.ndarray | None) -> np.ndarray:

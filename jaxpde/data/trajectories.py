@@ -1,13 +1,13 @@
 """Fields over time, in one layout whatever the source."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.data import times
+from jaxpde.data import ragged, times
 from jaxpde.data.axes import AXES, parse_axes
 from jaxpde.data.inspection import Inspection, inspect
 from jaxpde.data.labels import Labels
@@ -24,44 +24,57 @@ class Trajectories:
     `axes` names the axes of `array` in order, from n (trajectory), t, x, y, z and c (channel); n and c
     may be absent. `values` is always (n, t, *space, c), with space in the order x, y, z, and shares
     memory with the array where it can. For a large file it reads the parts that are indexed.
-    A complex field becomes two channels, its real and imaginary parts. `parameters` holds what is known
-    about each trajectory; training reads only those that it is told to.
+    A complex field becomes two channels, its real and imaginary parts. `channels` names the channels.
+    `parameters` holds what is known about each trajectory; training reads only those that it is told to.
 
-    `data[:800]` selects trajectories and `data[:, :100]` frames.
+    Runs of different lengths are given as a list, with the axes of one run. In `values`, NaN then follows
+    the end of each shorter run.
+
+    `data[:800]` selects trajectories, and `data[:, -20:]` the last 20 frames of each.
+
+    >>> runs = Trajectories([np.ones((5, 8, 2)), np.ones((3, 8, 2))], "t x c", channels=["T", "power"])
+    >>> runs.lengths.tolist(), runs[:, -2:].values.shape
+    ([5, 3], (2, 2, 8, 2))
     """
 
     _given_labels: Labels | None = None
+    _lengths: np.ndarray | None = None
 
     def __init__(
-        self, array: ArrayLike, axes: str, *, parameters: Mapping[str, ArrayLike] | None = None
+        self,
+        array: ArrayLike,
+        axes: str,
+        *,
+        channels: Sequence[str] | None = None,
+        parameters: Mapping[str, ArrayLike] | None = None,
     ) -> None:
-        is_complex = np.iscomplexobj(array)
-        values = np.ma.filled(np.ma.asarray(array), np.nan) if is_complex else real_array("The array", array)
-        letters = parse_axes(axes, values.shape)
-        values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
-        values = values if "n" in letters else values[None]
+        lengths = None
+        if ragged.is_list_of_runs(array, axes):
+            runs = [_laid_out(run, axes.replace("n", ""))[0] for run in array]  # type: ignore[union-attr]
+            values, lengths = ragged.padded(runs), np.array([len(run) for run in runs])
+        else:
+            values = _laid_out(array, axes)
         parameters = {} if parameters is None or not len(parameters) else parameters
         check_mapping("parameters", parameters, '{"viscosity": values}')
-        values = values if "c" in letters else values[..., None]
-        if is_complex:
-            values = real_array(
-                "The array", in_parts(values).reshape(*values.shape[:-1], 2 * values.shape[-1])
-            )
-        self._fill(values, None, dict(parameters))
+        labels = None if channels is None else Labels.named(values.shape, channels)
+        self._fill(values, labels, dict(parameters), lengths)
 
     @classmethod
     def _labelled(
-        cls, values: Values, labels: Labels | None, parameters: Mapping[str, Any]
+        cls, values: Values, labels: Labels | None, parameters: Mapping[str, Any], lengths: Any = None
     ) -> "Trajectories":
         data = cls.__new__(cls)
-        data._fill(values, labels, parameters)
+        data._fill(values, labels, parameters, lengths)
         return data
 
-    def _fill(self, values: Values, labels: Labels | None, parameters: Mapping[str, Any]) -> None:
+    def _fill(
+        self, values: Values, labels: Labels | None, parameters: Mapping[str, Any], lengths: Any
+    ) -> None:
         if not values.size:
             raise ValueError(f"There are no values: the shape (n, t, *space, c) is {values.shape}.")
         self.values: np.ndarray = values  # type: ignore[assignment]  # a Lazy acts as one
         self._given_labels = labels
+        self._lengths = lengths if lengths is not None and lengths.min() < values.shape[1] else None
         self.parameters = {name: np.asarray(column) for name, column in parameters.items()}
         for name, column in self.parameters.items():
             if column.shape[:1] != (len(self),):
@@ -75,6 +88,11 @@ class Trajectories:
         return self._given_labels or Labels.plain(self.values.shape)
 
     @property
+    def lengths(self) -> np.ndarray:
+        """The frames in each trajectory."""
+        return np.full(len(self), self.values.shape[1]) if self._lengths is None else self._lengths
+
+    @property
     def times(self) -> np.ndarray | None:
         """Each frame's date or time, if the file gave them. If trajectories differ, a row for each."""
         return self._labels.times
@@ -86,17 +104,27 @@ class Trajectories:
 
     def inspect(self) -> Inspection:
         """Look through all the values for faults. Print the result."""
-        return inspect(self.values, self._labels)
+        return inspect(self.values, self._labels, self.lengths)
 
-    def following(self, forecast: ArrayLike) -> "Trajectories":
-        """A forecast (n, frames, *space, c) of these trajectories, with their labels and the next times."""
-        values, shape = real_array("The forecast", forecast), self.values.shape
-        if values.shape[:1] + values.shape[2:] != shape[:1] + shape[2:]:
+    def following(self, forecast: ArrayLike, *, without: Sequence[str] = ()) -> "Trajectories":
+        """A forecast (n, frames, *space, c) of these trajectories, with their labels and the next times.
+
+        `without` names the channels that it lacks, such as a model's `inputs`.
+        """
+        values, labels = real_array("The forecast", forecast), self._labels.without(without)
+        n, frames, *space, _ = self.values.shape
+        if values.shape[:1] + values.shape[2:] != (n, *space, len(labels.channels())):
             raise ValueError(f"The forecast has the shape {values.shape}, and does not continue {self}.")
-        known = self.times is not None and shape[1] > 1
-        later = times.continued(np.asarray(self.times), values.shape[1]) if known else None
-        lasting = {k: v for k, v in self._labels.attributes.items() if not k.startswith("time_coverage_")}
-        return self._labelled(values, replace(self._labels, times=later, attributes=lasting), self.parameters)
+        later = None
+        if self.times is not None and self.lengths.min() > 1:
+            rows = [self.times] if self._lengths is None else np.broadcast_to(self.times, (n, frames))
+            ends = [
+                times.continued(row[..., :end], values.shape[1])
+                for row, end in zip(rows, self.lengths, strict=False)
+            ]
+            later = ends[0] if self._lengths is None else times.once_if_alike(np.stack(ends))
+        lasting = {k: v for k, v in labels.attributes.items() if not k.startswith("time_coverage_")}
+        return self._labelled(values, replace(labels, times=later, attributes=lasting), self.parameters)
 
     def to_xarray(self) -> "xr.Dataset":
         """With the names, coordinates and units of the file that this came from."""
@@ -111,12 +139,40 @@ class Trajectories:
             raise ValueError("Select as data[trajectories, start:stop]. For anything else, use data.values.")
         runs = runs if isinstance(runs, slice) else np.atleast_1d(runs)
         parameters = {name: column[runs] for name, column in self.parameters.items()}
-        labels = self._given_labels and self._given_labels.at(frames, runs)
-        return self._labelled(select(self.values, runs, frames), labels, parameters)
+        lengths = self.lengths[runs]
+        if (
+            self._lengths is None
+            or not len(lengths)
+            or (frames.start is frames.step is None and (frames.stop or 0) >= 0)
+        ):
+            # Counted from the start, the frames are the same ones in each trajectory.
+            if self._lengths is not None and len(lengths):
+                frames = slice(lengths.max() if frames.stop is None else min(frames.stop, lengths.max()))
+                lengths = np.minimum(lengths, frames.stop)
+            labels = self._given_labels and self._given_labels.at(frames, runs)
+            values = select(self.values, runs, frames)
+            return self._labelled(values, labels, parameters, None if self._lengths is None else lengths)
+        labels = self._given_labels and self._given_labels.at(slice(None), runs)
+        stamps = labels.times if labels else None
+        values, stamps, lengths = ragged.cut_each(select(self.values, runs), stamps, lengths, frames)
+        return self._labelled(values, labels and replace(labels, times=stamps), parameters, lengths)
 
     def __repr__(self) -> str:
         n, frames, *space, channels = self.values.shape
-        return f"Trajectories(n={n}, frames={frames}, grid={tuple(space)}, channels={channels})"
+        span = frames if self._lengths is None else f"{self._lengths.min()} to {frames}"
+        return f"Trajectories(n={n}, frames={span}, grid={tuple(space)}, channels={channels})"
+
+
+def _laid_out(array: Any, axes: str) -> np.ndarray:
+    is_complex = np.iscomplexobj(array)
+    values = np.ma.filled(np.ma.asarray(array), np.nan) if is_complex else real_array("The array", array)
+    letters = parse_axes(axes, values.shape)
+    values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
+    values = values if "n" in letters else values[None]
+    values = values if "c" in letters else values[..., None]
+    if is_complex:
+        return real_array("The array", in_parts(values).reshape(*values.shape[:-1], 2 * values.shape[-1]))
+    return values
 
 
 def check_is_trajectories(name: str, given: Any) -> None:

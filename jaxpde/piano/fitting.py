@@ -1,34 +1,42 @@
 """`fit`: from trajectories to a model."""
 
 import os
+import time
 from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import lru_cache, partial
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
-from jaxpde.data.lazy import Lazy, Values, blocks
-from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories
-from jaxpde.piano.data import checks
-from jaxpde.piano.data.known import KnownParameter, encode
-from jaxpde.piano.data.scaling import ChangeSizes, Units, periodic_axes
-from jaxpde.piano.data.splitting import split
-from jaxpde.piano.model import Model, Report
+from jaxpde.piano.data import checks, periodicity
+from jaxpde.piano.data.layout import cell_widths, layout_of
+from jaxpde.piano.data.pools import Pieces
+from jaxpde.piano.data.scaling import ChangeSizes
+from jaxpde.piano.data.stretches import evenly_stepped, time_step
+from jaxpde.piano.model import Model
 from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, Params
-from jaxpde.piano.planning import check_memory, make_plan, warn_of_unused
+from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.planning import check_memory, for_the_clock, make_plan, warn_of_unused
+from jaxpde.piano.predict.intervals import with_later_starts
 from jaxpde.piano.predict.novelty import Novelty
-from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.train.stages import Outcome, Stages
-from jaxpde.training.checkpoints import Checkpoints, fingerprint, stored_settings
+from jaxpde.piano.predict.predictor import Predictor
+from jaxpde.piano.preparation import Choices, Prepared, prepared
+from jaxpde.piano.recipe import Recipe, check_is_recipe
+from jaxpde.piano.report import Report
+from jaxpde.piano.train.search import Found, obstacle, search
+from jaxpde.piano.train.stages import Outcome, Plan, Stages
+from jaxpde.piano.trained import Trained
+from jaxpde.training.checkpoints import Checkpoints, stored_settings
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.trainer import Trainer
-from jaxpde.validation import check_count
+from jaxpde.validation import check_count, check_positive
+
+# Of `max_seconds`: the most for the search for an equation, and what is kept for calibration.
+_SEARCH_SHARE, _FINISH_SHARE = 0.4, 0.08
 
 
 def fit(
@@ -37,9 +45,13 @@ def fit(
     window: int = 20,
     invariant: str | Sequence[str] | None = "temporal",
     parameters: str | Sequence[str] = (),
+    inputs: str | Sequence[str] = (),
+    periodic: bool | str | Sequence[bool] | Sequence[str] | None = None,
+    resample: bool = False,
     tile: int | Sequence[int] | None = None,
     validation: Trajectories | None = None,
     recipe: Recipe | None = None,
+    max_seconds: float | None = None,
     seed: int = 0,
     checkpoint_dir: str | os.PathLike[str] | None = None,
     progress: bool = False,
@@ -54,10 +66,17 @@ def fit(
             force), "spatiotemporal" (the same everywhere, like a viscosity), "boundary" or "global". A
             list trains one encoder for each; None trains the plain backbone.
         parameters: Names in `data.parameters` that the model is told, in place of an embedding.
+        inputs: Names of channels that are given and not forecast, such as a known forcing.
+        periodic: Which axes wrap round: True, False, one of those for each axis, or their names. By default
+            it is as the file says, or else as the fields look. `model.report.periodic` tells.
+        resample: Interpolate uneven time steps to the usual one. They are refused otherwise, though a
+            frame that is skipped costs only the windows that cross it.
         tile: Train on parts of the grid with these sides. The model then forecasts any grid that holds one.
         validation: What picks the best weights. By default a sixth of the trajectories (at most 200) is
             held out, or with fewer than six of them the last sixth of the frames.
         recipe: `Recipe()` by default.
+        max_seconds: The time for the whole fit. The schedule then follows the clock, so that more time
+            gives a better model, and a seed no longer fixes the result. Compilation cannot be cut short.
         checkpoint_dir: Where to keep checkpoints. The same call resumes from them.
         devices: How many of JAX's devices share each batch. The result is the same, up to rounding.
 
@@ -70,83 +89,125 @@ def fit(
     >>> model.evaluate(data, frames=3)["lead"].tolist()
     [1, 2, 3]
     """
-    recipe = Recipe() if recipe is None else recipe
-    if not isinstance(recipe, Recipe):
-        raise ValueError(f"recipe must be a jp.piano.Recipe, not {recipe!r}. Try Recipe() or Recipe.paper().")
+    began, recipe = time.monotonic(), Recipe() if recipe is None else check_is_recipe(recipe)
     check_count("window", window)
     check_count("seed", seed, minimum=0)
+    check_positive("max_seconds", 1 if max_seconds is None else max_seconds)
     window, seed = int(window), int(seed)
     checks.check_sets(data, validation)
     names = checks.known_names(parameters, data)
-    invariants = checks.invariants(invariant, names)
-    values, held_out = data.values, None if validation is None else validation.values
+    invariants, given = checks.invariants(invariant, names), checks.input_channels(inputs, data)
+    sides = checks.tile_shape(tile, data.values.shape[2:-1])
+    stated = periodicity.stated(periodic, data, sides)
+    if resample:
+        step = time_step(data)
+        data, validation = evenly_stepped(data, step), validation and evenly_stepped(validation, step)
     trainer, resumes = Trainer(devices=Devices.first(devices), progress=progress), checkpoint_dir is not None
-    earlier = [] if checkpoint_dir is None else stored_settings(checkpoint_dir)
+    earlier = [own for own in stored_settings(checkpoint_dir) if "data" in own] if checkpoint_dir else []
     if first_release := any(map(_is_from_the_first_release, earlier)):
         recipe = replace(recipe, backbone="fno") if recipe.backbone == Recipe.backbone else recipe
-        values, held_out = np.asarray(values), None if held_out is None else np.asarray(held_out)
+    # A run resumes as it began, though later releases judge periodicity better and look for an equation.
+    if periodic is None and earlier and (guessed := earlier[0].get("architecture", {}).get("periodic")):
+        stated = tuple(guessed) if len(guessed) == len(stated) else stated
 
-    parts = split(values, window, held_out, checks.tile_shape(tile, values.shape[2:-1]))
-    statistics, digested = _read_through(parts.training, digest=resumes)
-    checks.check_training(statistics, parts, data)
-    known = tuple(KnownParameter.of(name, data.parameters[name]) for name in names)
-    encoded, of_cases = (encode(known, own.parameters, len(own)) for own in (data, validation or data))
-    units = Units.of(statistics, recipe.standardize)
-
-    @lru_cache(maxsize=1)
-    def draw(number: int) -> tuple[Array, np.ndarray]:
-        pieces, runs = parts.pool.draw(units, seed, number)
-        return jax.device_put(pieces), encoded[parts.runs[runs]]
-
-    sample, cases = np.asarray(draw(0)[0]), units.to_standard(parts.cases)
-    periodic = periodic_axes(sample[:64, :: max(sample.shape[1] // 16, 1)].reshape(-1, *sample.shape[2:]))
-    masked = bool(statistics.missing or np.isnan(cases).any())
-    plan = make_plan(recipe, parts, window, invariants, periodic, masked, known)
+    how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes, first_release)
+    found = prepared(data, validation, how)
+    plan = make_plan(
+        recipe, found.parts, window, invariants, found.periodic, found.masked, found.known, given
+    )
+    seeks = _seeks_equation(recipe, plan, found) and all("seeks_equation" in own for own in earlier)
     warn_of_unused(recipe, plan)
     check_memory(plan, devices)
+    work, end = plan.work(), None
+    if max_seconds is not None:
+        trainer.deadline = trainer.devices.now() + max_seconds - (time.monotonic() - began)
+        plan, end = for_the_clock(plan, recipe), trainer.deadline - _FINISH_SHARE * max_seconds
     if checkpoint_dir is not None:
-        identity = {"data": fingerprint((digested, parts.cases)), "told": fingerprint(encoded), "seed": seed}
-        settings = identity | {"recipe": asdict(recipe), "first_release": first_release} | plan.identity()
+        settings = {
+            "seed": seed,
+            "recipe": asdict(recipe),
+            "first_release": first_release,
+        }
+        settings |= {"seeks_equation": seeks} if all("seeks_equation" in own for own in earlier) else {}
+        settings |= found.identity | plan.identity() | {"timed": end is not None}
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
-    changes = ChangeSizes.of(sample, window) if recipe.differences else None
-    del sample  # so that its round can leave memory
-    novelties: dict[Architecture, Novelty] = {}
 
-    def model(shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome]) -> Model:
-        *plain, (best, steps) = outcomes
+    changes = ChangeSizes.of(np.asarray(found.draw(0)[0]), window) if recipe.differences else None
+    assembly = _Assembly(data, found)
+    sources = found.parts.pool, found.draw, found.cases, found.known_of_cases, changes, found.conserved
+    stages = assembly.stages = Stages(plan, *sources, trainer, assembly.model, end, work)
+    encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
+    with resumable(checkpoint_dir):
+        judge, (values, _, lengths) = stages.validation(plan.architecture, ()), found.draw(0)
+        if seeks:
+            spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
+            pieces, has_time = Pieces(values, found.parts.runs, lengths), lambda: trainer.seconds_left > spare
+            assembly.equation = search(pieces, cell_widths(data), judge, seed, progress, has_time)
+        del values  # so that its round can leave memory
+        if settled := assembly.equation.is_convincing(judge) and recipe.contrastive:
+            stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
+        encoders = [stages.encoder(number, encoder_key) for number in range(len(invariants))]
+        outcomes = [stages.untrained(init_key)] if settled else stages.operators(encoders, init_key, step_key)
+        return trainer.delivered(assembly.calibrated(assembly.model(plan.architecture, encoders, outcomes)))
+
+
+@dataclass
+class _Assembly:
+    """Makes a model of what has been trained so far."""
+
+    data: Trajectories
+    found: Prepared
+    stages: Stages = field(init=False)
+    equation: Found = field(default_factory=Found)
+    novelties: dict[Architecture, Novelty] = field(default_factory=dict)
+
+    def model(self, shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome]) -> Model:
+        (*plain, (best, steps)), found, (law, law_error) = outcomes, self.found, self.equation
         operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
-        forecaster = Forecaster(shape, changes)
+        chosen = law if law_error < best.error else None
+        weights = Weights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
+        predictor = Predictor(Forecaster(shape, self.stages.changes), weights, chosen, found.conserved)
         report = Report(
             parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
             steps=steps,
             best_step=int(best.step),
-            validation_error=float(best.error),
-            persistence_error=stages.validation(forecaster, encoders).persistence_error(),
+            validation_error=law_error if chosen else float(best.error),
+            persistence_error=self.stages.validation(shape, encoders).persistence_error(),
             plain_error=float(plain[0][0].error) if plain else None,
+            method="equation" if chosen else "network",
+            network_error=float(best.error) if np.isfinite(best.error) else None,
+            equation_error=law_error if np.isfinite(law_error) else None,
+            equation=chosen.described(self.data.channels) if chosen else (),
+            periodic=shape.periodic,
+            conserved=found.conserved.described(self.data.channels),
         )
-        if shape not in novelties or best.weights.encoders:  # it changes only with the encoders
-            embed = partial(forecaster.embed_in_batches, encoders)
-            novelties[shape] = Novelty.of(embed, window, draw(0), (cases, stages.known_of_cases))
-        return Model(shape, units, changes, encoders, operator, report, novelties[shape], checks.layout(data))
+        if shape not in self.novelties or best.weights.encoders:  # it changes only with the encoders
+            held_out = found.cases, found.known_of_cases, found.parts.cases.lengths
+            self.novelties[shape] = Novelty.of(predictor.embed, shape.window, found.draw(0), held_out)
+        novelty = self.novelties[shape]
+        return Model._of(
+            Trained(predictor, found.units, report, novelty, layout_of(self.data), found.extremes)
+        )
 
-    stages = Stages(plan, parts.pool, draw, cases, of_cases[parts.case_runs], changes, trainer, model)
-    encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
-    with resumable(checkpoint_dir):
-        encoders = [stages.encoder(number, encoder_key) for number in range(len(invariants))]
-        outcomes = stages.operators(encoders, init_key, step_key)
-        return trainer.delivered(model(plan.architecture, encoders, outcomes))
+    def calibrated(self, model: Model) -> Model:
+        found, rows = self.found, np.arange(len(self.found.cases))
+        cases = found.cases
+        if found.parts.many_trajectories:
+            cases, rows = with_later_starts(cases, found.parts.cases.lengths, model.window)
+        return Model._of(
+            model._trained.calibrated(cases, found.parts.cases.runs[rows], found.known_of_cases[rows])
+        )
+
+
+def _seeks_equation(recipe: Recipe, plan: Plan, found: Prepared) -> bool:
+    why_not = obstacle(plan.architecture, found.parts.pool.stretches.lengths.min())
+    if recipe.equation and why_not:
+        raise ValueError(
+            f"An equation cannot be sought for {why_not}. Leave equation=True out of the recipe."
+        )
+    return not why_not and (recipe.equation or recipe == Recipe())
 
 
 def _is_from_the_first_release(settings: dict[str, Any]) -> bool:
     """Such a run resumes as it began: all in memory, and with an FNO as the default backbone."""
     return settings.get("first_release", "favor_early" in settings and "plain_first" not in settings)
-
-
-def _read_through(training: Values, digest: bool) -> tuple[Statistics, np.ndarray]:
-    """In one pass, the statistics and what a checkpoint knows the data by: itself, or its blocks' digests."""
-    statistics, digests = Statistics(training.shape), []
-    for run, frame, block in blocks(training):
-        statistics.add(run, frame, block)
-        if digest and isinstance(training, Lazy):
-            digests.append(fingerprint(block))
-    return statistics, np.array(digests, "S") if isinstance(training, Lazy) else training

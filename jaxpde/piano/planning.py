@@ -3,7 +3,7 @@
 import itertools
 import math
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from jaxpde.nn.encoder import KERNEL_SIZE
@@ -26,6 +26,7 @@ _MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
 _KERNELS = 4
+_STRETCH = 20
 # A gradient keeps more than this for each point and channel, with every backbone.
 _NUMBERS_PER_CHANNEL = 30
 _GATED_ENCODER_WIDTH = 16
@@ -46,11 +47,12 @@ def make_plan(
     periodic: tuple[bool, ...] = (),
     masked: bool = False,
     known: tuple[KnownParameter, ...] = (),
+    inputs: tuple[int, ...] = (),
 ) -> Plan:
-    n, frames, *space, channels = data.training.shape
+    (*space, channels), lengths = data.training.shape[2:], data.pool.stretches.lengths
     grid, paper = data.pool.grid, recipe.sizes == "paper"
     passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
-    most_samples = passes * n * (frames - 2 * window + 1) * math.prod(space) // math.prod(grid)
+    most_samples = passes * int((lengths - 2 * window + 1).sum()) * math.prod(space) // math.prod(grid)
     given = {name: value for name, value in asdict(recipe).items() if value is not None}
     backbone = BACKBONES[recipe.backbone]
     if (invariants or known) and not backbone.takes_embedding:
@@ -60,7 +62,7 @@ def make_plan(
     sizes = {**_PUBLISHED, **sizes, **backbone.settings, **given}
     steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
-    scored = sizes["unroll"] if paper or recipe.unroll else data.cases.shape[1] // window - 1
+    scored = sizes["unroll"] if paper or recipe.unroll else data.cases.values.shape[1] // window - 1
     unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
     encoders = tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
@@ -81,8 +83,9 @@ def make_plan(
         periodic=periodic or (False,) * len(grid),
         masked=masked,
         known=known,
+        inputs=inputs,
     )
-    favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == frames
+    favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == lengths.max()
     b2, method = sizes["b2"], sizes["optimizer"]
 
     def contrastive(patch: Shape) -> ContrastiveSettings:
@@ -115,6 +118,13 @@ def make_plan(
         contrastive=recipe.contrastive,
         embed_from=recipe.embed_from,
     )
+
+
+def for_the_clock(plan: Plan, recipe: Recipe) -> Plan:
+    """With steps that no longer stand for a time, and only keep a long fit from repeating little data."""
+    steps = recipe.steps or _STRETCH * plan.operator.descent.steps
+    operator = replace(plan.operator, descent=replace(plan.operator.descent, steps=steps))
+    return plan if recipe.sizes == "paper" else replace(plan, operator=operator)
 
 
 def warn_of_unused(recipe: Recipe, plan: Plan) -> None:

@@ -43,6 +43,8 @@ class Recipe:
         embed_from: Train on embeddings of each trajectory's "start", or of any "earlier" window.
         favor_early: Train more often on the first frames of trajectories, where transients are brief
             and forecasts begin. It has no effect on fewer than six trajectories.
+        equation: Also look for an equation that explains periodic data, and forecast by integrating it
+            if that validates better than the network. Left at None, a recipe with no other setting does.
     """
 
     backbone: str = "gated"
@@ -71,6 +73,7 @@ class Recipe:
     differences: bool = True
     embed_from: Literal["start", "earlier"] = "earlier"
     favor_early: bool = True
+    equation: bool | None = None
 
     @classmethod
     def paper(cls, **overrides: Any) -> "Recipe":
@@ -100,7 +103,9 @@ class Recipe:
                 continue
             if name in _CHOICES:
                 check_choice(name, value, _CHOICES[name])
-            if (isinstance(field.default, bool) or name == "plain_first") and not isinstance(value, bool):
+            if (isinstance(field.default, bool) or name in ("plain_first", "equation")) and not isinstance(
+                value, bool
+            ):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
             if name in _LEAST_COUNTS:
                 check_count(name, value, _LEAST_COUNTS[name])
@@ -111,6 +116,12 @@ class Recipe:
                 object.__setattr__(self, name, round(float(value)) if name in _LEAST_COUNTS else float(value))
         if self.plain_first and self.backbone != "gated":
             raise ValueError(f'plain_first needs the backbone "gated", not {self.backbone!r}. Leave it out.')
+
+
+def check_is_recipe(recipe: Any) -> Recipe:
+    if not isinstance(recipe, Recipe):
+        raise ValueError(f"recipe must be a jp.piano.Recipe, not {recipe!r}. Try Recipe() or Recipe.paper().")
+    return recipe
 
 
 _CHOICES = {

@@ -81,12 +81,14 @@ def train(
     devices: Devices = _ONE_DEVICE,
     deadline: float = math.inf,
     progress: bool = False,
+    later: float = 0,
 ) -> Snapshot[State]:
     """Run until `steps`, a callback's stop or the `deadline` (on `devices.now`), resuming if possible.
 
     Each step's key depends on its index alone, so the result does not depend on where chunks end or
     on interruptions. `stage` names the progress bar and the checkpoint; `chunk` caps the steps per call.
-    What `so_far` makes of a snapshot is saved with its checkpoint, for `jp.load`.
+    What `so_far` makes of a snapshot is saved with its checkpoint, for `jp.load`. The progress
+    bar's time left includes `later` stages, whose work is that multiple of this one's.
     """
     # A Python scalar in the state would come back as another type and compile the chunk twice.
     state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
@@ -120,7 +122,7 @@ def train(
                     step, run = run.step + bad + 1, run if bad else earlier
                     raise _divergence({name: values[bad] for name, values in new.items()}, step, stage, run)
                 earlier, run = run, _after_chunk(run, state, new, callbacks, devices)
-                seconds_left = min((steps - run.step) * seconds_per_step, deadline - began)
+                seconds_left = min((steps * (1 + later) - run.step) * seconds_per_step, deadline - began)
                 advance(run.step, new["loss"][-1], seconds_left)
                 keeper.save(run, after_seconds=SECONDS_BETWEEN_SAVES)
         finally:

@@ -43,6 +43,7 @@ class Trainer:
         chunk: int = 100,
         callbacks: Sequence[Callback[State]] = (),
         so_far: SoFar | None = None,
+        later: float = 0,
     ) -> Snapshot[State]:
         try:
             return train(
@@ -58,6 +59,7 @@ class Trainer:
                 devices=self.devices,
                 deadline=self.deadline,
                 progress=self.progress,
+                later=later,
             )
         except DivergenceError as error:
             if not (error.last_good and error.last_good.step):

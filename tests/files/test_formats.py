@@ -273,7 +273,7 @@ def test_each_trajectory_keeps_its_own_times(tmp_path, kind, first):
 @pytest.mark.filterwarnings("error")
 def test_fit_says_that_steps_differ():
     data = jp.read_trajectories([line(LINE[run], times=STEPS * (run + 1)) for run in range(N)])
-    with pytest.raises(UserWarning, match="different time steps: 1 in trajectory 0, and 2 in trajectory 1"):
+    with pytest.raises(ValueError, match="different time steps: 1 in trajectory 0, and 2 in trajectory 1"):
         jp.piano.fit(data, window=2)
 
 

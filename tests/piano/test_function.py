@@ -22,5 +22,7 @@ def test_the_function_is_the_forecast_and_has_its_slope(model, waves):
 
 def test_tiles_blend_alike_in_jax():
     tiling, frames = Tiling((11,), (4,)), np.random.default_rng(0).random((2, 3, 11, 1), np.float32)
-    found = jax.jit(lambda own: tiling.rollout(lambda tiles, _: 2 * tiles, tiling.cut(own), 2))(frames)
+    found = jax.jit(
+        lambda own: tiling.rollout(lambda tiles, _: 2 * tiles, tiling.cut(own), np.zeros((2, 6, 11, 0)))
+    )(frames)
     np.testing.assert_allclose(found, np.concatenate([2 * frames, 4 * frames], axis=1), rtol=1e-5)

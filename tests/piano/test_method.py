@@ -10,8 +10,10 @@ import pytest
 
 from jaxpde.piano import Recipe
 from jaxpde.piano.data import cropping
+from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.splitting import split
-from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, Operator, Weights
+from jaxpde.piano.networks.rollout import Rollout
 from jaxpde.piano.planning import make_plan
 from jaxpde.piano.train.contrastive import Contrastive, contrastive_loss
 from jaxpde.piano.train.pushforward import Best, OperatorState, Pushforward
@@ -168,10 +170,9 @@ def test_a_few_trajectories_too_short_to_split_by_time_give_up_one():
 
 
 def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves):
-    cases = model._units.to_standard(waves.values[:8])
-    history, future = cases[:, :4], cases[:, 4:]
-    operator, encoders, _ = model._weights
-    validate = Validation(model._forecaster, encoders, history, np.zeros((8, 0)), future, 20)
+    cases, predictor = model._trained.units.to_standard(waves.values[:8]), model._trained.predictor
+    operator = predictor.weights.operator
+    validate = Validation(predictor.forecaster, predictor.weights, cases, np.zeros((8, 0)), Conserved(), 20)
     good, bad = Weights(operator), Weights(jax.tree.map(np.zeros_like, operator))
 
     state, stop = validate(10, OperatorState(good, None, Best(bad, np.inf, 0)))
@@ -182,23 +183,11 @@ def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves
 
 
 def test_a_rollout_feeds_back_its_output_and_keeps_its_embedding(model, waves):
-    history = model._units.to_standard(waves.values[:8, :4])
+    history, predictor = model._trained.units.to_standard(waves.values[:8, :4]), model._trained.predictor
     embedding = model.embed(waves[:8, :4])
 
     def run(windows, calls):
-        return np.asarray(model._forecaster.rollout(model._weights, windows, embedding, calls))
+        rollout = Rollout(Operator(predictor.forecaster, predictor.weights))
+        return rollout(windows, embedding, np.zeros((8, 4 * calls, 15, 0), np.float32))
 
     np.testing.assert_allclose(run(history, 2)[:, 4:], run(run(history, 1), 1), atol=1e-5)
-
-
-def test_the_forecaster_is_the_models_forecast_as_a_function_with_a_gradient(model, waves):
-    history, known = model._units.to_standard(waves.values[:2, :4]), np.zeros((2, 0))
-
-    def forecast(history):
-        return model._forecaster(model._weights, history, known, 6)
-
-    direction = np.float32(np.random.default_rng(0).standard_normal(history.shape))
-    value, slope = jax.jit(lambda h: jax.jvp(forecast, (h,), (direction,)))(history)
-    np.testing.assert_allclose(value, model._units.to_standard(model.forecast(waves[:2, :4], 6)), atol=1e-4)
-    difference = (forecast(history + 1e-3 * direction) - forecast(history - 1e-3 * direction)) / 2e-3
-    assert np.linalg.norm(slope - difference) < 0.02 * np.linalg.norm(slope)

@@ -11,7 +11,8 @@ import jaxpde as jp
 from jaxpde.data import readers
 from jaxpde.piano import Recipe
 from jaxpde.piano.data.known import KnownParameter, encode
-from jaxpde.piano.data.scaling import Units, filled, periodic_axes
+from jaxpde.piano.data.periodicity import settled
+from jaxpde.piano.data.scaling import Units, filled
 from jaxpde.piano.data.splitting import split
 from jaxpde.piano.predict.tiling import Tiling
 from jaxpde.training import loop
@@ -100,7 +101,7 @@ def test_a_gap_takes_the_frame_before_it_or_else_the_one_after():
 def test_periodic_axes_are_told_from_walls_even_where_those_are_equal():
     x, y = np.ogrid[0:1:32j, 0:1:24j]
     field = np.sin(2 * np.pi * x * 31 / 32 + 1) * np.sin(np.pi * y)
-    assert periodic_axes(field[None, ..., None]) == (True, False)
+    assert settled((None, None), field[None, ..., None]) == (True, False)
 
 
 @pytest.mark.slow

@@ -17,6 +17,7 @@ import jaxpde as jp
 from jaxpde.nn import SpectralConv, fourier
 from jaxpde.nn.layers import crop_to, pad_to
 from jaxpde.piano.data.splitting import split
+from jaxpde.piano.data.stretches import Stretches
 from jaxpde.piano.networks.backbones import BACKBONES
 from jaxpde.piano.networks.forecaster import Forecaster, Weights
 from jaxpde.piano.planning import make_plan
@@ -114,10 +115,11 @@ def test_zero_constant_and_exact_targets_give_a_finite_loss_and_gradient(kind):
 @pytest.mark.parametrize("window", [1, 4])
 def test_scores_leave_out_the_history_and_do_not_depend_on_the_batch(monkeypatch, window):
     values = normal(10, window + 2, 5, 1) * np.arange(1, 11)[:, None, None, None]
+    whole = values, Stretches.whole(np.full(10, window + 2))
 
     def scores(gain, batch):
         monkeypatch.setattr(evaluation, "_VALUES_PER_BATCH", batch * values[0].size)
-        return evaluation.errors_by_lead(lambda h, _: gain * h[:, [-1, -1]], values, window, 2, None)
+        return evaluation.errors_by_lead(lambda h, *_: gain * h[:, [-1, -1]], whole, window, 2, None)
 
     assert scores(0, 3)["relative_l2"].tolist() == [1, 1]
     expected = jp.metrics.relative_l2(values[:, [-3, -3]], values[:, -2:], axis=(2, 3)).mean(axis=0)

@@ -17,9 +17,9 @@ _MOST_LISTED = 40
 
 
 def choose_pieces(
-    sources: Sequence[Source], variable: str | Sequence[str] | None, axes: str | None
+    sources: Sequence[Source], variable: str | Sequence[str] | None, axes: str | None, fields: bool = True
 ) -> list[list[Piece]]:
-    """For each variable, its piece in every file that holds it."""
+    """For each variable, its piece in every file that holds it. `fields` must have time and space."""
     names = _chosen_names(sources, variable)
     for source in sources:
         if not any(name in source.dataset for name in names):
@@ -39,7 +39,8 @@ def choose_pieces(
         ]
         for name, label in zip(names, labels, strict=True)
     ]
-    if not any("t" in own[0].variable.dims for own in pieces):
+    held = {dimension for own in pieces for dimension in own[0].variable.dims}
+    if fields and ("t" not in held or not held & set(SPACE)):
         raise _unknown_axes(sources[0], fullest)
     return pieces
 
@@ -56,7 +57,7 @@ def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | Non
         str(name): (source, own)
         for source in sources
         for name, own in source.dataset.data_vars.items()
-        if own.ndim >= 2 or any(_letter(source, d) in set(SPACE) for d in own.dims)
+        if own.ndim >= 2 or any(_letter(source, d) in {*SPACE, *"t" * bool(variable)} for d in own.dims)
     }
     if not arrays:
         raise ValueError(f"{where} has no variable with both a time and a space dimension. Check the file.")
@@ -96,8 +97,8 @@ def _check_alike(where: str, groups: list[str], fields: list[xr.DataArray]) -> N
     if other is not None and len(set(groups)) == len(groups):
         raise ValueError(
             f"In {where}, {fields[0].name} has the shape {fields[0].shape} and {other.name} has "
-            f"{other.shape}. Trajectories must be of one length and grid. Give one as the variable, or save "
-            "them cut alike."
+            f"{other.shape}. Groups are read together only if they are alike. Give one as the variable, "
+            "or save each as a file of its own, which may differ in length."
         )
 
 
@@ -130,7 +131,7 @@ def _letters(source: Source, array: xr.DataArray, axes: str | None, fullest: xr.
         for name, size in array.sizes.items()
     ]
     single = [letter for letter in letters if letter != "c"]
-    if "?" in letters or len(set(single)) < len(single) or not set(single) & set(SPACE):
+    if "?" in letters or len(set(single)) < len(single) or not set(single) & {*SPACE, "t"}:
         raise _unknown_axes(source, array)
     return letters
 

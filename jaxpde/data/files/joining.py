@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jaxpde.data import limits, times
+from jaxpde.data import limits, ragged, times
 from jaxpde.data.axes import SPACE
 from jaxpde.data.files.levels import by_level, side_by_side
 from jaxpde.data.files.pieces import Piece
@@ -20,7 +20,8 @@ Parameters = dict[str, np.ndarray]
 _ROWS = {"n": "runs", "t": "frames"}
 
 
-def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, Labels, Parameters]:
+def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, Labels, Parameters, np.ndarray]:
+    """The values, their labels, the parameters, and the frames of each trajectory."""
     levels = [by_level(pieces, join) for pieces in given]
     variables = [group for groups, _ in levels for group in groups]
     leader = max(variables, key=lambda pieces: sum(letter in pieces[0].variable.dims for letter in "nttxyz"))
@@ -42,7 +43,10 @@ def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, La
         if len(pieces) == 1 and along not in dimensions and len(leader) > 1 and _is_alone(pieces, levels):
             own = replace(own, **{_ROWS[along]: 0 * getattr(main, _ROWS[along])})
         same_times = stamps is None or own_stamps is None or np.array_equal(own_stamps, stamps)
-        if (len(own.runs), len(own.frames)) != (len(main.runs), len(main.frames)) or not same_times:
+        alike = "t" not in dimensions or np.array_equal(_lengths(own, along), _lengths(main, along))
+        if (len(own.runs), len(own.frames)) != (len(main.runs), len(main.frames)) or not (
+            same_times and alike
+        ):
             raise ValueError(
                 f"{_name(pieces[0])} and {_name(leader[0])} differ in their trajectories or times. "
                 "Give files that cover the same for each variable and level."
@@ -62,7 +66,13 @@ def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, La
         shared = [name for name in parameters if all(name in piece.parameters for piece in leader)]
         parameters = {name: np.concatenate([piece.parameters[name] for piece in leader]) for name in shared}
     dtype = np.result_type(*{part_type("", piece.variable.dtype) for pieces in variables for piece in pieces})
-    return Lazy(series, space, dtype), labels, parameters
+    return Lazy(series, space, dtype), labels, parameters, _lengths(main, along)
+
+
+def _lengths(series: Series, along: str) -> np.ndarray:
+    frames = len(series.frames)
+    each = [min(piece.sizes.get("t", frames), frames) if along == "n" else frames for piece in series.pieces]
+    return np.array(each)[series.runs[:, 0]]
 
 
 def _is_alone(pieces: Sequence[Piece], levels: Sequence[tuple[list[list[Piece]], Labels]]) -> bool:
@@ -121,25 +131,20 @@ def _series(pieces: Sequence[Piece], along: str, leader: Sequence[Piece]) -> tup
         )
 
     across = "t" if along == "n" else "n"
-    width, counts = size(pieces[0], across), [size(piece, along) for piece in pieces]
-    for piece in pieces:
-        if size(piece, across) != width:
-            remedy = (
-                "Trajectories must be of one length: read each file alone, and cut them to the shortest"
-                if along == "n"
-                else "The parts of a series must hold the same trajectories"
-            )
-            raise ValueError(
-                f"{pieces[0].file} has {width} {_ROWS[across]} and {piece.file} has "
-                f"{size(piece, across)}. {remedy}."
-            )
+    width, counts = max(size(piece, across) for piece in pieces), [size(piece, along) for piece in pieces]
+    short = [piece for piece in pieces if size(piece, across) != width]
+    if short and along == "t":
+        raise ValueError(
+            f"{short[0].file} has {size(short[0], across)} runs and another file has {width}. "
+            "The parts of a series must hold the same trajectories."
+        )
     limits.check_count(
         f"{pieces[0].file}, with the others,", width * sum(counts), "frames in all", limits.MOST_FRAMES
     )
     rows = {along: _rows(counts), across: _rows([width])}
     stamps = _times(pieces, along, counts, width)
     comparable = len({piece.labels.time_attributes.get("units") for piece in pieces}) == 1
-    if stamps is not None and stamps.ndim == 1 and comparable:
+    if stamps is not None and stamps.ndim == 1 and comparable and not short:
         order = np.unique(stamps, return_index=True)[1]
         # A date that two files share is one frame, where numbers may just start again in each file.
         if len(order) == len(stamps) or (along == "t" and times.is_dated(stamps)):
@@ -171,6 +176,10 @@ def _times(pieces: Sequence[Piece], along: str, counts: Sequence[int], width: in
     if along == "t":
         each = [np.broadcast_to(own, (width, own.shape[-1])) for own in stamps]
         return np.concatenate(stamps if all(own.ndim == 1 for own in stamps) else each, axis=-1)
+    stamps = [
+        own if own.shape[-1] == width else ragged.padded_times(list(np.atleast_2d(own)), width)
+        for own in stamps
+    ]
     if all(own.ndim == 1 for own in stamps) and (shared := times.once_if_alike(np.stack(stamps))).ndim == 1:
         return shared
     return np.concatenate([np.broadcast_to(own, (n, width)) for own, n in zip(stamps, counts, strict=True)])

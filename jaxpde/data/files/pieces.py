@@ -74,6 +74,7 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
         None if stamps is None else stamps.values,
         {} if stamps is None else kept(stamps.attrs),
         {str(k): v for k, v in source.dataset.attrs.items() if "/" not in str(k) and str(k)[:1] != "_"},
+        _periodic(source, [renamed[dimension_of[d]] for d in SPACE if d in dimension_of], coordinates),
     )
     runs = dimension_of.get("n")
     parameters = {k: np.broadcast_to(value, sizes.get("n", 1)) for k, value in source.constants.items()}
@@ -85,6 +86,26 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
     return Piece(
         source.name, variable, labels, columns | {k: own for k, own in parameters.items() if k not in columns}
     )
+
+
+def _periodic(source: Source, space: Sequence[str], coordinates: dict[str, xr.Variable]) -> dict[str, bool]:
+    """By The Well's boundary conditions, a coordinate's attribute, or degrees of latitude or longitude."""
+    said, attributes = {}, source.dataset.attrs
+    for key, kind in attributes.items():
+        if str(key).startswith("boundary_conditions/") and str(key).endswith("/bc_type"):
+            along = np.atleast_1d(attributes.get(str(key).replace("/bc_type", "/associated_dims"), []))
+            said |= dict.fromkeys(map(str, along), str(kind).lower() == "periodic")
+    for name in filter(coordinates.__contains__, space):
+        own, units = coordinates[name], coordinates[name].attrs.get("units")
+        if "periodic" in own.attrs:
+            said[name] = own.attrs["periodic"].lower() in ("1", "true", "yes")
+        elif units == "degrees_north":
+            said[name] = False
+        elif (units == "degrees_east" or "modulo" in own.attrs) and own.size > 1:
+            turn = float(text) if (text := own.attrs.get("modulo", "")).replace(".", "").isdigit() else 360
+            step = np.median(np.abs(np.diff(own.values.astype(float))))
+            said[name] = bool(abs(own.size * step - turn) < step / 2)
+    return {name: said[name] for name in space if name in said}
 
 
 def _is_lasting(name: object, value: xr.DataArray) -> bool:

@@ -1,4 +1,4 @@
-"""Checks of what `fit` is given, and of later data against the training data's layout."""
+"""Checks of what `fit` is given."""
 
 import numbers
 import warnings
@@ -7,14 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxpde.data import times
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
 from jaxpde.piano.data.cropping import INVARIANTS, Shape
+from jaxpde.piano.data.layout import check_layout, layout_of
 from jaxpde.piano.data.splitting import Split
 from jaxpde.validation import check_choice, check_count
-
-Layout = dict[str, Any]
 
 
 def check_sets(data: Trajectories, validation: Trajectories | None) -> None:
@@ -25,7 +23,7 @@ def check_sets(data: Trajectories, validation: Trajectories | None) -> None:
             raise ValueError(
                 f"validation is {validation} and data is {data}. Give both the same grid and channels."
             )
-        check_layout("validation", validation, layout(data))
+        check_layout("validation", validation, layout_of(data))
 
 
 def known_names(parameters: Any, data: Trajectories) -> tuple[str, ...]:
@@ -33,6 +31,22 @@ def known_names(parameters: Any, data: Trajectories) -> tuple[str, ...]:
     for name in names:
         check_choice("parameter", name, data.parameters)
     return names
+
+
+def input_channels(inputs: Any, data: Trajectories) -> tuple[int, ...]:
+    """A variable's name stands for all its channels."""
+    found: list[int] = []
+    for name in _each_once("inputs", inputs):
+        own = [at for at, channel in enumerate(data.channels) if name in (channel, channel.partition("[")[0])]
+        if not own:
+            raise ValueError(
+                f"There is no channel {name!r} to take as an input: the data has {data.channels}. "
+                "Name the channels of an array, as in jp.Trajectories(array, axes, channels=[...])."
+            )
+        found += [at for at in own if at not in found]
+    if len(found) == len(data.channels):
+        raise ValueError("Every channel is an input, so there is nothing to forecast. Name fewer inputs.")
+    return tuple(found)
 
 
 def invariants(invariant: Any, known: Sequence[str]) -> tuple[str, ...]:
@@ -64,8 +78,8 @@ def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> 
             f"The data holds infinity in {statistics.infinite} values, first in trajectory "
             f"{parts.runs[run]}, frame {frame}. Replace them with NaN, or cut them away."
         )
-    if np.isinf(parts.cases).any():
-        run = parts.case_runs[np.argwhere(np.isinf(parts.cases))[0, 0]]
+    if (infinite := np.isinf(parts.cases.values)).any():
+        run = parts.cases.runs[np.argwhere(infinite)[0, 0]]
         raise ValueError(f"Trajectory {run}, used for validation, holds infinity. Replace that with NaN.")
     if not statistics.count.all():
         raise ValueError(f"{data.channels[statistics.count.argmin()]} is all NaN. Leave it out.")
@@ -80,43 +94,6 @@ def check_training(statistics: Statistics, parts: Split, data: Trajectories) -> 
             f"frame {frame}. They count as gaps. If a simulation blew up there, leave that trajectory out.",
             stacklevel=3,
         )
-    if (uneven := times.uneven_steps(data.times)).size:
-        warnings.warn(
-            f"{uneven.size} time steps are uneven, first after frame {uneven[0]}, and training takes all as "
-            "equal. Resample the data, or cut it at its gaps.",
-            stacklevel=3,
-        )
-    if different := times.different_steps(data.times):
-        warnings.warn(
-            f"{different} Training takes them as equal. Resample them to one step, or train on each alone.",
-            stacklevel=3,
-        )
-
-
-def layout(data: Trajectories) -> Layout:
-    """What two files can disagree on though their shapes are equal."""
-    if (labels := data._given_labels) is None:
-        return {}
-    axes = {name: labels.along(name) for name in labels.space}
-    return {
-        "channels": labels.channels(),
-        "space": labels.space,
-        "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
-    }
-
-
-def check_layout(what: str, data: Trajectories, trained: Layout) -> None:
-    given = layout(data)
-    for part in "channels", "space":
-        ours, theirs = list(given.get(part, ())), list(trained.get(part, ()))
-        if ours != theirs and sorted(ours) == sorted(theirs):
-            raise ValueError(f"{what} has the order {ours}, and the training data had {theirs}. Reorder it.")
-    for name, units in given.get("channels", {}).items():
-        if units and (before := trained.get("channels", {}).get(name)) not in (None, "", units):
-            warnings.warn(f"{what} has {name} in {units}, and the training data had {before}.", stacklevel=5)
-    for name, rising in given.get("rising", {}).items():
-        if trained.get("rising", {}).get(name, rising) != rising:
-            raise ValueError(f"{what} runs along {name} the other way than the training data. Reverse it.")
 
 
 def _each_once(what: str, given: Any) -> tuple[str, ...]:

@@ -1,6 +1,6 @@
 """Between physical units, standard units, and what the networks read and write."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,11 @@ class Units(NamedTuple):
 
     def to_standard(self, values: np.ndarray) -> np.ndarray:
         return ((values - self.mean) / self.deviation).astype(np.float32)
+
+    def parted(self, inputs: tuple[int, ...]) -> tuple["Units", "Units"]:
+        """Those of the channels that are forecast, and of those that are given."""
+        means, deviations = (separated(own, inputs) for own in self)
+        return Units(means[0], deviations[0]), Units(means[1], deviations[1])
 
     def to_physical(self, values: np.ndarray) -> np.ndarray:
         return values * self.deviation + self.mean
@@ -56,17 +61,19 @@ def mean_where_known(values: np.ndarray, axis: tuple[int, ...]) -> np.ndarray:
     return values.sum(axis, float, where=known) / np.maximum(known.sum(axis), 1)
 
 
-def periodic_axes(frames: np.ndarray) -> tuple[bool, ...]:
-    """Those along which fields (n, *space, c) bend across the ends no more than they do just inside."""
+def separated(frames: Any, inputs: tuple[int, ...]) -> tuple[Any, Any]:
+    """The channels that are forecast, and those that are given."""
+    if not inputs:
+        return frames, frames[..., :0]
+    return frames[..., np.setdiff1d(np.arange(frames.shape[-1]), inputs)], frames[..., np.array(inputs)]
 
-    def is_periodic(axis: int) -> bool:
-        if frames.shape[axis] < 6:
-            return False
-        bends = np.moveaxis(np.diff(frames.take(np.arange(-3, 3), axis), 2, axis), axis, 0)
-        sizes = mean_where_known(bends**2, tuple(range(1, frames.ndim)))
-        return bool(0 < sizes[1] + sizes[2] < 1.5 * (sizes[0] + sizes[3]))
 
-    return tuple(map(is_periodic, range(1, frames.ndim - 1)))
+def joined(states: Array, given: Array, inputs: tuple[int, ...]) -> Array:
+    """The inverse of `separated`."""
+    if not inputs:
+        return states
+    others = np.setdiff1d(np.arange(states.shape[-1] + len(inputs)), inputs)
+    return jnp.concatenate([states, given], axis=-1)[..., np.argsort([*others, *inputs])]
 
 
 def latest(histories: np.ndarray) -> Float[np.ndarray, "batch 1 *space c"]:

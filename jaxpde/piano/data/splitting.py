@@ -2,34 +2,50 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxpde.data.lazy import Lazy, Values, select
+from jaxpde.data.ragged import padded
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.pools import VALUES_PER_POOL, Pool, random_box
+from jaxpde.piano.data.stretches import RESAMPLE, Stretches
 
-_VALIDATION_SHARE = 1 / 6
-_FEWEST_TO_SPLIT_BY_TRAJECTORY = 6
+Cut = tuple[Values, Stretches]
+
+VALIDATION_SHARE = 1 / 6
+FEWEST_TO_SPLIT_BY_TRAJECTORY = 6
 _WINDOWS_OF_STEADY_PHYSICS = 10
 _MOST_VALIDATION_CALLS = 10
 _MOST_VALIDATION_CASES = 200
 _FEWEST_VALIDATION_CASES = 24
 
 
+class Cases(NamedTuple):
+    """A history and the frames after it, for each validation forecast. NaN follows the shorter ones."""
+
+    values: np.ndarray
+    runs: np.ndarray
+    lengths: np.ndarray
+
+    @property
+    def have_gaps(self) -> bool:
+        return any(np.isnan(case[:end]).any() for case, end in zip(self.values, self.lengths, strict=True))
+
+
 @dataclass(frozen=True)
 class Split:
     """No frame that a validation forecast is scored on is in `training`.
 
-    `cases` holds a history and the frames after it, for each validation forecast. `span` is the
-    number of frames over which the hidden physics is taken to stay the same. `runs` and `case_runs` are
-    the trajectories that each came from.
+    `span` is the number of frames over which the hidden physics is taken to stay the same. `runs` are the
+    trajectories that train, and `ends` the frames that each gives to training.
     """
 
     pool: Pool
     runs: np.ndarray
-    cases: np.ndarray
-    case_runs: np.ndarray
+    ends: np.ndarray
+    cases: Cases
     span: int
     many_trajectories: bool
 
@@ -38,60 +54,94 @@ class Split:
         return self.pool.values
 
 
-def split(values: Values, window: int, validation: Values | None, tile: Shape | None = None) -> Split:
+def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Shape | None = None) -> Split:
     """Tiles are cut after the split, so that none can carry a validation frame into training."""
-    n, frames = values.shape[:2]
-    many, runs = n >= _FEWEST_TO_SPLIT_BY_TRAJECTORY, np.arange(n)
+    data, validation = _as_cut(given), None if held is None else _as_cut(held)
+    values, stretches = data
+    n, ends = len(values), np.zeros(len(values), int)
+    np.maximum.at(ends, stretches.runs, stretches.firsts + stretches.lengths)
+    runs = np.unique(stretches.at_least(2 * window).runs)
+    many = len(runs) >= FEWEST_TO_SPLIT_BY_TRAJECTORY
     if validation is not None:
         _check_length("The validation data", validation, window, windows=2)
-    by_time = validation is None and not many and (n == 1 or frames >= 3 * window)
-    _check_length("The data", values, window, windows=3 if by_time else 2)
+    by_time = validation is None and not many and (len(runs) <= 1 or ends.max() >= 3 * window)
+    _check_length("The data", data, window, windows=3 if by_time and len(stretches) == n else 2)
 
     if by_time:
-        end = frames - max(int(frames * _VALIDATION_SHARE), window)
-        values, validation = (select(values, frames=part) for part in (slice(end), slice(end - window, None)))
+        whole, ends = ends, ends - np.maximum((ends * VALIDATION_SHARE).astype(int), window)
+        validation = values, stretches.between(ends - window, whole).at_least(window + 1)
+        values, stretches = select(values, frames=slice(ends.max())), stretches.between(0 * ends, ends)
+        if not len(validation[1]) or stretches.lengths.max() < 2 * window:
+            raise ValueError(
+                f"The data skips so many frames that window={window} leaves nothing to train or to validate "
+                f"on. Use a shorter window, or {RESAMPLE}."
+            )
+    held_runs = np.arange(n if validation is None else len(validation[0]))
     if validation is None:
         # Files are often sorted by their physics, so the last rows would be no fair sample.
-        held_out = np.random.default_rng(0).permutation(n) < min(
-            n * _VALIDATION_SHARE, _MOST_VALIDATION_CASES
-        )
+        count = min(len(runs) * VALIDATION_SHARE, _MOST_VALIDATION_CASES)
+        held_out = np.random.default_rng(0).permutation(len(runs)) < count
         runs, held_runs = runs[~held_out], runs[held_out]
-        values, validation = select(values, runs), select(values, held_runs)
-    else:
-        held_runs = np.arange(len(validation))
-    pool = Pool.of(values, window, tile, stream=isinstance(values, Lazy))
+        validation = select(values, held_runs), stretches.of_runs(held_runs)
+    runs = np.intersect1d(runs, stretches.at_least(2 * window).runs)
+    values = values if len(runs) == n else select(values, runs)
+    pool = Pool.of(
+        values, stretches.of_runs(runs).at_least(2 * window), window, tile, isinstance(values, Lazy)
+    )
     span = pool.frames if many else min(pool.frames, _WINDOWS_OF_STEADY_PHYSICS * window)
-    cases, sources = _cases(validation, window, pool, whole=many)
-    return Split(pool, runs, cases, held_runs[sources], span, many)
+    cases = _validation_cases(validation, window, pool, whole=many)
+    return Split(pool, runs, ends[runs], cases._replace(runs=held_runs[cases.runs]), span, many)
 
 
-def _cases(values: Values, window: int, pool: Pool, whole: bool) -> tuple[np.ndarray, np.ndarray]:
+def _as_cut(given: Values | Cut) -> Cut:
+    return (
+        given if isinstance(given, tuple) else (given, Stretches.whole(np.full(len(given), given.shape[1])))
+    )
+
+
+def _validation_cases(data: Cut, window: int, pool: Pool, whole: bool) -> Cases:
     """Many trajectories are each forecast whole. A few are forecast a short way, from many frames."""
-    n, frames, *space, channels = values.shape
+    values, stretches = data[0], data[1].at_least(window + 1)
+    frames = int(stretches.lengths.max())
     ahead = frames - window if whole else max((frames - window) // (4 * window), 1) * window
-    length = window + min(ahead, _MOST_VALIDATION_CALLS * window)
-    limited = pool.rotate or isinstance(values, Lazy)
-    length = min(length, pool.frames) if limited else length
-    starts = np.linspace(0, frames - length, max(_FEWEST_VALIDATION_CASES // n, 1)).astype(int)
+    length, most = min(window + min(ahead, _MOST_VALIDATION_CALLS * window), frames), None
+    if pool.rotate or isinstance(values, Lazy):
+        length = min(length, pool.frames)
+        most = VALUES_PER_POOL // 4 // (length * math.prod(pool.grid) * values.shape[-1])
+        most = min(max(most, 2), _MOST_VALIDATION_CASES)
+    return cases_of((values, stretches), length, pool.grid, _FEWEST_VALIDATION_CASES, most)
+
+
+def cases_of(data: Cut, length: int, grid: Shape, wanted: int, most: int | None, apart: int = 1) -> Cases:
+    """Of at most `length` frames: one of each stretch, or up to `wanted` in all, some frames `apart`."""
+    (values, stretches), space = data, data[0].shape[2:-1]
+    spare = np.maximum(stretches.lengths - length, 0)
+    starts = np.linspace(0, spare, max(wanted // len(stretches), 1)).astype(int) // apart * apart
     generator = np.random.default_rng(0)
-    tiles = math.prod(space) // math.prod(pool.grid)
-    places = np.array([(run, start) for start in np.unique(starts) for run in range(n)] * tiles)
-    if limited:
-        most = VALUES_PER_POOL // 4 // (length * math.prod(pool.grid) * channels)
-        places = generator.permutation(places)[: np.clip(most, 2, _MOST_VALIDATION_CASES)]
+    tiles = math.prod(space) // math.prod(grid)
+    places = np.array(sorted({(start, row) for each in starts for row, start in enumerate(each)}) * tiles)
+    if most is not None:
+        places = generator.permutation(places)[:most]
+    offsets, rows = places.T
+    runs, lengths = stretches.runs[rows], np.minimum(stretches.lengths[rows], length)
     cases = [
-        values[(run, slice(start, start + length), *random_box(generator, tuple(space), pool.grid))]
-        for run, start in places
+        values[(run, slice(first, first + count), *random_box(generator, space, grid))]
+        for run, first, count in zip(runs, stretches.firsts[rows] + offsets, lengths, strict=True)
     ]
-    return np.stack(cases), places[:, 0]
+    return Cases(padded(cases), runs, lengths)
 
 
-def _check_length(what: str, values: Values, window: int, windows: int) -> None:
-    frames = values.shape[1]
+def _check_length(what: str, data: Cut, window: int, windows: int) -> None:
+    frames, skips = data[1].lengths.max(), len(data[1]) > len(data[0])
     if frames < windows * window:
         uses = "a history and a target" if windows == 2 else "a history, a target and a target for validation"
         remedy = f"Use a window of at most {frames // windows}" if frames >= windows else "Check the axes"
+        second = data[1].firsts.astype(bool).argmax()
+        run, end = data[1].runs[second], data[1].firsts[second] - 1
+        found = (
+            f"skips frames, first after frame {end} of trajectory {run}. In a row it has" if skips else "has"
+        )
         raise ValueError(
-            f"{what} has {frames} frames, and window={window} needs {windows * window}: {uses}. "
-            f"{remedy}, or give longer trajectories."
+            f"{what} {found} {frames} frames, and window={window} needs {windows * window}: {uses}. "
+            f"{remedy}, or {RESAMPLE if skips else 'give longer trajectories'}."
         )

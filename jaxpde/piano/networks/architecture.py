@@ -36,7 +36,10 @@ class EncoderShape:
 
 @dataclass(frozen=True)
 class Architecture:
-    """If `tiled`, the grid is that of a tile. If `masked`, NaN marks missing values."""
+    """If `tiled`, the grid is that of a tile. If `masked`, NaN marks missing values.
+
+    `inputs` are the channels that are given. The operator reads their next window too, and writes the others.
+    """
 
     window: int
     grid: Shape
@@ -55,6 +58,7 @@ class Architecture:
     masked: bool = False
     tiled: bool = False
     known: tuple[KnownParameter, ...] = ()
+    inputs: tuple[int, ...] = ()
 
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
@@ -67,13 +71,16 @@ class Architecture:
         codes = sum(len(encoder.tiles) * encoder.features for encoder in self.encoders)
         return codes + sum(parameter.size for parameter in self.known)
 
+    @property
+    def features_read(self) -> int:
+        return self.window * (self.channels + len(self.inputs))
+
     def plain(self) -> "Architecture":
         return replace(self, encoders=(), known=(), kernels=1)
 
     def operator(self) -> linen.Module:
-        features = self.window * self.channels
         shared: dict[str, Any] = {
-            "features": features,
+            "features": self.window * (self.channels - len(self.inputs)),
             "width": self.width,
             "depth": self.depth,
             "start_at_zero": self.differences,  # training then starts from persistence
@@ -91,7 +98,7 @@ class Architecture:
             case "fno":
                 return FNO(modes=self.modes, padding=self.padding, head=self.head, **mixed)
             case "unet":
-                return UNet(inputs=features, **mixed)
+                return UNet(inputs=self.features_read, **mixed)
             case "ffno":
                 return FFNO(modes=self.modes, head=self.head, **mixed)
             case "mwt":

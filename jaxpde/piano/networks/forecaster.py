@@ -1,6 +1,5 @@
 """The forecast as a pure function, in standard units. Training and a model share it."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from jaxpde.nn.layers import unit_length
-from jaxpde.piano.data.scaling import ChangeSizes, filled, from_features, to_features
+from jaxpde.piano.data.scaling import ChangeSizes, filled, from_features, joined, separated, to_features
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.batches import in_batches
 
@@ -38,11 +37,6 @@ class Forecaster:
     architecture: Architecture = struct.field(pytree_node=False)
     changes: ChangeSizes | None
 
-    def __call__(self, weights: Weights, history: Windows, known: Array, frames: int) -> Array:
-        """The `frames` frames after each history, given its `known` parameters."""
-        calls = math.ceil(frames / self.architecture.window)
-        return self.rollout(weights, history, self.embed(weights.encoders, history, known), calls)[:, :frames]
-
     def embed(self, encoders: Sequence[Params], windows: Windows, known: Array) -> Float[Array, "batch d"]:
         """What the operator is told of the physics: the encoders' code, the known parameters, or nothing."""
         shape = self.architecture
@@ -65,27 +59,38 @@ class Forecaster:
             parts.append(unit_length(jnp.concatenate(jnp.split(codes, len(tiles)), axis=-1)))
         return unit_length(jnp.concatenate(parts, axis=-1))
 
-    def advance(self, weights: Weights, windows: Windows, embedding: Array) -> Windows:
-        """The next window: one call of the operator."""
-        windows, absent = filled(windows) if self.architecture.masked else (windows, None)
-        features, embedding = to_features(windows, self.changes), weights.shifted(embedding)
-        output: Any = self.architecture.operator().apply(weights.operator, features, embedding)
-        following = from_features(output, windows, self.changes)
-        return following if absent is None else jnp.where(absent, jnp.nan, following)
+    def advance(self, weights: Weights, windows: Windows, embedding: Array, given: Array) -> Windows:
+        """The next window, in which the inputs are as `given`: one call of the operator."""
+        shape, changes = self.architecture, self.changes
+        windows, absent = filled(windows) if shape.masked else (windows, None)
+        features = to_features(windows, changes)
+        if shape.inputs:
+            coming = to_features(filled(given)[0] if shape.masked else given)
+            features = jnp.concatenate([features, coming], axis=-1)
+            changes = changes and changes._replace(after=separated(changes.after, shape.inputs)[0])
+        output: Any = shape.operator().apply(weights.operator, features, weights.shifted(embedding))
+        following = from_features(output, separated(windows, shape.inputs)[0], changes)
+        if absent is not None:
+            following = jnp.where(separated(absent, shape.inputs)[0], jnp.nan, following)
+        return joined(following, given, shape.inputs)
 
-    @partial(jax.jit, static_argnames="calls")
-    def rollout(
-        self, weights: Weights, windows: Windows, embedding: Array, calls: int
-    ) -> Float[Array, "batch frames *space c"]:
-        """Feed the operator its own output `calls` times.
 
-        Mixing each sample's own spectral kernel beforehand would save arithmetic, but takes three times as
-        long on a CPU: every call then reads a kernel for each sample from memory.
-        """
+@struct.dataclass
+class Operator:
+    """A forecaster with its weights, as a `Stepper`. Its course is the latest window, and the embedding.
 
-        def call(current: Array, _: None) -> tuple[Array, Array]:
-            following = self.advance(weights, current, embedding)
-            return following, following
+    Mixing each sample's own spectral kernel at the start would save arithmetic, but takes three times as
+    long on a CPU: every call then reads a kernel for each sample from memory.
+    """
 
-        frames = jnp.moveaxis(jax.lax.scan(call, windows, length=calls)[1], 0, 1)
-        return frames.reshape(len(windows), -1, *windows.shape[2:])
+    forecaster: Forecaster
+    weights: Weights
+
+    def begin(self, windows: Windows, embeddings: Array) -> tuple[Array, Array]:
+        return windows, embeddings
+
+    def advance(self, course: tuple[Array, Array], given: Array) -> tuple[tuple[Array, Array], Windows]:
+        return course, self.forecaster.advance(self.weights, *course, given)
+
+    def continued(self, course: tuple[Array, Array], frames: Windows) -> tuple[Array, Array]:
+        return frames, course[1]

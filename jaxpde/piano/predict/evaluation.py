@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxpde.data.lazy import Values
-from jaxpde.piano.data.scaling import latest
+from jaxpde.piano.data.scaling import latest, separated
+from jaxpde.piano.data.splitting import Cut
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,33 +15,42 @@ if TYPE_CHECKING:
 _MOST_FORECASTS = 1000
 _VALUES_PER_BATCH = 2_000_000
 
-Forecast = Callable[[np.ndarray, np.ndarray], np.ndarray]
+_ROUNDING = 1e-5
+
+Forecast = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 
 def errors_by_lead(
-    forecast: Forecast, values: Values, window: int, frames: int, period: int | None
+    forecast: Forecast, data: Cut, window: int, frames: int, period: int | None, inputs: tuple[int, ...] = ()
 ) -> "pd.DataFrame":
-    """`forecast(histories, runs)` from every frame that allows it, or from a thousand spread evenly."""
+    """`forecast(histories, runs, given)` from every frame that allows it, or a thousand spread evenly."""
     import pandas as pd
 
-    n, before = len(values), max(window, period or 0)
+    before = max(window, period or 0)
     length = before + frames
-    spare = values.shape[1] - length
-    if spare < 0:
+    values, stretches = data[0], data[1].at_least(length)
+    if not len(stretches):
         raise ValueError(
-            f"The data has {values.shape[1]} frames, and a history of {before} with {frames} to score needs "
-            f"{length}. Score fewer frames, or give longer trajectories."
+            f"The data has {data[1].lengths.max()} frames, and a history of {before} with {frames} to "
+            f"score needs {length}. Score fewer frames, or give longer trajectories."
         )
-    starts = np.linspace(0, spare, min(spare + 1, math.ceil(_MOST_FORECASTS / n))).round().astype(int)
-    cases = np.array([(run, start) for start in starts for run in range(n)])
+    choices = stretches.lengths - length + 1
+    counts = np.minimum(choices, np.ceil(_MOST_FORECASTS * choices / choices.sum() - 1e-9)).astype(int)
+    cases = np.array(
+        [
+            (run, first + start)
+            for run, first, own, count in zip(stretches.runs, stretches.firsts, choices, counts, strict=True)
+            for start in np.linspace(0, own - 1, count).round().astype(int)
+        ]
+    )
     batch = max(_VALUES_PER_BATCH // (length * math.prod(values.shape[2:])), 1)
 
     sums = []
     for rows in np.split(cases, range(batch, len(cases), batch)):
         whole = np.stack([values[run, start : start + length] for run, start in rows])
-        history, truth = whole[:, before - window : before], whole[:, before:]
-        last = latest(history)
-        guesses = [forecast(history, rows[:, 0]), last, 0 * truth]
+        history, (whole, given) = whole[:, before - window : before], separated(whole, inputs)
+        truth, last = whole[:, before:], latest(whole[:, before - window : before])
+        guesses = [separated(forecast(history, rows[:, 0], given[:, before:]), inputs)[0], last, 0 * truth]
         if period:
             earlier = whole[:, before - period + np.arange(frames) % period]
             guesses.append(np.where(np.isnan(earlier), last, earlier))
@@ -54,13 +63,18 @@ def errors_by_lead(
     lead, channel = np.indices(squared.shape[1:])
     with np.errstate(divide="ignore", invalid="ignore"):
         relative = np.sqrt(squared / np.where(squared == 0, 1, sizes))
+        # Where nothing changes there is no error to remove. A model that errs there has no skill at all.
+        exact = rmse(squared, counts) <= _ROUNDING * rmse(sizes, counts)
+        skill = np.where(
+            rmse(*persisted) > 0, 1 - rmse(squared, counts) / rmse(*persisted), np.where(exact, 0, np.nan)
+        )
         columns = {
             "lead": lead + 1,
             "channel": channel,
             "rmse": rmse(squared, counts),
             "persistence_rmse": rmse(*persisted),
             "relative_l2": relative.sum(axis=0) / (counts > 0).sum(axis=0),
-            "skill": 1 - rmse(squared, counts) / rmse(*persisted),
+            "skill": skill,
         } | ({"periodic_rmse": rmse(*repeated[0])} if period else {})
     return pd.DataFrame({name: column.ravel() for name, column in columns.items()})
 

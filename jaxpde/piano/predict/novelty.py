@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 from jaxpde.piano.data.scaling import latest, mean_where_known
 from jaxpde.piano.predict.tiling import Tiling
 
-# Trajectories in standard units, and their known parameters.
-Examples = tuple[Any, np.ndarray]
+# Trajectories in standard units, their known parameters, and their lengths if those differ.
+Examples = tuple[Any, np.ndarray, Any]
 # From windows and their known parameters to embeddings.
 Embed = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -40,7 +40,7 @@ class Novelty(NamedTuple):
     @classmethod
     def of(cls, embed: Embed, window: int, training: Examples, validation: Examples) -> "Novelty":
         references = _sampled(embed, window, training, _REFERENCES)
-        cases, known = validation
+        cases, known, _ = validation
         # A forecast may begin in a trajectory's transient start or at any later frame.
         starts = cases[:, :window]
         usual = features(starts, embed(starts, known)), _sampled(embed, window, validation, _CALIBRATIONS)
@@ -67,21 +67,25 @@ class Novelty(NamedTuple):
 
 
 def features(windows: np.ndarray, embeddings: np.ndarray) -> dict[str, np.ndarray]:
-    """The levels are each channel's mean, and the logarithms of its spread, roughness and rate of change."""
+    return {"levels": levels(windows)} | ({"physics": embeddings} if embeddings.shape[1] else {})
+
+
+def levels(windows: np.ndarray) -> np.ndarray:
+    """Each channel's mean, and the logarithms of its spread, roughness and rate of change."""
     last, axes = latest(windows), tuple(range(1, windows.ndim - 1))
     mean = mean_where_known(last, axes)
     parts = [last - np.expand_dims(mean, axes), *(np.diff(last, axis=a) for a in axes[1:]), windows - last]
     sizes = [np.log(mean_where_known(np.square(part, dtype=float), axes) + 1e-8) / 4 for part in parts]
-    levels = {"levels": np.hstack([mean, *sizes]).astype(np.float32)}
-    return levels | ({"physics": embeddings} if embeddings.shape[1] else {})
+    return np.hstack([mean, *sizes]).astype(np.float32)
 
 
 def _sampled(embed: Embed, window: int, examples: Examples, count: int) -> dict[str, np.ndarray]:
     """The features of random windows, early ones more often."""
-    (values, known), generator = (np.asarray(part) for part in examples), np.random.default_rng(0)
+    values, known, lengths, generator = np.asarray(examples[0]), *examples[1:], np.random.default_rng(0)
     choices = values.shape[1] - window + 1
     count = min(count, len(values) * choices, max(4 * values.shape[1] * len(values) // window, 32))
     runs = np.resize(generator.permutation(len(values)), count)
+    choices = choices if lengths is None else lengths[runs] - window + 1
     starts = (choices * generator.random(count) ** 3).astype(int)
     found = []
     for rows in np.array_split(np.arange(count), min(count * values[0, :window].size // 2**21 + 1, count)):

@@ -54,14 +54,13 @@ class Tiling:
             weights[box] += weight
         return (total / weights).astype(tiles.dtype)
 
-    def rollout(
-        self, forecast: Callable[[np.ndarray, int], np.ndarray], tiles: np.ndarray, calls: int
-    ) -> np.ndarray:
+    def rollout(self, forecast: Callable[[Any, Any], Any], tiles: Any, given: Any) -> Any:
+        """`forecast(tiles, given)` goes as far as the inputs `given` do, which here cover the whole grid."""
         if self.grid == self.tile:
-            return forecast(tiles, calls)
+            return forecast(tiles, given)
         windows = []
-        for _ in range(calls):
-            windows.append(self.blend(forecast(tiles, 1)))
+        for first in range(0, given.shape[1], window := tiles.shape[1]):
+            windows.append(self.blend(forecast(tiles, self.cut(given[:, first : first + window]))))
             tiles = self.cut(windows[-1])
         return _library(tiles).concatenate(windows, axis=1)
 

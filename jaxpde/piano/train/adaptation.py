@@ -1,6 +1,7 @@
 """Fit a trained operator to a few examples of new physics, and meta-learn a start for doing so."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,11 +15,16 @@ from jaxtyping import Array, Int, PRNGKeyArray
 from scipy.spatial.distance import cdist
 
 from jaxpde.optim import glo, linear_gate, maml_loss
+from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.losses import microbatch
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.piano.train.pushforward import Pushforward, PushforwardSettings
-from jaxpde.training.loop import Info, train
+from jaxpde.training.loop import Info
+
+# What a recipe can set. The rest of it describes networks, which a trained model already has.
+META_SETTINGS = ("steps", "batch", "learning_rate", "microbatch", "loss", "favor_early")
+SETTINGS = (*META_SETTINGS, "optimizer", "schedule", "unroll", "gradient_calls", "patience", "equation")
 
 # Grid points that adaptation sees, which keeps it under a minute on a CPU.
 _POINTS = 768_000
@@ -26,41 +32,46 @@ _CONTEXT_RATE, _RATE_PER_ERROR, _LEAST_RATE, _MOST_RATE = 1e-2, 0.1, 1e-6, 3e-3
 _TASKS_PER_STEP, _LOOKALIKES, _INNER_RATE, _OUTER_RATE = 2, 4, 1e-3, 1e-4
 
 
-def on_examples(forecaster: Forecaster, values: Any, embeddings: Array, steps: int | None) -> Pushforward:
-    shape = forecaster.architecture
+def on_examples(
+    forecaster: Forecaster, pieces: Pieces, embeddings: Array, chosen: Mapping[str, Any], hidden: bool = False
+) -> Pushforward:
+    """`chosen` are a recipe's settings, by the names in `SETTINGS`."""
+    shape, values = forecaster.architecture, pieces.values
     points, frames = math.prod(shape.grid), values.shape[1]
-    batch = int(np.clip(512 // points, 2, 8))
-    steps = steps or int(np.clip(_POINTS // (batch * points), 20, 1500))
-    descent = OptimizerSettings("cosine", _CONTEXT_RATE, steps, drop=1, interval=1, b2=0.99, method="soap")
-    unroll, part = min(2, frames // shape.window - 1), microbatch(shape.grid, free=True)
-    settings = PushforwardSettings(descent, batch, frames, unroll, True, loss="relative", microbatch=part)
-    return Pushforward(jnp.asarray(values), embeddings, forecaster, settings)
+    batch = chosen.get("batch", int(np.clip(512 // points, 2, 8)))
+    steps = chosen.get("steps", int(np.clip(_POINTS // (batch * points), 20, 1500)))
+    rate, method = chosen.get("learning_rate", _CONTEXT_RATE), chosen.get("optimizer", "soap")
+    descent = OptimizerSettings(chosen.get("schedule", "cosine"), rate, steps, 0.8, 5000, 0.99, method=method)
+    with_gradient = chosen.get("gradient_calls", 1)
+    unroll = min(max(chosen.get("unroll", 2), with_gradient), frames // shape.window - 1)
+    settings = PushforwardSettings(
+        descent,
+        batch,
+        frames,
+        unroll,
+        favor_early=chosen.get("favor_early", True),
+        gradient_calls=min(with_gradient, unroll),
+        loss=chosen.get("loss", "relative"),
+        microbatch=chosen.get("microbatch", microbatch(shape.grid, free=True)),
+        hidden_targets=hidden,
+    )
+    lengths = None if pieces.lengths is None else jnp.asarray(pieces.lengths)
+    return Pushforward(jnp.asarray(values), embeddings, forecaster, settings, lengths=lengths)
 
 
-def fitted_weights(examples: Pushforward, operator: Params, seed: int, progress: bool) -> Params:
+def at_fitting_rate(examples: Pushforward, operator: Params) -> Pushforward:
     """The rate follows the error: large steps from a nearly right model would only overfit the examples."""
     error = float(_error(examples, Weights(operator)))
     wanted = np.clip(_RATE_PER_ERROR * error, _LEAST_RATE, _MOST_RATE) if math.isfinite(error) else _MOST_RATE
     rate = 10 ** (round(2 * math.log10(wanted)) / 2)  # few rates, since each compiles
     settings = replace(examples.settings, descent=replace(examples.settings.descent, rate=rate))
-    return _trained(replace(examples, settings=settings), Weights(operator), seed, progress).operator
-
-
-def fitted_shift(examples: Pushforward, operator: Params, seed: int, progress: bool) -> np.ndarray:
-    start = Weights(None, shift=jnp.zeros_like(examples.embeddings[0, 0]))
-    return np.asarray(_trained(replace(examples, frozen=operator), start, seed, progress).shift)
+    return replace(examples, settings=settings)
 
 
 @jax.jit
 def _error(examples: Pushforward, weights: Weights) -> Array:
     keys = jax.random.split(jax.random.key(0), 8)
     return jax.lax.map(lambda key: examples.loss(weights, examples.sample(key)), keys).mean()
-
-
-def _trained(algorithm: Pushforward, start: Weights, seed: int, progress: bool) -> Weights:
-    key, steps = jax.random.key(seed), algorithm.settings.descent.steps
-    run = train(algorithm, algorithm.start(start), key=key, steps=steps, stage="adapt", progress=progress)
-    return run.state.weights
 
 
 @struct.dataclass
@@ -92,7 +103,7 @@ class MetaTraining:
         return self.examples.loss(Weights(operator), batch._replace(embedding=embedding)), ()
 
 
-def meta_trained(examples: Pushforward, operator: Params, seed: int, progress: bool) -> Params:
+def meta_training(examples: Pushforward, operator: Params, rate: float | None) -> MetaTraining:
     codes, steps = np.asarray(examples.embeddings[:, 0]), examples.settings.descent.steps
     nearest = (
         np.argsort(cdist(codes, codes))[:, :_LOOKALIKES] if codes.size else np.arange(len(codes))[:, None]
@@ -100,13 +111,11 @@ def meta_trained(examples: Pushforward, operator: Params, seed: int, progress: b
     # The numbered layers open in turn, and the others are open throughout.
     layers = tuple(name for name in sorted(operator["params"]) if name.rpartition("_")[2].isdigit())
     layers = tuple(sorted(layers, key=lambda name: int(name.rpartition("_")[2])))
-    examples = replace(examples, settings=replace(examples.settings, unroll=1))
-    algorithm = MetaTraining(examples, jnp.asarray(nearest), _outer_optimizer(layers, steps))
-    state, key = (operator, algorithm.optimizer.init(operator)), jax.random.key(seed)
-    return train(algorithm, state, key=key, steps=steps, stage="meta", progress=progress).state[0]
+    examples = replace(examples, settings=replace(examples.settings, unroll=1, gradient_calls=1))
+    return MetaTraining(examples, jnp.asarray(nearest), _outer_optimizer(layers, steps, rate or _OUTER_RATE))
 
 
 @lru_cache(maxsize=8)
-def _outer_optimizer(layers: tuple[str, ...], steps: int) -> optax.GradientTransformation:
-    adam = optax.adam(optax.cosine_decay_schedule(_OUTER_RATE, steps))
+def _outer_optimizer(layers: tuple[str, ...], steps: int, rate: float) -> optax.GradientTransformation:
+    adam = optax.adam(optax.cosine_decay_schedule(rate, steps))
     return glo(adam, layers, linear_gate(len(layers), steps)) if layers else adam

@@ -57,6 +57,8 @@ class Contrastive:
     values: Float[Array, "n t *space c"]
     encoder: EncoderShape = struct.field(pytree_node=False)
     settings: ContrastiveSettings = struct.field(pytree_node=False)
+    lengths: Array | None = None
+    share: Array | None = None
 
     @jax.jit
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
@@ -69,10 +71,14 @@ class Contrastive:
         return ContrastiveState(weights, self.settings.descent.optimizer().init(weights))
 
     def pairs(self, key: PRNGKeyArray) -> Float[Array, "views window *patch c"]:
+        frames: Any
         n, frames, *grid, _ = self.values.shape
         keys, settings, patch = jax.random.split(key, 4), self.settings, self.encoder.patch
-        batch, window, span = settings.batch, settings.window, settings.span
+        batch, window = settings.batch, settings.window
+        span: Any = settings.span
         runs = jnp.tile(jax.random.randint(keys[0], (batch,), 0, n), 2)
+        frames = frames if self.lengths is None else self.lengths[runs[:batch]]
+        span = span if self.lengths is None else jnp.minimum(span, frames)
         origins = jax.random.randint(keys[1], (batch,), 0, frames - span + 1)
         offsets = cropping.random_starts(keys[2], (2, batch), span - window + 1, settings.favor_early)
         corners = jnp.concatenate(
@@ -92,5 +98,6 @@ class Contrastive:
             return contrastive_loss(projected, settings.temperature)
 
         value, gradient = jax.value_and_grad(loss)(state.weights)
-        updates, optimizer = settings.descent.optimizer().update(gradient, state.optimizer, state.weights)
+        descent = settings.descent.optimizer(self.share)
+        updates, optimizer = descent.update(gradient, state.optimizer, state.weights)
         return ContrastiveState(optax.apply_updates(state.weights, updates), optimizer), {"loss": value}

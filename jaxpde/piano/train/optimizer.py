@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import optax
+from jaxtyping import Array
 
 from jaxpde.optim.soap import scale_by_soap
 
@@ -27,12 +28,14 @@ class OptimizerSettings:
             self.rate / 100, self.rate, self.steps // 20, self.steps + 1
         )
 
-    def optimizer(self) -> optax.GradientTransformation:
+    def optimizer(self, share: Array | None = None) -> optax.GradientTransformation:
+        """The `share` of the stage that has passed, if it is given, sets the rate in place of the count."""
+        rates = self.rates() if share is None else lambda count: self.rates()(share * self.steps)
         if self.method == "soap":
             return optax.chain(
                 optax.clip_by_global_norm(1.0),
                 scale_by_soap(b2=self.b2),
                 optax.add_decayed_weights(self.weight_decay),
-                optax.scale_by_learning_rate(self.rates()),
+                optax.scale_by_learning_rate(rates),
             )
-        return optax.adamw(self.rates(), b2=self.b2, weight_decay=self.weight_decay)
+        return optax.adamw(rates, b2=self.b2, weight_decay=self.weight_decay)

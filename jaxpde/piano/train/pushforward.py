@@ -11,6 +11,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.piano.data.cropping import cut, random_starts
+from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.losses import errors_of, in_parts, loss_of, mean_squares
 from jaxpde.piano.train.optimizer import OptimizerSettings
@@ -23,6 +24,7 @@ class PushforwardSettings:
     """A rollout has at most `unroll` calls, of which the last `gradient_calls` get a gradient.
 
     A sample takes the embedding of any window that starts at most `span` frames before its history does.
+    With `hidden_targets`, NaN in a target is a frame that is held back.
     """
 
     descent: OptimizerSettings
@@ -33,6 +35,7 @@ class PushforwardSettings:
     gradient_calls: int = 1
     loss: str = "absolute"
     microbatch: int | None = None
+    hidden_targets: bool = False
 
 
 class Best(NamedTuple):
@@ -69,7 +72,7 @@ class Pushforward:
     """`embeddings[i, j]` is of trajectory i's window j, counted without overlap.
 
     The weights include encoders only if those train along with the operator. `frozen` is an operator that
-    is used and not trained.
+    is used and not trained. `lengths` are given if they differ, and `share` if a clock sets the schedule.
     """
 
     values: Float[Array, "n t *space c"]
@@ -77,6 +80,8 @@ class Pushforward:
     forecaster: Forecaster
     settings: PushforwardSettings = struct.field(pytree_node=False)
     frozen: Params = None
+    lengths: Array | None = None
+    share: Array | None = None
 
     @property
     def window(self) -> int:
@@ -85,7 +90,7 @@ class Pushforward:
     @jax.jit
     def init(self, key: PRNGKeyArray, encoders: Sequence[Params] = ()) -> OperatorState:
         shape = self.forecaster.architecture
-        features = jnp.zeros((1, *shape.grid, shape.window * shape.channels))
+        features = jnp.zeros((1, *shape.grid, shape.features_read))
         return self.start(Weights(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders))
 
     @jax.jit
@@ -98,8 +103,13 @@ class Pushforward:
         (n, frames), last = self.values.shape[:2], self.embeddings.shape[1] - 1
         keys, settings, window = jax.random.split(key, 4), self.settings, self.window
         calls = jax.random.randint(keys[0], (), settings.gradient_calls, settings.unroll + 1)
-        runs = jax.random.randint(keys[1], (settings.batch,), 0, n) if runs is None else runs
-        starts = random_starts(keys[2], runs.shape, frames - window * (calls + 1) + 1, settings.favor_early)
+        choices = (frames if self.lengths is None else self.lengths) - window * (calls + 1) + 1
+        if runs is None and self.lengths is None:
+            runs = jax.random.randint(keys[1], (settings.batch,), 0, n)
+        elif runs is None:
+            runs = jax.random.categorical(keys[1], jnp.log(jnp.maximum(choices, 0)), shape=(settings.batch,))
+        choices = choices if self.lengths is None else choices[runs]
+        starts = random_starts(keys[2], runs.shape, choices, settings.favor_early)
         earliest = jnp.clip((starts - settings.span) // window + 1, 0, last)
         embedded = jax.random.randint(keys[3], runs.shape, earliest, jnp.minimum(starts // window, last) + 1)
         return Batch(runs, starts, embedded * window, self.embeddings[runs, embedded], calls)
@@ -133,7 +143,7 @@ class Pushforward:
 
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
         value, gradient = self.loss_and_gradient(state.weights, self.sample(key))
-        descent = self.settings.descent.optimizer()
+        descent = self.settings.descent.optimizer(self.share)
         updates, optimizer = descent.update(gradient, state.optimizer, state.weights)
         weights = optax.apply_updates(state.weights, updates)
         return OperatorState(weights, optimizer, state.best), {"loss": value}
@@ -141,22 +151,30 @@ class Pushforward:
     def _errors(self, weights: Weights, batch: Batch) -> Float[Array, " batch"]:
         (history, target), with_gradient = self.frames(batch), self.settings.gradient_calls
 
-        def call(own: Weights, windows: Array) -> Array:
+        shape = self.forecaster.architecture
+
+        def call(own: Weights, windows: Array, number: Array) -> Array:
             embedding = batch.embedding
             if own.encoders:
                 embedded = cut(self.values, batch.runs, batch.embedded_from, self.window)
                 embedding = self.forecaster.encode(own.encoders, embedded)
-            return self.forecaster.advance(
-                own._replace(operator=self.frozen or own.operator), windows, embedding
-            )
+            given = windows[..., :0]
+            if shape.inputs:
+                frames = cut(self.values, batch.runs, batch.starts + (number + 1) * self.window, self.window)
+                given = separated(frames, shape.inputs)[1]
+            own = own._replace(operator=self.frozen or own.operator)
+            return self.forecaster.advance(own, windows, embedding, given)
 
-        forecasts, still = [history], jax.lax.stop_gradient(weights)
+        forecasts, still, without = [history], jax.lax.stop_gradient(weights), batch.calls - with_gradient
         if self.settings.unroll > with_gradient:
-            forecasts = [jax.lax.fori_loop(with_gradient, batch.calls, lambda _, w: call(still, w), history)]
-        for _ in range(with_gradient):
-            forecasts.append(call(weights, forecasts[-1]))
+            forecasts = [jax.lax.fori_loop(0, without, lambda number, w: call(still, w, number), history)]
+        for number in range(with_gradient):
+            forecasts.append(call(weights, forecasts[-1], without + number))
+        forecast, target, history = (
+            separated(own, shape.inputs)[0]
+            for own in (jnp.concatenate(forecasts[1:], axis=1), target, history)
+        )
         scored = None
-        if self.forecaster.architecture.masked:
+        if shape.masked or self.settings.hidden_targets:
             scored = ~(jnp.isnan(target) | jnp.isnan(history).all(axis=1, keepdims=True))
-        squares = mean_squares(jnp.concatenate(forecasts[1:], axis=1), target, scored)
-        return errors_of(squares, self.settings.loss)
+        return errors_of(mean_squares(forecast, target, scored), self.settings.loss)

@@ -1,7 +1,8 @@
 """The order of training: each encoder, then the plain operator, then the personalised one."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -11,19 +12,25 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.pools import Pool
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.contrastive import Contrastive, ContrastiveSettings
+from jaxpde.piano.train.pacing import Pace
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.training.checkpoints import Result, Snapshot
-from jaxpde.training.loop import Callback, Rounds
+from jaxpde.training.loop import Callback, Rounds, SoFar
 from jaxpde.training.trainer import Trainer
 
 # An operator's stage: its best weights, and the steps that it took.
 Outcome = tuple[Best, int]
+# A round's pieces on the device, their known parameters, and their lengths if those differ.
+Drawn = tuple[Array, np.ndarray, np.ndarray | None]
+
+_ENCODER_COST = 0.8
 
 
 @dataclass(frozen=True)
@@ -44,34 +51,53 @@ class Plan:
         plan = asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "microbatch"})
         return plan | plan["operator"]
 
+    def work(self) -> dict[str, float]:
+        """Of each stage by name, in order. The unit is a grid point that the operator sees."""
+        shape, operator = self.architecture, self.operator
+        work = {
+            f"{own.invariant} encoder": _ENCODER_COST
+            * settings.descent.steps
+            * settings.batch
+            * math.prod(own.patch)
+            for own, settings in zip(shape.encoders, self.encoders, strict=True)
+        }
+        names = ["plain operator"] * self.plain_first + ["operator"]
+        return work | dict.fromkeys(
+            names, float(operator.descent.steps * operator.batch * math.prod(shape.grid))
+        )
 
-@dataclass(frozen=True)
+
+@dataclass
 class Stages:
-    """All in standard units. `draw(round)` gives that round's pieces, and their known parameters.
+    """All in standard units. `draw(round)` gives that round's data.
 
     `model(architecture, encoders, outcomes)` makes the result that is saved with an operator's checkpoints.
+    If there is an `end` on the trainer's clock, the stages that are `left` share the time until then.
     """
 
     plan: Plan
     pool: Pool
-    draw: Callable[[int], tuple[Array, np.ndarray]]
+    draw: Callable[[int], Drawn]
     cases: np.ndarray
     known_of_cases: np.ndarray
     changes: ChangeSizes | None
+    conserved: Conserved
     trainer: Trainer
     model: Callable[[Architecture, Sequence[Params], Sequence[Outcome]], Result]
+    end: float | None = None
+    left: dict[str, float] = field(default_factory=dict)
 
     def encoder(self, number: int, key: PRNGKeyArray) -> Params:
         shape, settings = self.plan.architecture.encoders[number], self.plan.encoders[number]
 
         def algorithm(round_: int) -> Contrastive:
-            return Contrastive(self.draw(round_)[0], shape, settings)
+            values, _, lengths = self.draw(round_)
+            return Contrastive(values, shape, settings, None if lengths is None else jnp.asarray(lengths))
 
         init_key, key = jax.random.split(jax.random.fold_in(key, number))
         name, steps = f"{shape.invariant} encoder", settings.descent.steps
         rounds = Rounds(self.pool.steps_per_round(settings.window, settings.batch, steps), algorithm)
-        run = self.trainer.train(rounds, algorithm(0).init(init_key), key=key, steps=steps, stage=name)
-        return run.state.weights["encoder"]
+        return self._train(name, rounds, algorithm(0).init(init_key), key, steps).state.weights["encoder"]
 
     def operators(
         self, encoders: Sequence[Params], init_key: PRNGKeyArray, key: PRNGKeyArray
@@ -83,9 +109,18 @@ class Stages:
         key = jax.random.fold_in(key, self.plan.operator.descent.steps)
         return [plain, self._operator(shape, encoders, plain, init_key, key, "operator")]
 
-    def validation(self, forecaster: Forecaster, encoders: Sequence[Params]) -> Validation:
-        histories, futures = np.split(self.cases, [forecaster.architecture.window], axis=1)
-        return Validation(forecaster, encoders, histories, self.known_of_cases, futures, self.plan.patience)
+    def untrained(self, key: PRNGKeyArray) -> Outcome:
+        """An operator that repeats the last frame, for a model that forecasts by an equation."""
+        shape = self.plan.architecture
+        embeddings = jnp.zeros((1, 1, shape.embedding_size), jnp.float32)
+        stage = Pushforward(self.draw(0)[0], embeddings, Forecaster(shape, self.changes), self.plan.operator)
+        return stage.init(key).best, 0
+
+    def validation(self, shape: Architecture, encoders: Sequence[Params]) -> Validation:
+        forecaster, fixed = Forecaster(shape, self.changes), Weights(None, encoders)
+        return Validation(
+            forecaster, fixed, self.cases, self.known_of_cases, self.conserved, self.plan.patience
+        )
 
     def _operator(
         self,
@@ -100,9 +135,10 @@ class Stages:
 
         @lru_cache(maxsize=1)
         def algorithm(round_: int) -> Pushforward:
-            values, known = self.draw(round_)
+            values, known, lengths = self.draw(round_)
             embeddings = window_embeddings(forecaster, encoders, values, known, plan.embed_from == "start")
-            return Pushforward(values, embeddings, forecaster, plan.operator)
+            ends = None if lengths is None else jnp.asarray(lengths)
+            return Pushforward(values, embeddings, forecaster, plan.operator, lengths=ends)
 
         state = algorithm(0).init(init_key, () if plan.contrastive else encoders)
         if plain is not None:
@@ -111,21 +147,36 @@ class Stages:
             )
             operator = traverse_util.unflatten_dict(fresh | trained)
             state = algorithm(0).start(Weights(operator, state.weights.encoders))
-        validate, steps = self.validation(forecaster, encoders), plan.operator.descent.steps
+        validate, steps = self.validation(shape, encoders), plan.operator.descent.steps
         rounds = Rounds(self.pool.steps_per_round(shape.window, plan.operator.batch, steps), algorithm)
-        state, callbacks = validate(0, state)[0], [Callback(plan.validate_every, validate)]
 
         def outcome(run: Snapshot[Any]) -> Outcome:
-            state = validate(run.step, run.state)[0] if run.step % plan.validate_every else run.state
-            return state.best, run.step
+            is_due = run.step % plan.validate_every or (run.step and self.end is not None)
+            return (validate(run.step, run.state)[0] if is_due else run.state).best, run.step
 
         def so_far(run: Snapshot[Any]) -> Result:
             return self.model(shape, encoders, [plain, outcome(run)] if plain else [outcome(run)])
 
-        return outcome(
-            self.trainer.train(
-                rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks, so_far=so_far
-            )
+        return outcome(self._train(name, rounds, validate(0, state)[0], key, steps, validate, so_far))
+
+    def _train(
+        self,
+        name: str,
+        rounds: Rounds[Any],
+        state: Any,
+        key: PRNGKeyArray,
+        steps: int,
+        validate: Validation | None = None,
+        so_far: SoFar | None = None,
+    ) -> Snapshot[Any]:
+        work, now = self.left.pop(name, 0), self.trainer.devices.now
+        later = sum(self.left.values()) / max(work, 1)
+        callbacks = [Callback(self.plan.validate_every, validate)] if validate else []
+        if self.end is not None:
+            pace = Pace(now, now() + (self.end - now()) / (1 + later), max(steps, 1))
+            rounds, callbacks = pace.rounds(rounds), [pace.callback(validate)]
+        return self.trainer.train(
+            rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks, so_far=so_far, later=later
         )
 
 

@@ -2,45 +2,74 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpde.piano.data.scaling import latest, mean_where_known
-from jaxpde.piano.networks.batches import in_batches
-from jaxpde.piano.networks.forecaster import Forecaster, Params
+from jaxpde.piano.data.conservation import Conserved
+from jaxpde.piano.data.scaling import latest, mean_where_known, separated
+from jaxpde.piano.networks.forecaster import Forecaster, Operator, Params, Weights
+from jaxpde.piano.networks.rollout import Rollout, Stepper
 from jaxpde.piano.train.pushforward import Best, OperatorState
 
 
 @dataclass(frozen=True)
 class Validation:
-    """Forecasts of `futures` from `histories`, in standard units. `encoders` are those already trained."""
+    """Each of `cases` is a history and what follows, in standard units. `fixed` is what is not trained."""
 
     forecaster: Forecaster
-    encoders: Sequence[Params]
-    histories: np.ndarray
+    fixed: Weights
+    cases: np.ndarray
     known: np.ndarray
-    futures: np.ndarray
-    patience: int
+    conserved: Conserved
+    patience: int = 0
 
     def error(self, forecast: np.ndarray) -> float:
         """The mean over frames of the relative l2 error. Frames near zero do not get to dominate it."""
-        axes = tuple(range(2, self.futures.ndim))
-        scored = ~(np.isnan(self.futures) | np.isnan(self.histories).all(axis=1, keepdims=True))
-        sizes = np.sqrt(mean_where_known(np.where(scored, self.futures**2, np.nan), axes))
-        with np.errstate(over="ignore", invalid="ignore"):  # a rollout may blow up early in training
-            squares = np.where(scored, (forecast - self.futures) ** 2, 0).sum(axes, float)
-            errors = np.sqrt(squares / np.maximum(scored.sum(axes), 1))
-            return float(np.mean(errors / np.maximum(sizes, 0.01 * sizes.mean() or 1)))
+        shape = self.forecaster.architecture
+        histories, futures = np.split(separated(self.cases, shape.inputs)[0], [shape.window], axis=1)
+        forecast, axes = separated(forecast, shape.inputs)[0], tuple(range(2, futures.ndim))
+        errors, sizes = [], []
+        for own, history, future in zip(forecast[:, None], histories[:, None], futures[:, None], strict=True):
+            scored = ~(np.isnan(future) | np.isnan(history).all(axis=1, keepdims=True))
+            there = scored.any(axes)
+            sizes.append(mean_where_known(np.where(scored, future**2, np.nan), axes)[there])
+            with np.errstate(over="ignore", invalid="ignore"):  # a rollout may blow up early in training
+                squares = np.where(scored, (own - future) ** 2, 0).sum(axes, float)
+            errors.append(squares[there] / scored.sum(axes)[there])
+        error, size = np.sqrt(np.concatenate(errors)), np.sqrt(np.concatenate(sizes))
+        return float(np.mean(error / np.maximum(size, 0.01 * size.mean() or 1))) if size.size else 0.0
 
     def persistence_error(self) -> float:
-        return self.error(latest(self.histories))
+        return self.error(latest(self.cases[:, : self.forecaster.architecture.window]))
+
+    def error_of(self, stepper: Stepper, encoders: Sequence[Params] | None = None) -> float:
+        """Infinite if the forecast is not finite. A stepper that reads no embedding needs no `encoders`."""
+        shape = self.forecaster.architecture
+        histories, futures = np.split(self.cases, [shape.window], axis=1)
+        embeddings = self.known[:, :0]
+        if encoders is not None:
+            embeddings = self.forecaster.embed_in_batches(encoders, histories, self.known)
+        given = held(separated(futures, shape.inputs)[1])
+        error = self.error(Rollout(stepper, self.conserved)(histories, embeddings, given))
+        return error if np.isfinite(error) else np.inf
+
+    def error_with(self, trained: Weights) -> float:
+        operator, encoders, shift = self.fixed
+        shift = shift if trained.shift is None else trained.shift + (0 if shift is None else shift)
+        weights = Weights(trained.operator or operator, (), shift)
+        return self.error_of(Operator(self.forecaster, weights), trained.encoders or encoders)
 
     def __call__(self, step: int, state: OperatorState) -> tuple[OperatorState, bool]:
-        weights = state.weights._replace(encoders=state.weights.encoders or self.encoders)
-        forecast = partial(self.forecaster, weights, frames=self.futures.shape[1])
-        error = self.error(in_batches(forecast, self.histories, self.known))
-        if error < state.best.error:
+        if (error := self.error_with(state.weights)) < state.best.error:
             state = state._replace(best=Best(state.weights, jnp.float32(error), jnp.int32(step)))
         return state, 0 < self.patience <= step - int(state.best.step)
+
+
+def held(inputs: np.ndarray) -> np.ndarray:
+    """With each empty frame, as after the end of a short case, replaced by the last one that is there."""
+    there = ~np.isnan(inputs).all(axis=tuple(range(2, inputs.ndim))) if inputs.size else None
+    if there is None or there.all():
+        return inputs
+    sources = np.maximum.accumulate(np.where(there, np.arange(inputs.shape[1]), 0), axis=1)
+    return inputs[np.arange(len(inputs))[:, None], sources]

@@ -1,0 +1,185 @@
+"""Step a sum of terms through one frame: pseudo-spectrally, with ETDRK4. A unit of time is a frame."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Complex, Float
+
+from jaxpde.data.resampling import between_grids
+from jaxpde.piano.equation.terms import Factor, Term
+
+Spectra = Complex[Array, "fields *modes"]
+# Each input's mean over a step, its change, and its second difference.
+Drive = Complex[Array, "3 inputs *modes"]
+
+# A finer grid than the data's keeps products from aliasing, and holds some of what the data cannot show.
+_REFINEMENT = 1.5
+# In cycles per cell of the data: waves that are compared with it, and waves that may grow.
+_COMPARED, _GROWING = 0.45, 0.3
+_FILTER_RATE, _FILTER_ORDER, _MOST_GROWTH = 100, 24, 2
+_SERIES_TERMS = 8
+
+
+@dataclass(frozen=True)
+class Integrator:
+    """`cells` are the widths of a grid cell along each axis, relative to the first."""
+
+    grid: tuple[int, ...]
+    cells: tuple[float, ...]
+    states: int
+    terms: tuple[Term, ...]
+
+    @property
+    def fine(self) -> tuple[int, ...]:
+        return tuple(2 * math.ceil(_REFINEMENT * size / 2) for size in self.grid)
+
+    @cached_property
+    def cycles(self) -> Float[np.ndarray, "axes *modes"]:
+        """Of each mode of the fine grid, per cell of the data."""
+        *others, last = self.fine
+        counts = [*(np.fft.fftfreq(size, 1 / size) for size in others), np.arange(last // 2 + 1)]
+        return np.array(np.meshgrid(*map(np.divide, counts, self.grid), indexing="ij"))
+
+    @cached_property
+    def band(self) -> np.ndarray:
+        """The flat indices of the modes that the data shows."""
+        return np.flatnonzero(np.abs(self.cycles).max(axis=0) <= _COMPARED)
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        return tuple(dict.fromkeys(factor for term in self.terms if len(term) > 1 for factor in term))
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        """By channel and term: whether it is linear in that channel, and so is integrated exactly."""
+        alone = [term[0].field if len(term) == 1 else -1 for term in self.terms]
+        return np.arange(self.states)[:, None] == np.array(alone, int)
+
+    def symbol(self, factor: Factor) -> np.ndarray:
+        waves = [2j * np.pi * along / cell for along, cell in zip(self.cycles, self.cells, strict=True)]
+        symbol = reduce(np.multiply, map(np.power, waves, factor.orders))
+        if factor.potential:
+            laplacian = sum(wave**2 for wave in waves)
+            symbol = symbol / np.where(laplacian == 0, 1, laplacian)
+        return symbol.astype(np.complex64)
+
+    def to_spectra(self, frames: Float[Array, "*lead c"]) -> Array:
+        """Of frames (..., *grid, c), as (..., c, *modes)."""
+        fields = jnp.moveaxis(frames, -1, -len(self.grid) - 1)
+        return self._transformed(self._regridded(fields, self.grid, self.fine))
+
+    def to_frames(self, spectra: Array) -> Array:
+        fields = self._regridded(self._inverted(spectra), self.fine, self.grid)
+        return jnp.moveaxis(fields, -len(self.grid) - 1, -1)
+
+    def drives(self, inputs: Float[Array, "frames *grid inputs"]) -> Array:
+        """A `Drive` for each step but the first, which only gives the second its bend."""
+        if not inputs.size:
+            return jnp.zeros((len(inputs) - 2, 3, 0, *self.cycles.shape[1:]), jnp.complex64)
+        spectra = self.to_spectra(inputs)
+        earlier, before, after = spectra[:-2], spectra[1:-1], spectra[2:]
+        return jnp.stack([(before + after) / 2, after - before, after - 2 * before + earlier], axis=1)
+
+    def fields(self, state: Spectra, drive: Drive, time: Any) -> Spectra:
+        """All that a `Factor` can name, at a `time` from 0 to 1 within a step."""
+        mean, change, bend = drive
+        return jnp.concatenate([state, mean + (time - 0.5) * change, change, (time - 0.5) * change, bend])
+
+    def factor_values(self, fields: Spectra) -> Float[Array, "factors *fine"]:
+        symbols = np.stack([self.symbol(factor) for factor in self.factors])
+        return self._inverted(symbols * fields[np.array([factor.field for factor in self.factors])])
+
+    def each_term(self, fields: Spectra) -> Complex[Array, "terms *modes"]:
+        products = iter(self._transformed(jnp.stack(self._products(fields))) if self.factors else ())
+        return jnp.stack(
+            [
+                next(products) if term[1:] else self.symbol(term[0]) * fields[term[0].field]
+                for term in self.terms
+            ]
+        )
+
+    def linear_rates(self, coefficients: Float[Array, "states terms"]) -> Spectra:
+        symbols = np.stack([self.symbol(term[0]) for term in self.terms])
+        rates = jnp.tensordot(
+            (coefficients * self.diagonal).astype(symbols.dtype), symbols, 1, precision="highest"
+        )
+        most = np.float32(np.where(np.abs(self.cycles).max(axis=0) <= _GROWING, _MOST_GROWTH, 0))
+        shares = (
+            2 * np.abs(c) * size / fine
+            for c, size, fine in zip(self.cycles, self.grid, self.fine, strict=True)
+        )
+        damping = np.float32(_FILTER_RATE * sum(share**_FILTER_ORDER for share in shares))
+        return jax.lax.complex(jnp.minimum(rates.real, most) - damping, rates.imag)
+
+    def stepper(self, coefficients: Float[Array, "states terms"], force: Spectra, substeps: Any) -> Any:
+        """`step(state, drive)`, through one frame. A gradient needs `substeps` as a plain number."""
+        size = 1 / jnp.float32(substeps)
+        rates = self.linear_rates(coefficients) * size
+        p1, p2, p3 = phi(rates)
+        half, push = jnp.exp(rates / 2), size / 2 * phi(rates / 2)[0]
+        shares = size * jnp.stack([p1 - 3 * p2 + 4 * p3, 2 * p2 - 4 * p3, 4 * p3 - p2])
+        by_term = jnp.expand_dims(coefficients * ~self.diagonal, range(2, 2 + len(self.grid))).swapaxes(0, 1)
+
+        def rate(state: Spectra, drive: Drive, time: Array) -> Spectra:
+            fields, total = self.fields(state, drive, time), force
+            for number, term in enumerate(self.terms):
+                if not term[1:] and not self.diagonal[:, number].all():
+                    total = total + by_term[number] * self.symbol(term[0]) * fields[term[0].field]
+            weights = [by_term[number] for number, term in enumerate(self.terms) if term[1:]]
+            products = map(jnp.multiply, weights, self._products(fields))
+            return total + self._transformed(reduce(jnp.add, products)) if weights else total
+
+        def step(state: Spectra, drive: Drive) -> Spectra:
+            def substep(number: Array, state: Spectra) -> Spectra:
+                first = rate(state, drive, number * size)
+                halfway, middle = half * state + push * first, (number + 0.5) * size
+                second = rate(halfway, drive, middle)
+                third = rate(half * state + push * second, drive, middle)
+                fourth = rate(half * halfway + push * (2 * third - first), drive, (number + 1) * size)
+                return half**2 * state + shares[0] * first + shares[1] * (second + third) + shares[2] * fourth
+
+            return jax.lax.fori_loop(
+                jnp.int32(0) if isinstance(substeps, jax.Array) else 0, substeps, substep, state
+            )
+
+        return step
+
+    def _products(self, fields: Spectra) -> list[Array]:
+        if not self.factors:
+            return []
+        values = dict(zip(self.factors, self.factor_values(fields), strict=True))
+        return [reduce(jnp.multiply, map(values.__getitem__, term)) for term in self.terms if term[1:]]
+
+    def _transformed(self, fields: Array) -> Array:
+        return jnp.fft.rfftn(fields, axes=range(-len(self.grid), 0), norm="forward")
+
+    def _inverted(self, spectra: Array) -> Array:
+        return jnp.fft.irfftn(spectra, self.fine, axes=range(-len(self.grid), 0), norm="forward")
+
+    def _regridded(self, fields: Array, source: tuple[int, ...], target: tuple[int, ...]) -> Array:
+        for axis, sizes in enumerate(zip(source, target, strict=True), start=-len(source)):
+            matrix = np.float32(between_grids(*(np.arange(size) / size for size in sizes), periodic=True))
+            fields = jnp.moveaxis(jnp.tensordot(fields, matrix, (axis, 1), precision="highest"), -1, axis)
+        return fields
+
+
+def phi(z: Array) -> tuple[Array, Array, Array]:
+    """The sums over n of z^n / (n + k)! for k = 1, 2, 3. Near zero their closed forms cancel."""
+    near = z.real**2 + z.imag**2 < 1
+    far, small = jnp.where(near, -1, z), jnp.where(near, z, 0)
+    p1 = (jnp.exp(far) - 1) / far
+    p2 = (p1 - 1) / far
+    s3 = reduce(
+        lambda total, n: total * small + 1 / math.factorial(n + 3), reversed(range(_SERIES_TERMS)), 0 * z
+    )
+    s2 = 1 / 2 + small * s3
+    return (
+        jnp.where(near, 1 + small * s2, p1),
+        jnp.where(near, s2, p2),
+        jnp.where(near, s3, (p2 - 1 / 2) / far),
+    )

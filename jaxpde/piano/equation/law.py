@@ -1,0 +1,115 @@
+"""A found equation as a forecaster: fit what is open in it to the history, and then integrate."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Bool, Float
+
+from jaxpde.piano.data.scaling import joined, separated
+from jaxpde.piano.equation.integrator import Integrator
+from jaxpde.piano.equation.misfit import InBand, Pairs, misfit, on_all_modes
+from jaxpde.piano.equation.terms import Factor, spelled
+from jaxpde.training.storage import with_tuples
+
+_CORRECTIONS = 5
+# The spread over the training runs only settles what a history leaves undecided.
+_LOOSENESS = 10
+
+
+class Course(NamedTuple):
+    """Where a forecast stands: its spectra, its own coefficients and force, and its last two inputs."""
+
+    state: Array
+    coefficients: Array
+    force: Array
+    inputs: Array
+
+
+@struct.dataclass
+class Law:
+    """A coefficient with a `spread` above zero differs between runs, as the force does in its `free` modes.
+
+    `inputs` are the channels that are given. `fits_history` is whether anything differs.
+    """
+
+    coefficients: Float[Array, "states terms"]
+    spread: Float[Array, "states terms"]
+    force: InBand
+    free: Bool[Array, "states band"]
+    substeps: int = struct.field(pytree_node=False)
+    integrator: Integrator = struct.field(pytree_node=False)
+    inputs: tuple[int, ...] = struct.field(pytree_node=False)
+    fits_history: bool = struct.field(pytree_node=False)
+
+    def begin(self, windows: Float[Array, "batch window *grid c"], embeddings: Array) -> Course:
+        return jax.vmap(self._begin)(windows)
+
+    def advance(
+        self, course: Course, given: Float[Array, "batch window *grid inputs"]
+    ) -> tuple[Course, Array]:
+        return jax.vmap(self._advance)(course, given)
+
+    def continued(self, course: Course, frames: Array) -> Course:
+        """Its own state is finer than the frames."""
+        return course
+
+    def described(self, channels: list[str]) -> tuple[str, ...]:
+        """The terms of each rate of change. What is "own" is fitted to a history."""
+        states, inputs = (own.tolist() for own in separated(np.array(channels), self.inputs))
+        found = []
+        for name, coefficients, spread, force, free in zip(
+            states, self.coefficients, self.spread, self.force, self.free, strict=True
+        ):
+            terms = [
+                spelled(self.integrator.terms[at], states, inputs) + " (own)" * bool(spread[at])
+                for at in np.flatnonzero(coefficients)
+            ]
+            terms += ["a force" + " (own)" * bool(free.any())] * bool(force.any() or free.any())
+            found.append(f"{name}_t: {', '.join(terms) or 0}")
+        return tuple(found)
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        facts = {"inputs": self.inputs, "fits_history": self.fits_history, "substeps": self.substeps}
+        arrays = {name: getattr(self, name) for name in ("coefficients", "spread", "free")}
+        parts = np.stack([np.real(self.force), np.imag(self.force)])
+        return facts | {"integrator": asdict(self.integrator)}, arrays | {"force": parts}
+
+    @classmethod
+    def from_stored(cls, description: dict[str, Any], arrays: dict[str, Any]) -> "Law":
+        facts, (real, imaginary) = with_tuples(description), arrays["force"]
+        terms = tuple(tuple(Factor(*factor) for factor in term) for term in facts["integrator"]["terms"])
+        integrator = Integrator(**facts["integrator"] | {"terms": terms})
+        return cls(**facts | arrays | {"integrator": integrator, "force": real + 1j * imaginary})
+
+    def _begin(self, window: Array) -> Course:
+        states, inputs = separated(window, self.inputs)
+        found = jnp.asarray(self.coefficients), jnp.asarray(self.force)
+        if self.fits_history:
+            correct = partial(self._corrected, Pairs.of(self.integrator, states, inputs))
+            found = jax.lax.fori_loop(0, _CORRECTIONS, lambda _, so_far: correct(*so_far), found)
+        latest = inputs[np.array([max(len(inputs) - 2, 0), -1])]
+        return Course(self.integrator.to_spectra(states[-1]), *found, latest)
+
+    def _corrected(self, pairs: Pairs, coefficients: Array, force: Array) -> tuple[Array, Array]:
+        found = misfit(self.integrator, pairs, coefficients, force, self.free, self.substeps)
+        scale = _LOOSENESS * self.spread
+        rows = found.rows * jnp.pad(scale, ((0, 0), (0, 1)), constant_values=1)[:, None]
+        gram = jnp.einsum("sri,srj->sij", rows[..., :-1], rows, precision="highest")
+        strayed = (coefficients - self.coefficients) / jnp.where(scale > 0, scale, 1)
+        matrix = gram[..., :-1] + jnp.eye(scale.shape[1], dtype=gram.dtype) * (1 + 1e-5 * gram[..., :-1])
+        change = scale * jnp.linalg.solve(matrix, (gram[..., -1] - strayed)[..., None])[..., 0]
+        return coefficients + change, force + found.force_change(change)
+
+    def _advance(self, course: Course, given: Array) -> tuple[Course, Array]:
+        integrator, inputs = self.integrator, jnp.concatenate([course.inputs, given])
+        step = integrator.stepper(course.coefficients, on_all_modes(integrator, course.force), self.substeps)
+        # A gradient keeps the frames, and computes again what lies between them.
+        advance = jax.checkpoint(lambda state, drive: (step(state, drive),) * 2)
+        state, spectra = jax.lax.scan(advance, course.state, integrator.drives(inputs))
+        frames = joined(integrator.to_frames(spectra), given, self.inputs)
+        return course._replace(state=state, inputs=inputs[-2:]), frames

@@ -1,0 +1,201 @@
+"""Intervals: a regression tells where a forecast is hard, and held-out errors tell how wide that makes it.
+
+All is in standard units, and for the channels that are forecast.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy.ndimage import uniform_filter
+
+from jaxpde.piano.data.scaling import latest, mean_where_known, separated
+from jaxpde.piano.train.validation import held
+
+# From histories, the rows of the cases that they belong to, and the inputs' future, to all channels.
+Forecast = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_LEVELS = 1 - np.linspace(1, 0, 101) ** 2
+_VALUES_PER_CHANNEL, _FLOOR, _USUAL = 2**19, 1e-7, 0.9
+_POWERS, _CAPS = (0.4, 0.7, 1.0), (0.7, 0.9, 1.0)
+
+
+class Calibration(NamedTuple):
+    """The logarithm of a width is linear in `signs_of_difficulty`, up to a cap, and `quantiles` scale it.
+
+    `places` is what each point adds, `slopes` are for the first lead and their change up to the last, and
+    `cases` is the number of independent forecasts behind each lead.
+    """
+
+    centres: Float[np.ndarray, "leads c signs"]
+    slopes: Float[np.ndarray, "c 2 signs"]
+    places: Float[np.ndarray, "*grid c"]
+    caps: Float[np.ndarray, "leads c"]
+    quantiles: Float[np.ndarray, "leads c levels"]
+    cases: Float[np.ndarray, " leads"]
+
+    @property
+    def leads(self) -> int:
+        return len(self.quantiles)
+
+    def half_widths(self, signs: Float[np.ndarray, "frames *space c signs"], coverage: float) -> np.ndarray:
+        """Past the last calibrated lead, widths grow as those of a random walk."""
+        frames, ones = len(signs), [1] * (signs.ndim - 3)
+        leads = np.minimum(np.arange(frames), self.leads - 1)
+        slopes = np.einsum("lk,cks->lcs", _by_lead(self.leads)[leads], self.slopes)
+        centred = signs - self.centres[leads].reshape(frames, *ones, *slopes.shape[1:])
+        difficulty = np.einsum("l...cs,lcs->l...c", centred, slopes) + self.places
+        # Few cases cover a fresh one less often than they cover themselves.
+        levels = np.minimum(coverage * (1 + 0.5 / self.cases[leads]), (1 + coverage) / 2)
+        scales = [
+            [np.interp(at, _LEVELS, own) for own in rows]
+            for at, rows in zip(levels, self.quantiles[leads], strict=True)
+        ]
+        grown = np.array(scales) * np.sqrt((np.arange(frames) + 1) / (leads + 1))[:, None]
+        capped = np.minimum(difficulty, self.caps[leads].reshape(frames, *ones, -1))
+        return np.exp(capped) * grown.reshape(frames, *ones, -1)
+
+
+def second_opinion(
+    forecast: Forecast, histories: np.ndarray, rows: np.ndarray, first: np.ndarray, inputs: tuple[int, ...]
+) -> np.ndarray:
+    """How a forecast differs from one that starts again half a window into it. An exact model would agree."""
+    window, frames = histories.shape[1], first.shape[1]
+    shift = min((window + 1) // 2, frames - 1)
+    restart = np.concatenate([histories, first[:, :shift]], axis=1)[:, shift:]
+    apart = forecast(restart, rows, separated(first[:, shift:], inputs)[1]) - first[:, shift:]
+    return separated(apart[:, np.maximum(np.arange(frames) - shift, 0)], inputs)[0]
+
+
+def signs_of_difficulty(history: np.ndarray, forecast: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """For one trajectory, as (frames, *space, c, signs): logarithms of sizes, near each point and overall."""
+    space, last = tuple(range(1, forecast.ndim - 1)), latest(history[None])[0]
+
+    def roughness(frames: np.ndarray) -> np.ndarray:
+        return np.abs(frames - uniform_filter(frames, 3, axes=space, mode="nearest"))
+
+    def overall(values: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(np.sqrt(np.mean(values**2, space, keepdims=True)), forecast.shape)
+
+    def nearby(values: np.ndarray) -> np.ndarray:
+        return np.abs(uniform_filter(np.abs(values), (5, *[3] * len(space), 1), mode="nearest"))
+
+    history, forecast, apart, last = (
+        np.nan_to_num(own, posinf=0, neginf=0) for own in (history, forecast, apart, last)
+    )
+    speed, rough = np.diff(forecast, axis=0, prepend=last), roughness(forecast)
+    sizes = [each(values) for values in (apart, speed, rough) for each in (overall, nearby)]
+    sizes += [overall(forecast - last), overall(roughness(history).max(axis=0, keepdims=True))]
+    sizes += [overall(history[-1:] - history[:1]), np.broadcast_to(nearby(roughness(last)), forecast.shape)]
+    return np.log(np.stack(sizes, axis=-1) + _FLOOR, dtype=np.float32)
+
+
+def calibrated(
+    forecast: Forecast,
+    cases: np.ndarray,
+    runs: np.ndarray,
+    window: int,
+    inputs: tuple[int, ...],
+    by_place: bool,
+) -> Calibration | None:
+    """`cases` are histories and what followed, from the trajectories `runs`. None if they give no errors."""
+    generator, (count, length, *grid, _) = np.random.default_rng(0), cases.shape
+    points = int(np.clip(_VALUES_PER_CHANNEL // (count * (length - window)), 1, np.prod(grid)))
+    signs, errors, where = [], [], []
+    for rows in np.array_split(np.arange(count), -(-count // max(2**21 // cases[0].size, 1))):
+        histories, futures = np.split(cases[rows], [window], axis=1)
+        first = forecast(histories, rows, held(separated(futures, inputs)[1]))
+        apart = second_opinion(forecast, histories, rows, first, inputs)
+        for history, own, truth, other in zip(
+            *(separated(x, inputs)[0] for x in (histories, first, futures)), apart, strict=True
+        ):
+            chosen = generator.permutation(np.prod(grid))[:points]
+            found = signs_of_difficulty(history, own, other)
+            signs.append(found.reshape(len(own), -1, *found.shape[-2:])[:, chosen])
+            blown = ~np.isfinite(own) & ~np.isnan(latest(history[None])[0])
+            errors.append(
+                np.abs(np.where(blown, 1e6, own) - truth).reshape(len(own), -1, own.shape[-1])[:, chosen]
+            )
+            where.append(chosen)
+    sampled, missed = np.stack(signs), np.stack(errors)
+    seen = ~np.isnan(missed).all(axis=(2, 3))
+    if not (leads := int(np.argmin(np.append((~np.isnan(missed)).any(axis=(0, 2)).all(axis=1), False)))):
+        return None
+    places = np.stack(where) if by_place else np.zeros((count, points), int)
+    size, shape = (int(np.prod(grid)), grid) if by_place else (1, [1] * len(grid))
+    channels = range(missed.shape[-1])
+    parts = [_of_channel(sampled[:, :leads, :, c], missed[:, :leads, :, c], places, size) for c in channels]
+    centres, slopes, added, caps, quantiles = (
+        np.stack(own, axis) for own, axis in zip(zip(*parts, strict=True), (1, 0, -1, 1, 1), strict=True)
+    )
+    # Forecasts from one trajectory are alike, unless there are so few that they lie far apart in time.
+    independent = [max(len(set(runs[own])), min(own.sum(), 12)) for own in seen.T[:leads]]
+    return Calibration(
+        centres, slopes, added.reshape(*shape, -1), caps, quantiles, np.array(independent, float)
+    )
+
+
+def _by_lead(leads: int) -> np.ndarray:
+    return np.stack([np.ones(leads), np.log(np.arange(leads) + 1) / np.log(leads + 1)], axis=1)
+
+
+def _of_channel(
+    signs: Float[np.ndarray, "cases leads points signs"], errors: np.ndarray, places: np.ndarray, size: int
+) -> tuple[np.ndarray, ...]:
+    """Each half of the cases is scored by a regression on the other, so that the quantiles are honest."""
+    known, leads = ~np.isnan(errors), errors.shape[1]
+    centres = mean_where_known(np.where(known[..., None], signs, np.nan), (0, 2))
+    columns = (signs - centres[:, None])[..., None, :] * _by_lead(leads)[:, None, :, None]
+    columns = columns.reshape(*errors.shape, -1).astype(np.float32)
+    logs = np.log(errors + _FLOOR)
+    logs, where = (
+        logs - mean_where_known(logs, (0, 2))[:, None],
+        np.broadcast_to(places[:, None], errors.shape),
+    )
+
+    def fitted(cases: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        used = known & cases[:, None, None]
+        rows, wanted = columns[used].astype(float), logs[used]
+        # Most signs are the same over a whole forecast, so the penalty goes by the number of those.
+        ridge = (len(rows) + 1) * 0.3 / max(cases.sum(), 1) * np.eye(rows.shape[1])
+        slopes = np.linalg.solve(rows.T @ rows + ridge, rows.T @ wanted)
+        sums, counts = (np.bincount(where[used], own, size) for own in (wanted - rows @ slopes, None))
+        return slopes, sums / (counts + 2 * leads)
+
+    halves, difficulty = np.arange(len(errors)) < len(errors) / 2, np.zeros(errors.shape)
+    for half in halves, ~halves:
+        slopes, added = fitted(~half)
+        difficulty[half] = columns[half] @ slopes + added[where[half]]
+    pairs = [
+        (own[there], error[there])
+        for own, error, there in zip(*(x.swapaxes(0, 1) for x in (difficulty, errors, known)), strict=True)
+    ]
+
+    def capped(power: float, cap: float, own: np.ndarray) -> np.ndarray:
+        return np.exp(power * np.minimum(own, np.quantile(own, cap)))
+
+    def width(choice: tuple[float, float]) -> float:
+        scales = [(capped(*choice, own), error) for own, error in pairs[:: max(leads // 12, 1)]]
+        return float(
+            np.mean([np.log(own.mean() * np.quantile(error / own, _USUAL) + _FLOOR) for own, error in scales])
+        )
+
+    # Following the difficulty in full can cost more width on the hardest values than it saves on the rest.
+    power, cap = min(itertools.product(_POWERS, _CAPS), key=width)
+    quantiles = [np.quantile(error / capped(power, cap, own), _LEVELS) for own, error in pairs]
+    caps = [power * np.quantile(own, cap) for own, _ in pairs]
+    slopes, added = fitted(np.ones(len(errors), bool))
+    return centres, power * slopes.reshape(2, -1), power * added, np.array(caps), np.array(quantiles)
+
+
+def with_later_starts(cases: np.ndarray, lengths: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The cases, and again each from a later frame on; and the row that each came from."""
+    rows = np.flatnonzero(lengths >= 3 * window)
+    later = np.full((len(rows), *cases.shape[1:]), np.nan, cases.dtype)
+    for own, row, share in zip(later, rows, np.random.default_rng(0).random(len(rows)), strict=True):
+        start = 1 + int(share * (lengths[row] - 2 * window))
+        own[: cases.shape[1] - start] = cases[row, start:]
+    order = np.argsort(sources := np.append(np.arange(len(cases)), rows), kind="stable")
+    return np.concatenate([cases, later])[order], sources[order]

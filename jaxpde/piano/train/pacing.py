@@ -1,0 +1,48 @@
+"""A stage's schedule by the clock, so that the rate has fallen to zero when its time is up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxpde.training.loop import Callback, Rounds
+
+_STEPS_BETWEEN_LOOKS, _VALIDATIONS = 5, 20
+# The most of a stage's time that validation may take.
+_VALIDATION_SHARE = 0.1
+
+
+@dataclass
+class Pace:
+    """A stage ends at `end` on the clock `now`, or after `steps`. Its schedule starts once it compiled."""
+
+    now: Callable[[], float]
+    end: float
+    steps: int
+    _began: float | None = None
+    _next_validation: float = 1 / _VALIDATIONS
+
+    def share(self, step: int) -> float:
+        passed = (
+            0.0 if self._began is None else (self.now() - self._began) / max(self.end - self._began, 1e-9)
+        )
+        return min(max(step / self.steps, passed), 1.0)
+
+    def rounds(self, data: Rounds[Any]) -> Rounds[Any]:
+        def algorithm(number: int) -> Any:
+            step = number * _STEPS_BETWEEN_LOOKS
+            return replace(data.algorithm(step // data.steps), share=jnp.float32(self.share(step)))  # type: ignore[type-var]
+
+        return Rounds(_STEPS_BETWEEN_LOOKS, algorithm)
+
+    def callback(self, validate: Callable[[int, Any], tuple[Any, bool]] | None = None) -> Callback[Any]:
+        def look(step: int, state: Any) -> tuple[Any, bool]:
+            self._began, stop = self._began or self.now(), False
+            if validate and self._next_validation <= (before := self.share(step)) < 1:
+                state, stop = validate(step, state)
+                cost = self.share(step) - before
+                self._next_validation = before + max(1 / _VALIDATIONS, cost / _VALIDATION_SHARE)
+            return state, stop or self.now() >= self.end
+
+        return Callback(_STEPS_BETWEEN_LOOKS, look)

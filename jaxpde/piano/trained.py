@@ -1,0 +1,105 @@
+"""All that a model holds, and its form in a save. An entry that older saves lack has a default."""
+
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxpde.piano.data.conservation import Conserved
+from jaxpde.piano.data.layout import Layout
+from jaxpde.piano.data.scaling import ChangeSizes, Units
+from jaxpde.piano.equation.law import Law
+from jaxpde.piano.networks.architecture import Architecture
+from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.predict import intervals
+from jaxpde.piano.predict.histories import HistoryReader
+from jaxpde.piano.predict.intervals import Calibration
+from jaxpde.piano.predict.novelty import Novelty, View
+from jaxpde.piano.predict.predictor import Predictor
+from jaxpde.piano.report import Report
+from jaxpde.training.storage import Stored, with_tuples
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`extremes` are each channel's least and greatest training value, in standard units."""
+
+    predictor: Predictor
+    units: Units
+    report: Report
+    novelty: Novelty | None = None
+    layout: Layout = field(default_factory=dict)
+    extremes: np.ndarray | None = None
+    calibration: Calibration | None = None
+
+    @property
+    def shape(self) -> Architecture:
+        return self.predictor.forecaster.architecture
+
+    @property
+    def reader(self) -> HistoryReader:
+        return HistoryReader(self.shape, self.layout)
+
+    def forecast_with(self, known: np.ndarray) -> intervals.Forecast:
+        predictor = self.predictor
+        return lambda histories, rows, given: predictor.forecast(
+            predictor.read(histories, known[rows]), given
+        )
+
+    def calibrated(self, cases: np.ndarray, runs: np.ndarray, known: np.ndarray) -> "Trained":
+        """On forecasts that training never saw, in standard units."""
+        shape, forecast = self.shape, self.forecast_with(known)
+        found = intervals.calibrated(forecast, cases, runs, shape.window, shape.inputs, not shape.tiled)
+        return replace(self, calibration=found)
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        predictor, views = self.predictor, self.novelty.views if self.novelty else {}
+        changes, weights = predictor.forecaster.changes, predictor.weights
+        law, law_arrays = predictor.law.to_stored() if predictor.law else (None, {})
+        description = {
+            "architecture": asdict(self.shape),
+            "report": asdict(self.report),
+            "layout": self.layout,
+            "conserved": asdict(predictor.conserved),
+            "law": law,
+        }
+        arrays = {
+            "units": self.units._asdict(),
+            "changes": changes._asdict() if changes else {},
+            "encoders": {str(number): params for number, params in enumerate(weights.encoders)},
+            "operator": weights.operator,
+            "novelty": {name: view._asdict() for name, view in views.items()},
+            "shift": weights.shift,
+            "law": law_arrays,
+            "calibration": self.calibration._asdict() if self.calibration else {},
+        }
+        return description, arrays | ({} if self.extremes is None else {"extremes": self.extremes})
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> "Trained":
+        description, arrays = stored.description, stored.arrays
+        shape = Architecture.from_json(description["architecture"])
+        on_device = partial(jax.tree.map, jnp.asarray)
+        views = {name: View(**view) for name, view in arrays.get("novelty", {}).items()}
+        predictor = Predictor(
+            Forecaster(shape, ChangeSizes(**on_device(arrays["changes"])) if shape.differences else None),
+            Weights(
+                on_device(arrays["operator"]),
+                [on_device(arrays["encoders"][str(number)]) for number in range(len(shape.encoders))],
+                on_device(arrays.get("shift", np.zeros(shape.embedding_size, np.float32))),
+            ),
+            Law.from_stored(description["law"], arrays["law"]) if description.get("law") else None,
+            Conserved(**with_tuples(description.get("conserved", {}))),
+        )
+        return cls(
+            predictor,
+            Units(**arrays["units"]),
+            Report(**{"periodic": shape.periodic} | with_tuples(description["report"])),
+            Novelty(views) if views else None,
+            description.get("layout") or {},
+            arrays.get("extremes"),
+            Calibration(**arrays["calibration"]) if arrays.get("calibration") else None,
+        )
