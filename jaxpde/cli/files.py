@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,53 @@ def read_frames(
     if not range(count)[frames]:
         raise ValueError(f"--time {time} selects none of the {count} frames. Widen it.")
     return data[:, frames]
+
+
+def read_for(
+    model: "Model",
+    paths: Sequence[Path],
+    variable: list[str] | None,
+    axes: str | None,
+    join: str | None,
+    time: str,
+) -> "Trajectories":
+    """By default the variables that the model was trained on, if the files have those."""
+    if not variable and (
+        names := model._trained.layout.get("variables") or _variables(model._trained.reader.channels)
+    ):
+        with suppress(ValueError):
+            data = read_frames(paths, names, axes, join, time)
+            if len(data.channels) == model._trained.shape.channels:
+                return data
+    return read_frames(paths, variable, axes, join, time)
+
+
+def read_inputs(model: "Model", path: Path, axes: str | None) -> Any:
+    """The future of a model's inputs: a sheet with a row for each frame, or any file of trajectories."""
+    import numpy as np
+    import pandas as pd
+
+    from jaxpde.data.readers import read_variables
+
+    if not model.inputs:
+        raise ValueError("This model was trained without inputs. Leave out --inputs.")
+    if path.suffix.lower() == ".npy" and axes is None:
+        return np.load(path)
+    if path.suffix.lower() != ".csv":
+        names = None if path.suffix.lower() == ".npy" else _variables(model.inputs)
+        return read_variables(path, names, axes, None, fields=False)
+    sheet = pd.read_csv(path, encoding="utf-8-sig", skip_blank_lines=False, index_col=False).rename(
+        columns=str.strip
+    )
+    if lacking := [name for name in model.inputs if name not in sheet]:
+        raise ValueError(
+            f"{path} has the columns {list(sheet)}, and lacks {lacking}. Separate them by commas."
+        )
+    return {name: pd.to_numeric(sheet[name], errors="coerce").to_numpy(float) for name in model.inputs}
+
+
+def _variables(channels: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(name.partition("[")[0] for name in channels))
 
 
 def read_readings(path: Path, column: list[str] | None, **options: Any) -> "Observations":

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from jaxpde.cli import demo, solve, trajectories
+from jaxpde.cli import demo, forecast, solve, trajectories
 from jaxpde.cli.compilation import keep_compiled_code
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(solve.solve)
 app.add_typer(trajectories.app)
+app.add_typer(forecast.app)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The commands that generate, learn from and forecast trajectories."""
+"""The commands that generate, learn from and score trajectories."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +10,6 @@ from typer import Argument, Option
 import jaxpde as jp
 from jaxpde.cli import files, runs
 from jaxpde.cli.runs import Progress, Seed
-from jaxpde.training.drafts import replacing
 from jaxpde.validation import check_choice, check_count
 
 app = typer.Typer()
@@ -23,6 +22,7 @@ Join = Annotated[
 ]
 Axes = Annotated[str | None, Option(help='The axes in order, from n t x y z c, as in "n t x".')]
 Time = Annotated[str, Option(help="The frames to use, as START:STOP from 0, without STOP itself.")]
+Resample = Annotated[bool, Option(help="Interpolate uneven times, or a forecast's other grid or step.")]
 Frames = Annotated[int | None, Option(help="Frames to forecast. By default, one window.")]
 
 
@@ -88,6 +88,14 @@ def train(
     parameter: Annotated[
         list[str] | None, Option(help="A parameter in the file to use in place of an embedding; repeatable.")
     ] = None,
+    input: Annotated[
+        list[str] | None, Option(help="A variable that is given and not forecast; repeatable.")
+    ] = None,
+    periodic: Annotated[
+        list[str] | None,
+        Option(help="An axis that wraps round, repeatable; or all, or none. By default it is worked out."),
+    ] = None,
+    resample: Resample = False,
     tile: Annotated[int | None, Option(help="Train on parts of the grid with this side.")] = None,
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
     backbone: Annotated[
@@ -97,6 +105,7 @@ def train(
         int | None, Option(help="Updates in each stage of the operator. By default, chosen from the data.")
     ] = None,
     encoder_steps: Annotated[int | None, Option(help="Updates of each encoder, likewise.")] = None,
+    max_seconds: Annotated[float | None, Option(help="The time for the whole fit.")] = None,
     seed: Seed = 0,
     checkpoint_dir: runs.CheckpointDir = None,
     progress: Progress = True,
@@ -111,6 +120,8 @@ def train(
         "paper": jp.piano.Recipe.paper,
     }
     check_choice("recipe", recipe, recipes)
+    if variable and input:
+        variable = list(dict.fromkeys([*variable, *(name.partition("[")[0] for name in input)]))
     data = files.read_frames(file, variable, axes, join, time)
     if checkpoint_dir and checkpoint_dir.resolve().is_relative_to(out.resolve()):
         raise ValueError(f"--checkpoint-dir {checkpoint_dir} lies in --out. Give each its own folder.")
@@ -124,12 +135,21 @@ def train(
         "recipe": recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
         "seed": seed,
     }
+    wraps = {("all",): True, ("none",): False}.get(tuple(periodic or ()), periodic)
+    later = {"inputs": input, "periodic": wraps, "resample": resample or None, "max_seconds": max_seconds}
+    options |= {name: value for name, value in later.items() if value not in (None, [])}
     inputs = [found for pattern in file for found in files_at(pattern)]
     with runs.checkpoints(checkpoint_dir, out, inputs, variable, axes, join, time, options) as folder:
         model = jp.piano.fit(data, **options, checkpoint_dir=folder, progress=progress, devices=devices)
         model.save(out)
     report = model.report
     print(f"Validation error {report.validation_error:.3g}; persistence has {report.persistence_error:.3g}.")
+    axes_named = [name for name, own in zip(data._labels.space, report.periodic, strict=True) if own]
+    print(
+        f"Periodic axes: {', '.join(axes_named) or 'none'}. Kept: {', '.join(report.conserved) or 'nothing'}."
+    )
+    for line in report.equation:
+        print(f"It forecasts by an equation with the terms {line}.")
     print(f"Wrote {model} to {out}")
 
 
@@ -144,58 +164,19 @@ def adapt(
     time: Time = ":",
     steps: Annotated[int | None, Option(help="Updates. By default, under a minute's worth.")] = None,
     seed: Seed = 0,
+    checkpoint_dir: Annotated[Path | None, Option(help="Keep checkpoints here, to resume from.")] = None,
     progress: Progress = True,
 ) -> None:
     """Fit a copy of a model to a few trajectories of new physics."""
     if out.resolve() == model.resolve():
         raise ValueError(f"--out {out} would overwrite the model. Choose another folder.")
-    trained, examples = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    trained = files.read_model(model)
+    examples = files.read_for(trained, file, variable, axes, join, time)
     files.check_model_folder(out)
-    trained.adapt(examples, steps=steps, seed=seed, progress=progress).save(out)
+    trained.adapt(examples, steps=steps, seed=seed, checkpoint_dir=checkpoint_dir, progress=progress).save(
+        out
+    )
     print(f"Wrote the adapted model to {out}")
-
-
-@app.command()
-def forecast(
-    model: ModelFolder,
-    file: Files,
-    out: Annotated[
-        Path,
-        Option(
-            help="A .nc file with the input's coordinates and units, or a .npy of (n, frames, *space, c)."
-        ),
-    ],
-    frames: Frames = None,
-    variable: Variable = None,
-    axes: Axes = None,
-    join: Join = None,
-    time: Time = ":",
-    figure: Annotated[
-        Path | None, Option(help="Also draw the first trajectory, as a .png picture or a .gif animation.")
-    ] = None,
-) -> None:
-    """Forecast what follows the last frames of each trajectory."""
-    import numpy as np
-
-    from jaxpde.data.readers import write_netcdf
-
-    files.check_output_file(out, ".nc", ".npy", sources=file)
-    if figure:
-        files.check_output_file(figure, ".png", ".gif", option="--figure")
-    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
-    if out.suffix.lower() == ".nc":
-        files.check_writes(data, out)
-    values = trained.forecast(data[:, -trained.window :], trained.window if frames is None else frames)
-    if out.suffix.lower() == ".npy":
-        with replacing(out) as draft, draft.open("wb") as stream:
-            np.save(stream, values)
-    else:
-        write_netcdf(data.following(values), out)
-    print(f"Wrote a forecast (n, frames, *space, c) = {values.shape} to {out}")
-    if figure and figure.suffix.lower() == ".gif":
-        jp.plot.animation(data.following(values)).save(figure, writer="pillow")
-    elif figure:
-        jp.plot.frames(data.following(values)).savefig(figure)
 
 
 @app.command()
@@ -220,14 +201,18 @@ def embed(
     if figure:
         files.check_output_file(figure, ".png", option="--figure")
     check_count("--every", 1 if every is None else every)
-    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
-    last = max(data.values.shape[1] - trained.window, 0)
+    trained = files.read_model(model)
+    data = files.read_for(trained, file, variable, axes, join, time)
+    last = max(data.lengths.min() - trained.window, 0)
     starts = range(0, last + 1, every) if every else [last]
     rows = pd.DataFrame({"trajectory": range(len(data)), **data.parameters})
     known = pd.concat([rows.assign(frame=start) if every else rows for start in starts], ignore_index=True)
     color = color or ("frame" if every else next(iter(data.parameters), "trajectory"))
     check_choice("--color", color, known.columns)
-    found = [pd.DataFrame(trained.embed(data[:, start : start + trained.window])) for start in starts]
+    windows = [
+        slice(start, start + trained.window) if every else slice(-trained.window, None) for start in starts
+    ]
+    found = [pd.DataFrame(trained.embed(data[:, own])) for own in windows]
     embeddings = pd.concat(found, ignore_index=True).add_prefix("embedding_")
     files.write_csv(pd.concat([known, embeddings], axis=1), out)
     print(f"Wrote {len(embeddings)} embeddings to {out}")
@@ -256,7 +241,8 @@ def evaluate(
     """Print forecast errors by lead time, beside persistence. Use frames that the model has not seen."""
     if out:
         files.check_output_file(out, ".csv", sources=file)
-    trained, data = files.read_model(model), files.read_frames(file, variable, axes, join, time)
+    trained = files.read_model(model)
+    data = files.read_for(trained, file, variable, axes, join, time)
     table = trained.evaluate(data, trained.window if frames is None else frames, period=period)
     if out:
         files.write_csv(table, out)

@@ -1,8 +1,8 @@
 """Read trajectories from files."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,6 +37,13 @@ def read_trajectories(
             By default their times decide, and files without times are joined along n. Files at
             different levels become channels, unless it is "n".
     """
+    return read_variables(path, variable, axes, join, fields=True)
+
+
+def read_variables(
+    path: Any, variable: Any, axes: str | None, join: str | None, fields: bool
+) -> Trajectories:
+    """Unless they must be `fields`, they may lack time or space, as the future of an input may."""
     from jaxpde.data.files.choosing import choose_pieces
     from jaxpde.data.files.joining import joined
     from jaxpde.data.files.opening import open_sources
@@ -45,7 +52,7 @@ def read_trajectories(
         check_choice("join", join, ("n", "t"))
     sources = open_sources(path)
     try:
-        lazy, labels, parameters, lengths = joined(choose_pieces(sources, variable, axes), join)
+        lazy, labels, parameters, lengths = joined(choose_pieces(sources, variable, axes, fields), join)
         values = np.asarray(lazy) if lazy.nbytes <= _MOST_BYTES_TO_LOAD else lazy
         return Trajectories._labelled(values, labels, parameters, lengths)
     finally:
@@ -53,7 +60,16 @@ def read_trajectories(
             source.dataset.close()  # a later read opens the file again
 
 
-def write_netcdf(data: Trajectories, path: str | os.PathLike[str]) -> None:
-    """Write `data` with its coordinates and parameters, so that it reads back as it is."""
+def write_netcdf(
+    data: Trajectories, path: str | os.PathLike[str], bounds: Mapping[str, Trajectories] | None = None
+) -> None:
+    """Write `data` with its coordinates and parameters, so that it reads back as it is.
+
+    Each of `bounds` adds variables with that ending. As coordinates, they are not read as fields.
+    """
+    dataset = data.to_xarray()
+    for ending, bound in (bounds or {}).items():
+        for one in data._labels.quantities:
+            dataset = dataset.assign_coords({f"{one.name}_{ending}": bound.to_xarray()[one.name].variable})
     with replacing(path) as draft:
-        write(data.to_xarray(), draft)
+        write(dataset, draft)

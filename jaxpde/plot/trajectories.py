@@ -1,9 +1,11 @@
 """Pictures and animations of the first of some trajectories, on its own coordinates."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxpde.data import times
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
@@ -17,25 +19,45 @@ if TYPE_CHECKING:
 _MOST_CHANNELS, _MOST_PANELS, _MOST_ANIMATED = 4, 4, 200
 
 
-def frames(data: Trajectories) -> "Figure":
-    """A row for each of the first channels: a line over time, or four maps. A volume shows one slice."""
-    view = _View(data)
-    shown = view.spread(_MOST_PANELS if view.is_map else 1)
-    figure = new_figure(3 * len(shown) + 1.5 if view.is_map else 8, 2.9 * len(view.names))
-    rows = figure.subplots(len(view.names), len(shown), squeeze=False, sharex=True, sharey=True)
-    for channel, row in enumerate(rows):
-        for axes, frame in zip(row, shown, strict=True):
-            if view.is_map:
-                mesh = view.draw_map(axes, frame, channel)
-                axes.set_title(view.title(frame))
-            else:
-                mesh = axes.pcolormesh(
-                    1 + np.arange(len(view.values)), view.across[0], view.values[..., channel].T
-                )
-                axes.set(xlabel="frame", ylabel=view.space[0])
-            axes.label_outer()
-        figure.colorbar(mesh, ax=row, label=view.names[channel])
+def frames(data: Trajectories, *, bounds: tuple[ArrayLike, ArrayLike] | None = None) -> "Figure":
+    """A row for each of the first channels: a line over time, or four maps. A volume shows one slice.
+
+    With the `bounds` from `Model.interval`, each gets a second row: the band round the last frame of a
+    line, or the interval's width on each map.
+    """
+    view, limits = _View(data), [_View(data.following(own)) for own in bounds or ()]
+    shown, count = view.spread(_MOST_PANELS if view.is_map else 1), 2 if limits else 1
+    figure = new_figure(3 * len(shown) + 1.5 if view.is_map else 8, 2.9 * count * len(view.names))
+    shared = view.is_map or not limits
+    rows = figure.subplots(count * len(view.names), len(shown), squeeze=False, sharex=shared, sharey=shared)
+    for channel, name in enumerate(view.names):
+        _draw_row(view, rows[count * channel], shown, channel, name)
+        if limits and view.is_map:
+            widths = copy.copy(view)
+            widths.values = limits[1].values - limits[0].values
+            _draw_row(widths, rows[2 * channel + 1], shown, channel, f"width of the interval of {name}")
+        elif limits:
+            axes, (low, high) = rows[2 * channel + 1, 0], (own.values[-1, :, channel] for own in limits)
+            axes.fill_between(view.across[0], low, high, alpha=0.3, label="interval")
+            axes.plot(view.across[0], view.values[-1, :, channel], label="forecast")
+            axes.set(xlabel=view.space[0], ylabel=name, title=view.title(len(view.values) - 1))
+            axes.legend(frameon=False)
+    for axes in rows.flat if shared else ():
+        axes.label_outer()
     return figure
+
+
+def _draw_row(view: "_View", row: np.ndarray, shown: list[int], channel: int, label: str) -> None:
+    for axes, frame in zip(row, shown, strict=True):
+        if view.is_map:
+            mesh = view.draw_map(axes, frame, channel)
+            axes.set_title(view.title(frame))
+        else:
+            mesh = axes.pcolormesh(
+                1 + np.arange(len(view.values)), view.across[0], view.values[..., channel].T
+            )
+            axes.set(xlabel="frame", ylabel=view.space[0])
+    row[0].figure.colorbar(mesh, ax=row, label=label)
 
 
 def animation(data: Trajectories) -> "FuncAnimation":
@@ -73,7 +95,7 @@ class _View:
 
     def __init__(self, data: Trajectories) -> None:
         check_is_trajectories("data", data)
-        labels, values = data._labels, data.values[0, ..., :_MOST_CHANNELS]
+        labels, values = data._labels, data.values[0, : data.lengths[0], ..., :_MOST_CHANNELS]
         self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
         self.is_map, self.times = self.values.ndim == 4, data[:1].times
         self.space = [literal(name) for name in labels.space]

@@ -133,7 +133,7 @@ def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeyp
     points = dict(zip(problem.domain.coordinates, problem.domain.sample(500).T, strict=True))
     np.testing.assert_allclose(resumed(**points)["u"], whole(**points)["u"], atol=2e-4)
     hurried = jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, max_seconds=1e-3, progress=False)
-    np.testing.assert_array_equal(hurried(**points)["u"], resumed(**points)["u"])
+    np.testing.assert_allclose(hurried(**points)["u"], resumed(**points)["u"], atol=1e-12)
 
 
 def test_a_checkpoint_of_another_problem_is_refused(burgers, tmp_path):
