@@ -79,7 +79,7 @@ class Forecast:
             run = np.flatnonzero(drifted)[firsts[drifted].argmin()]
             warnings.warn(
                 f"{drifted.sum()} of {count} forecasts drift into states unlike the training data, first at "
-                f"frame {firsts[run] + 1} of trajectory {run}. From there on their {of}. "
+                f"frame {firsts[run] + 1} of trajectory {run}. From there on the {of}. "
                 "Ask for fewer frames, or train on runs that reach such states.",
                 stacklevel=3,
             )

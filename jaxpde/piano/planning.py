@@ -85,7 +85,7 @@ def make_plan(
         known=known,
         inputs=inputs,
     )
-    favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == lengths.max()
+    favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == int(lengths.max())
     b2, method = sizes["b2"], sizes["optimizer"]
 
     def contrastive(patch: Shape) -> ContrastiveSettings:

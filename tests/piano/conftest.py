@@ -55,3 +55,26 @@ def compilations():
             jax.monitoring.unregister_event_duration_listener(listener)
 
     return watch
+
+
+@pytest.fixture(scope="session")
+def rods():
+    """Rods with cold ends under a random power. The power of a frame acts on the step that ends there."""
+
+    def make(n, frames=24, seed=0):
+        generator, x = np.random.default_rng(seed), np.linspace(0, 1, 14)
+        modes, decay = np.sin(np.pi * np.outer([1, 2, 3], x)), np.exp(-0.1 * np.arange(1, 4) ** 2)
+        power, sizes = generator.uniform(0, 2, (n, frames)), [generator.normal(0, 2, (n, 3))]
+        for frame in range(1, frames):
+            sizes.append(decay * sizes[-1] + power[:, frame, None] * [1, 0.5, 0])
+        heat = 300 + np.stack(sizes, axis=1) @ modes
+        values = np.stack([np.broadcast_to(power[..., None], heat.shape), heat], axis=-1)
+        return jp.Trajectories(values, "n t x c", channels=["power", "T"])
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def driven(rods):
+    recipe = jp.piano.Recipe(steps=500, width=8, modes=4, batch=8)
+    return jp.piano.fit(rods(240), window=4, invariant=None, inputs=["power"], recipe=recipe)

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import jaxpde as jp
 from jaxpde.cli import files
-from jaxpde.cli.trajectories import app
+from jaxpde.cli.main import app
 from jaxpde.data.readers import write_netcdf
 from jaxpde.plot import forecasts
 

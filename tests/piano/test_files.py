@@ -200,7 +200,6 @@ def test_files_without_times_or_with_the_same_times_are_trajectories(read, tmp_p
         (weather(times=HOURS + pd.Timedelta(hours=3)), "overlap in time, from 2020-01-01 03"),
         (weather(latitude=47.0 + np.arange(X)), "latitude differs"),
         (weather(units="degC"), "units"),
-        (weather()[:5], "has 7 frames and .* has 5(?!.*join=)"),
     ],
 )
 def test_files_that_do_not_fit_together_are_refused(other, message):

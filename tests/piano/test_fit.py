@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,8 @@ import pytest
 
 import jaxpde as jp
 from jaxpde.piano import Recipe
+from jaxpde.piano.train.optimizer import OptimizerSettings
+from jaxpde.piano.train.pacing import Pace
 from jaxpde.piano.train.validation import Validation
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "piano-0.1"
@@ -182,3 +185,23 @@ def test_recipes_are_frozen_checked_and_take_overrides():
     for wrong in ({"steps": 0}, {"learning_rate": -1.0}, {"schedule": "linear"}, {"differences": "no"}):
         with pytest.raises(ValueError, match=next(iter(wrong))):
             Recipe(**wrong)
+
+
+def test_a_stage_that_follows_the_clock_ends_on_time_with_its_rate_at_zero():
+    clock, settings = [0.0], OptimizerSettings("cosine", 1.0, 1000, 1, 1, 0.9)
+    pace, rates = Pace(lambda: clock[0], end=50.0, steps=1000), []
+    look = pace.callback()
+    for step in itertools.count(look.every, look.every):
+        clock[0] += 20 if step == look.every else 1  # the first steps compile
+        stops = look.function(step, None)[1]
+        rates.append(float(settings.rates()(1000 * pace.share(step))))
+        if stops:
+            break
+    assert clock[0] == 50 and max(rates) > 0.99 and rates[-1] < 1e-4
+
+
+@pytest.mark.slow
+def test_max_seconds_ends_a_fit_of_many_steps(waves):
+    recipe = jp.piano.Recipe(steps=10**8, width=8, modes=4)
+    report = jp.piano.fit(waves[:48], window=4, invariant=None, recipe=recipe, max_seconds=45).report
+    assert 0 < report.steps < 10**6 and report.validation_error < report.persistence_error / 5

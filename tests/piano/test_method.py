@@ -154,19 +154,19 @@ def test_pushforward_targets_lie_as_many_windows_ahead_as_there_are_calls():
 def test_one_series_is_split_by_time_without_leakage():
     parts = split(numbered(1, 576, 3), 24, None)
     assert parts.training.max() == 479
-    assert parts.cases[:, 24:].min() == 480 and parts.cases.max() == 575
+    assert parts.cases.values[:, 24:].min() == 480 and parts.cases.values.max() == 575
 
 
 def test_many_trajectories_are_split_whole():
     parts = split(numbered(60, 40, 3), 10, None)
-    training, held_out = (set(part[:, 0, 0, 0] // 1000) for part in (parts.training, parts.cases))
+    training, held_out = (set(part[:, 0, 0, 0] // 1000) for part in (parts.training, parts.cases.values))
     assert len(held_out) == 10 and training == set(range(60)) - held_out
     assert min(held_out) < 30 < max(held_out)
 
 
 def test_a_few_trajectories_too_short_to_split_by_time_give_up_one():
     parts = split(numbered(3, 25, 3), 10, None)
-    assert len(parts.training) == 2 and not np.intersect1d(parts.training, parts.cases).size
+    assert len(parts.training) == 2 and not np.intersect1d(parts.training, parts.cases.values).size
 
 
 def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves):

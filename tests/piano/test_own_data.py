@@ -84,7 +84,7 @@ def test_no_tile_carries_a_validation_frame_into_training():
     frames = np.broadcast_to(np.arange(120.0)[:, None, None], (1, 120, 20, 1))
     parts = split(frames, 4, None, tile=(5,))
     pieces = np.stack([parts.pool.draw(Units(np.zeros(1), np.ones(1)), 0, number)[0] for number in range(9)])
-    assert pieces.shape[-2] == 5 and pieces.max() == 99 and parts.cases[:, 4:].min() == 100
+    assert pieces.shape[-2] == 5 and pieces.max() == 99 and parts.cases.values[:, 4:].min() == 100
 
 
 def test_tiles_blend_back_into_the_field_they_were_cut_from():

@@ -67,35 +67,40 @@ class Conserved:
             for at in np.flatnonzero(list(map(bool, own)))
         )
 
-    def levels(self, windows: Float[Array, "batch window *grid c"]) -> Levels | None:
-        if not any(self.means) and not any(self.signs):
+    def rules(self, grid: tuple[int, ...]) -> "Rules | None":
+        if not self.means:
             return None
-        inner, heights = tuple(range(1, windows.ndim - 1)), self._heights(windows)
+        weights = np.stack([_weights(rule, grid, self.periodic) for rule in self.means], axis=-1)
+        has_mean = np.array(list(map(bool, self.means)))
+        return Rules(weights, has_mean, np.array(self.signs, np.float32), np.array(self.zeros, np.float32))
+
+
+class Rules(NamedTuple):
+    """What is conserved, as arrays, so that models of other data share a compilation."""
+
+    weights: Float[np.ndarray, "*grid c"]
+    has_mean: Bool[np.ndarray, " c"]
+    signs: Float[np.ndarray, " c"]
+    zeros: Float[np.ndarray, " c"]
+
+    def levels(self, windows: Float[Array, "batch window *grid c"]) -> Levels:
         means = jnp.nanmean(self._means(windows), axis=1, keepdims=True)
         # The margin is for the rounding of a true zero.
-        margin = 1e-6 * (1 + np.abs(np.float32(self.zeros)))
-        return Levels(means, ~(heights < -margin).any(inner, keepdims=True) & (np.array(self.signs) != 0))
+        crosses = (windows - self.zeros) * self.signs < -1e-6 * (1 + jnp.abs(self.zeros))
+        return Levels(means, ~crosses.any(tuple(range(1, windows.ndim - 1)), keepdims=True))
 
-    def imposed(self, frames: Float[Array, "batch frames *grid c"], levels: Levels | None) -> Array:
-        if levels is None:
-            return frames
-        has_mean, zeros = np.array(list(map(bool, self.means))), np.float32(self.zeros)
-        frames = frames + jnp.where(has_mean, jnp.nan_to_num(levels.means - self._means(frames)), 0)
-        clipped = jnp.where(levels.signed & (self._heights(frames) < 0), zeros, frames)
+    def imposed(self, frames: Float[Array, "batch frames *grid c"], levels: Levels) -> Array:
+        frames = frames + jnp.where(self.has_mean, jnp.nan_to_num(levels.means - self._means(frames)), 0)
+        clipped = jnp.where(levels.signed & ((frames - self.zeros) * self.signs < 0), self.zeros, frames)
         # What clipping adds to a mean is taken back in proportion, which keeps the sign.
-        mass, excess = self._means(clipped) - zeros, self._means(clipped - frames)
-        share = excess / jnp.where(jnp.abs(mass) > 1e-12, mass, 1)
-        return clipped - jnp.where(has_mean & levels.signed, jnp.nan_to_num(share), 0) * (clipped - zeros)
-
-    def _heights(self, frames: Array) -> Array:
-        return (frames - np.float32(self.zeros)) * np.float32(self.signs)
+        mass, excess = (jnp.nan_to_num(self._means(own)) for own in (clipped - self.zeros, clipped - frames))
+        share = self.has_mean * excess / jnp.where(jnp.abs(mass) > 1e-12, mass, 1)
+        return clipped - share * jnp.nan_to_num(clipped - self.zeros)
 
     def _means(self, frames: Array) -> Array:
-        grid, space = frames.shape[2:-1], tuple(range(2, frames.ndim - 1))
-        weights = np.stack([_weights(rule, grid, self.periodic) for rule in self.means], axis=-1)
-        known = ~jnp.isnan(frames)
-        total = (weights * known).sum(space, keepdims=True)
-        sums = (weights * jnp.where(known, frames, 0)).sum(space, keepdims=True)
+        space, known = tuple(range(2, frames.ndim - 1)), ~jnp.isnan(frames)
+        total = (self.weights * known).sum(space, keepdims=True)
+        sums = (self.weights * jnp.where(known, frames, 0)).sum(space, keepdims=True)
         return jnp.where(total > 0, sums / jnp.maximum(total, 1e-6), jnp.nan)
 
 

@@ -65,7 +65,12 @@ def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Sha
     if validation is not None:
         _check_length("The validation data", validation, window, windows=2)
     by_time = validation is None and not many and (len(runs) <= 1 or ends.max() >= 3 * window)
-    _check_length("The data", data, window, windows=3 if by_time and len(stretches) == n else 2)
+    _check_length(
+        "The data",
+        data,
+        window,
+        windows=3 if by_time and len(stretches) == n < FEWEST_TO_SPLIT_BY_TRAJECTORY else 2,
+    )
 
     if by_time:
         whole, ends = ends, ends - np.maximum((ends * VALIDATION_SHARE).astype(int), window)

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from jaxpde.piano.data.conservation import Conserved
+from jaxpde.piano.data.conservation import Rules
 from jaxpde.piano.networks.batches import in_batches
 
 
@@ -30,7 +30,7 @@ class Rollout:
     """In standard units. `given` is (batch, frames, *space, inputs), and so says how far to go."""
 
     stepper: Stepper
-    conserved: Conserved = struct.field(pytree_node=False, default=Conserved())
+    rules: Rules | None = None
 
     def __call__(
         self, windows: np.ndarray, embeddings: np.ndarray, given: np.ndarray
@@ -55,12 +55,12 @@ class Rollout:
 
     @jax.jit
     def _begin(self, windows: Array, embeddings: Array) -> Any:
-        return self.stepper.begin(windows, embeddings), self.conserved.levels(windows)
+        return self.stepper.begin(windows, embeddings), self.rules and self.rules.levels(windows)
 
     @jax.jit
     def _advance(self, state: Any, given: Array) -> tuple[Any, Array]:
         (course, frames), levels = self.stepper.advance(state[0], given), state[1]
-        frames = self.conserved.imposed(frames, levels)
+        frames = self.rules.imposed(frames, levels) if self.rules else frames
         return (self.stepper.continued(course, frames), levels), frames
 
 

@@ -49,9 +49,8 @@ class Predictor:
         return jnp.asarray(tiling.rollout(lambda tiles, own: rollout(tiles, embeddings, own), windows, given))
 
     def _rollout(self) -> Rollout:
-        return Rollout(
-            self.law or Operator(self.forecaster, self.weights._replace(encoders=())), self.conserved
-        )
+        operator = Operator(self.forecaster, self.weights._replace(encoders=()))
+        return Rollout(self.law or operator, self.conserved.rules(self.forecaster.architecture.grid))
 
     def _tiled(self, histories: Any, known: np.ndarray) -> tuple[Tiling, Any, np.ndarray]:
         tiling = Tiling(histories.shape[2:-1], self.forecaster.architecture.grid)

@@ -51,7 +51,7 @@ class Validation:
         if encoders is not None:
             embeddings = self.forecaster.embed_in_batches(encoders, histories, self.known)
         given = held(separated(futures, shape.inputs)[1])
-        error = self.error(Rollout(stepper, self.conserved)(histories, embeddings, given))
+        error = self.error(Rollout(stepper, self.conserved.rules(shape.grid))(histories, embeddings, given))
         return error if np.isfinite(error) else np.inf
 
     def error_with(self, trained: Weights) -> float:

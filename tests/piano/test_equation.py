@@ -1,0 +1,84 @@
+"""The equation that a fit finds, against exact solutions."""
+
+import jax
+import numpy as np
+import pytest
+
+import jaxpde as jp
+from jaxpde.piano.equation.discovery import discover
+from jaxpde.piano.networks.rollout import Rollout
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
+RECIPE = jp.piano.Recipe(equation=True, encoder_steps=2)
+
+
+def drifting(n, seed, frames=24, diffusivities=(0.002, 0.02)):
+    """Exact advection and diffusion, in which only the diffusivity differs between runs."""
+    generator, k = np.random.default_rng(seed), np.arange(1, 6)
+    rates = -generator.uniform(*diffusivities, (n, 1, 1)) * k**2 - 0.1j * k
+    modes = generator.normal(size=(n, 1, 5, 2)) @ [1, 1j] * np.exp(rates * np.arange(frames)[:, None])
+    return jp.Trajectories((modes @ np.exp(2j * np.pi * np.outer(k, np.arange(24)) / 24)).real, "n t x")
+
+
+@pytest.fixture(scope="module")
+def found():
+    return jp.piano.fit(drifting(18, 0), window=4, recipe=RECIPE)
+
+
+def test_the_terms_are_found_and_a_saved_model_fits_each_history_its_own_diffusivity(found, tmp_path):
+    found.save(tmp_path / "model")
+    model, fresh = jp.load(tmp_path / "model"), drifting(4, 1, frames=64)
+    assert model.report == found.report and model.report.method == "equation"
+    assert model.report.equation == ("u_t: u_x, u_xx (own)",)
+    np.testing.assert_allclose(model.forecast(fresh[:, :4], 60), fresh.values[:, 4:], atol=2e-3)
+    assert model.embed(fresh[:, :4]).shape[0] == 4
+
+
+@pytest.mark.slow
+def test_its_gradient_is_that_of_finite_differences(found):
+    history = np.float32(drifting(1, 2).values[:, :4])
+    direction = np.float32(drifting(1, 3).values[:, :4])
+    energy = jax.jit(lambda own: (found.function(own, 6) ** 2).mean())
+    difference = (energy(history + 0.01 * direction) - energy(history - 0.01 * direction)) / 0.02
+    np.testing.assert_allclose((jax.grad(energy)(history) * direction).sum(), difference, rtol=0.05)
+
+
+@pytest.mark.slow
+def test_adapting_finds_the_equation_of_the_examples(found):
+    def backwards(data):
+        return jp.Trajectories(data.values[:, :, ::-1], "n t x c")
+
+    fresh = backwards(drifting(3, 5))
+    adapted = found.adapt(backwards(drifting(6, 4)))
+    np.testing.assert_allclose(adapted.forecast(fresh[:, :4], 20), fresh.values[:, 4:], atol=5e-3)
+
+
+@pytest.mark.slow
+def test_burgers_is_found_from_its_cole_hopf_solution():
+    generator, x, t, k = (
+        np.random.default_rng(0),
+        np.arange(48) * np.pi / 24,
+        0.05 * np.arange(40),
+        np.arange(1, 3),
+    )
+    modes = 0.4 * np.exp(1j * generator.uniform(0, 7, (16, 1, 2)) - 0.3 * np.outer(t, k**2))
+    waves = np.exp(1j * np.outer(k, x))
+    values = np.float32(-0.6 * (1j * k * modes @ waves).real / (1 + (modes @ waves).real))[..., None]
+    law = discover(values[:12], np.full(12, 40), (), (1.0,), personal=True, seed=0)
+    assert law.described(["u"])[0].startswith("u_t: u_xx, u * u_x")
+    forecast = Rollout(law)(values[12:, :4], np.zeros((4, 0)), values[12:, 4:, :, :0])
+    np.testing.assert_allclose(forecast, values[12:, 4:], atol=1e-3)
+
+
+def test_an_equation_is_refused_where_it_cannot_be_sought(rods):
+    with pytest.raises(ValueError, match="axes that do not all wrap round"):
+        jp.piano.fit(rods(8), window=4, recipe=RECIPE)
+
+
+@pytest.mark.slow
+def test_the_network_forecasts_what_no_equation_explains():
+    starts = np.random.default_rng(0).normal(size=(40, 1, 16))
+    flipping = jp.Trajectories(np.concatenate([starts, starts[..., ::-1]] * 8, axis=1), "n t x")
+    recipe = jp.piano.Recipe(equation=True, steps=200, width=4)
+    report = jp.piano.fit(flipping, window=4, invariant=None, periodic=True, recipe=recipe).report
+    assert report.method == "network" and report.validation_error < 0.1
