@@ -76,5 +76,5 @@ def rods():
 
 @pytest.fixture(scope="session")
 def driven(rods):
-    recipe = jp.piano.Recipe(steps=500, width=8, modes=4, batch=8)
+    recipe = jp.piano.Recipe(steps=800, width=8, modes=4, batch=8, learning_rate=0.02)
     return jp.piano.fit(rods(240), window=4, invariant=None, inputs=["power"], recipe=recipe)

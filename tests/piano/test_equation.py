@@ -81,4 +81,4 @@ def test_the_network_forecasts_what_no_equation_explains():
     flipping = jp.Trajectories(np.concatenate([starts, starts[..., ::-1]] * 8, axis=1), "n t x")
     recipe = jp.piano.Recipe(equation=True, steps=200, width=4)
     report = jp.piano.fit(flipping, window=4, invariant=None, periodic=True, recipe=recipe).report
-    assert report.method == "network" and report.validation_error < 0.1
+    assert report.method == "network" and report.validation_error < report.persistence_error / 4

@@ -30,7 +30,7 @@ def wave(times, points=16, phases=(0.0,), length=2 * np.pi, stamps=None, **attri
 @pytest.fixture(scope="module")
 def timed():
     whole = wave(np.delete(np.arange(30.0), 13), phases=np.arange(24.0), units="s")
-    recipe = jp.piano.Recipe(steps=200, width=4, modes=2, batch=8)
+    recipe = jp.piano.Recipe(steps=600, width=4, modes=2, batch=8, learning_rate=0.03)
     return jp.piano.fit(whole, window=4, invariant=None, recipe=recipe)
 
 
@@ -114,7 +114,7 @@ def test_a_list_of_runs_trains_is_scored_and_is_forecast_from_each_end():
     runs = [wave(np.arange(8.0 + run), phases=phase).values[0] for run, phase in enumerate(phases)]
     data, recipe = (
         jp.Trajectories(runs, "t x c"),
-        jp.piano.Recipe(steps=200, width=4, modes=2, encoder_steps=5),
+        jp.piano.Recipe(steps=600, width=4, modes=2, encoder_steps=5, learning_rate=0.03),
     )
     model = jp.piano.fit(data, window=4, recipe=recipe)
     expected = [wave(8.0 + run + np.arange(3), phases=phase).values[0] for run, phase in enumerate(phases)]
@@ -143,7 +143,7 @@ def test_periodicity_is_told_through_noise(shape, wraps, noise):
 
 def test_the_users_word_on_periodicity_comes_first_and_then_the_files(timed):
     field = xr.DataArray(
-        np.ones((3, 4, 5)), {"lon": ("lon", np.arange(5.0), {"modulo": "360"})}, ("time", "lat", "lon")
+        np.ones((3, 4, 5)), {"lon": ("lon", 72 * np.arange(5.0), {"modulo": "360"})}, ("time", "lat", "lon")
     )
     data = jp.read_trajectories(field)
     assert stated(None, data, None) == (None, True) and stated(None, data, (4, 3)) == (None, False)

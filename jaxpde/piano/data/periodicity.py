@@ -13,7 +13,7 @@ from jaxpde.piano.data.scaling import mean_where_known
 
 Stated = tuple[bool | None, ...]
 
-_STRIDES, _MOST_RATIO, _DEVIATIONS = (1, 2, 4, 8), 1.5, 4
+_STRIDES, _MOST_RATIO, _MOST_WIDE_RATIO, _DEVIATIONS = (1, 2, 4, 8), 1.5, 2.5, 4
 _NOISE_ORDER, _MEDIAN_OF_A_SQUARE = 6, 0.455
 
 
@@ -56,19 +56,23 @@ def _wraps(lines: np.ndarray) -> bool:
 
     Noise bends them alike everywhere, so it is taken off, and the stencil widens until the rest stands out.
     """
-    noise = 6 * _noise_variance(lines)
-    for stride in (stride for stride in _STRIDES if 6 * stride <= len(lines)):
+    noise, wraps = 6 * _noise_variance(lines), False
+    for stride in (own for own in _STRIDES if (6 if own == 1 else 16) * own <= len(lines)):
         bends = np.diff(lines.take(stride * np.arange(-3, 3) + stride // 2, axis=0), 2, axis=0)
         sizes = mean_where_known(bends**2, tuple(range(1, lines.ndim))) - noise
-        across, inside = sizes[1] + sizes[2], sizes[0] + sizes[3]
-        doubt = _DEVIATIONS * 4 * noise / math.sqrt(bends[0].size) + 0.1 * noise
-        if abs(across - _MOST_RATIO * inside) > doubt:
-            return bool(-doubt < across < _MOST_RATIO * inside and sizes[1] + sizes[2] + 2 * noise > 0)
-    return False
+        # Further from the ends, a periodic field may well bend less than it does at them.
+        ratio = _MOST_RATIO if stride == 1 else _MOST_WIDE_RATIO
+        excess = sizes[1] + sizes[2] - ratio * (sizes[0] + sizes[3])
+        wraps = bool(excess < 0 < sizes[1] + sizes[2] + 2 * noise)
+        if abs(excess) > ratio * noise * (2 * _DEVIATIONS / math.sqrt(bends[0].size) + 0.1):
+            break
+    return wraps
 
 
 def _noise_variance(lines: np.ndarray) -> float:
     """From high differences, in which a smooth field vanishes. Their median passes over fronts."""
+    if len(lines) <= _NOISE_ORDER:
+        return 0.0
     squares = np.diff(lines, _NOISE_ORDER, axis=0).reshape(-1, lines.shape[-1]) ** 2
     known = [column[~np.isnan(column)] for column in squares.T]
     usual = np.mean([np.median(column) if column.size else 0 for column in known])

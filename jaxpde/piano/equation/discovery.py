@@ -27,6 +27,7 @@ _ROUNDS_WITH_ANY_FORCE, _ROUNDS = 6, 9
 _FEWEST_SUBSTEPS, _MOST_SUBSTEPS, _COURANT = 2, 48, 2.8
 # Two windows of a run must agree on a mode of the force this much better than its size, in power.
 _AGREEMENT = 30
+_ROUNDING = 1e-6
 
 
 def is_affordable(grid: tuple[int, ...], channels: int, inputs: int) -> bool:
@@ -125,7 +126,7 @@ def _look(
 ) -> tuple[Array, Array, Array]:
     """The misfit as triangular factors, whose squares float32 would not hold; and each factor's peak."""
     pairs = Pairs.of(integrator, *window)
-    found = misfit(integrator, pairs, coefficients, force, free, substeps)
+    found = misfit(integrator, pairs, coefficients, force, free, substeps, _ROUNDING)
     values = integrator.factor_values(integrator.fields(pairs.after[-1], pairs.drives[-1], 1.0))
     return jnp.linalg.qr(found.rows, "r"), found.steady, jnp.abs(values).reshape(len(values), -1).max(axis=1)
 

@@ -19,6 +19,8 @@ from jaxpde.training.storage import with_tuples
 _CORRECTIONS = 5
 # The spread over the training runs only settles what a history leaves undecided.
 _LOOSENESS = 10
+# Well above rounding, so that the fit is smooth in the history and its gradient is of use.
+_FLOOR = 3e-3
 
 
 class Course(NamedTuple):
@@ -96,7 +98,7 @@ class Law:
         return Course(self.integrator.to_spectra(states[-1]), *found, latest)
 
     def _corrected(self, pairs: Pairs, coefficients: Array, force: Array) -> tuple[Array, Array]:
-        found = misfit(self.integrator, pairs, coefficients, force, self.free, self.substeps)
+        found = misfit(self.integrator, pairs, coefficients, force, self.free, self.substeps, _FLOOR)
         scale = _LOOSENESS * self.spread
         rows = found.rows * jnp.pad(scale, ((0, 0), (0, 1)), constant_values=1)[:, None]
         gram = jnp.einsum("sri,srj->sij", rows[..., :-1], rows, precision="highest")

@@ -12,7 +12,6 @@ from jaxpde.piano.equation.integrator import Integrator, phi
 _MOST_PAIRS = 10
 # Waves of which more than this share of the power stays unexplained are noise, or are not resolved.
 _TRUSTED_SHARE = 0.03
-_ROUNDING = 1e-6**2
 
 InBand = Complex[Array, "states band"]
 
@@ -61,10 +60,12 @@ def misfit(
     force: InBand,
     free: Bool[Array, "states band"],
     substeps: Any,
+    floor: float,
 ) -> Misfit:
     """The miss is the integrator's own. The columns are only a trapezoid rule, which is enough to converge.
 
     That rule also keeps noise in the frames from biasing the fit, since it adds what the miss subtracts.
+    Waves that are missed by less than `floor`, as a share of the usual wave, all count alike.
     """
 
     def in_band(spectra: Array) -> Array:
@@ -88,21 +89,21 @@ def misfit(
     table = jax.lax.map(of_pair, pairs)  # (pairs, states, columns, band)
     mean = table.mean(axis=0) * free[:, None]
     table = table - mean
-    weights = _weights(integrator, table[:, :, -1], in_band(pairs.after))
-    weighted = jnp.moveaxis(table * jax.lax.stop_gradient(weights)[:, None], (1, 2), (0, 3))
+    weights = _weights(integrator, table[:, :, -1], in_band(pairs.after), floor)
+    weighted = jnp.moveaxis(table * weights[:, None], (1, 2), (0, 3))
     rows = jnp.concatenate([weighted.real, weighted.imag], axis=1).reshape(len(force), -1, table.shape[2])
     return Misfit(rows, (mean * p1.conj() / (_power(p1) + 1e-6)).swapaxes(1, 2))
 
 
-def _weights(integrator: Integrator, miss: Array, signal: Array) -> Float[Array, "states band"]:
+def _weights(integrator: Integrator, miss: Array, signal: Array, floor: float) -> Float[Array, "states band"]:
     """Each shell of wavenumbers counts by how well it is explained."""
     radii = np.linalg.norm(integrator.cycles.reshape(len(integrator.grid), -1)[:, integrator.band], axis=0)
     shells = np.unique(np.round(radii * max(integrator.grid) / 2), return_inverse=True)[1]
     members = np.float32(shells[:, None] == np.arange(shells.max() + 1))
     powers = jnp.stack([_power(miss), _power(signal)]).mean(axis=1)
     missed, there = jnp.matmul(powers, members / members.sum(axis=0), precision="highest")[..., shells]
-    missed = missed + _ROUNDING * powers[1].mean(axis=-1, keepdims=True) + 1e-24
-    return jax.lax.rsqrt(missed) / jnp.hypot(1, missed / (_TRUSTED_SHARE * there + 1e-30))
+    missed = missed + floor**2 * powers[1].mean(axis=-1, keepdims=True) + 1e-12 * floor**2
+    return jax.lax.rsqrt(missed) / jnp.hypot(1, missed / (_TRUSTED_SHARE * there + 1e-6 * missed))
 
 
 def _power(z: Array) -> Array:

@@ -12,7 +12,8 @@ Chosen = Bool[np.ndarray, " terms"]
 
 # The rise in that mean which a term, or a coefficient of each window's own, must prevent.
 _WORTH_A_TERM, _WORTH_VARYING = 0.1, 0.25
-_RIDGE = 1e-13
+# A miss below this share of the change, in power, is as good as none.
+_NEGLIGIBLE, _RIDGE = 1e-8, 1e-13
 
 
 def needed_terms(problems: Problems) -> Chosen:
@@ -23,7 +24,7 @@ def needed_terms(problems: Problems) -> Chosen:
         own = np.flatnonzero(needed)
         inverse = np.linalg.inv(gram[:, own[:, None], own] + _RIDGE * np.eye(len(own)))
         found = inverse @ gram[:, own, -1:]
-        misses = np.sum((columns[..., -1:] - columns[..., own] @ found) ** 2, axis=1) + _RIDGE
+        misses = np.sum((columns[..., -1:] - columns[..., own] @ found) ** 2, axis=1) + _NEGLIGIBLE
         rises = np.log1p(found[..., 0] ** 2 / np.abs(inverse.diagonal(0, 1, 2)) / misses).mean(axis=0)
         if rises.min() > _WORTH_A_TERM:
             break
