@@ -129,7 +129,10 @@ def main(
         if given.again or not paths[name].exists():
             began = time.monotonic()
             figures = _here(suite, name, options) if given.here else _cold(suite, name, options, given.core)
-            settings = {"case": name, **{key: options[key] for key in options if key != "pictures"}}
+            settings = {
+                "case": name,
+                **{key: options[key] for key in options if key not in ("pictures", "python")},
+            }
             write_result(paths[name], settings, figures, time.monotonic() - began)
             print(f"{name}: {_summary(figures)}", flush=True)
     records = {name: json.loads(path.read_text("utf-8")) for name, path in paths.items() if path.exists()}

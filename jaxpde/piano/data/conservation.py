@@ -91,11 +91,12 @@ class Rules(NamedTuple):
 
     def imposed(self, frames: Float[Array, "batch frames *grid c"], levels: Levels) -> Array:
         frames = frames + jnp.where(self.has_mean, jnp.nan_to_num(levels.means - self._means(frames)), 0)
-        clipped = jnp.where(levels.signed & ((frames - self.zeros) * self.signs < 0), self.zeros, frames)
+        heights = (frames - self.zeros) * self.signs
+        lacking = jnp.where(levels.signed & (heights < 0), -heights, 0)
         # What clipping adds to a mean is taken back in proportion, which keeps the sign.
-        mass, excess = (jnp.nan_to_num(self._means(own)) for own in (clipped - self.zeros, clipped - frames))
-        share = self.has_mean * excess / jnp.where(jnp.abs(mass) > 1e-12, mass, 1)
-        return clipped - share * jnp.nan_to_num(clipped - self.zeros)
+        mass, excess = (jnp.nan_to_num(self._means(own)) for own in (heights + lacking, lacking))
+        share = self.has_mean * jnp.minimum(excess / jnp.maximum(mass, 1e-12), 1)
+        return frames + self.signs * (lacking - share * jnp.nan_to_num(heights + lacking))
 
     def _means(self, frames: Array) -> Array:
         space, known = tuple(range(2, frames.ndim - 1)), ~jnp.isnan(frames)

@@ -1,0 +1,1 @@
+"""Forecasts with inputs, intervals and long horizons, and beside APEBench's networks."""
