@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -22,8 +23,19 @@ def unit_length(vectors: Array) -> Array:
 
 
 def uniform(key: Array, shape: tuple[int, ...], low: float, high: float) -> Array:
-    # Drawn flat, which compiles twice as fast.
-    return jax.random.uniform(key, (math.prod(shape),), jnp.float32, low, high).reshape(shape)
+    count = math.prod(shape)
+    if isinstance(key, jax.core.Tracer) or not jax.config.jax_threefry_partitionable:  # type: ignore[attr-defined]
+        return jax.random.uniform(key, (count,), jnp.float32, low, high).reshape(shape)
+    # A longer draw begins with the same numbers, so a few lengths serve all shapes and compile once each.
+    drawn = jax.random.uniform(
+        key, (max(16 ** math.ceil(math.log(count + 1, 16)), 2**16),), jnp.float32, low, high
+    )
+    return jax.device_put(np.asarray(drawn)[:count].reshape(shape))
+
+
+def first_weights(module: linen.Module, key: Array, *shapes: tuple[int, ...]) -> Any:
+    """What `module.init` gives for inputs of these shapes, with neither the module nor its draws compiled."""
+    return module.lazy_init(key, *(jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes))
 
 
 class Linear(linen.Module):

@@ -61,7 +61,7 @@ class Checkpoints:
                 self._shared = True
 
     def save(self, stage: str, snapshot: Snapshot[Any]) -> None:
-        leaves = {str(number): leaf for number, leaf in enumerate(jax.tree.leaves(snapshot.state))}
+        leaves = {str(number): leaf for number, leaf in enumerate(_stored_leaves(snapshot.state))}
         arrays = {"state": leaves, "history": snapshot.history}
         self._write(stage, arrays, step=snapshot.step, stopped_early=snapshot.stopped_early)
 
@@ -90,13 +90,12 @@ class Checkpoints:
         """The stage's snapshot with a state shaped as `like`, or None if it has none yet."""
         if (stored := self._read(stage)) is None:
             return None
-        expected, structure = jax.tree.flatten(like)
         leaves = [stored.arrays["state"][str(number)] for number in range(len(stored.arrays["state"]))]
-        if [leaf.shape for leaf in leaves] != [np.shape(leaf) for leaf in expected]:
+        if [leaf.shape for leaf in leaves] != [np.shape(leaf) for leaf in _stored_leaves(like)]:
             raise ValueError(
                 f"The checkpoint in {self._folder(stage)} is of another model. Use a new checkpoint_dir."
             )
-        state = jax.tree.unflatten(structure, [jnp.asarray(leaf) for leaf in leaves])
+        state = jax.tree.map(jnp.asarray, _from_stored_leaves(like, iter(leaves)))
         history = stored.arrays.get("history", {})
         return Snapshot(state, stored.description["step"], history, stored.description["stopped_early"])
 
@@ -125,6 +124,27 @@ class Checkpoints:
                 f"{self.directory} belongs to another run: {'; '.join(changes)}. "
                 "Restore those settings or use a new checkpoint_dir."
             )
+
+
+def _packs(node: Any) -> bool:
+    """Such a part of a state is stored in another layout than it computes in."""
+    return hasattr(node, "stored_leaves")
+
+
+def _stored_leaves(state: Any) -> list[Any]:
+    nodes = jax.tree.leaves(state, is_leaf=_packs)
+    return [leaf for node in nodes for leaf in (node.stored_leaves() if _packs(node) else [node])]
+
+
+def _from_stored_leaves(like: Any, leaves: Iterator[np.ndarray]) -> Any:
+    def filled(node: Any) -> Any:
+        return (
+            node.from_stored_leaves([next(leaves) for _ in node.stored_leaves()])
+            if _packs(node)
+            else next(leaves)
+        )
+
+    return jax.tree.map(filled, like, is_leaf=_packs)
 
 
 def _changes(then: Any, now: Any, name: str = "") -> Iterator[str]:

@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import postponed
-from jaxpde.training.machine import check_fits
+from jaxpde.training.machine import check_fits, on_cpu
 from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
@@ -29,7 +29,10 @@ _ONE_DEVICE = Devices()
 
 
 class Algorithm(Protocol[State]):
-    """A pytree with a pure step. Its arrays are traced, so new data causes no new compilation."""
+    """A pytree with a pure step. Its arrays are traced, so new data causes no new compilation.
+
+    It may have `callbacks` of its own, for rare work that would be a branch in every step.
+    """
 
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Info]:
         """Advance the state. The info holds scalars: "loss", and its terms by name."""
@@ -45,6 +48,12 @@ class Callback(Generic[State]):
 
     every: int
     function: Callable[[int, State], tuple[State, bool]]
+    also_after: int = 0
+
+    def steps_until_due(self, step: int) -> int:
+        return min(
+            self.every - step % self.every, self.also_after - step if self.also_after > step else self.every
+        )
 
 
 @dataclass(frozen=True)
@@ -91,14 +100,14 @@ def train(
     bar's time left includes `later` stages, whose work is that multiple of this one's.
     """
     # A Python scalar in the state would come back as another type and compile the chunk twice.
-    state = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), state)
+    state = jax.device_put(jax.tree.map(_strongly_typed, state))
     run = (checkpoints and checkpoints.restore(stage, state)) or Snapshot(state, 0, {})
     if run.stopped_early or run.step >= steps:
         return run
 
     rounds = algorithm if isinstance(algorithm, Rounds) else Rounds(steps, lambda _: algorithm)
     of_round = lru_cache(maxsize=1)(lambda number: devices.replicated(rounds.algorithm(number)))
-    intervals = rounds.steps, *(callback.every for callback in callbacks)
+    callbacks = [*getattr(of_round(run.step // rounds.steps), "callbacks", ()), *callbacks]
     keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step, so_far)
     earlier, seconds_per_step = run, math.inf
     with (
@@ -106,15 +115,18 @@ def train(
         progress_bar(stage, steps, enabled=progress and devices.leads) as advance,
     ):
         if devices.now() < deadline:
-            _check_memory(stage, of_round(run.step // rounds.steps), run.state, key, chunk, devices)
+            _check_memory(stage, of_round(run.step // rounds.steps), run.state, key, _length(chunk), devices)
         try:
             while run.step < steps and not run.stopped_early and (began := devices.now()) < deadline:
                 if received := devices.largest(max(signals, default=0)):
                     signals.append(received)
                     break
                 affordable = int(min(_SECONDS_PER_CHUNK, deadline - began) / seconds_per_step)
-                until_pauses = (every - run.step % every for every in intervals)
-                count = min(chunk, steps - run.step, max(affordable, 1), *until_pauses)
+                pauses = (
+                    rounds.steps - run.step % rounds.steps,
+                    *(own.steps_until_due(run.step) for own in callbacks),
+                )
+                count = min(chunk, steps - run.step, max(affordable, 1), *pauses)
                 state, new = _chunk(of_round(run.step // rounds.steps), run, key, count, chunk, devices)
                 seconds_per_step = max(devices.now() - began, 1e-6) / count
                 if (bad := _first_bad_step(new)) is not None:
@@ -200,8 +212,24 @@ def _chunk(
     length: int,
     devices: Devices,
 ) -> tuple[State, dict[str, np.ndarray]]:
-    state, info = devices.local(run_chunk(algorithm, run.state, key, run.step, count, length, devices))
-    return state, {name: np.asarray(values)[:count] for name, values in info.items()}
+    state, infos, length = run.state, [], _length(length)
+    for done in range(0, count, length):
+        state, info = run_chunk(
+            algorithm, state, key, run.step + done, min(count - done, length), length, devices
+        )
+        infos.append(info)
+    state, infos = devices.local((state, infos))
+    return state, {name: np.concatenate([info[name] for info in infos])[:count] for name in infos[0]}
+
+
+def _length(chunk: int) -> int:
+    """A GPU would wait for the host at each step's branch, so it is sent single steps, ahead of its work."""
+    return chunk if on_cpu() else 1
+
+
+def _strongly_typed(leaf: Any) -> Any:
+    is_weak = getattr(leaf, "weak_type", not isinstance(leaf, np.ndarray))
+    return np.asarray(leaf, jnp.result_type(leaf)) if is_weak else leaf
 
 
 def _after_chunk(
@@ -213,7 +241,7 @@ def _after_chunk(
 ) -> Snapshot[State]:
     step, stop = before.step + len(new["loss"]), False
     for callback in callbacks:
-        if step % callback.every == 0:
+        if step % callback.every == 0 or step == callback.also_after:
             state, asked_to_stop = devices.agreed(callback.function(step, state))
             stop = stop or bool(asked_to_stop)
     history = {name: np.concatenate([before.history.get(name, new[name][:0]), new[name]]) for name in new}

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
+from flax import linen, struct
 from jaxtyping import Array, Float
 
 from jaxpde.nn.layers import unit_length
@@ -17,6 +17,12 @@ from jaxpde.piano.networks.batches import in_batches
 
 Params = Any
 Windows = Float[Array, "batch window *space c"]
+
+
+def applied(network: linen.Module, params: Params, *inputs: Array) -> Array:
+    """In full float32. A GPU would round each product at 5e-4, beside forecast errors of 1e-3."""
+    with jax.default_matmul_precision("highest"):
+        return network.apply(params, *inputs)  # type: ignore[return-value]
 
 
 class Weights(NamedTuple):
@@ -55,7 +61,7 @@ class Forecaster:
         for encoder, params in zip(self.architecture.encoders, encoders, strict=True):
             sizes = (len(windows), *encoder.patch, features.shape[-1])
             tiles = [jax.lax.dynamic_slice(features, (0, *corner, 0), sizes) for corner in encoder.tiles]
-            codes: Any = encoder.network().apply(params, jnp.concatenate(tiles))
+            codes = applied(encoder.network(), params, jnp.concatenate(tiles))
             parts.append(unit_length(jnp.concatenate(jnp.split(codes, len(tiles)), axis=-1)))
         return unit_length(jnp.concatenate(parts, axis=-1))
 
@@ -68,7 +74,7 @@ class Forecaster:
             coming = to_features(filled(given)[0] if shape.masked else given)
             features = jnp.concatenate([features, coming], axis=-1)
             changes = changes and changes._replace(after=separated(changes.after, shape.inputs)[0])
-        output: Any = shape.operator().apply(weights.operator, features, weights.shifted(embedding))
+        output = applied(shape.operator(), weights.operator, features, weights.shifted(embedding))
         following = from_features(output, separated(windows, shape.inputs)[0], changes)
         if absent is not None:
             following = jnp.where(separated(absent, shape.inputs)[0], jnp.nan, following)

@@ -11,15 +11,15 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.nn.encoder import Projector
-from jaxpde.nn.layers import unit_length
+from jaxpde.nn.layers import first_weights, unit_length
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.scaling import filled, to_features
 from jaxpde.piano.networks.architecture import EncoderShape
-from jaxpde.piano.networks.forecaster import Params
+from jaxpde.piano.networks.forecaster import Params, applied
 from jaxpde.piano.train.losses import in_parts
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.training.devices import by_rows, in_common
-from jaxpde.training.loop import Info
+from jaxpde.training.loop import Callback, Info
 
 
 def contrastive_loss(z: Float[Array, "views d"], temperature: float) -> Array:
@@ -28,7 +28,9 @@ def contrastive_loss(z: Float[Array, "views d"], temperature: float) -> Array:
     Optax's rounds differently, and SOAP magnifies that until a seed no longer gives its published fit.
     """
     z = unit_length(z)
-    similarity = jnp.where(jnp.eye(len(z), dtype=bool), -jnp.inf, z @ z.T / temperature)
+    similarity = jnp.where(
+        jnp.eye(len(z), dtype=bool), -jnp.inf, jnp.matmul(z, z.T, precision="highest") / temperature
+    )
     to_partner = jnp.sum(z * jnp.roll(z, len(z) // 2, axis=0), axis=-1) / temperature
     return jnp.mean(jax.nn.logsumexp(similarity, axis=-1) - to_partner)
 
@@ -60,13 +62,16 @@ class Contrastive:
     lengths: Array | None = None
     share: Array | None = None
 
-    @jax.jit
+    @property
+    def callbacks(self) -> tuple[Callback[Any], ...]:
+        return self.settings.descent.callbacks
+
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
         encoder_key, projector_key = jax.random.split(key)
-        patch = jnp.zeros((1, *self.encoder.patch, self.settings.window * self.values.shape[-1]))
+        patch = (1, *self.encoder.patch, self.settings.window * self.values.shape[-1])
         weights = {
-            "encoder": self.encoder.network().init(encoder_key, patch),
-            "projector": Projector().init(projector_key, jnp.zeros((1, self.encoder.features))),
+            "encoder": first_weights(self.encoder.network(), encoder_key, patch),
+            "projector": first_weights(Projector(), projector_key, (1, self.encoder.features)),
         }
         return ContrastiveState(weights, self.settings.descent.optimizer().init(weights))
 
@@ -92,9 +97,9 @@ class Contrastive:
         features = to_features(filled(pairs)[0] if settings.masked else pairs)
 
         def loss(weights: dict[str, Params]) -> Array:
-            encode: Any = partial(self.encoder.network().apply, in_common(weights["encoder"]))
+            encode = partial(applied, self.encoder.network(), in_common(weights["encoder"]))
             codes = by_rows(lambda own: in_parts(encode, [own], settings.microbatch), features)
-            projected: Any = Projector().apply(weights["projector"], codes)
+            projected = applied(Projector(), weights["projector"], codes)
             return contrastive_loss(projected, settings.temperature)
 
         value, gradient = jax.value_and_grad(loss)(state.weights)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,15 @@ import optax
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpde.nn.layers import first_weights
 from jaxpde.piano.data.cropping import cut, random_starts
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.losses import errors_of, in_parts, loss_of, mean_squares
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.training.devices import sharing, summed
-from jaxpde.training.loop import Info
+from jaxpde.training.loop import Callback, Info
+from jaxpde.training.machine import on_cpu
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,15 @@ class Pushforward:
     def window(self) -> int:
         return self.forecaster.architecture.window
 
-    @jax.jit
+    @property
+    def callbacks(self) -> tuple[Callback[Any], ...]:
+        return self.settings.descent.callbacks
+
     def init(self, key: PRNGKeyArray, encoders: Sequence[Params] = ()) -> OperatorState:
         shape = self.forecaster.architecture
-        features = jnp.zeros((1, *shape.grid, shape.features_read))
-        return self.start(Weights(shape.operator().init(key, features, self.embeddings[:1, 0]), encoders))
+        inputs = (1, *shape.grid, shape.features_read), (1, self.embeddings.shape[-1])
+        return self.start(Weights(first_weights(shape.operator(), key, *inputs), encoders))
 
-    @jax.jit
     def start(self, weights: Weights) -> OperatorState:
         best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
         return OperatorState(weights, self.settings.descent.optimizer().init(weights), best)
@@ -166,8 +170,12 @@ class Pushforward:
             return self.forecaster.advance(own, windows, embedding, given)
 
         forecasts, still, without = [history], jax.lax.stop_gradient(weights), batch.calls - with_gradient
-        if self.settings.unroll > with_gradient:
+        if (most := self.settings.unroll - with_gradient) and on_cpu():
             forecasts = [jax.lax.fori_loop(0, without, lambda number, w: call(still, w, number), history)]
+        elif most:  # a GPU would ask the host for a traced bound, so it makes calls that it may not need
+            forecasts = [
+                jax.lax.fori_loop(0, most, lambda n, w: jnp.where(n < without, call(still, w, n), w), history)
+            ]
         for number in range(with_gradient):
             forecasts.append(call(weights, forecasts[-1], without + number))
         forecast, target, history = (
