@@ -25,7 +25,7 @@ BATCH, RATE, WARM_UP, LEADS = 20, 1e-3, 0.2, 100
 
 
 def trained(network: eqx.Module, data: jax.Array, seconds: float) -> tuple[eqx.Module, int]:
-    """By APEBench's one-step training, with its schedule stretched over the time. Compilation is not counted."""
+    """By APEBench's one-step training, with its schedule spread over the time after compilation."""
     adam = optax.scale_by_adam()
 
     @eqx.filter_jit

@@ -105,13 +105,13 @@ def noisy() -> Figures:
 
 
 def large_grid() -> Figures:
-    """Travelling waves, 12 runs of 60 frames on 256 x 256, for a short fit: the peak comes in its first steps."""
+    """12 runs of 60 frames, which are 0.19 GB. The fit is short, since no step takes more than the first."""
     x, t = np.arange(256, dtype=np.float32) / 40, np.arange(60, dtype=np.float32)[:, None, None]
     values = np.empty((12, 60, 256, 256), np.float32)
     for run, own in enumerate(values):
         own[...] = np.sin(x[:, None] + 2 * x + run - 0.02 * (1 + run) * t)
     figures = fitted(
-        jp.Trajectories(values, "n t x y"), window=10, recipe=jp.piano.Recipe(steps=10, encoder_steps=3)
+        jp.Trajectories(values, "n t x y"), window=10, recipe=jp.piano.Recipe(steps=2, encoder_steps=1)
     )[1]
     return figures | {"gigabytes": peak_megabytes() / 1e3}
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from jaxpde.nn.ffno import filter_along
 from jaxpde.nn.layers import Linear, gelu, uniform
 
 _CONTEXT, _CONTEXT_FIELDS, _PLACE_FEATURES = 64, 4, 4
+_LARGE = 2**20
 # By the number of space dimensions: cosines that tell a point where it is, and cells that an encoder pools.
 _COSINES, _CELLS = (16, 8, 4), (4, 2, 2)
 
@@ -60,8 +62,7 @@ class GatedOperator(linen.Module):
                 "...p,bpk->...bk", cosines, amplitudes.reshape(len(mixed), -1, _CONTEXT_FIELDS)
             )
             v = v + Linear(self.width, start_at_zero=True, name="fields")(fields)
-        for layer in range(self.depth):
-            v = v + _Layer(self.modes, self.periodic, self.padding, name=f"layer_{layer}")(v, mixed)
+        v = _through_layers(self, (self.modes, self.periodic, self.padding), self.depth, v, mixed)
         output = Linear(self.features, start_at_zero=self.start_at_zero, name="output")
         return jnp.moveaxis(output(jnp.concatenate([v, x], axis=-1)), -2, 0)
 
@@ -86,9 +87,7 @@ class GatedEncoder(linen.Module):
         slopes = [jnp.asarray(jnp.gradient(last, axis=axis)) for axis, size in enumerate(space) if size > 1]
         parts = [last, *(_with_log_size(part) for part in (changes, *slopes) if part.size)]
         v = Linear(self.width, name="lift")(jnp.concatenate(parts, axis=-2).reshape(*space, len(patch), -1))
-        for layer in range(3):
-            v = v + _Layer((), (False,) * len(space), 0, name=f"layer_{layer}")(v, None)
-        v = _bounded(v)
+        v = _bounded(_through_layers(self, ((), (False,) * len(space), 0), 3, v, None))
         for axis, size in enumerate(space):
             cells = min(_CELLS[len(space) - 1], size)
             member = np.float32(np.arange(size) * cells // size == np.arange(cells)[:, None])
@@ -125,6 +124,21 @@ class _Layer(linen.Module):
         )
         padded = _padded(v, axis, (0, 0 if self.periodic[axis] else self.padding), "constant")
         return jax.lax.slice_in_dim(filter_along(padded, axis, kernel), 0, v.shape[axis], axis=axis)
+
+
+def _through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, context: Array | None) -> Array:
+    """On a large grid they run as a loop whose gradient keeps one layer at a time."""
+    names = [f"layer_{layer}" for layer in range(depth)]
+    if owner.is_initializing() or v.size < _LARGE:
+        return reduce(lambda v, name: v + _Layer(*sizes, name=name)(v, context), names, v)
+
+    def through(v: Array, params: Any) -> tuple[Array, None]:
+        return v + _Layer(*sizes, parent=None).apply({"params": params}, v, context), None
+
+    stacked = jax.tree.map(
+        lambda *own: jnp.stack(own), *(owner.get_variable("params", name) for name in names)
+    )
+    return jax.lax.scan(jax.checkpoint(through), v, stacked)[0]
 
 
 def _bounded(v: Array) -> Array:

@@ -1,7 +1,7 @@
 """What `fit` learns of its data before any training: the split, units, periodic axes and conserved sums."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import jax
@@ -19,6 +19,9 @@ from jaxpde.piano.data.splitting import Split, split
 from jaxpde.piano.data.stretches import Stretches, time_step
 from jaxpde.piano.train.stages import Drawn
 from jaxpde.training.checkpoints import fingerprint
+
+
+_VALUES_JUDGED = 2**21
 
 
 @dataclass(frozen=True)
@@ -70,19 +73,24 @@ def prepared(data: Trajectories, validation: Trajectories | None, how: Choices) 
     encoded, of_cases = (encode(known, own.parameters, len(own)) for own in (data, validation or data))
     units = Units.of(statistics, how.standardize)
 
+    identity = (
+        {"data": fingerprint((digested, parts.cases.values)), "told": fingerprint(encoded)}
+        if how.digest
+        else {}
+    )
+
     @lru_cache(maxsize=1)
     def draw(number: int) -> Drawn:
         pieces, runs, lengths = parts.pool.draw(units, how.seed, number)
         return jax.device_put(pieces), encoded[parts.runs[runs]], lengths
 
     sample = np.asarray(draw(0)[0])
+    if not parts.pool.rotate:  # there is no other round, so the copy in physical units can go
+        blank = np.broadcast_to(np.float32(0), parts.training.shape)
+        parts, digested = replace(parts, pool=replace(parts.pool, values=blank)), blank
     frames = sample[:64, :: max(sample.shape[1] // 16, 1)].reshape(-1, *sample.shape[2:])
+    frames = frames[:: max(frames.size // _VALUES_JUDGED, 1)]
     periodic = periodicity.settled(how.periodic, separated(frames, how.inputs)[0])
-    identity = (
-        {"data": fingerprint((digested, parts.cases.values)), "told": fingerprint(encoded)}
-        if how.digest
-        else {}
-    )
     return Prepared(
         parts,
         units,

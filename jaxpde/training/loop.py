@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import postponed
-from jaxpde.training.machine import check_fits, on_cpu
+from jaxpde.training.machine import check_fits, on_cpu, release_memory
 from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
@@ -198,6 +198,7 @@ def _check_memory(
 ) -> None:
     """By the compiler's own count. The first chunk reuses this compilation."""
     plan = run_chunk.lower(algorithm, state, key, 0, 1, length, devices).compile().memory_analysis()
+    release_memory()
     if plan:
         needed = plan.argument_size_in_bytes + plan.output_size_in_bytes + plan.temp_size_in_bytes
         remedy = "Use fewer points, a smaller batch or microbatch, tiles, or a smaller network."

@@ -1,6 +1,8 @@
 """What the machine has, and the refusal of work that cannot fit in it."""
 
+import ctypes
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import jax
@@ -27,6 +29,12 @@ def memory(of_device: bool = False) -> float:
     files = (_GROUPS / group / "memory.max" for group in (own, *own.parents))
     limits = (file.read_text().strip() for file in files if file.exists())
     return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def release_memory() -> None:
+    """The compiler frees hundreds of megabytes in small pieces, which glibc keeps unless it is asked."""
+    with suppress(OSError, AttributeError):
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
 
 
 def check_fits(work: str, needed: float, remedy: str, on_device: bool = False) -> None:

@@ -5,7 +5,7 @@ All is in standard units, and for the channels that are forecast.
 
 import itertools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -69,15 +69,20 @@ def second_opinion(
     return separated(apart[:, np.maximum(np.arange(frames) - shift, 0)], inputs)[0]
 
 
-def signs_of_difficulty(history: np.ndarray, forecast: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """For one trajectory, as (frames, *space, c, signs): logarithms of sizes, near each point and overall."""
+def signs_of_difficulty(
+    history: np.ndarray, forecast: np.ndarray, apart: np.ndarray, points: Any = None
+) -> np.ndarray:
+    """For one trajectory, as (frames, *space, c, signs): logarithms of sizes, near each point and overall.
+
+    Flat indices of some `points` take the place of space.
+    """
     space, last = tuple(range(1, forecast.ndim - 1)), latest(history[None])[0]
 
     def roughness(frames: np.ndarray) -> np.ndarray:
         return np.abs(frames - uniform_filter(frames, 3, axes=space, mode="nearest"))
 
     def overall(values: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(np.sqrt(np.mean(values**2, space, keepdims=True)), forecast.shape)
+        return np.sqrt(np.mean(values**2, space, keepdims=True))
 
     def nearby(values: np.ndarray) -> np.ndarray:
         return np.abs(uniform_filter(np.abs(values), (5, *[3] * len(space), 1), mode="nearest"))
@@ -86,10 +91,12 @@ def signs_of_difficulty(history: np.ndarray, forecast: np.ndarray, apart: np.nda
         np.nan_to_num(own, posinf=0, neginf=0) for own in (history, forecast, apart, last)
     )
     speed, rough = np.diff(forecast, axis=0, prepend=last), roughness(forecast)
-    sizes = [each(values) for values in (apart, speed, rough) for each in (overall, nearby)]
-    sizes += [overall(forecast - last), overall(roughness(history).max(axis=0, keepdims=True))]
-    sizes += [overall(history[-1:] - history[:1]), np.broadcast_to(nearby(roughness(last)), forecast.shape)]
-    return np.log(np.stack(sizes, axis=-1) + _FLOOR, dtype=np.float32)
+    parts = [(each, values) for values in (apart, speed, rough) for each in (overall, nearby)]
+    parts += [(overall, forecast - last), (overall, roughness(history).max(axis=0, keepdims=True))]
+    parts += [(overall, history[-1:] - history[:1]), (nearby, roughness(last))]
+    sizes = (np.broadcast_to(each(values), forecast.shape) for each, values in parts)
+    where = (...,) if points is None else (slice(None), *np.unravel_index(points, forecast.shape[1:-1]))
+    return np.stack([np.log(own[where] + _FLOOR, dtype=np.float32) for own in sizes], axis=-1)
 
 
 def calibrated(
@@ -112,8 +119,7 @@ def calibrated(
             *(separated(x, inputs)[0] for x in (histories, first, futures)), apart, strict=True
         ):
             chosen = generator.permutation(np.prod(grid))[:points]
-            found = signs_of_difficulty(history, own, other)
-            signs.append(found.reshape(len(own), -1, *found.shape[-2:])[:, chosen])
+            signs.append(signs_of_difficulty(history, own, other, chosen))
             blown = ~np.isfinite(own) & ~np.isnan(latest(history[None])[0])
             errors.append(
                 np.abs(np.where(blown, 1e6, own) - truth).reshape(len(own), -1, own.shape[-1])[:, chosen]

@@ -31,6 +31,7 @@ Outcome = tuple[Best, int]
 Drawn = tuple[Array, np.ndarray, np.ndarray | None]
 
 _ENCODER_COST = 0.8
+_VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
@@ -186,6 +187,10 @@ def window_embeddings(
     """Of the `first` window, or else of all but the last, counted without overlap, as (n, windows, d)."""
     shape = forecaster.architecture
     count = 1 if first or not shape.encoders else values.shape[1] // shape.window - 1
-    windows = np.asarray(values)[:, : count * shape.window].reshape(-1, shape.window, *values.shape[2:])
-    found = forecaster.embed_in_batches(encoders, windows, known.repeat(count, axis=0))
-    return jnp.asarray(found.reshape(len(values), count, shape.embedding_size))
+    found = []
+    for rows in np.array_split(np.arange(len(values)), min(values.size // _VALUES_AT_ONCE + 1, len(values))):
+        windows = np.asarray(values)[rows, : count * shape.window].reshape(
+            -1, shape.window, *values.shape[2:]
+        )
+        found.append(forecaster.embed_in_batches(encoders, windows, known[rows].repeat(count, axis=0)))
+    return jnp.asarray(np.concatenate(found).reshape(len(values), count, shape.embedding_size))
