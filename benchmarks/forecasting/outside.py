@@ -20,7 +20,7 @@ from benchmarks.solving.running import Figures, digits
 from experiments.cells import table
 
 DRIVER = Path(__file__).with_name("baselines.py")
-WINDOW, LEADS, SECONDS = 4, 100, 90
+WINDOW, LEADS, SECONDS = 4, 100, 60
 TITLES = {"ks": "Kuramoto-Sivashinsky, 160 points", "burgers": "Burgers, 64 x 64"}
 OURS = {"default": None, "network": jp.piano.Recipe(equation=False)}
 # The sizes of APEBench's paper: about 30,000 weights in 1-D, and 60,000 in 2-D.

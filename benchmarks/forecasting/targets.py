@@ -79,10 +79,9 @@ def weather() -> Figures:
     return figures | coverage(model, cases[:, :24], cases[:, 24:])
 
 
-def chaos(equation: bool) -> Figures:
+def chaos() -> Figures:
     """The spectrum is compared in each mode that holds a millionth of the largest one's energy."""
-    recipe = jp.piano.Recipe() if equation else jp.piano.Recipe(equation=False)
-    model, figures = fitted(systems.kuramoto_sivashinsky(240, 200, TRAINING), window=10, recipe=recipe)
+    model, figures = fitted(systems.kuramoto_sivashinsky(240, 200, TRAINING), window=10)
     test = systems.kuramoto_sivashinsky(40, 2010, TEST).values
     forecast, more = long_run(model, test[:, :10], 2000)
     ours, theirs = (
@@ -124,8 +123,7 @@ CASES: dict[str, tuple[str, Callable[[], Figures]]] = {
     "e2": ("E2", partial(papers_set, "e2", (1200, 200), 0, "temporal")),
     "e4": ("E4", partial(papers_set, "e4", (240, 64), 8, "spatiotemporal", solver_points=128)),
     "era5": ("ERA5 temperature", weather),
-    "chaos": ("Kuramoto-Sivashinsky", partial(chaos, True)),
-    "chaos-network": ("The same, `equation=False`", partial(chaos, False)),
+    "chaos": ("Kuramoto-Sivashinsky", chaos),
     "noise": ("E1 with 2% noise, against the clean truth", noisy),
     "memory": ("Waves on 256 x 256", large_grid),
 }

@@ -4,6 +4,7 @@ Matrices of one shape are stacked, and the other leaves are joined in one vector
 kernels to compile and to launch.
 """
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
@@ -64,7 +65,7 @@ class SoapState:
     def from_stored_leaves(self, leaves: list[np.ndarray]) -> "SoapState":
         count, numbers = len(self.shapes), _stacked(self.shapes)
         (means, mean), (squares, square) = (_packed(leaves[at : at + count], np) for at in (1, 1 + count))
-        firsts = {at: 1 + 2 * count + 4 * n for n, at in enumerate(sorted(sum(numbers, [])))}
+        firsts = {at: 1 + 2 * count + 4 * n for n, at in enumerate(sorted(itertools.chain(*numbers)))}
         stacks = tuple(
             Stack(*moments, *(np.stack([leaves[firsts[at] + part] for at in ats]) for part in range(4)))
             for ats, *moments in zip(numbers, means, squares, strict=True)

@@ -20,7 +20,6 @@ from jaxpde.piano.data.stretches import Stretches, time_step
 from jaxpde.piano.train.stages import Drawn
 from jaxpde.training.checkpoints import fingerprint
 
-
 _VALUES_JUDGED = 2**21
 
 
@@ -96,7 +95,7 @@ def prepared(data: Trajectories, validation: Trajectories | None, how: Choices) 
         units,
         units.to_standard(np.stack([statistics.least, statistics.most])),
         known,
-        draw,
+        draw if parts.pool.rotate else lambda number: draw(0),
         units.to_standard(parts.cases.values),
         of_cases[parts.cases.runs],
         periodic,

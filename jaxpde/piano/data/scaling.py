@@ -82,6 +82,15 @@ def latest(histories: np.ndarray) -> Float[np.ndarray, "batch 1 *space c"]:
     return np.take_along_axis(histories[:, ::-1], age, axis=1)
 
 
+def held(inputs: np.ndarray) -> np.ndarray:
+    """With each empty frame, as after the end of a short case, replaced by the last one that is there."""
+    there = ~np.isnan(inputs).all(axis=tuple(range(2, inputs.ndim))) if inputs.size else None
+    if there is None or there.all():
+        return inputs
+    sources = np.maximum.accumulate(np.where(there, np.arange(inputs.shape[1]), 0), axis=1)
+    return inputs[np.arange(len(inputs))[:, None], sources]
+
+
 def filled(windows: Float[Array, "batch window *space c"]) -> tuple[Array, Array]:
     """With each gap closed by the frame before it, or else after it; and where all frames lack a value."""
     for reverse in False, True:

@@ -9,10 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.ndimage import uniform_filter
 
-from jaxpde.piano.data.scaling import latest, mean_where_known, separated
-from jaxpde.piano.train.validation import held
+from jaxpde.piano.data.scaling import held, latest, mean_where_known, separated
 
 # From histories, the rows of the cases that they belong to, and the inputs' future, to all channels.
 Forecast = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -76,6 +74,8 @@ def signs_of_difficulty(
 
     Flat indices of some `points` take the place of space.
     """
+    from scipy.ndimage import uniform_filter
+
     space, last = tuple(range(1, forecast.ndim - 1)), latest(history[None])[0]
 
     def roughness(frames: np.ndarray) -> np.ndarray:

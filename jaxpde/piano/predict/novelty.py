@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.distance import cdist
 
 from jaxpde.piano.data.scaling import latest, mean_where_known
 from jaxpde.piano.predict.tiling import Tiling
@@ -28,8 +27,9 @@ class View(NamedTuple):
     limit: np.ndarray
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        parts = np.array_split(features, len(features) // 4096 + 1)
-        return np.concatenate([cdist(part, self.references).min(axis=1) for part in parts])
+        known, parts = self.references.astype(float), np.array_split(features, len(features) // 4096 + 1)
+        nearest = [((known**2).sum(axis=1) - 2 * part @ known.T).argmin(axis=1) for part in parts]
+        return np.linalg.norm(features - known[np.concatenate(nearest)], axis=1)
 
 
 class Novelty(NamedTuple):

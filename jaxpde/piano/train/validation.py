@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.piano.data.conservation import Conserved
-from jaxpde.piano.data.scaling import latest, mean_where_known, separated
+from jaxpde.piano.data.scaling import held, latest, mean_where_known, separated
 from jaxpde.piano.networks.forecaster import Forecaster, Operator, Params, Weights
 from jaxpde.piano.networks.rollout import Rollout, Stepper
 from jaxpde.piano.train.pushforward import Best, OperatorState
@@ -64,12 +64,3 @@ class Validation:
         if (error := self.error_with(state.weights)) < state.best.error:
             state = state._replace(best=Best(state.weights, jnp.float32(error), jnp.int32(step)))
         return state, 0 < self.patience <= step - int(state.best.step)
-
-
-def held(inputs: np.ndarray) -> np.ndarray:
-    """With each empty frame, as after the end of a short case, replaced by the last one that is there."""
-    there = ~np.isnan(inputs).all(axis=tuple(range(2, inputs.ndim))) if inputs.size else None
-    if there is None or there.all():
-        return inputs
-    sources = np.maximum.accumulate(np.where(there, np.arange(inputs.shape[1]), 0), axis=1)
-    return inputs[np.arange(len(inputs))[:, None], sources]
