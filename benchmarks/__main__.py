@@ -9,18 +9,19 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.speed import second_demo, sprints
+from benchmarks.speed import flows, waits
 from benchmarks.speed.races import RACES
 from benchmarks.speed.tables import TABLES
 from experiments.pages import DOCS
 from experiments.results import write_result
 
-ROUNDS = 5
+ROUNDS = 3
 PAGE = DOCS / "performance.md"
 BENCHMARKS = {
     **{name: partial(race.run, ROUNDS) for name, race in RACES.items()},
-    **{name: partial(sprints.run, work) for name, work in sprints.SPRINTS.items()},
-    "second-demo": second_demo.run,
+    "e4-to-error": flows.run,
+    **{f"cores-{work}": partial(waits.second_core, work) for work in ("solve", "fit")},
+    "start-up": waits.start_up,
 }
 
 

@@ -10,18 +10,20 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
 import numpy as np
 
 import jaxpde as jp
+from benchmarks.forecasting import systems
 from benchmarks.speed import tables
 from benchmarks.speed.arena import OURS, own_process, within
 from benchmarks.speed.races import RACES
 from experiments.results import write_result
 
-TIMED = "product", "adam-helmholtz", "meta", "fno-2d", "rollout", "adam-wake", "fno-1d"
+TIMED = "adam-helmholtz", "meta", "fno-2d", "rollout", "adam-wake", "fno-1d"
 
 
 def second_derivatives() -> float:
@@ -55,13 +57,51 @@ def convection(beta: float, recipe: jp.pinn.Recipe, learned: bool = False) -> fl
     return float(np.abs(solution(x=x, t=t)["u"] - jp.equations.convection_solution(x, t, beta)).mean())
 
 
-def forecasts() -> float:
+def forecasts(backbone: str) -> float:
     """A short fit's validation error over that of persistence."""
-    recipe = jp.piano.Recipe(backbone="fno", steps=300, encoder_steps=100)
+    recipe = jp.piano.Recipe(backbone=backbone, steps=300, encoder_steps=100)
     report = jp.piano.fit(
         jp.datasets.generate("e1", n=60, frames=60), recipe=recipe, devices=jax.device_count()
     ).report
     return report.validation_error / report.persistence_error
+
+
+def forecast_rounding() -> float:
+    """A model with an input, on this device against the CPU. Products rounded to 10 bits would fail."""
+    data, recipe = (
+        systems.forced_burgers(24, 30, 0, periodic=False),
+        jp.piano.Recipe(steps=200, encoder_steps=50),
+    )
+    model, request = jp.piano.fit(data, window=5, inputs=["force"], recipe=recipe), (data[:4, :5], 10)
+    here = np.asarray(model.function(*request, inputs=data[:4, 5:]))
+    with TemporaryDirectory() as folder, jax.default_device(jax.devices("cpu")[0]):
+        model.save(folder)
+        return float(jp.metrics.relative_l2(here, jp.load(folder).forecast(*request, inputs=data[:4, 5:])))
+
+
+def equation() -> float:
+    """The validation error on Kuramoto-Sivashinsky, over a short span."""
+    recipe = jp.piano.Recipe(equation=True, encoder_steps=10)
+    return jp.piano.fit(
+        systems.kuramoto_sivashinsky(24, 24, 0), window=6, recipe=recipe
+    ).report.validation_error
+
+
+def family() -> float:
+    """The slope of a cooling fin's tip in its coefficient, by `jax.grad`, against the closed form."""
+    fin = jp.Problem(
+        domain=jp.Box(x=(0, 1)),
+        fields=("u",),
+        coefficients={"m": jp.Range(1, 2)},
+        residual=lambda at, c: at.u_xx - c["m"] ** 2 * at.u,
+        conditions={
+            "root": jp.Condition("x_min", lambda at, c: at.u - 1),
+            "tip": jp.Condition("x_max", lambda at, c: at.u_x),
+        },
+    )
+    solution = jp.solve(fin, tolerance=1e-8, progress=False)
+    slope = jax.grad(lambda m: solution.function(x=1.0, m=m)["u"])(1.5)
+    return abs(float(slope) + math.tanh(1.5) / math.cosh(1.5))
 
 
 # Each check's error, and the most that it may be.
@@ -69,7 +109,11 @@ CHECKS: dict[str, tuple[Callable[[], float], float]] = {
     "second derivatives": (second_derivatives, 1e-4),
     "spectral layer": (spectral_layer, 3e-3),
     "default solve": (partial(convection, 80, jp.pinn.Recipe()), 1e-6),
-    "forecasts": (forecasts, 0.7),
+    "patches and a family": (family, 1e-5),
+    "forecasts by an FNO": (partial(forecasts, "fno"), 0.7),
+    "forecasts by the default network": (partial(forecasts, "gated"), 0.3),
+    "forecasts by an equation": (equation, 1e-3),
+    "a forecast's rounding": (forecast_rounding, 2e-5),
 }
 PAPER_RUN = partial(convection, 70, jp.pinn.Recipe.paper(weights={"residual": 0.03}), learned=True)
 
@@ -105,7 +149,7 @@ def main() -> None:
             ).result()
         passed &= figures.get("passed", True)
         print(f"{name}: {figures if 'passed' in figures else 'timed'}", flush=True)
-    print(tables.peers(folder))
+    print(tables.ratios(folder))
     sys.exit(not passed)
 
 

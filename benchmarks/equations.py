@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.works import BETA, MODES, VISCOSITY
+from benchmarks.works import MODES, VISCOSITY
 
 _WIDENING = 20
 
@@ -25,24 +25,3 @@ def navier_stokes(u: Any, v: Any, slope: Callable, bend: Callable) -> list[Any]:
         for i in (0, 1)
     ]
     return [*momenta, slope(0, 1) + slope(1, 2)]
-
-
-def scaled_residual(name: str, x: Any, y: Any, u: Any, slope: Callable, bend: Callable, sin: Callable) -> Any:
-    """A sprint's equation, divided by the size of its terms."""
-    if name == "helmholtz":
-        return helmholtz(x, y, u, bend, sin) / (math.pi * math.hypot(*MODES)) ** 2
-    return slope(0, 1) / BETA + slope(0, 0)
-
-
-def features(name: str, x: Any, y: Any, library: Any) -> list[Any]:
-    """A sprint's three inputs: periodic in x for convection, and widened to give a new network waves."""
-    if name == "helmholtz":
-        return [_WIDENING * x, _WIDENING * y, 0 * x]
-    return [library.sin(x), library.cos(x), _WIDENING * (2 * y - 1)]
-
-
-def constrained(name: str, x: Any, y: Any, output: Any, library: Any) -> Any:
-    """A sprint's field, which meets the walls or the start exactly."""
-    if name == "helmholtz":
-        return (1 - x**2) * (1 - y**2) * output
-    return library.sin(x) + library.tanh(_WIDENING * y) * output

@@ -4,34 +4,34 @@ import operator
 import time
 from collections.abc import Callable
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
 import jaxpde as jp
 from jaxpde.physics import quadrature
-from jaxpde.physics.domain import Domain
 
 BOXES = 100
 
 
-def polygon(count: int) -> Domain:
+def polygon(count: int) -> Any:
     angles = np.linspace(0, 2 * np.pi, count, endpoint=False)
     return jp.Polygon({"x": np.cos(angles), "y": np.sin(angles)})
 
 
-def balls(count: int, radius: float, names: str = "xy") -> list[Domain]:
+def balls(count: int, radius: float, names: str = "xy") -> list[Any]:
     """On a lattice of unit pitch, the first at 0.5 on every axis."""
     side = int(np.ceil(count ** (1 / len(names))))
     centers = np.transpose(np.unravel_index(range(count), (side,) * len(names))) + 0.5
     return [jp.Disk(dict(zip(names, center, strict=True)), radius) for center in centers]
 
 
-def perforated(count: int, names: str = "xy") -> Domain:
+def perforated(count: int, names: str = "xy") -> Any:
     ends = 0, np.ceil(count ** (1 / len(names)))
     return reduce(operator.sub, balls(count, 0.3, names), jp.Box(name=None, **dict.fromkeys(names, ends)))
 
 
-def union(count: int) -> Domain:
+def union(count: int) -> Any:
     return reduce(operator.or_, balls(count, 0.6))
 
 
@@ -41,14 +41,14 @@ def seconds(call: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
-def use(build: Callable[[int], Domain], count: int) -> None:
+def use(build: Callable[[int], Any], count: int) -> None:
     domain = build(count)
     domain.contains(dict(zip(domain.coordinates, domain.sample(10_000).T * 1.01, strict=True)))
     domain.sample_boundary(domain.boundaries, 10_000)
     quadrature.flats(domain)
 
 
-def rules(domain: Domain, order: int) -> str:
+def rules(domain: Any, order: int) -> str:
     """Boxes a sixth of a hole's width, clear of the first hole and then across its edge."""
     dimension = len(domain.bounds)
     spokes = np.random.default_rng(0).normal(size=(BOXES, dimension))

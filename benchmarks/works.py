@@ -1,4 +1,4 @@
-"""The inputs that every library gets, in NumPy, and the arithmetic in their matrix products."""
+"""The inputs that every library gets, in NumPy."""
 
 import math
 from collections.abc import Callable
@@ -21,8 +21,7 @@ def _layer(rng: np.random.Generator, inputs: int, outputs: int) -> tuple[np.ndar
 class Pinn:
     """A float32 tanh network on `count` points inside a box and as many `fitted` to targets.
 
-    The loss is `weight` times the residuals' mean squares, plus each fitted field's. `streams` counts
-    the value and the derivatives that must pass through the network at a point inside.
+    The loss is `weight` times the residuals' mean squares, plus each fitted field's.
     """
 
     name: str
@@ -30,7 +29,6 @@ class Pinn:
     high: tuple[float, ...]
     widths: tuple[int, ...]
     count: int
-    streams: int
     steps: int
     weight: float = 0.01
     rate: float = 1e-3
@@ -55,43 +53,15 @@ class Pinn:
             own[:, wall // 2] = (self.low, self.high)[wall % 2][wall // 2]
         return points, np.zeros((self.count, 1), np.float32)
 
-    @property
-    def flops(self) -> float:
-        """A backward pass costs two forward ones."""
-        return 3 * (self.streams + 1) * self.count * sum(2 * a * b for a, b in pairwise(self.widths))
-
     def points(self, seed: int) -> np.ndarray:
         return np.float32(
             np.random.default_rng(seed).uniform(self.low, self.high, (self.count, len(self.low)))
         )
 
 
-HELMHOLTZ = Pinn("helmholtz", (-1, -1), (1, 1), (2, *[50] * 5, 1), count=1000, streams=4, steps=40)
-WAKE = Pinn("wake", (0, 1, -2), (20, 8, 2), (3, *[50] * 7, 3), count=5000, streams=5, steps=10)
-MODES, VISCOSITY, BETA = (6, 6), 0.01, 80
-
-
-@dataclass(frozen=True)
-class Sprint:
-    """Helmholtz over x and y, or convection over x and t, from nothing to a mean absolute error of `goal`.
-
-    The peers draw `count` points.
-    """
-
-    name: str
-    low: tuple[float, float]
-    high: tuple[float, float]
-    goal: float = 1e-3
-    count: int = 4000
-    seed: int = 0
-
-    def error(self, predict: Callable[[np.ndarray], np.ndarray]) -> float:
-        points = np.random.default_rng(3).uniform(self.low, self.high, (10_000, 2))
-        if self.name == "helmholtz":
-            truth = np.sin(np.pi * points * MODES).prod(axis=1)
-        else:
-            truth = np.sin(points @ [1, -BETA])
-        return float(np.abs(np.ravel(predict(points)) - truth).mean())
+HELMHOLTZ = Pinn("helmholtz", (-1, -1), (1, 1), (2, *[50] * 5, 1), count=1000, steps=40)
+WAKE = Pinn("wake", (0, 1, -2), (20, 8, 2), (3, *[50] * 7, 3), count=5000, steps=10)
+MODES, VISCOSITY = (6, 6), 0.01
 
 
 @dataclass(frozen=True)
@@ -102,11 +72,6 @@ class Meta:
     tasks: tuple[tuple[int, int], ...] = ((1, 1), (1, 3), (1, 5))
     inner_rate: float = 1e-3
     steps: int = 10
-
-    @property
-    def flops(self) -> float:
-        """Two gradients and a Hessian-vector product, which costs two more."""
-        return 4 * len(self.tasks) * self.pinn.flops
 
 
 @dataclass(frozen=True)
@@ -149,12 +114,6 @@ class Operator:
         shape = 4, *[2 * self.modes] * (len(self.grid) - 1), self.modes, self.width, self.width, 2
         return np.complex64(np.random.default_rng(2).normal(0, self.width**-0.5, shape) @ [1, 1j])
 
-    @property
-    def flops(self) -> float:
-        """Without the Fourier transforms, whose cost depends on the method."""
-        pointwise = math.prod(self.grid) * sum(2 * kernel.size for kernel, _ in self.layers)
-        return 3 * self.batch * (pointwise + 8 * self.kernels.size)
-
 
 FNO_1D = Operator((64,), width=64, modes=16, batch=200, steps=10)
 FNO_2D = Operator((64, 64), width=32, modes=12, batch=20, steps=3)
@@ -166,10 +125,6 @@ class Rollout:
 
     plain: Operator = Operator((64,), width=75, modes=16, batch=200, steps=1)
     calls: int = 11
-
-    @property
-    def flops(self) -> float:
-        return self.calls * self.plain.flops / 3
 
 
 @dataclass(frozen=True)

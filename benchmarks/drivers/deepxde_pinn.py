@@ -2,13 +2,13 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from benchmarks.drivers import Entry, Seconds
-from benchmarks.equations import constrained, features, helmholtz, navier_stokes, scaled_residual
-from benchmarks.works import Pinn, Sprint
+from benchmarks.equations import helmholtz, navier_stokes
+from benchmarks.works import Pinn
 
 
 def imported(backend: str, autodiff: str) -> ModuleType:
@@ -74,35 +74,6 @@ def adam(work: Pinn, backend: str, autodiff: str) -> Entry:
         return Seconds(clock.seconds)
 
     return Entry(call, answer, work.steps)
-
-
-def sprint(work: Sprint) -> Iterator[Callable]:
-    """Adam and then L-BFGS, in float64, as in DeepXDE's own examples."""
-    dde = imported("pytorch", "reverse")
-    import torch
-
-    dde.config.set_default_float("float64")
-    dde.config.set_random_seed(work.seed)
-
-    def residual(x: Any, y: Any) -> Any:
-        slope, bend = (
-            (lambda _, j: dde.grad.jacobian(y, x, j=j)),
-            lambda _, j: dde.grad.hessian(y, x, i=j, j=j),
-        )
-        return scaled_residual(work.name, x[:, :1], x[:, 1:], y, slope, bend, torch.sin)
-
-    network = dde.nn.FNN([3, 50, 50, 50, 1], "sin", "Glorot normal")
-    network.apply_feature_transform(lambda x: torch.stack(features(work.name, *x.T, torch), dim=1))
-    network.apply_output_transform(lambda x, y: constrained(work.name, x[:, :1], x[:, 1:], y, torch))
-    box = dde.geometry.Rectangle(work.low, work.high)
-    model = dde.Model(dde.data.PDE(box, residual, [], num_domain=work.count), network)
-    model.compile("adam", lr=1e-3, verbose=0)
-    model.train(iterations=1000, verbose=0)
-    dde.optimizers.set_LBFGS_options(gtol=0, maxiter=200)
-    model.compile("L-BFGS", verbose=0)
-    while True:
-        yield model.predict
-        model.train(verbose=0)
 
 
 def _load_jax(model: Any, work: Pinn) -> None:

@@ -1,7 +1,6 @@
 """jinns' `solve`, on its own data generators and losses."""
 
 import warnings
-from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -13,8 +12,8 @@ import numpy as np
 import optax
 
 from benchmarks.drivers import Entry
-from benchmarks.equations import constrained, features, helmholtz, navier_stokes, scaled_residual
-from benchmarks.works import Pinn, Sprint
+from benchmarks.equations import helmholtz, navier_stokes
+from benchmarks.works import Pinn
 
 
 class Helmholtz(jinns.loss.PDEStatio):
@@ -33,15 +32,6 @@ class NavierStokes(jinns.loss.PDENonStatio):
         return jnp.stack(
             navier_stokes(*velocity, lambda i, j: slopes[i, j], lambda i, j: bends[i, j - 1, j - 1])
         )
-
-
-class Scaled(jinns.loss.PDEStatio):
-    name: str = eqx.field(static=True, kw_only=True)
-
-    def equation(self, x: jax.Array, u: Any, params: Any) -> jax.Array:
-        slopes, bends = jax.jacrev(u)(x, params), jax.hessian(u)(x, params)
-        derivatives = lambda i, j: slopes[i, j], lambda i, j: bends[i, j, j]
-        return scaled_residual(self.name, x[:1], x[1:], u(x, params), *derivatives, jnp.sin).reshape(1)
 
 
 def network(widths: tuple[int, ...], kind: str, first: Any = jax.nn.tanh, **options: Any) -> tuple[Any, Any]:
@@ -71,57 +61,6 @@ def adam(work: Pinn, method: str = "trace_hessian_x") -> Entry:
         return {"loss": float(value), "gradient": float(optax.tree.norm(gradient))}
 
     return Entry(lambda: jax.block_until_ready(steps(params, data)), answer, work.steps)
-
-
-def sprint(work: Sprint, optimizer: str) -> Iterator[Callable]:
-    """Natural gradients or self-scaled Broyden, in float64."""
-    warnings.simplefilter("ignore")
-    jax.config.update("jax_enable_x64", True)
-    u, weights = network(
-        (3, 32, 32, 1),
-        "PDEStatio",
-        jnp.sin,
-        input_transform=lambda x, _: jnp.stack(features(work.name, *x, jnp)),
-        output_transform=lambda x, y, _: constrained(work.name, *x, y, jnp),
-    )
-    params = jinns.parameters.Params(nn_params=weights, eq_params={})
-    box = {"dim": 2, "min_pts": work.low, "max_pts": work.high}
-    data = jinns.data.CubicMeshPDEStatio(key=jax.random.key(work.seed), n=work.count, **box)
-    weight = jinns.loss.LossWeightsPDEStatio(dyn_loss=1.0)
-    loss = jinns.loss.LossPDEStatio(
-        u=u, dynamic_loss=Scaled(name=work.name), loss_weights=weight, params=params
-    )
-    options = {"loss": loss, "verbose": False, "ahead_of_time": False} | _second_order(optimizer)
-
-    @jax.jit
-    def steps(params: Any, state: Any) -> tuple[Any, Any]:
-        result = jinns.solve(init_params=params, opt_state=state, data=data, **options)
-        return result[0], result[5]
-
-    state, predict = options["optimizer"].init(params), jax.jit(jax.vmap(u, (0, None)))
-    while True:
-        params, state = jax.block_until_ready(steps(params, state))
-        yield lambda points, params=params: predict(points, params)
-
-
-def _second_order(name: str) -> dict[str, Any]:
-    if name == "natural gradient":
-        search = optax.scale_by_backtracking_linesearch(max_backtracking_steps=15)
-        return {"optimizer": jinns.optimizers.vanilla_ngd(linesearch=search, gram_reg=1e-7), "n_iter": 10}
-
-    def callback_value_fn(params: Any, batch: Any, loss: Any) -> jax.Array:
-        return loss.evaluate(params, batch)[0]
-
-    def callback_grad_fn(params: Any, batch: Any, loss: Any) -> Any:
-        return jax.grad(lambda own: loss.evaluate(own, batch)[0])(params)
-
-    variables = {"value": "train_loss_value", "grad_pt": "grads", "batch": "batch", "loss": "loss"}
-    extras = {name: jinns.solver.GetJinnsVariableName(local) for name, local in variables.items()}
-    return {
-        "optimizer": jinns.optimizers.scale_by_SSBroyden_family(),
-        "n_iter": 100,
-        "extra_optax_args_and_kwargs": extras | {"value_fn": callback_value_fn, "grad_fn": callback_grad_fn},
-    }
 
 
 def _helmholtz(work: Pinn, u: Any, params: Any, method: str) -> tuple[Any, dict, Any]:

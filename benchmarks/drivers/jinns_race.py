@@ -24,7 +24,7 @@ class Equations(jinns.loss.PDEStatio):
 
 
 def train(residuals: Callable, points: Any) -> Iterator[Callable]:
-    """Natural gradients in float64, its fastest way in our sprints. It yields the network as it learns."""
+    """Natural gradients in float64, which beat its SSBroyden. It yields the network as it learns."""
     warnings.simplefilter("ignore")  # of the boundary conditions, which are given as observations
     jax.config.update("jax_enable_x64", True)
     low, high = points.edge.min(axis=0), points.edge.max(axis=0)

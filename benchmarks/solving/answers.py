@@ -69,3 +69,23 @@ def trajectory(slope: Callable, start: Sequence[float], times: Array, rtol: floa
 
     span = 0, np.max(times)
     return solve_ivp(slope, span, start, "DOP853", dense_output=True, rtol=rtol, atol=1e-15).sol(times)
+
+
+HOLES = 0.3 * np.array([-1 - 1j, -1 + 1j, 1 - 1j, 1 + 1j])
+
+
+def plate_with_holes(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Harmonic, 1 on a unit square and 0 on holes of radius 0.1: series about them and their images."""
+
+    def terms(z: np.ndarray) -> np.ndarray:
+        # By the plate's symmetry, each term is summed over the four quarter turns.
+        turned, powers = z[..., None] * 1j ** np.arange(4), np.arange(1, 19)
+        columns = [(1.4 * z[..., None]) ** (4 * np.arange(12))]
+        for centre in 0.3 + 0.3j, 0.7 + 0.3j, 0.3 + 0.7j, 0.7 + 0.7j:
+            series = ((0.1 / (turned - centre))[..., None] ** powers).sum(axis=-2)
+            columns += [np.log(turned - centre).sum(axis=-1, keepdims=True), series, 1j * series]
+        return np.concatenate(columns, axis=-1).real
+
+    share = np.linspace(0, 1, 400)
+    edge = np.concatenate([0.5 + 1j * (share - 0.5), HOLES[-1] + 0.1 * np.exp(2j * np.pi * share)])
+    return terms(x + 1j * y) @ np.linalg.lstsq(terms(edge), np.repeat([1.0, 0.0], 400), 1e-14)[0]

@@ -1,4 +1,4 @@
-"""The five problems of the race, stated once for `jp.solve` and once for the PINN libraries."""
+"""The six problems of the race, stated once for `jp.solve` and once for the PINN libraries."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -44,6 +44,22 @@ def source() -> Case:
     return Case("Poisson with a local source", problem, 1e-8, score)
 
 
+def holes() -> Case:
+    domain = jp.Box(x=(-0.5, 0.5), y=(-0.5, 0.5), name="outside")
+    for centre in answers.HOLES:
+        domain = domain - jp.Disk(center={"x": centre.real, "y": centre.imag}, radius=0.1, name="holes")
+    problem = jp.Problem(
+        domain=domain,
+        fields=("u",),
+        residual=lambda at, c: at.laplacian("u"),
+        conditions={
+            "outside": jp.Condition("outside", lambda at, c: at.u - 1),
+            "holes": jp.Condition("holes", lambda at, c: at.u),
+        },
+    )
+    return Case("A plate with four holes", problem, 1e-8, Exact(domain, answers.plate_with_holes))
+
+
 def _laplacian(d: Callable, field: int = 0) -> Any:
     return d(field, 0, 0) + d(field, 1, 1)
 
@@ -63,6 +79,7 @@ COURSES = {
     "burgers": Course(
         targets.burgers, lambda x, t, d, library: [d(0, 1) + d(0) * d(0, 0) - VISCOSITY * d(0, 0, 0)]
     ),
+    "holes": Course(holes, lambda x, y, d, library: [_laplacian(d) / 50]),
     "kovasznay": Course(classics.kovasznay, _flow),
 }
 

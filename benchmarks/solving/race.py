@@ -1,4 +1,4 @@
-"""Error against time on five problems: `jp.solve`, scikit-fem at its best order, DeepXDE and jinns.
+"""Error against time on six problems: `jp.solve`, `jp.pinn.solve`, scikit-fem, DeepXDE and jinns.
 
 The peers come with: pip install ".[peers]". A name may be a whole case, a problem or a library.
 """
@@ -17,11 +17,19 @@ from benchmarks.solving import running
 from benchmarks.solving.courses import COURSES, Points
 from benchmarks.solving.running import Figures, Options, digits, worst
 
-LIBRARIES = {"jaxpde": "jaxpde", "skfem": "scikit-fem", "deepxde": "DeepXDE", "jinns": "jinns"}
+LIBRARIES = {
+    "jaxpde": "jaxpde",
+    "network": "jaxpde's network",
+    "skfem": "scikit-fem",
+    "deepxde": "DeepXDE",
+    "jinns": "jinns",
+}
 ORDERS = 1, 2, 3, 4, 6, 8, 10
 # Each tolerance of ours has a process of its own, so that each is cold.
-ENTRIES = [*(f"jaxpde-{places}" for places in (2, 4, 6, 8, 9)), "skfem", "deepxde", "jinns"]
-CASES = [f"{course}-{entry}" for course in COURSES for entry in ENTRIES]
+ENTRIES = [*(f"jaxpde-{places}" for places in (2, 4, 6, 8, 9)), "network", "skfem", "deepxde", "jinns"]
+CASES = [
+    f"{course}-{entry}" for course in COURSES for entry in ENTRIES if (course, entry) != ("holes", "skfem")
+]
 
 
 def measure(name: str, options: Options) -> Iterator[Figures]:
@@ -31,6 +39,11 @@ def measure(name: str, options: Options) -> Iterator[Figures]:
     yield {"title": case.title}
     if library == "jaxpde":
         runs = _ours(case, 10.0 ** -int(places[0]), options)
+    elif library == "network":
+        clock = running.Clock(of_process=True)
+        solution = jp.pinn.solve(case.problem, max_seconds=options["pinn_seconds"], progress=False)
+        seconds = clock.read()["seconds"]
+        runs = [{"error": worst(case.score(solution)), "cold": seconds, "compiled": seconds}]
     else:
         clock = running.Clock()
         driver = importlib.import_module(f"benchmarks.drivers.{library}_race")
@@ -125,7 +138,7 @@ def report(results: Mapping[str, Figures]) -> str:
             ratio = f"{lead(ours, theirs, error):.2g}".replace("nan", "").replace("inf", "")
             cells = seconds(ours, error), seconds(theirs, error), "".join(map(str, order[:1])), ratio
             meshes.append([title, digits(error), *cells])
-        for library in filter(runs.get, ("deepxde", "jinns")):
+        for library in filter(runs.get, ("network", "deepxde", "jinns")):
             errors = [run["error"] for run in runs[library]]
             best, useful = min(errors), [error for error in errors if error < 0.1] or [min(errors)]
             leads = lead(ours, runs[library], best), min(lead(ours, runs[library], e) for e in useful)
@@ -158,7 +171,7 @@ def draw(results: Mapping[str, Figures], path: Path) -> None:
     from matplotlib.figure import Figure
 
     courses = _gathered(results)
-    figure = Figure((3.2 * len(courses), 6), layout="constrained")
+    figure = Figure((2.9 * len(courses), 6), layout="constrained")
     axes = figure.subplots(2, len(courses), sharex=True, sharey=True, squeeze=False)
     for column, (title, runs) in zip(axes.T, courses.items(), strict=True):
         column[0].set_title(title, fontsize=9)

@@ -86,13 +86,11 @@ def race(
     work: Any, contenders: Mapping[str, Contender], rounds: int, tolerance: float | None
 ) -> dict[str, dict]:
     """Each one's figures, or why it has none. A peer that does not give our answers is not timed."""
-    from jaxpde.training.machine import cores  # here, to keep JAX out of the peers' processes
-
     results: dict[str, dict] = {}
     with ExitStack() as stack:
         entered = {}
         for name, contender in contenders.items():
-            devices = str(cores() if contender.device_per_core else 1)
+            devices = str(len(os.sched_getaffinity(0)) if contender.device_per_core else 1)
             process = stack.enter_context(own_process(JAX_NUM_CPU_DEVICES=devices))
             try:
                 results[name] = process.submit(_enter, contender, contender.work or work).result()
@@ -105,8 +103,8 @@ def race(
         turns = [{name: p.submit(_turn).result() for name, p in entered.items()} for _ in range(rounds)]
     for name in entered:
         steady = median(turn[name] for turn in turns)
-        first, units = results[name].pop("first"), results[name].pop("units")
-        results[name] |= {"compile": max(first - steady, 0), "seconds": steady / units}
+        units = results[name].pop("units")
+        results[name]["seconds"] = steady / units
         results[name]["turns"] = [round(turn[name] / units, 6) for turn in turns]
     return results
 
@@ -132,16 +130,8 @@ _entry: Entry
 def _enter(contender: Contender, work: Any) -> dict[str, Any]:
     global _entry
     _entry = contender.function()(work, **contender.options)
-    began = time.perf_counter()
     _entry.call()
-    first = time.perf_counter() - began + _entry.prepared_in
-    _entry.call()
-    return {
-        "first": first,
-        "units": _entry.units,
-        "megabytes": peak_megabytes(),
-        "answer": dict(_entry.answer()),
-    }
+    return {"units": _entry.units, "megabytes": peak_megabytes(), "answer": dict(_entry.answer())}
 
 
 def _turn() -> float:

@@ -11,12 +11,14 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, PyTree
 
-from jaxpde.training.devices import by_rows, in_common, sharing, summed
+from jaxpde.training.devices import by_rows, in_common, on_all, sharing, summed
+from jaxpde.training.machine import on_cpu
 
 # By name: `function(params, row) -> residuals`, and the rows, stacked along their first axis.
 Blocks = Mapping[str, tuple[Callable[[PyTree, PyTree], Array], PyTree]]
 
-_JACOBIAN_ENTRIES = 2**20
+# A piece of the Jacobian fits a CPU's cache, and is large enough to keep a GPU busy.
+_ENTRIES_ON_A_CPU, _ENTRIES_ELSEWHERE = 2**20, 2**26
 _STRIPS = 5
 _CORRECTIONS = 4
 _WORTH_A_PASS = 0.02
@@ -94,9 +96,9 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
             )
 
         passes = jax.lax.while_loop(
-            lambda p: p.go_on & (p.number <= _CORRECTIONS), refine, _Passes(zero, start, zero)
+            lambda p: on_all(p.go_on & (p.number <= _CORRECTIONS)), refine, _Passes(zero, start, zero)
         )
-        gain, accepted = (loss - passes.least) / passes.predicted, passes.least < loss
+        gain, accepted = (loss - passes.least) / passes.predicted, on_all(passes.least < loss)
         change = jnp.select([~accepted, gain > 0.6, gain > 0.3], [4.0, 1 / 3, 1.0], 2.0)
         damping = jnp.clip(last.damping * change, _LEAST_DAMPING, 1e4)
         return _Attempt(damping, jnp.where(accepted, passes.best, 0), accepted, last.number + 1)
@@ -114,7 +116,7 @@ def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights
     residuals = sum(
         jax.eval_shape(jax.vmap(function, (None, 0)), params, rows).size for function, rows in blocks.values()
     )
-    pieces = -(-residuals // max(_JACOBIAN_ENTRIES // count, 512))
+    pieces = -(-residuals // max((_ENTRIES_ON_A_CPU if on_cpu() else _ENTRIES_ELSEWHERE) // count, 512))
     pieces += -pieces % sharing()
     edges = np.unique(np.linspace(0, count, _STRIPS + 1).astype(int))
 

@@ -6,6 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxpde.training.machine import on_cpu
+
 # Pi in two parts, the first with so few digits that its multiples are exact.
 _PI_HEAD, _PI_TAIL = 3.140625, 9.676535897932384626e-4
 # Taylor's series is exact to rounding on [-pi/2, pi/2] at these lengths.
@@ -15,6 +17,8 @@ _COSINE = [(-1) ** k / math.factorial(2 * k) for k in range(11)]
 
 @jax.custom_jvp
 def sine_and_cosine(x: Array) -> tuple[Array, Array]:
+    if not on_cpu():
+        return jnp.sin(x), jnp.cos(x)
     turns = jnp.floor(x / math.pi + 0.5)
     rest = (x - turns * _PI_HEAD) - turns * _PI_TAIL
     sign = 1 - 2 * (turns - 2 * jnp.floor(turns / 2))

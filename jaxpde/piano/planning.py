@@ -89,7 +89,7 @@ def make_plan(
     b2, method = sizes["b2"], sizes["optimizer"]
 
     def contrastive(patch: Shape) -> ContrastiveSettings:
-        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64))
+        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64) * _breadth())
         updates = sizes.get("encoder_steps", _budget(backbone.points[1], patch, batch, most_samples))
         rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
         descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, 0.01, method)
@@ -106,7 +106,10 @@ def make_plan(
         favor_early=favor_early,
         gradient_calls=min(sizes["gradient_calls"], unroll),
         loss=sizes["loss"],
-        microbatch=recipe.microbatch or (None if paper and not on_cpu() else microbatch(grid, free=True)),
+        microbatch=recipe.microbatch
+        or (
+            None if paper and not on_cpu() else microbatch(grid, free=True, in_cache=backbone.points_in_cache)
+        ),
     )
     return Plan(
         architecture,
@@ -189,12 +192,17 @@ def _auto_sizes(backbone: Backbone, grid: Shape) -> dict[str, Any]:
     return {
         "width": _entry(backbone.widths, len(grid) - 1),
         "modes": _entry((16, 8, 4), len(grid) - 1),
-        "batch": _clip(1024 // math.prod(grid), 4, 16),
+        "batch": _clip(1024 // math.prod(grid), 4, 16) * _breadth(),
         "unroll": 2,
         "learning_rate": 2e-3,
         "patience": 0,
         "b2": 0.99,
     }
+
+
+def _breadth() -> int:
+    """An accelerator takes larger batches in the same time, and so as many updates of them."""
+    return 1 if on_cpu() else 8
 
 
 def _entry(table: tuple[Any, ...], index: int) -> Any:
@@ -203,7 +211,7 @@ def _entry(table: tuple[Any, ...], index: int) -> Any:
 
 def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
     """Updates, in hundreds: what the time allows, or fewer if that would repeat the data too often."""
-    samples = min(points / math.prod(grid), most_samples)
+    samples = min(_breadth() * points / math.prod(grid), most_samples)
     return 100 * _clip(round(samples / batch / 100), 10, 400)
 
 

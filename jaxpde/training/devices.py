@@ -107,6 +107,11 @@ def in_common(weights: Value) -> Value:
     return weights if sharing() == 1 else _in_common(weights)
 
 
+def on_all(flag: Array) -> Array:
+    """Whether it holds on every device. GPUs round differently, and one that left a loop alone would hang."""
+    return flag if sharing() == 1 else jax.lax.pmin(jnp.int32(flag), _AXIS) > 0
+
+
 def summed(function: Callable[[Int[Array, ""]], PyTree], count: int) -> PyTree:
     """The sum of `function(number)` for the numbers below `count`, a multiple of `sharing()`, in turn."""
     numbers, function = _own_numbers(count), jax.jit(function)  # traced once, for its shapes too

@@ -7,10 +7,12 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from jaxpde.training.machine import on_cpu
+
 Row = Mapping[str, Any]
 Rows = dict[str, np.ndarray]
 
-_CHUNK = 1024
+_CHUNK_ON_A_CPU, _CHUNK_ELSEWHERE = 2**10, 2**14
 
 
 def take(rows: Rows, index: np.ndarray | Array | None) -> Rows:
@@ -24,8 +26,8 @@ def join(parts: list[Rows]) -> Rows:
 def in_chunks(function: Callable[[Any], Any], rows: Any) -> Any:
     """Map a compiled function over rows in pieces of one size: bounded memory, and one compilation."""
     count = len(jax.tree.leaves(rows)[0])
-    pieces = []
-    for start in range(0, count, _CHUNK):
-        index = np.minimum(np.arange(start, start + _CHUNK), count - 1)
+    pieces, chunk = [], _CHUNK_ON_A_CPU if on_cpu() else _CHUNK_ELSEWHERE
+    for start in range(0, count, chunk):
+        index = np.minimum(np.arange(start, start + chunk), count - 1)
         pieces.append(jax.device_get(function(jax.tree.map(lambda column, i=index: column[i], rows))))
     return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *pieces)

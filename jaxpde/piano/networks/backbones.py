@@ -11,7 +11,8 @@ class Backbone:
 
     A paper width is a tuple by the number of encoders, likewise. Where the paper has no such model, it is
     the one of the nearest size. `points` are the grid points that the operator and an encoder see in a
-    stage, which its time follows. `settings` fill what a recipe leaves open.
+    stage, which its time follows. A CPU takes a gradient fastest in parts of `points_in_cache`, which are
+    larger where the weights are many. `settings` fill what a recipe leaves open.
     """
 
     depth: int
@@ -21,6 +22,7 @@ class Backbone:
     paper_modes: tuple[int, ...] = (16, 12)
     paper_rates: tuple[float, ...] = (2e-3,)
     points: tuple[int, int] = (40_960_000, 20_480_000)
+    points_in_cache: int = 2**12
     settings: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -34,7 +36,9 @@ _OURS = {
 
 BACKBONES = {
     "gated": Backbone(4, True, (32, 32, 16), ((64,),), points=(20_480_000, 8_192_000), settings=_OURS),
-    "fno": Backbone(4, True, (32, 24, 12), ((75, 54), (30, 21, 20)), paper_rates=(2e-3, 1e-2)),
+    "fno": Backbone(
+        4, True, (32, 24, 12), ((75, 54), (30, 21, 20)), paper_rates=(2e-3, 1e-2), points_in_cache=2**14
+    ),
     "unet": Backbone(4, True, (12, 10, 6), ((18, 16), (20, 15))),
     "ffno": Backbone(6, True, (32, 24, 16), ((59, 46), (80, 60, 58)), paper_rates=(1e-3,)),
     "mwt": Backbone(3, False, (9, 3, 1), ((13,), (3,)), paper_modes=(16,)),

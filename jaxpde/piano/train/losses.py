@@ -9,16 +9,17 @@ from jaxtyping import Array, Float
 
 from jaxpde.training.machine import on_cpu
 
-_POINTS_AT_ONCE, _POINTS_IN_CACHE = 2**15, 2**12
+_POINTS_ON_A_CPU, _POINTS_ELSEWHERE = 2**15, 2**18
 # In standard units, a frame below a hundredth of the usual size weighs no more than one of that size.
 _LEAST_SQUARE = 1e-4
 # Keeps the gradient of a root finite where a forecast is exact.
 _TINY = 1e-20
 
 
-def microbatch(grid: tuple[int, ...], free: bool) -> int:
+def microbatch(grid: tuple[int, ...], free: bool, in_cache: int = 2**12) -> int:
     """The windows that fit a small machine's memory, or a CPU's cache if parts are `free` of extra work."""
-    return max((_POINTS_IN_CACHE if free and on_cpu() else _POINTS_AT_ONCE) // math.prod(grid), 1)
+    points = (in_cache if free else _POINTS_ON_A_CPU) if on_cpu() else _POINTS_ELSEWHERE
+    return max(points // math.prod(grid), 1)
 
 
 def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows: int | None) -> Array:
