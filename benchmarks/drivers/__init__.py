@@ -25,11 +25,9 @@ def added_seconds(call: Callable[[int], Any], few: int, many: int) -> Callable[[
 class Entry:
     """`call` does `units` of work and returns when it is done.
 
-    `answer` gives figures, from the work's first weights, that must equal ours. `prepared_in` counts the
-    seconds of any compilation that came before the first call.
+    `answer` gives figures, from the work's first weights, that must equal ours.
     """
 
     call: Callable[[], Any]
     answer: Callable[[], Mapping[str, Any]]
     units: int = 1
-    prepared_in: float = 0

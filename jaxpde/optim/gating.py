@@ -51,12 +51,19 @@ def glo(
         return jax.tree.map_with_path(lambda path, _: layer_of(path), tree)
 
     def gated(layer: int) -> optax.GradientTransformationExtraArgs:
-        # optax.masked would pass a closed layer's raw gradient on; this zeroes the update instead.
-        return optax.conditionally_mask(
-            optax.with_extra_args_support(optimizer),
-            lambda step, *, gates, **others: gates[layer] != 0,  # type: ignore[arg-type]
-            forward_extra_args=True,
-        )
+        """Both outcomes are computed, since a GPU would wait for the host at a branch."""
+        inner = optax.with_extra_args_support(optimizer)
+
+        def init(params: Any) -> optax.ConditionallyMaskState:
+            return optax.ConditionallyMaskState(jnp.zeros((), jnp.int32), inner.init(params))
+
+        def update(updates: Any, state: Any, params: Any = None, **extra: Any) -> tuple[Any, Any]:
+            opened = inner.update(updates, state.inner_state, params, **extra)
+            closed = optax.tree.zeros_like(updates), state.inner_state
+            updates, moments = optax.tree.where(extra["gates"][layer] != 0, opened, closed)
+            return updates, optax.ConditionallyMaskState(state.step + 1, moments)
+
+        return optax.GradientTransformationExtraArgs(init, update)
 
     by_layer = optax.partition({layer: gated(layer) for layer in range(always_open + 1)}, labels)
 

@@ -190,12 +190,12 @@ class _Assembly:
         )
 
     def calibrated(self, model: Model) -> Model:
-        found, rows = self.found, np.arange(len(self.found.cases))
-        cases = found.cases
+        found, held_out = self.found, self.found.parts.cases
+        cases, rows, later = found.cases, np.arange(len(found.cases)), None
         if found.parts.many_trajectories:
-            cases, rows = with_later_starts(cases, found.parts.cases.lengths, model.window)
+            cases, rows, later = with_later_starts(cases, held_out.lengths, model.window)
         return Model._of(
-            model._trained.calibrated(cases, found.parts.cases.runs[rows], found.known_of_cases[rows])
+            model._trained.calibrated(cases, held_out.runs[rows], found.known_of_cases[rows], later)
         )
 
 

@@ -49,10 +49,14 @@ class Trained:
             predictor.read(histories, known[rows]), given
         )
 
-    def calibrated(self, cases: np.ndarray, runs: np.ndarray, known: np.ndarray) -> "Trained":
+    def calibrated(
+        self, cases: np.ndarray, runs: np.ndarray, known: np.ndarray, later: np.ndarray | None = None
+    ) -> "Trained":
         """On forecasts that training never saw, in standard units."""
         shape, forecast = self.shape, self.forecast_with(known)
-        found = intervals.calibrated(forecast, cases, runs, shape.window, shape.inputs, not shape.tiled)
+        found = intervals.calibrated(
+            forecast, cases, runs, shape.window, shape.inputs, not shape.tiled, later
+        )
         return replace(self, calibration=found)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:

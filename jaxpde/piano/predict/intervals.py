@@ -17,7 +17,7 @@ Forecast = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
 _LEVELS = 1 - np.linspace(1, 0, 101) ** 2
 _VALUES_PER_CHANNEL, _FLOOR, _USUAL = 2**19, 1e-7, 0.9
-_POWERS, _CAPS = (0.4, 0.7, 1.0), (0.7, 0.9, 1.0)
+_POWERS, _CAPS = (0.3, 0.5, 0.75, 1.0), (0.5, 0.7, 0.9, 1.0)
 
 
 class Calibration(NamedTuple):
@@ -106,8 +106,12 @@ def calibrated(
     window: int,
     inputs: tuple[int, ...],
     by_place: bool,
+    later: np.ndarray | None = None,
 ) -> Calibration | None:
-    """`cases` are histories and what followed, from the trajectories `runs`. None if they give no errors."""
+    """`cases` are histories and what followed, from the trajectories `runs`. None if they give no errors.
+
+    The intervals hold both for the cases that are marked as `later` starts, and for the others.
+    """
     generator, (count, length, *grid, _) = np.random.default_rng(0), cases.shape
     points = int(np.clip(_VALUES_PER_CHANNEL // (count * (length - window)), 1, np.prod(grid)))
     signs, errors, where = [], [], []
@@ -132,7 +136,10 @@ def calibrated(
     places = np.stack(where) if by_place else np.zeros((count, points), int)
     size, shape = (int(np.prod(grid)), grid) if by_place else (1, [1] * len(grid))
     channels = range(missed.shape[-1])
-    parts = [_of_channel(sampled[:, :leads, :, c], missed[:, :leads, :, c], places, size) for c in channels]
+    later = np.zeros(count, bool) if later is None else later
+    parts = [
+        _of_channel(sampled[:, :leads, :, c], missed[:, :leads, :, c], places, size, later) for c in channels
+    ]
     centres, slopes, added, caps, quantiles = (
         np.stack(own, axis) for own, axis in zip(zip(*parts, strict=True), (1, 0, -1, 1, 1), strict=True)
     )
@@ -148,7 +155,11 @@ def _by_lead(leads: int) -> np.ndarray:
 
 
 def _of_channel(
-    signs: Float[np.ndarray, "cases leads points signs"], errors: np.ndarray, places: np.ndarray, size: int
+    signs: Float[np.ndarray, "cases leads points signs"],
+    errors: np.ndarray,
+    places: np.ndarray,
+    size: int,
+    later: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     """Each half of the cases is scored by a regression on the other, so that the quantiles are honest."""
     known, leads = ~np.isnan(errors), errors.shape[1]
@@ -174,34 +185,39 @@ def _of_channel(
     for half in halves, ~halves:
         slopes, added = fitted(~half)
         difficulty[half] = columns[half] @ slopes + added[where[half]]
-    pairs = [
-        (own[there], error[there])
-        for own, error, there in zip(*(x.swapaxes(0, 1) for x in (difficulty, errors, known)), strict=True)
-    ]
 
-    def capped(power: float, cap: float, own: np.ndarray) -> np.ndarray:
-        return np.exp(power * np.minimum(own, np.quantile(own, cap)))
+    def scaled(power: float, cap: float, lead: int) -> tuple[float, float, np.ndarray]:
+        """The cap on the logarithm, the mean of the scale, and the quantiles of the errors over it."""
+        there, own = known[:, lead], power * difficulty[:, lead]
+        scale = np.exp(np.minimum(own, most := np.quantile(own[there], cap)))
+        # Later starts count by themselves as long as half of them reach this lead.
+        groups = [
+            there & group[:, None]
+            for group in (~later, later)
+            if 2 * there[group].any(axis=1).sum() > group.sum()
+        ]
+        ratios = [np.quantile((errors[:, lead] / scale)[group], _LEVELS) for group in groups or [there]]
+        return most, scale[there & ~later[:, None]].mean(), np.max(ratios, axis=0)
 
     def width(choice: tuple[float, float]) -> float:
-        scales = [(capped(*choice, own), error) for own, error in pairs[:: max(leads // 12, 1)]]
+        found = [scaled(*choice, lead) for lead in range(0, leads, max(leads // 12, 1))]
         return float(
-            np.mean([np.log(own.mean() * np.quantile(error / own, _USUAL) + _FLOOR) for own, error in scales])
+            np.mean([np.log(mean * np.interp(_USUAL, _LEVELS, own) + _FLOOR) for _, mean, own in found])
         )
 
     # Following the difficulty in full can cost more width on the hardest values than it saves on the rest.
     power, cap = min(itertools.product(_POWERS, _CAPS), key=width)
-    quantiles = [np.quantile(error / capped(power, cap, own), _LEVELS) for own, error in pairs]
-    caps = [power * np.quantile(own, cap) for own, _ in pairs]
+    caps, _, quantiles = zip(*(scaled(power, cap, lead) for lead in range(leads)), strict=True)
     slopes, added = fitted(np.ones(len(errors), bool))
     return centres, power * slopes.reshape(2, -1), power * added, np.array(caps), np.array(quantiles)
 
 
-def with_later_starts(cases: np.ndarray, lengths: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The cases, and again each from a later frame on; and the row that each came from."""
+def with_later_starts(cases: np.ndarray, lengths: np.ndarray, window: int) -> tuple[np.ndarray, ...]:
+    """The cases, and again each from a later frame on; the row that each came from; and which are later."""
     rows = np.flatnonzero(lengths >= 3 * window)
     later = np.full((len(rows), *cases.shape[1:]), np.nan, cases.dtype)
     for own, row, share in zip(later, rows, np.random.default_rng(0).random(len(rows)), strict=True):
         start = 1 + int(share * (lengths[row] - 2 * window))
         own[: cases.shape[1] - start] = cases[row, start:]
     order = np.argsort(sources := np.append(np.arange(len(cases)), rows), kind="stable")
-    return np.concatenate([cases, later])[order], sources[order]
+    return np.concatenate([cases, later])[order], sources[order], order >= len(cases)
