@@ -16,7 +16,10 @@ SMOKE = {name: value for name, value in asdict(PRESETS["smoke"]["e1"].recipe).it
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """With `told`, the model gets the hidden values in place of an embedding. `plain` has neither."""
+    """With `told`, the model gets the hidden values in place of an embedding. `plain` has neither.
+
+    These are studies of the network, so no equation is sought.
+    """
 
     job: Job
     data_set: str
@@ -47,7 +50,7 @@ class Fit:
             invariant=None if self.told or self.plain else INVARIANTS[self.data_set],
             parameters=list(training.parameters) if self.told else (),
             validation=self.data(VALIDATION),
-            recipe=(jp.piano.Recipe.paper if self.paper else jp.piano.Recipe)(**changes),
+            recipe=(jp.piano.Recipe.paper if self.paper else jp.piano.Recipe)(**changes, equation=False),
             checkpoint_dir=self.job.checkpoints(f"defaults/{self.name}"),
             progress=True,
         )
