@@ -50,7 +50,7 @@ def report(results: Mapping[str, Figures]) -> str:
         if reference != "exact" and reference:
             reference += f", good to {digits(found.get('file error', found['reference error']))}"
         error, *rest = outcome(found)
-        if "file" in found.get("errors", {}):
+        if error and "file" in found.get("errors", {}):
             error = f"{digits(found['errors']['file'])} ({digits(found['errors']['own'])} from our own)"
         figures = digits(found.get("published")), digits(found.get("target"))
         return [name, found.get("title", ""), reference, *figures, error, *rest]

@@ -59,7 +59,6 @@ def read_for(
 def read_inputs(model: "Model", path: Path, axes: str | None) -> Any:
     """The future of a model's inputs: a sheet with a row for each frame, or any file of trajectories."""
     import numpy as np
-    import pandas as pd
 
     from jaxpde.data.readers import read_variables
 
@@ -67,17 +66,13 @@ def read_inputs(model: "Model", path: Path, axes: str | None) -> Any:
         raise ValueError("This model was trained without inputs. Leave out --inputs.")
     if path.suffix.lower() == ".npy" and axes is None:
         return np.load(path)
-    if path.suffix.lower() != ".csv":
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
         names = None if path.suffix.lower() == ".npy" else _variables(model.inputs)
         return read_variables(path, names, axes, None, fields=False)
-    sheet = pd.read_csv(path, encoding="utf-8-sig", skip_blank_lines=False, index_col=False).rename(
-        columns=str.strip
-    )
+    sheet = jp.read_observations(path)
     if lacking := [name for name in model.inputs if name not in sheet]:
-        raise ValueError(
-            f"{path} has the columns {list(sheet)}, and lacks {lacking}. Separate them by commas."
-        )
-    return {name: pd.to_numeric(sheet[name], errors="coerce").to_numpy(float) for name in model.inputs}
+        raise ValueError(f"{path} has the columns {list(sheet)}, and lacks {', '.join(lacking)}.")
+    return {name: sheet[name] for name in model.inputs}
 
 
 def _variables(channels: Sequence[str]) -> list[str]:

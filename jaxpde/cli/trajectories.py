@@ -135,7 +135,7 @@ def train(
         "recipe": recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
         "seed": seed,
     }
-    wraps = {("all",): True, ("none",): False}.get(tuple(periodic or ()), periodic)
+    wraps = periodic == ["all"] if periodic in (["all"], ["none"]) else periodic
     later = {"inputs": input, "periodic": wraps, "resample": resample or None, "max_seconds": max_seconds}
     options |= {name: value for name, value in later.items() if value not in (None, [])}
     inputs = [found for pattern in file for found in files_at(pattern)]

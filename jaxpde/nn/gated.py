@@ -133,7 +133,8 @@ def _through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, con
         return reduce(lambda v, name: v + _Layer(*sizes, name=name)(v, context), names, v)
 
     def through(v: Array, params: Any) -> tuple[Array, None]:
-        return v + _Layer(*sizes, parent=None).apply({"params": params}, v, context), None
+        change: Any = _Layer(*sizes, parent=None).apply({"params": params}, v, context)
+        return v + change, None
 
     stacked = jax.tree.map(
         lambda *own: jnp.stack(own), *(owner.get_variable("params", name) for name in names)

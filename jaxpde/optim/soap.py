@@ -117,9 +117,8 @@ def scale_by_soap(
             due = (count % every == 0) | (count == FIRST_TURN)
             state = jax.lax.cond(due, lambda own: own.turned(jnp), lambda same: same, state)
         leaves = _unpacked(state.shapes, steps, step)
-        return structure.unflatten(
-            own.astype(like.dtype) for own, like in zip(leaves, gradients, strict=True)
-        ), state
+        typed = [own.astype(like.dtype) for own, like in zip(leaves, gradients, strict=True)]
+        return jax.tree.unflatten(structure, typed), state
 
     return optax.GradientTransformation(init, update)
 

@@ -141,7 +141,10 @@ def fit(
         judge, (values, _, lengths) = stages.validation(plan.architecture, ()), found.draw(0)
         if seeks:
             spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
-            pieces, has_time = Pieces(values, found.parts.runs, lengths), lambda: trainer.seconds_left > spare
+            pieces, has_time = (
+                Pieces(np.asarray(values), found.parts.runs, lengths),
+                lambda: trainer.seconds_left > spare,
+            )
             assembly.equation = search(pieces, cell_widths(data), judge, seed, progress, has_time)
         del values  # so that its round can leave memory
         if settled := assembly.equation.is_convincing(judge) and recipe.contrastive:

@@ -90,7 +90,7 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
 
 def _periodic(source: Source, space: Sequence[str], coordinates: dict[str, xr.Variable]) -> dict[str, bool]:
     """By The Well's boundary conditions, a coordinate's attribute, or degrees of latitude or longitude."""
-    said, attributes = {}, source.dataset.attrs
+    said, attributes = dict[str, bool](), source.dataset.attrs
     for key, kind in attributes.items():
         if str(key).startswith("boundary_conditions/") and str(key).endswith("/bc_type"):
             along = np.atleast_1d(attributes.get(str(key).replace("/bc_type", "/associated_dims"), []))

@@ -61,7 +61,7 @@ def discover(
             return None
         with ThreadPoolExecutor(min(cores(), 4)) as threads:
             look = partial(_waited, _look, integrator, free, np.int32(substeps))
-            seen = jax.device_get(list(threads.map(look, windows, np.float32(coefficients), forces)))
+            seen = jax.device_get(list(threads.map(look, windows, coefficients.astype(np.float32), forces)))
             triangles, steady, peaks = map(np.stack, zip(*seen, strict=True))
         if not np.isfinite(triangles).all():
             return None
@@ -87,7 +87,7 @@ def discover(
     force = np.median(forces.real, axis=0) + 1j * np.median(forces.imag, axis=0)
     own_force, spread = _agreed(forces, force) & personal, coefficients.std(axis=0) * varies * personal
     return Law(
-        np.median(coefficients, axis=0)[:, kept].astype(np.float32),
+        jnp.asarray(np.median(coefficients, axis=0)[:, kept], jnp.float32),
         spread[:, kept].astype(np.float32),
         force.astype(np.complex64),
         own_force,

@@ -163,7 +163,8 @@ class Integrator:
 
     def _regridded(self, fields: Array, source: tuple[int, ...], target: tuple[int, ...]) -> Array:
         for axis, sizes in enumerate(zip(source, target, strict=True), start=-len(source)):
-            matrix = np.float32(between_grids(*(np.arange(size) / size for size in sizes), periodic=True))
+            points, wanted = (np.arange(size) / size for size in sizes)
+            matrix = np.float32(between_grids(points, wanted, periodic=True))
             fields = jnp.moveaxis(jnp.tensordot(fields, matrix, (axis, 1), precision="highest"), -1, axis)
         return fields
 

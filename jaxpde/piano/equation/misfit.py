@@ -30,7 +30,8 @@ class Pairs(NamedTuple):
         count = min(len(states) - 1 - first, _MOST_PAIRS)
         chosen = np.linspace(first, len(states) - 2, count).round().astype(int)
         drives = integrator.drives(jnp.concatenate([inputs[:1], inputs]))[chosen]
-        return cls(*integrator.to_spectra(states[np.stack([chosen, chosen + 1])]), drives)
+        before, after = integrator.to_spectra(states[np.stack([chosen, chosen + 1])])
+        return cls(before, after, drives)
 
 
 class Misfit(NamedTuple):

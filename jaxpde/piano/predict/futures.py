@@ -73,7 +73,7 @@ def _of_trajectories(data: Trajectories, names: Sequence[str], frames: int, hist
         )
     firsts = np.zeros(len(data), int)
     if isinstance(history, Trajectories) and has_times(data) and history.times is not None:
-        firsts = _following(data, history, frames, step or time_step(history) or time_step(data))
+        firsts = _following(data, history, frames, step or time_step(history) or time_step(data) or 1)
     rows = np.arange(len(firsts)) % len(data)
     if (short := data.lengths[rows] - firsts).min() < frames and data.values.shape[1] > 1:
         raise ValueError(

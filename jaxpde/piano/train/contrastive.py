@@ -11,7 +11,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxpde.nn.encoder import Projector
-from jaxpde.nn.layers import first_weights, unit_length
+from jaxpde.nn.layers import first_weights
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.scaling import filled, to_features
 from jaxpde.piano.networks.architecture import EncoderShape
@@ -23,16 +23,9 @@ from jaxpde.training.loop import Callback, Info
 
 
 def contrastive_loss(z: Float[Array, "views d"], temperature: float) -> Array:
-    """NT-Xent, where row i of the first half is paired with row i of the second.
-
-    Optax's rounds differently, and SOAP magnifies that until a seed no longer gives its published fit.
-    """
-    z = unit_length(z)
-    similarity = jnp.where(
-        jnp.eye(len(z), dtype=bool), -jnp.inf, jnp.matmul(z, z.T, precision="highest") / temperature
-    )
-    to_partner = jnp.sum(z * jnp.roll(z, len(z) // 2, axis=0), axis=-1) / temperature
-    return jnp.mean(jax.nn.logsumexp(similarity, axis=-1) - to_partner)
+    """NT-Xent, where row i of the first half is paired with row i of the second."""
+    with jax.default_matmul_precision("highest"):
+        return jnp.asarray(optax.losses.ntxent(z, jnp.arange(len(z)) % (len(z) // 2), temperature))
 
 
 @dataclass(frozen=True)
