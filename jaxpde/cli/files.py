@@ -66,13 +66,32 @@ def read_inputs(model: "Model", path: Path, axes: str | None) -> Any:
         raise ValueError("This model was trained without inputs. Leave out --inputs.")
     if path.suffix.lower() == ".npy" and axes is None:
         return np.load(path)
-    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
+    if path.suffix.lower() != ".csv":
         names = None if path.suffix.lower() == ".npy" else _variables(model.inputs)
         return read_variables(path, names, axes, None, fields=False)
-    sheet = jp.read_observations(path)
-    if lacking := [name for name in model.inputs if name not in sheet]:
-        raise ValueError(f"{path} has the columns {list(sheet)}, and lacks {', '.join(lacking)}.")
-    return {name: sheet[name] for name in model.inputs}
+    return _plan(path, model.inputs)
+
+
+def _plan(path: Path, names: Sequence[str]) -> dict[str, Any]:
+    """A row's place is its frame, so none is passed over, as it may be in a sensor file."""
+    import pandas as pd
+
+    form = "It needs a row of headings and then a row for each frame, with commas between and decimal points."
+    try:
+        cells = pd.read_csv(path, header=None, dtype=str, skip_blank_lines=False, encoding="utf-8-sig")
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read: {error}. {form}") from error
+    headings = [str(heading).strip() for heading in cells.iloc[0]]
+    if unclear := [name for name in names if headings.count(name) != 1]:
+        raise ValueError(f"{path} has the columns {headings}, and not just one called {unclear[0]}. {form}")
+    columns = {name: cells.iloc[1 : cells.last_valid_index() + 1, headings.index(name)] for name in names}
+    numbers = {name: pd.to_numeric(column, errors="coerce") for name, column in columns.items()}
+    for name, own in numbers.items():
+        if own.isna().any():
+            raise ValueError(
+                f"Column {name} of {path} has no number in row {own.isna().idxmax() + 1}. {form}"
+            )
+    return {name: own.to_numpy(float) for name, own in numbers.items()}
 
 
 def _variables(channels: Sequence[str]) -> list[str]:

@@ -8,6 +8,7 @@ import xarray as xr
 from typer.testing import CliRunner
 
 import jaxpde as jp
+from jaxpde.cli.files import read_inputs
 from jaxpde.cli.main import app
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
@@ -120,3 +121,23 @@ def test_the_commands_take_inputs_by_name_and_write_bounds(rods, tmp_path, monke
         run(f"{forecast} --inputs late.nc")
     with pytest.raises(ValueError, match="needs their future"):
         run(forecast)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("power\n0.5\n2\n\n", [0.5, 2]),
+        ("\ufeffframe, power\r\n1, 0.5\r\n2, 2\r\n", [0.5, 2]),
+        ("frame,power\n1,\n2,2\n", "no number in row 2"),
+        ("power\n0.5\n\n2\n", "no number in row 3"),
+        ("power\n0,5\n2\n", "decimal points"),
+        ("frame;power\n1;2\n", "commas between"),
+    ],
+)
+def test_no_row_of_a_plan_is_dropped_or_cut(driven, tmp_path, text, expected):
+    (tmp_path / "plan.csv").write_text(text, encoding="utf-8")
+    if isinstance(expected, list):
+        assert read_inputs(driven, tmp_path / "plan.csv", None)["power"].tolist() == expected
+        return
+    with pytest.raises(ValueError, match=expected):
+        read_inputs(driven, tmp_path / "plan.csv", None)
