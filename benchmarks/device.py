@@ -115,7 +115,7 @@ CHECKS: dict[str, tuple[Callable[[], float], float]] = {
     "forecasts by an equation": (equation, 1e-3),
     "a forecast's rounding": (forecast_rounding, 2e-5),
 }
-PAPER_RUN = partial(convection, 70, jp.pinn.Recipe.paper(weights={"residual": 0.03}), learned=True)
+PAPER_RUN = partial(convection, 70, jp.pinn.Recipe.paper(), learned=True)
 
 
 def _checked(check: Callable[[], float], most: float) -> dict[str, Any]:

@@ -14,7 +14,15 @@ import numpy as np
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job
 from experiments.lein.families import Family
-from experiments.lein.methods import ABLATION, METHODS, Changes, budget, chosen_weight, default_budget
+from experiments.lein.methods import (
+    ABLATION,
+    AS_SHIPPED,
+    METHODS,
+    Changes,
+    budget,
+    chosen_weight,
+    default_budget,
+)
 
 _OF_THE_FIT_ALONE = ("steps", "learning_rate", "resampling", "standard_errors")
 
@@ -66,7 +74,13 @@ class Fit:
         if self.method == "default":
             return jp.pinn.Recipe(**self.settings["recipe"], **self.family.changes)
         curriculum = [self.family.task(case) for case in self.settings.get("curriculum", ())]
-        return jp.pinn.Recipe.paper(**self.settings["recipe"], **self.code, curriculum=curriculum)
+        return self._paper(self.settings["recipe"], curriculum=curriculum)
+
+    def _paper(self, changes: Changes, **more: Any) -> jp.pinn.Recipe:
+        """LeIn-PINN runs as shipped. Its settings only record the weight that it takes by itself."""
+        if self.method in AS_SHIPPED and not self.weight:
+            changes = {name: value for name, value in changes.items() if name != "weights"}
+        return jp.pinn.Recipe.paper(**changes, **self.code, **more)
 
     @property
     def problem(self) -> jp.Problem:
@@ -86,7 +100,7 @@ class Fit:
             return jp.pinn.learn_init(
                 self.family.problem(self.family.tasks[-1]),
                 [self.family.task(case) for case in settings["tasks"]],
-                recipe=jp.pinn.Recipe.paper(**recipe, **self.code),
+                recipe=self._paper(recipe),
                 seed=self.seed,
                 checkpoint_dir=self.job.checkpoints(name),
             )

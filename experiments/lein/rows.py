@@ -8,8 +8,9 @@ from experiments.lein.fits import Fit, finished, over
 
 
 def seeds(fit: Fit) -> list[Fit]:
-    """The five runs of the paper under its preset, and otherwise one."""
-    return over(fit, "seed", range(5 if fit.job.preset == "paper" else 1))
+    """Five under the preset of the paper. Otherwise one, or three for LeIn-PINN at its full budget."""
+    headline = (fit.job.preset, fit.method, fit.budget) == ("cpu", "lein", "full")
+    return over(fit, "seed", range(5 if fit.job.preset == "paper" else 3 if headline else 1))
 
 
 def mean_error(fit: Fit, score: str = "mae") -> float:

@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import jax
@@ -21,6 +21,7 @@ from jaxpde.validation import check_choice, check_count, check_mapping, check_po
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
 FRESH, FIXED, R3, RAD = RESAMPLINGS = "fresh", "fixed", "r3", "rad"
 ANNEALING, DAMPED = BALANCINGS = "annealing", "damped-annealing"
+_AT_MOST = "at most"
 _MAML = (
     "meta_steps",
     "tasks_per_step",
@@ -32,6 +33,10 @@ _MAML = (
     "outer_optimizer",
     "gate",
 )
+
+
+class AtMost(float):
+    """An equation's weight, which is lowered where its source is large. To a caller it is a plain number."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,13 +101,17 @@ class Recipe:
 
     @classmethod
     def paper(cls, **overrides: Any) -> "Recipe":
-        """The published method. The paper gives no loss weight and no inner or outer rate: those are ours."""
+        """The published method. The paper gives no loss weight and no inner or outer rate: those are ours.
+
+        The residual's weight is 0.03, or less for a large source: 0.01 if the residual of zero fields has a
+        root mean square of 10 to 100, 1e-4 from 100 to 1,000, and so on. `weights=` is taken as it is.
+        """
         published: dict[str, Any] = {
             "optimizer": ADAM,
             "steps": 50_000,
             "hidden": None if overrides.get("network") else (50,) * 5,
             "auto_scale": False,
-            "weights": {"residual": 0.01},
+            "weights": {"residual": AtMost(0.03)},
             "points": 1000,
             "boundary_points": 1000,
             "precision": "float32",
@@ -195,7 +204,21 @@ class Recipe:
             else {name: np.asarray(value).tolist() for name, value in task.items()}
             for task in self.curriculum
         ]
-        return {name: plain(value) for name, value in settings.items()}
+        stored = {name: plain(value) for name, value in settings.items()}
+        stored["weights"] = [
+            [*pair, _AT_MOST] if pair[0] in self._lowered else pair for pair in stored["weights"]
+        ]
+        return stored
+
+    @property
+    def _lowered(self) -> list[str]:
+        return [name for name, weight in self.weights.items() if isinstance(weight, AtMost)]
+
+    def _as_begun(self, earlier: Sequence[Mapping[str, Any]]) -> "Recipe":
+        """The first release's `paper()` had a fixed weight, with which its runs resume."""
+        if self._lowered and any(["residual", 0.01] in settings["weights"] for settings in earlier):
+            return replace(self, weights={**self.weights, "residual": 0.01})
+        return self
 
     def _behaviour(self) -> dict[str, str]:
         """What a checkpoint knows the user's own code by: a module's fields, an optimiser's first steps."""
@@ -209,7 +232,7 @@ class Recipe:
     def _from_settings(cls, settings: Mapping[str, Any]) -> "Recipe":
         """The stored recipe, with Adam in place of a user's own optimiser and the default for other code."""
         plain = {name: value for name, value in settings.items() if not str(value).startswith("<")}
-        plain["weights"] = dict(settings["weights"])
+        plain["weights"] = {name: AtMost(w) if mark else w for name, w, *mark in settings["weights"]}
         plain["curriculum"] = [task for task in settings.get("curriculum", ()) if isinstance(task, Mapping)]
         plain.setdefault("optimizer", ADAM)
         return cls(**plain)

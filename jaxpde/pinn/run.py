@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
-from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint
+from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint, stored_settings
 from jaxpde.training.devices import Devices
 from jaxpde.training.loop import Algorithm, Callback, SoFar, State
 from jaxpde.training.machine import check_fits
@@ -20,6 +20,8 @@ from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_choice, check_count
 
 _FEWEST_UNITS = 16
+# Among the settings of a run that began when `Recipe.paper()` took its weight from the problem.
+_MAY_LOWER = "weights may be lowered"
 
 
 def check_problem(problem: Problem) -> None:
@@ -96,6 +98,11 @@ class Run:
         _check_memory(recipe, devices)
         if checkpoint_dir is None:
             return cls(recipe, seed, trainer)
+        mark = next(iter(identity))
+        old = [
+            own["recipe"] for own in stored_settings(checkpoint_dir) if mark in own and _MAY_LOWER not in own
+        ]
+        recipe = recipe._as_begun(old)
         settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
@@ -107,10 +114,11 @@ class Run:
             "regions": str([part.describe() for part in problem._regions.values()]),
             "tables": fingerprint(problem._known),
             **identity,
+            **({} if old else {_MAY_LOWER: True}),
         }
         if recipe.optimizer != ADAM:  # without a schedule, a finished run can be given more steps
             del settings["recipe"]["steps"]
-        trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark=next(iter(identity)))
+        trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark=mark)
         return cls(recipe, seed, trainer)
 
     @property

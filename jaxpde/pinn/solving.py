@@ -120,6 +120,7 @@ def solve_many(
         init=fingerprint([_start_models(each) for each in inits]),
         members=[f"{identity(p)}, seed {s}" for p, s in zip(problems, seeds, strict=True)],
     )
+    runs = [replace(run, recipe=runs[0].recipe) for run in runs]
     with resumable(checkpoint_dir), jax.enable_x64():
         attempts = list(map(partial(_attempt, began), problems, runs, inits, monitors))
         models, ending = descend(attempts)

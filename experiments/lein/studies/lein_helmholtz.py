@@ -11,7 +11,7 @@ from experiments.results import RESULTS, write_result
 
 TASKS = [{"a1": 1, "a2": a2} for a2 in range(1, 6)]
 PRESETS: dict[str, dict] = {
-    "paper": {},
+    "paper": {"weights": {"residual": 0.01}},  # as for the start that is shipped
     "smoke": {"steps": 20, "meta_steps": 6, "hidden": (8, 8), "points": 32, "boundary_points": 32},
 }
 

@@ -1,6 +1,6 @@
 """The loss that the gradient optimisers lower."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS, Term, share_points
 from jaxpde.physics.terms.rows import Rows, take
+from jaxpde.pinn.gradient.weighting import weights_for
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.network.survey import survey
 from jaxpde.pinn.run import Run
@@ -34,8 +35,13 @@ class Objective:
     counts: tuple[int, ...] = struct.field(pytree_node=False)
 
     @classmethod
-    def build(cls, problem: Problem, model: NetworkAnsatz, run: Run) -> "Objective":
-        """In the recipe's precision. Automatic scaling divides each residual by its typical size."""
+    def build(
+        cls, problem: Problem, model: NetworkAnsatz, run: Run, others: Sequence[Problem] = ()
+    ) -> "Objective":
+        """In the recipe's precision. Automatic scaling divides each residual by its typical size.
+
+        `others` are members of the family that the objective will serve too.
+        """
         recipe, rng, terms = run.recipe, run.rng("pools"), model.terms_to_fit(problem)
         sizes = {term.name: np.ones(term.size) for term in terms}
         if recipe.auto_scale:
@@ -48,7 +54,8 @@ class Objective:
             pools[term.name] = term.draw(problem, size, rng, recipe.sampling)
             if term.is_global:
                 pools[term.name], counts[term.name] = take(pools[term.name], np.newaxis), 1
-        factors = {t.name: np.sqrt(recipe.weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
+        weights = weights_for(recipe, [*others, problem])
+        factors = {t.name: np.sqrt(weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
         return cast(cls(model, pools, factors, terms, tuple(counts.values())), recipe.precision)
 
     def draw(self, key: PRNGKeyArray, fixed: bool = False) -> dict[str, Rows]:

@@ -43,7 +43,7 @@ class MetaDescent:
 
     @classmethod
     def of(cls, members: list[Problem], model: NetworkAnsatz, run: Run) -> "MetaDescent":
-        recipe, objective = run.recipe, Objective.build(members[-1], model, run)
+        recipe, objective = run.recipe, Objective.build(members[-1], model, run, members[:-1])
         if OBSERVATIONS in objective.pools:
             objective.pools[OBSERVATIONS] = cast(_observations(members, run), recipe.precision)
         known = jax.tree.map(lambda *values: np.stack(values), *(m._known for m in members))

@@ -36,7 +36,7 @@ def periodic_axes(problem: Problem) -> tuple[int, ...]:
 def survey(problem: Problem, seed: int) -> Survey:
     """It takes the fields for smooth across any interface."""
     rng = stream(seed, "survey")
-    sampled = _sampled(problem, rng)
+    sampled = sampled_problem(problem, rng)
     levels = find_levels(sampled)
     balanced, sources = find_spreads(sampled, levels, np.full(len(levels), np.nan))
     waves = pursue(sampled, levels, balanced, periodic_axes(problem), rng)
@@ -72,7 +72,7 @@ def survey(problem: Problem, seed: int) -> Survey:
     return Survey(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
 
 
-def _sampled(problem: Problem, rng: np.random.Generator) -> SampledProblem:
+def sampled_problem(problem: Problem, rng: np.random.Generator) -> SampledProblem:
     low, high = np.array(list(problem.domain.bounds.values())).T
     terms = tuple(term for term in problem._terms if not isinstance(term, Seam | Joint))
     counts = share_points(problem, terms, 2048, 1024, 2048)
