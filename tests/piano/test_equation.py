@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
+from benchmarks.forecasting.systems import kuramoto_sivashinsky
 from jaxpde.piano.equation.discovery import discover
+from jaxpde.piano.equation.integrator import Integrator
+from jaxpde.piano.equation.terms import Factor
 from jaxpde.piano.networks.rollout import Rollout
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
@@ -68,6 +71,28 @@ def test_burgers_is_found_from_its_cole_hopf_solution():
     assert law.described(["u"])[0].startswith("u_t: u_xx, u * u_x")
     forecast = Rollout(law)(values[12:, :4], np.zeros((4, 0)), values[12:, 4:, :, :0])
     np.testing.assert_allclose(forecast, values[12:, 4:], atol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_stiff_equation_is_found_with_its_coefficients():
+    values = kuramoto_sivashinsky(12, 40, seed=5).values
+    law, cell, interval = discover(values, np.full(12, 40), (), (1.0,), True, seed=0), 50 / 64, 0.5
+    assert law.described(["u"]) == ("u_t: u_xx, u_xxxx, u * u_x",)
+    np.testing.assert_allclose(law.coefficients[0], -interval / cell ** np.array([2, 4, 1]), rtol=3e-3)
+
+
+def test_a_flow_far_faster_than_its_substeps_were_chosen_for_stays_bounded():
+    value, slope, bend = (Factor(0, (order,)) for order in range(3))
+    burgers = Integrator((32,), (1.0,), 1, ((bend,), (value, slope)))
+    start = burgers.to_spectra(20 + np.sin(np.arange(32, dtype=np.float32) * np.pi / 16)[:, None])
+    drive = burgers.drives(np.zeros((3, 32, 0)))[0]
+
+    def farthest(braked):
+        step = burgers.stepper(np.float32([[0.1, -1]]), 0 * start, 2, braked)
+        end = jax.lax.fori_loop(0, 50, lambda _, state: step(state, drive), start)
+        return np.abs(burgers.to_frames(end) - 20).max()
+
+    assert farthest(True) < 1.5 and not farthest(False) < 1e3
 
 
 def test_an_equation_is_refused_where_it_cannot_be_sought(rods):

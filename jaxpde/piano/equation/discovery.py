@@ -13,7 +13,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.piano.data.scaling import separated
-from jaxpde.piano.equation.integrator import Integrator
+from jaxpde.piano.equation.integrator import COURANT, Integrator
 from jaxpde.piano.equation.law import Law
 from jaxpde.piano.equation.misfit import Pairs, misfit
 from jaxpde.piano.equation.selection import fitted, needed_terms, varying_terms
@@ -24,7 +24,9 @@ FEWEST_FRAMES = 4
 _WINDOW, _RUNS = 12, 12
 _MOST_TERMS, _MOST_ENTRIES = 150, 2**23
 _ROUNDS_WITH_ANY_FORCE, _ROUNDS = 6, 9
-_FEWEST_SUBSTEPS, _MOST_SUBSTEPS, _COURANT = 2, 48, 2.8
+# A stiff equation is found slowly, so this round repeats while its corrections shrink and still matter.
+_REPEATED_ROUND, _SHRINKING, _SETTLED = 3, 0.9, 3e-4
+_FEWEST_SUBSTEPS, _MOST_SUBSTEPS = 2, 48
 # Two windows of a run must agree on a mode of the force this much better than its size, in power.
 _AGREEMENT = 30
 _ROUNDING = 1e-6
@@ -56,7 +58,8 @@ def discover(
     forces = np.zeros((len(windows), states, len(integrator.band)), np.complex64)
     free, varies, substeps = np.ones(forces.shape[1:], bool), np.zeros(coefficients.shape[1:], bool), 1
 
-    for number in range(_ROUNDS):
+    number, last_correction = 0, 1.0
+    while number < _ROUNDS:
         if not has_time():
             return None
         with ThreadPoolExecutor(min(cores(), 4)) as threads:
@@ -81,6 +84,11 @@ def discover(
         substeps = _substeps(integrator, coefficients, peaks)
         if substeps > _MOST_SUBSTEPS:
             return None
+        correction = _effect(triangles, coefficients - before) / (_effect(triangles, coefficients) + 1e-30)
+        if number == _REPEATED_ROUND and _SETTLED < correction < _SHRINKING * last_correction:
+            last_correction = correction
+        else:
+            number += 1
 
     if not (kept := coefficients.any(axis=(0, 1))).any():
         return None
@@ -131,6 +139,12 @@ def _look(
     return jnp.linalg.qr(found.rows, "r"), found.steady, jnp.abs(values).reshape(len(values), -1).max(axis=1)
 
 
+def _effect(triangles: np.ndarray, coefficients: np.ndarray) -> float:
+    """What these coefficients add to the weighted miss of the usual window."""
+    added = np.einsum("wsij,wsj->wsi", triangles[..., :-1], coefficients)
+    return float(np.median(np.linalg.norm(added, axis=(1, 2))))
+
+
 def _agreed(forces: np.ndarray, level: Any) -> np.ndarray:
     """The modes in which the force differs from `level`, alike in both windows of a run."""
     sizes, apart = np.abs(forces - level) ** 2, np.abs(forces[::2] - forces[1::2]) ** 2
@@ -140,13 +154,8 @@ def _agreed(forces: np.ndarray, level: Any) -> np.ndarray:
 def _substeps(integrator: Integrator, coefficients: np.ndarray, peaks: np.ndarray) -> int:
     """From a bound on the rate at which the explicit terms change the shortest wave."""
     peak, rates = dict(zip(integrator.factors, peaks.T, strict=True)), np.zeros(coefficients.shape[:2])
-    for number in np.flatnonzero(coefficients.any(axis=(0, 1))):
-        term, sizes = (
-            integrator.terms[number],
-            np.abs(coefficients[..., number]) * ~integrator.diagonal[:, number],
-        )
-        for at, factor in enumerate(term):
-            if factor.field < integrator.states and not factor.potential:
-                others = np.prod([peak[other] for other in term[:at] + term[at + 1 :]], axis=0)
-                rates += sizes * np.reshape(others, (-1, 1)) * np.abs(integrator.symbol(factor)).max()
-    return max(math.ceil(rates.max() / _COURANT), _FEWEST_SUBSTEPS)
+    for number, factor, others in integrator.feedbacks:
+        sizes = np.abs(coefficients[..., number]) * ~integrator.diagonal[:, number]
+        strength = np.reshape(math.prod(peak[other] for other in others), (-1, 1))
+        rates += sizes * strength * np.abs(integrator.symbol(factor)).max()
+    return max(math.ceil(rates.max() / COURANT), _FEWEST_SUBSTEPS)

@@ -23,6 +23,8 @@ _REFINEMENT = 1.5
 _COMPARED, _GROWING = 0.45, 0.3
 _FILTER_RATE, _FILTER_ORDER, _MOST_GROWTH = 100, 24, 2
 _SERIES_TERMS = 8
+# The most that an explicit term may turn a wave in a substep, in radians, for the scheme to be stable.
+COURANT = 2.8
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,16 @@ class Integrator:
         """By channel and term: whether it is linear in that channel, and so is integrated exactly."""
         alone = [term[0].field if len(term) == 1 else -1 for term in self.terms]
         return np.arange(self.states)[:, None] == np.array(alone, int)
+
+    @cached_property
+    def feedbacks(self) -> list[tuple[int, Factor, Term]]:
+        """Each way that a wave acts on itself: a term's number, the wave's factor, and the other factors."""
+        return [
+            (number, factor, term[:at] + term[at + 1 :])
+            for number, term in enumerate(self.terms)
+            for at, factor in enumerate(term)
+            if factor.field < self.states and not factor.potential
+        ]
 
     def symbol(self, factor: Factor) -> np.ndarray:
         waves = [2j * np.pi * along / cell for along, cell in zip(self.cycles, self.cells, strict=True)]
@@ -116,7 +128,9 @@ class Integrator:
         damping = np.float32(_FILTER_RATE * sum(share**_FILTER_ORDER for share in shares))
         return jax.lax.complex(jnp.minimum(rates.real, most) - damping, rates.imag)
 
-    def stepper(self, coefficients: Float[Array, "states terms"], force: Spectra, substeps: Any) -> Any:
+    def stepper(
+        self, coefficients: Float[Array, "states terms"], force: Spectra, substeps: Any, braked: bool = False
+    ) -> Any:
         """`step(state, drive)`, through one frame. A gradient needs `substeps` as a plain number."""
         size = 1 / jnp.float32(substeps)
         rates = self.linear_rates(coefficients) * size
@@ -125,22 +139,24 @@ class Integrator:
         shares = size * jnp.stack([p1 - 3 * p2 + 4 * p3, 2 * p2 - 4 * p3, 4 * p3 - p2])
         by_term = jnp.expand_dims(coefficients * ~self.diagonal, range(2, 2 + len(self.grid))).swapaxes(0, 1)
 
-        def rate(state: Spectra, drive: Drive, time: Array) -> Spectra:
+        def rate(state: Spectra, drive: Drive, time: Array, brake: Any) -> Spectra:
             fields, total = self.fields(state, drive, time), force
             for number, term in enumerate(self.terms):
                 if not term[1:] and not self.diagonal[:, number].all():
                     total = total + by_term[number] * self.symbol(term[0]) * fields[term[0].field]
             weights = [by_term[number] for number, term in enumerate(self.terms) if term[1:]]
             products = map(jnp.multiply, weights, self._products(fields))
-            return total + self._transformed(reduce(jnp.add, products)) if weights else total
+            return total + brake * self._transformed(reduce(jnp.add, products)) if weights else total
 
         def step(state: Spectra, drive: Drive) -> Spectra:
+            brake = self._brake(coefficients, self.fields(state, drive, 0.5), size) if braked else 1
+
             def substep(number: Array, state: Spectra) -> Spectra:
-                first = rate(state, drive, number * size)
+                first = rate(state, drive, number * size, brake)
                 halfway, middle = half * state + push * first, (number + 0.5) * size
-                second = rate(halfway, drive, middle)
-                third = rate(half * state + push * second, drive, middle)
-                fourth = rate(half * halfway + push * (2 * third - first), drive, (number + 1) * size)
+                second = rate(halfway, drive, middle, brake)
+                third = rate(half * state + push * second, drive, middle, brake)
+                fourth = rate(half * halfway + push * (2 * third - first), drive, (number + 1) * size, brake)
                 return half**2 * state + shares[0] * first + shares[1] * (second + third) + shares[2] * fourth
 
             return jax.lax.fori_loop(
@@ -148,6 +164,21 @@ class Integrator:
             )
 
         return step
+
+    def _brake(self, coefficients: Float[Array, "states terms"], fields: Spectra, size: Array) -> Array:
+        """Below 1 for the waves that the products would turn faster than a substep can follow.
+
+        The substeps suit the training data. A flow that grows faster thus loses detail, and stays finite.
+        """
+        if not self.factors:
+            return jnp.float32(1)
+        peaks = jnp.abs(self.factor_values(fields)).reshape(len(self.factors), -1).max(axis=1)
+        peak, rates = dict(zip(self.factors, peaks, strict=True)), jnp.float32(0)
+        for number, factor, others in self.feedbacks:
+            if others:
+                strength = jnp.abs(coefficients[:, number]) * math.prod(peak[other] for other in others)
+                rates = rates + jnp.tensordot(strength, np.abs(self.symbol(factor)), 0)
+        return jax.lax.stop_gradient(COURANT / jnp.maximum(rates * size, COURANT))
 
     def _products(self, fields: Spectra) -> list[Array]:
         if not self.factors:

@@ -109,7 +109,8 @@ class Law:
 
     def _advance(self, course: Course, given: Array) -> tuple[Course, Array]:
         integrator, inputs = self.integrator, jnp.concatenate([course.inputs, given])
-        step = integrator.stepper(course.coefficients, on_all_modes(integrator, course.force), self.substeps)
+        force = on_all_modes(integrator, course.force)
+        step = integrator.stepper(course.coefficients, force, self.substeps, braked=True)
         # A gradient keeps the frames, and computes again what lies between them.
         advance = jax.checkpoint(lambda state, drive: (step(state, drive),) * 2)
         state, spectra = jax.lax.scan(advance, course.state, integrator.drives(inputs))

@@ -76,7 +76,9 @@ def misfit(
     rates = in_band(integrator.linear_rates(coefficients))[:, None]
     p1, p2, _ = phi(rates)
     exact = integrator.diagonal[..., None]
-    shares = jnp.stack([jnp.where(exact, jnp.exp(rates) / 2, p1 - p2), jnp.where(exact, 0.5, p2)])
+    # A half for a slow wave. One that is damped within a frame feels only the end of it.
+    late = 1 - jnp.divide(*phi(rates.real)[1::-1])
+    shares = jnp.stack([jnp.where(exact, jnp.exp(rates) * (1 - late), p1 - p2), jnp.where(exact, late, p2)])
 
     def of_pair(pair: Pairs) -> Array:
         ends = jax.vmap(
