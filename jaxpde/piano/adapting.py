@@ -110,7 +110,7 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
             validation_error=found.error if law else error,
             persistence_error=judge.persistence_error(),
             plain_error=None,
-            method="equation" if law else "network",
+            method=law.method if law else "network",
             network_error=error if np.isfinite(error) else None,
             equation_error=found.error if np.isfinite(found.error) else None,
             equation=law.described(start.reader.channels) if law else (),

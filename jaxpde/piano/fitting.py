@@ -177,7 +177,7 @@ class _Assembly:
             validation_error=law_error if chosen else float(best.error),
             persistence_error=self.stages.validation(shape, encoders).persistence_error(),
             plain_error=float(plain[0][0].error) if plain else None,
-            method="equation" if chosen else "network",
+            method=chosen.method if chosen else "network",
             network_error=float(best.error) if np.isfinite(best.error) else None,
             equation_error=law_error if np.isfinite(law_error) else None,
             equation=chosen.described(self.data.channels) if chosen else (),

@@ -250,7 +250,9 @@ class Model:
             f"window={shape.window}, {'tile' if shape.tiled else 'grid'}={shape.grid}",
             f"channels={shape.channels}",
             *[f"inputs={self.inputs}"] * bool(shape.inputs),
-            "method='equation'" if self._trained.predictor.law else f"backbone={shape.backbone!r}",
+            f"method={self.report.method!r}"
+            if self._trained.predictor.law
+            else f"backbone={shape.backbone!r}",
             f"parameters={[one.name for one in shape.known]}" if shape.known else f"invariant={invariants}",
         ]
         return f"Model({', '.join(parts)})"

@@ -43,8 +43,8 @@ class Recipe:
         embed_from: Train on embeddings of each trajectory's "start", or of any "earlier" window.
         favor_early: Train more often on the first frames of trajectories, where transients are brief
             and forecasts begin. It has no effect on fewer than six trajectories.
-        equation: Also look for an equation that explains periodic data, and forecast by integrating it
-            if that validates better than the network. Left at None, a recipe with no other setting does.
+        equation: Also look for an equation that explains periodic data, or a stencil for data on a line,
+            and forecast by it if it validates better. Left at None, a recipe with no other setting does.
     """
 
     backbone: str = "gated"

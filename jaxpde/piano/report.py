@@ -11,7 +11,7 @@ class Report:
     The steps are those of the last stage. `plain_error` is the plain backbone's, if that was trained first.
 
     Attributes:
-        method: What forecasts: the "network", or an "equation" that was found in the data.
+        method: What forecasts: the "network", or an "equation" or "stencil" that was found in the data.
         network_error, equation_error: The validation error of each, if it was fitted.
         equation: That equation's terms, for each channel. "(own)" marks what is fitted to each history.
         periodic: Whether each axis of space was taken to wrap round.

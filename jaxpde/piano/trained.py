@@ -12,6 +12,7 @@ from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.layout import Layout
 from jaxpde.piano.data.scaling import ChangeSizes, Units
 from jaxpde.piano.equation.law import Law
+from jaxpde.piano.equation.stencil import Stencil
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.forecaster import Forecaster, Weights
 from jaxpde.piano.predict import intervals
@@ -86,7 +87,7 @@ class Trained:
     def from_stored(cls, stored: Stored) -> "Trained":
         description, arrays = stored.description, stored.arrays
         shape = Architecture.from_json(description["architecture"])
-        on_device = partial(jax.tree.map, jnp.asarray)
+        on_device, law = partial(jax.tree.map, jnp.asarray), description.get("law")
         views = {name: View(**view) for name, view in arrays.get("novelty", {}).items()}
         predictor = Predictor(
             Forecaster(shape, ChangeSizes(**on_device(arrays["changes"])) if shape.differences else None),
@@ -95,7 +96,7 @@ class Trained:
                 [on_device(arrays["encoders"][str(number)]) for number in range(len(shape.encoders))],
                 on_device(arrays.get("shift", np.zeros(shape.embedding_size, np.float32))),
             ),
-            Law.from_stored(description["law"], arrays["law"]) if description.get("law") else None,
+            (Stencil if "method" in law else Law).from_stored(law, arrays["law"]) if law else None,
             Conserved(**with_tuples(description.get("conserved", {}))),
         )
         return cls(

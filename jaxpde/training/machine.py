@@ -32,7 +32,7 @@ def memory(of_device: bool = False) -> float:
 
 
 def release_memory() -> None:
-    """The compiler frees hundreds of megabytes in small pieces, which glibc keeps unless it is asked."""
+    """The compiler and large forecasts free hundreds of megabytes, which glibc keeps unless it is asked."""
     with suppress(OSError, AttributeError):
         ctypes.CDLL("libc.so.6").malloc_trim(0)
 

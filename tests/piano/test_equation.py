@@ -95,9 +95,10 @@ def test_a_flow_far_faster_than_its_substeps_were_chosen_for_stays_bounded():
     assert farthest(True) < 1.5 and not farthest(False) < 1e3
 
 
-def test_an_equation_is_refused_where_it_cannot_be_sought(rods):
+def test_an_equation_is_refused_where_it_cannot_be_sought():
+    plates = jp.Trajectories(np.random.default_rng(0).normal(size=(8, 12, 8, 8)), "n t x y")
     with pytest.raises(ValueError, match="axes that do not all wrap round"):
-        jp.piano.fit(rods(8), window=4, recipe=RECIPE)
+        jp.piano.fit(plates, window=4, periodic=False, recipe=RECIPE)
 
 
 @pytest.mark.slow

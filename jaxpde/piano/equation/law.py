@@ -48,6 +48,8 @@ class Law:
     inputs: tuple[int, ...] = struct.field(pytree_node=False)
     fits_history: bool = struct.field(pytree_node=False)
 
+    method = "equation"
+
     def begin(self, windows: Float[Array, "batch window *grid c"], embeddings: Array) -> Course:
         return jax.vmap(self._begin)(windows)
 

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from jaxtyping import Array
 
-from jaxpde.training.machine import cores, on_cpu
+from jaxpde.training.machine import cores, on_cpu, release_memory
 
 # A CPU is fastest with what fits its cache, and an accelerator needs far more to be busy.
 _POINTS_ON_A_CPU, _POINTS_ELSEWHERE = 2**11, 2**18
-_MOST_THREADS = 4
+_MOST_THREADS, _VALUES_WORTH_RELEASING = 4, 2**19
 
 
 def in_batches(function: Callable[..., Array], windows: np.ndarray, *others: np.ndarray) -> np.ndarray:
@@ -25,4 +25,7 @@ def in_batches(function: Callable[..., Array], windows: np.ndarray, *others: np.
 
     # XLA shares a small batch among cores poorly, so several batches run at once.
     with ThreadPoolExecutor(min(cores(), _MOST_THREADS) if on_cpu() else 1) as threads:
-        return np.concatenate(list(threads.map(of_batch, range(0, count, size))))[:count]
+        parts = list(threads.map(of_batch, range(0, count, size)))
+    if windows[:size].size >= _VALUES_WORTH_RELEASING:
+        release_memory()
+    return np.concatenate(parts)[:count]

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.equation.law import Law
+from jaxpde.piano.equation.stencil import Stencil
 from jaxpde.piano.networks.forecaster import Forecaster, Operator, Weights
 from jaxpde.piano.networks.rollout import Rollout
 from jaxpde.piano.predict.tiling import Tiling
@@ -28,7 +29,7 @@ class Predictor:
 
     forecaster: Forecaster
     weights: Weights
-    law: Law | None = None
+    law: Law | Stencil | None = None
     conserved: Conserved = field(default_factory=Conserved)
 
     def embed(self, windows: np.ndarray, known: np.ndarray) -> np.ndarray:
