@@ -31,12 +31,13 @@ def pinn(
     with jax.enable_x64():
         objective = Objective.build(problem, fresh_model(problem, run), run)
     layers = {f"layer_{i}": {"kernel": kernel, "bias": bias} for i, (kernel, bias) in enumerate(work.layers)}
-    rows, known = jax.tree.map(jnp.asarray, (rows, dict(problem._known)))
+    given = {name: value for name, value in problem.coefficients.items() if not isinstance(value, jp.Unknown)}
+    rows, known = jax.tree.map(jnp.asarray, (rows, given))
 
     def loss(params: dict) -> jax.Array:
         if meta is None:
             return objective.loss(params, known, rows)[0]
-        members = [dict(problem.with_coefficients(a1=a, a2=b)._known) for a, b in meta.tasks]
+        members = [given | {"a1": a, "a2": b} for a, b in meta.tasks]
         tasks = jax.tree.map(lambda *own: jnp.array(own, jnp.float32), *members)
         return jp.optim.maml_loss(
             lambda own, task, _: objective.loss(own, task, rows),

@@ -74,9 +74,9 @@ class Fit:
         if self.method == "default":
             return jp.pinn.Recipe(**self.settings["recipe"], **self.family.changes)
         curriculum = [self.family.task(case) for case in self.settings.get("curriculum", ())]
-        return self._paper(self.settings["recipe"], curriculum=curriculum)
+        return self.paper_with(self.settings["recipe"], curriculum=curriculum)
 
-    def _paper(self, changes: Changes, **more: Any) -> jp.pinn.Recipe:
+    def paper_with(self, changes: Changes, **more: Any) -> jp.pinn.Recipe:
         """LeIn-PINN runs as shipped. Its settings only record the weight that it takes by itself."""
         if self.method in AS_SHIPPED and not self.weight:
             changes = {name: value for name, value in changes.items() if name != "weights"}
@@ -100,7 +100,7 @@ class Fit:
             return jp.pinn.learn_init(
                 self.family.problem(self.family.tasks[-1]),
                 [self.family.task(case) for case in settings["tasks"]],
-                recipe=self._paper(recipe),
+                recipe=self.paper_with(recipe),
                 seed=self.seed,
                 checkpoint_dir=self.job.checkpoints(name),
             )
