@@ -40,11 +40,16 @@ def forced_burgers(n: int, frames: int, seed: int, periodic: bool) -> jp.Traject
 
 
 def kuramoto_sivashinsky(n: int, frames: int, seed: int) -> jp.Trajectories:
-    """On a length of 50, a frame each half unit of time, after a warm-up. The scheme is Heun's, with an
-    integrating factor, on twice the 64 points that are kept.
+    """On a length of 50, a frame each half unit of time, after a warm-up. The scheme is Cox and
+    Matthews' ETDRK2, on twice the 64 points that are kept. An integrating factor would overstate short waves.
     """
     k, step = 2 * np.pi * np.fft.rfftfreq(128, 50 / 128), 0.025
-    decay, kept = np.exp(step * (k**2 - k**4)), []
+    rates, kept = np.where(k > 0, step * (k**2 - k**4), -1), []  # the mean stays at zero
+    decay, push, bend = (
+        np.exp(rates),
+        step * np.expm1(rates) / rates,
+        step * (np.expm1(rates) - rates) / rates**2,
+    )
     state = np.fft.rfft(np.random.default_rng(seed).normal(size=(n, 128))) * (k > 0)
 
     def advection(spectrum: np.ndarray) -> np.ndarray:
@@ -53,6 +58,7 @@ def kuramoto_sivashinsky(n: int, frames: int, seed: int) -> jp.Trajectories:
     for _ in range(200 + frames):
         for _ in range(20):
             first = advection(state)
-            state = decay * (state + step / 2 * first) + step / 2 * advection(decay * (state + step * first))
+            guess = decay * state + push * first
+            state = guess + bend * (advection(guess) - first)
         kept.append(np.fft.irfft(state)[:, ::2])
     return jp.Trajectories(np.float32(np.stack(kept[200:], axis=1)), "n t x")
