@@ -61,7 +61,8 @@ def measure(case: str, options: Mapping[str, Any]) -> Iterator[Figures]:
 def report(results: Mapping[str, Figures]) -> str:
     def cell(own: Figures) -> str:
         score = own.get("failure") or digits(own["score"]) or "blew up"
-        return f"{score} ({own['method']})" if "method" in own else score
+        note = own.get("method") or ("updates" in own and f"{own['updates']:,} updates")
+        return f"{score} ({note})" if note else score
 
     rows = [
         [
