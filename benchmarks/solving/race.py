@@ -185,7 +185,7 @@ def draw(results: Mapping[str, Figures], path: Path) -> None:
             panel.grid(alpha=0.3)
     axes[0, 0].set_ylabel("relative L2 error, cold")
     axes[1, 0].set_ylabel("relative L2 error, once compiled")
-    axes[0, 0].legend(fontsize=8)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=len(LIBRARIES))
     figure.savefig(path, dpi=80)
 
 

@@ -33,18 +33,17 @@ METHODS = {
 ABLATION = ("dynamic", "ungated", "lein")
 TABULATED = tuple(name for name in METHODS if name != "r3-learned")
 TUNED = ("vanilla", "curriculum", "dynamic", "balanced", "r3", "rad", "lein")
-_TUNED_AS = {"r3-learned": "r3"}
-# These get no weight but that of `Recipe.paper()`, which comes to these values.
-AS_SHIPPED = ("lein", "ungated")
-_SHIPPED = {"convection": 0.03, "helmholtz": 1e-4, "wake": 0.03}
+_TUNED_AS = {"ungated": "lein", "r3-learned": "r3"}
+# On these kinds of family these get the weight that `Recipe.paper()` takes by itself, which is their best.
+AS_SHIPPED, SHIPPED_KINDS = ("lein", "ungated"), ("convection", "helmholtz")
 
 # The weights on the residual that each tuned method tries.
 WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1), "wake": (0.01, 0.1, 1.0)}
-# The best of them in `lein_tuning`, for the baselines in the order of TUNED.
+# The best of them in `lein_tuning`, in the order of TUNED.
 _CHOSEN = {
-    "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03),
-    "helmholtz": (1e-2, 1e-3, 1e-2, 0.1, 1e-4, 1e-4),
-    "wake": (1.0, 0.1, 0.1, 1.0, 0.1, 0.1),
+    "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03, 0.03),
+    "helmholtz": (1e-2, 1e-3, 1e-2, 0.1, 1e-4, 1e-4, 1e-4),
+    "wake": (1.0, 0.1, 0.1, 1.0, 0.1, 0.1, 0.1),
 }
 
 _QUARTER = {"points": 250, "boundary_points": 250}
@@ -75,6 +74,4 @@ def default_budget(preset: str, kind: str) -> Changes:
 
 
 def chosen_weight(kind: str, method: str) -> float:
-    if method in AS_SHIPPED:
-        return _SHIPPED[kind]
     return _CHOSEN[kind][TUNED.index(_TUNED_AS.get(method, method))]

@@ -30,7 +30,7 @@ def report(job: Job) -> str:
     for method in AS_SHIPPED:
         errors = np.array([figures["mae"] for figures in finished(fits(job, method))])
         counts.append([np.sum(errors > COLLAPSED), np.sum(errors <= COLLAPSED)])
-        each = ", ".join(f"{error:.3f}" for error in errors)
+        each = ", ".join(f"{error:.4f}" for error in errors)
         rows.append([METHODS[method].title, f"{counts[-1][0]} of {len(errors)}", each])
     chance = f"Fisher's exact test gives p = {fisher_exact(counts).pvalue:.2f} for the difference."
     return f"{table([f'Convection, beta = {BETA}', 'Collapsed', 'Each seed'], rows)}\n\n{chance}"
