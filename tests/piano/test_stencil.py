@@ -78,3 +78,10 @@ def test_two_channels_and_an_input_between_them():
     (group,), fresh = stencils(driven(30, 0), np.full(30, 30), (1,), 4, False, seed=0), driven(2, 1)
     forecast = Rollout(group[-1])(fresh[:, :4], np.zeros((2, 0)), fresh[:, 4:, :, 1:2])
     np.testing.assert_allclose(forecast, fresh[:, 4:], atol=1e-3)
+
+
+@pytest.mark.parametrize("level", [0, 300])
+def test_columns_that_repeat_each_other_leave_the_weights_finite(level):
+    values = np.full((16, 8, 8, 1), level, np.float32)
+    found = [own for group in stencils(values, np.full(16, 8), (), 4, True, seed=0) for own in group]
+    assert found and all(np.isfinite(own.weights).all() for own in found)

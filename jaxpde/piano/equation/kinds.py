@@ -56,7 +56,7 @@ class _Sums:
         itself = neighbours(points, reaches(states)[0]) == np.arange(points)[:, None]
         prior = np.zeros((points, count, states))
         prior[:, 1:][:, : itself.shape[1] * states] = -np.kron(itself[..., None], np.eye(states))
-        matrix = pooled[:, :count, :count] + ridge**2 * np.eye(count)
+        matrix = _with_ridge(pooled[:, :count, :count], ridge)
         found = np.linalg.solve(matrix, pooled[:, :count, count:] + ridge**2 * prior)
         return np.concatenate([found, np.broadcast_to(-np.eye(states), (points, states, states))], axis=1)
 
@@ -68,6 +68,11 @@ class _Sums:
         misses = self.misses(self.plainly(members))
         pooled = self.pooled(members[:, None] / (misses + np.median(misses[members], axis=0)))
         return [self.solved(pooled, ridge) for ridge in _RIDGES]
+
+
+def _with_ridge(matrices: np.ndarray, ridge: float) -> np.ndarray:
+    """Beside the cube of a spike, the ridge alone would be rounded away."""
+    return matrices + (ridge**2 + 1e-14 * matrices) * np.eye(matrices.shape[-1])
 
 
 def stencils(
@@ -129,7 +134,7 @@ def _split(sums: _Sums, labels: np.ndarray, kind: int) -> np.ndarray:
     weights, pooled = sums.plainly(members), sums.pooled(members[:, None] * np.ones(sums.products.shape[1]))
     misses = sums.misses(weights)[members]
     pulls = sums.times(weights)[members, :, :count] / np.sqrt(misses + np.median(misses))[..., None, None]
-    factor = np.linalg.cholesky(pooled[:, :count, :count] + _SORTING_RIDGE**2 * np.eye(count))
+    factor = np.linalg.cholesky(_with_ridge(pooled[:, :count, :count], _SORTING_RIDGE))
     pulls = (np.linalg.inv(factor) @ pulls).reshape(len(pulls), -1)
     pulls /= np.linalg.norm(pulls, axis=1, keepdims=True) + 1e-30
     side = np.linalg.svd(pulls - pulls.mean(axis=0), full_matrices=False)[0][:, 0] > 0
