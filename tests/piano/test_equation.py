@@ -37,6 +37,11 @@ def test_the_terms_are_found_and_a_saved_model_fits_each_history_its_own_diffusi
     assert model.embed(fresh[:, :4]).shape[0] == 4
 
 
+def test_a_history_gets_its_own_diffusivity_far_beyond_those_of_training(found):
+    fresh = drifting(4, 1, diffusivities=(0.2, 0.4))
+    np.testing.assert_allclose(found.forecast(fresh[:, :4], 20), fresh.values[:, 4:], atol=2e-3)
+
+
 @pytest.mark.slow
 def test_its_gradient_is_that_of_finite_differences(found):
     history = np.float32(drifting(1, 2).values[:, :4])

@@ -16,9 +16,9 @@ from jaxpde.piano.equation.misfit import InBand, Pairs, misfit, on_all_modes
 from jaxpde.piano.equation.terms import Factor, spelled
 from jaxpde.training.storage import with_tuples
 
-_CORRECTIONS = 5
-# The spread over the training runs only settles what a history leaves undecided.
-_LOOSENESS = 10
+# For each correction, the prior's width over the spread of the training runs. It only settles what a history
+# leaves undecided. A history that is missed by far counts for little, so the first ones are all but free.
+_LOOSENESS = (1000, 1000, 1000, 10, 10)
 # Well above rounding, so that the fit is smooth in the history and its gradient is of use.
 _FLOOR = 3e-3
 
@@ -95,13 +95,17 @@ class Law:
         found = jnp.asarray(self.coefficients), jnp.asarray(self.force)
         if self.fits_history:
             correct = partial(self._corrected, Pairs.of(self.integrator, states, inputs))
-            found = jax.lax.fori_loop(0, _CORRECTIONS, lambda _, so_far: correct(*so_far), found)
+            found = jax.lax.scan(
+                lambda so_far, own: (correct(*so_far, own), None), found, np.array(_LOOSENESS, np.float32)
+            )[0]
         latest = inputs[np.array([max(len(inputs) - 2, 0), -1])]
         return Course(self.integrator.to_spectra(states[-1]), *found, latest)
 
-    def _corrected(self, pairs: Pairs, coefficients: Array, force: Array) -> tuple[Array, Array]:
+    def _corrected(
+        self, pairs: Pairs, coefficients: Array, force: Array, looseness: Array
+    ) -> tuple[Array, Array]:
         found = misfit(self.integrator, pairs, coefficients, force, self.free, self.substeps, _FLOOR)
-        scale = _LOOSENESS * self.spread
+        scale = looseness * self.spread
         rows = found.rows * jnp.pad(scale, ((0, 0), (0, 1)), constant_values=1)[:, None]
         gram = jnp.einsum("sri,srj->sij", rows[..., :-1], rows, precision="highest")
         strayed = (coefficients - self.coefficients) / jnp.where(scale > 0, scale, 1)
