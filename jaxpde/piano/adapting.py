@@ -85,8 +85,18 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
         raise ValueError(
             f"An equation cannot be sought for {why_not or 'a context'}. Leave out equation=True."
         )
-    found = Found(predictor.law, judge.error_of(predictor.law)) if predictor.law else Found()
-    if chosen.get("equation", bool(predictor.law)) and part == "weights" and not why_not:
+    found, stands = Found(), False
+    if predictor.law:
+        # It never saw the examples, so all their frames can judge it. Their ends may be too calm to tell.
+        on_all = replace(
+            judge, cases=whole.values[:, : (1 + _MOST_WINDOWS_AHEAD) * shape.window], known=known
+        )
+        found = Found(predictor.law, on_all.error_of(predictor.law))
+        if stands := found.is_convincing(on_all):
+            judge = on_all
+        else:
+            found = Found(predictor.law, judge.error_of(predictor.law))
+    if chosen.get("equation", bool(predictor.law) and not stands) and part == "weights" and not why_not:
         seen = training._replace(
             lengths=(~np.isnan(training.values).any(tuple(range(2, cases.ndim)))).sum(axis=1)
         )

@@ -47,7 +47,7 @@ def test_the_fit_of_coefficients_recovers_those_of_a_taylor_green_vortex():
         ("lein_sensitivity", "50-dynamic"),
         ("lein_ablation", "70-lein-full-seed0"),
         ("lein_wakes", "zero"),
-        ("lein_collapses", "-ungated"),
+        ("lein_collapses", "80-ungated"),
     ],
 )
 def test_an_experiment_runs_a_cell_of_its_smoke_preset_and_reports_it(tmp_path, capsys, name, only):

@@ -42,6 +42,13 @@ def test_a_history_gets_its_own_diffusivity_far_beyond_those_of_training(found):
     np.testing.assert_allclose(found.forecast(fresh[:, :4], 20), fresh.values[:, 4:], atol=2e-3)
 
 
+def test_adapting_to_examples_that_end_at_rest_keeps_an_equation_that_explains_them(found):
+    examples, fresh = (drifting(3, seed, frames=60, diffusivities=(0.2, 0.4)) for seed in (2, 3))
+    adapted = found.adapt(examples)
+    assert adapted.report.equation == found.report.equation
+    np.testing.assert_allclose(adapted.forecast(fresh[:, :4], 56), fresh.values[:, 4:], atol=2e-3)
+
+
 @pytest.mark.slow
 def test_its_gradient_is_that_of_finite_differences(found):
     history = np.float32(drifting(1, 2).values[:, :4])
