@@ -96,7 +96,7 @@ class Law:
         if self.fits_history:
             correct = partial(self._corrected, Pairs.of(self.integrator, states, inputs))
             found = jax.lax.scan(
-                lambda so_far, own: (correct(*so_far, own), None), found, np.array(_LOOSENESS, np.float32)
+                lambda so_far, own: (correct(*so_far, own), None), found, jnp.array(_LOOSENESS, jnp.float32)
             )[0]
         latest = inputs[np.array([max(len(inputs) - 2, 0), -1])]
         return Course(self.integrator.to_spectra(states[-1]), *found, latest)
