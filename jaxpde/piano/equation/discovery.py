@@ -135,8 +135,8 @@ def _look(
     """The misfit as triangular factors, whose squares float32 would not hold; and each factor's peak."""
     pairs = Pairs.of(integrator, *window)
     found = misfit(integrator, pairs, coefficients, force, free, substeps, _ROUNDING)
-    values = integrator.factor_values(integrator.fields(pairs.after[-1], pairs.drives[-1], 1.0))
-    return jnp.linalg.qr(found.rows, "r"), found.steady, jnp.abs(values).reshape(len(values), -1).max(axis=1)
+    peaks = integrator.factor_peaks(integrator.fields(pairs.after[-1], pairs.drives[-1], 1.0))
+    return jnp.linalg.qr(found.rows, "r"), found.steady, peaks
 
 
 def _effect(triangles: np.ndarray, coefficients: np.ndarray) -> float:

@@ -106,6 +106,9 @@ class Integrator:
         symbols = np.stack([self.symbol(factor) for factor in self.factors])
         return self._inverted(symbols * fields[np.array([factor.field for factor in self.factors])])
 
+    def factor_peaks(self, fields: Spectra) -> Float[Array, " factors"]:
+        return jnp.abs(self.factor_values(fields)).reshape(len(self.factors), -1).max(axis=1)
+
     def each_term(self, fields: Spectra) -> Complex[Array, "terms *modes"]:
         products = iter(self._transformed(jnp.stack(self._products(fields))) if self.factors else ())
         return jnp.stack(
@@ -172,8 +175,7 @@ class Integrator:
         """
         if not self.factors:
             return jnp.float32(1)
-        peaks = jnp.abs(self.factor_values(fields)).reshape(len(self.factors), -1).max(axis=1)
-        peak, rates = dict(zip(self.factors, peaks, strict=True)), jnp.float32(0)
+        peak, rates = dict(zip(self.factors, self.factor_peaks(fields), strict=True)), jnp.float32(0)
         for number, factor, others in self.feedbacks:
             if others:
                 strength = jnp.abs(coefficients[:, number]) * math.prod(peak[other] for other in others)
