@@ -13,9 +13,8 @@ FIELDS = ("u", "v", "p")
 
 # Fields are stored as 16-bit multiples of this.
 _QUANTUM = 1e-4
-# Central differences of sixth order.
-_FIRST = np.array([-1, 9, -45, 0, 45, -9, 1]) / 60
-_SECOND = np.array([2, -27, 270, -490, 270, -27, 2]) / 180
+# The equations are averaged under this bump, which reaches so many samples each way.
+_BUMP, _REACH = np.polynomial.Polynomial([1, 0, -1]) ** 8, 8
 
 
 def save(wake: jp.solvers.Wake, folder: Path) -> None:
@@ -38,20 +37,29 @@ def expected_strouhal(reynolds: float) -> float:
 
 
 def fitted_coefficients(wake: jp.solvers.Wake) -> tuple[float, float]:
-    """The advection and viscosity with which finite differences best satisfy the momentum equations."""
-    t, x, y = range(3)
-    steps = [axis[1] - axis[0] for axis in (wake.t, wake.x, wake.y)]
-    inner = [slice(3, -3)] * 3
+    """The advection and viscosity that best satisfy the momentum equations, averaged under smooth bumps.
 
-    def d(field: np.ndarray, axis: int, order: int = 1) -> np.ndarray:
-        windows = sliding_window_view(field[(*inner[:axis], slice(None), *inner[axis + 1 :])], 7, axis)
-        return (windows @ (_FIRST, _SECOND)[order - 1]).ravel() / steps[axis] ** order
+    Integration by parts moves every derivative onto the bump. Differences of the samples themselves would
+    not do: at Re 1,000 their error in the advection alone is taken for 8% of the viscosity.
+    """
+    offsets = np.linspace(-1, 1, 2 * _REACH + 1)
+    axes = {"t": wake.t, "x": wake.x, "y": wake.y}
 
-    u, v = wake.u[tuple(inner)].ravel(), wake.v[tuple(inner)].ravel()
+    def mean(field: np.ndarray, derivative: str) -> np.ndarray:
+        for number, (name, axis) in enumerate(axes.items()):
+            order = derivative.count(name)
+            kernel = _BUMP.deriv(order)(offsets) / (_REACH * (axis[0] - axis[1])) ** order
+            field = sliding_window_view(field, len(offsets), number) @ kernel
+        return field.ravel()
+
     terms = np.hstack(
         [
-            [u * d(f, x) + v * d(f, y), -d(f, x, 2) - d(f, y, 2), -d(f, t) - d(wake.p, along)]
-            for f, along in ((wake.u, x), (wake.v, y))
+            [
+                mean(wake.u * f, "x") + mean(wake.v * f, "y"),
+                -mean(f, "xx") - mean(f, "yy"),
+                -mean(f, "t") - mean(wake.p, along),
+            ]
+            for f, along in ((wake.u, "x"), (wake.v, "y"))
         ]
     )
     advection, viscosity = np.linalg.lstsq(terms[:2].T, terms[2])[0]

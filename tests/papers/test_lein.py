@@ -19,8 +19,8 @@ def test_each_wake_sheds_at_the_published_rate_and_obeys_the_equations(reynolds)
     wake = wakes.load(reynolds)
     assert wake.strouhal == pytest.approx(wakes.expected_strouhal(reynolds), rel=0.05)
     advection, viscosity = wakes.fitted_coefficients(wake)
-    assert advection == pytest.approx(1, abs=0.005)
-    assert viscosity * reynolds == pytest.approx(1, abs=0.02 if reynolds <= 600 else 0.1)
+    assert advection == pytest.approx(1, abs=0.001)
+    assert viscosity * reynolds == pytest.approx(1, abs=0.005)
 
 
 def test_the_wakes_take_under_8_mb():
@@ -28,7 +28,7 @@ def test_the_wakes_take_under_8_mb():
 
 
 def test_the_fit_of_coefficients_recovers_those_of_a_taylor_green_vortex():
-    t, x, y = np.ogrid[0:1:9j, 0:2:21j, 0:3:25j]
+    t, x, y = np.ogrid[0:1:17j, 0:2:21j, 0:3:25j]
     decay = np.exp(-2 * 0.03 * t)
     u, v = np.cos(x) * np.sin(y) * decay, -np.sin(x) * np.cos(y) * decay
     p = -(np.cos(2 * x) + np.cos(2 * y)) / 4 * decay**2

@@ -1,6 +1,7 @@
 """Generate the cylinder wakes with ngsolve, into RUNS/wakes-PRESET, and check them."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ CELLS = {100: 0.299, 200: 0.256, 300: 0.235, 400: 0.22, 500: 0.21, 600: 0.201, 8
 
 def settings(job: Job) -> dict[int, dict[str, Any]]:
     if job.preset == "smoke":
-        return {100: {"cell": 0.8, "settle": 5, "frames": 9, "interval": 0.1}}
+        return {100: {"cell": 0.8, "settle": 5, "frames": 17, "interval": 0.1}}
     finer = {"cpu": 1, "paper": 0.7}[job.preset]
     return {
         reynolds: {"cell": cell * finer, "settle": 25, "frames": 51, "interval": 0.1}
@@ -25,12 +26,14 @@ def settings(job: Job) -> dict[int, dict[str, Any]]:
     }
 
 
+def generated(job: Job) -> Path:
+    return job.runs / f"wakes-{job.preset}"
+
+
 def measure(job: Job, reynolds: int) -> Figures:
-    folder = job.runs / f"wakes-{job.preset}"
-    wakes.save(jp.solvers.cylinder_wake(reynolds, X, Y, **settings(job)[reynolds]), folder)
-    wake = wakes.load(reynolds, folder)
-    advection, viscosity = wakes.fitted_coefficients(wake)
-    return {"reynolds": reynolds, "strouhal": wake.strouhal, "advection": advection, "viscosity": viscosity}
+    wake = jp.solvers.cylinder_wake(reynolds, X, Y, **settings(job)[reynolds])
+    wakes.save(wake, generated(job))
+    return {"reynolds": reynolds, "strouhal": wake.strouhal}
 
 
 def cells(job: Job) -> list[Cell]:
@@ -38,15 +41,15 @@ def cells(job: Job) -> list[Cell]:
 
 
 def report(job: Job) -> str:
-    rows = [
-        [
-            str(found["reynolds"]),
-            f"{found['strouhal']:.3f} ({wakes.expected_strouhal(found['reynolds']):.3f})",
-            f"{found['advection']:.4f}",
-            f"{found['viscosity'] * found['reynolds']:.3f}",
-        ]
-        for found in job.figures(cell.name for cell in cells(job))
-    ]
+    """Of the wakes that this job generated, and else of the committed ones."""
+    rows = []
+    for found in job.figures(cell.name for cell in cells(job)):
+        reynolds = found["reynolds"]
+        own = (generated(job) / f"re{reynolds}.npz").exists()
+        wake = wakes.load(reynolds, generated(job) if own else wakes.SAMPLES)
+        advection, viscosity = wakes.fitted_coefficients(wake)
+        strouhal = f"{wake.strouhal:.3f} ({wakes.expected_strouhal(reynolds):.3f})"
+        rows.append([str(reynolds), strouhal, f"{advection:.4f}", f"{viscosity * reynolds:.3f}"])
     return table(["Re", "Strouhal number (expected)", "Fitted advection", "Fitted viscosity times Re"], rows)
 
 
