@@ -30,7 +30,7 @@ FOLDERS = {
     "pinn": """
         __init__
         solving diagnostics
-        lein
+        lein reconstruction
         newton gradient
         sampling
         network

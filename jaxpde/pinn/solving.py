@@ -5,7 +5,7 @@ import os
 import pkgutil
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,6 +21,7 @@ from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import by_gauss_newton
 from jaxpde.pinn.newton.uncertainty import standard_errors
 from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
+from jaxpde.pinn.reconstruction import Reconstruction
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import check_one_family, identity
 from jaxpde.solution.ansatz import Method
@@ -75,10 +76,13 @@ def solve(
 
     with resumable(checkpoint_dir), jax.enable_x64():
         attempt = _attempt(began, problem, run, init, monitor)
-        run, newton = attempt.run, recipe.optimizer == GAUSS_NEWTON
-        method: Method = partial(by_gauss_newton, run) if newton else partial(by_descent, run, attempt.watch)
+        run, reconstruction = attempt.run, Reconstruction(problem, attempt.run)
+        method: Method = partial(by_descent, run, attempt.watch)
+        if recipe.optimizer == GAUSS_NEWTON:
+            method = partial(by_gauss_newton, run, reconstruction)
+        model, ending = method(problem, attempt.start)
         return run.trainer.delivered(
-            _judged(attempt, *method(problem, attempt.start), began, max_seconds or math.inf)
+            _judged(attempt, model, ending, began, max_seconds or math.inf, reconstruction.moves)
         )
 
 
@@ -160,12 +164,18 @@ def _attempt(began: float, problem: Problem, run: Run, init: Init, monitor: Moni
 
 
 def _judged(
-    attempt: Attempt, model: NetworkAnsatz, ending: str, began: float, max_seconds: float = math.inf
+    attempt: Attempt,
+    model: NetworkAnsatz,
+    ending: str,
+    began: float,
+    max_seconds: float = math.inf,
+    moves: Mapping[str, float] | None = None,
 ) -> Solution:
     problem, run = attempt.problem, attempt.run
     found = model.examine(problem, run.rng("verdict"))
     ending = str(run.trainer.divergence or ending)
     errors = standard_errors(problem, model, run) if run.recipe.standard_errors else {}
+    errors = {name: math.hypot(error, (moves or {}).get(name, 0)) for name, error in errors.items()}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
     solution = Solution._of(problem, model, report, errors, run.history())

@@ -74,10 +74,10 @@ def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
             Attempt(member, on_the_way_to(a.problem, a.run), a.start)
             for a, member in zip(attempts, members, strict=True)
         ]
-        models, _ = _stage(f"task {number}", easier, share)
+        models, _ = descend_stage(f"task {number}", easier, share)
         attempts = [replace(a, start=model) for a, model in zip(attempts, models, strict=True)]
     left = steps - share * len(recipe.curriculum)
-    models, final = _stage("solve", attempts, left)
+    models, final = descend_stage("solve", attempts, left)
     if final.stopped_early:
         return models, "L-BFGS stalled: its line search found no lower loss. Try the default recipe."
     if final.step < left:
@@ -85,7 +85,9 @@ def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
     return models, f"All {steps} steps were used. Try more, a start from learn_init, or the default recipe."
 
 
-def _stage(stage: str, attempts: Sequence[Attempt], steps: int) -> tuple[list[NetworkAnsatz], Snapshot[Any]]:
+def descend_stage(
+    stage: str, attempts: Sequence[Attempt], steps: int
+) -> tuple[list[NetworkAnsatz], Snapshot[Any]]:
     starts = [
         adopt(a.start, a.problem, a.run) if a.start else fresh_model(a.problem, a.run) for a in attempts
     ]

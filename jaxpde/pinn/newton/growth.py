@@ -1,7 +1,7 @@
 """The default solver's strategy: where to start, when to march in time, when to widen, when to stop."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxpde.physics.domain import TIME
@@ -26,6 +26,11 @@ _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 _ROOM_WHEN_STEADY = 10
 # A wider network has twice the weights and twice the points, and must be compiled.
 _COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
+
+# The best model found, and what to do if it is not good enough.
+Outcome = tuple[NetworkAnsatz, str]
+# Another way on from the first network than widening it. It returns None where it does not suit.
+Alternative = Callable[[Fit], Outcome | None]
 
 
 @dataclass(frozen=True)
@@ -178,18 +183,25 @@ class _Search:
         return widths if allowed and self.run.trainer.seconds_left > needed else None
 
 
-def by_gauss_newton(run: Run, problem: Problem, start: NetworkAnsatz | None) -> tuple[NetworkAnsatz, str]:
+def by_gauss_newton(
+    run: Run, alternative: Alternative, problem: Problem, start: NetworkAnsatz | None
+) -> Outcome:
     if run.recipe.curriculum:
         members = members_for(problem, run.recipe.curriculum)
         solved = continuation(members, start and adopt(start, members[0], run), on_the_way_to(problem, run))
         start = begin_from(solved[-1:], problem, run)
-    return _minimise(problem, start, run)
+    return _minimise(problem, start, run, alternative)
 
 
-def _minimise(problem: Problem, start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, str]:
-    """The best model found, and what to do if it is not good enough."""
+def _minimise(
+    problem: Problem, start: NetworkAnsatz | None, run: Run, alternative: Alternative | None = None
+) -> Outcome:
     search = _Search(problem, run)
-    fit = search.grow(search.first_fit(start))
+    fit = search.first_fit(start)
+    began_to_widen = (widths := next_widths(fit.model)) and search.saved(_stage_of(widths))
+    if alternative and not began_to_widen and (outcome := alternative(fit)):
+        return outcome
+    fit = search.grow(fit)
     if search.steps_left <= 0:
         return fit.model, f"All {run.steps} steps were used. Allow more."
     # A wider network that has not yet gained on a stalled one is no reason to go on.

@@ -196,15 +196,21 @@ def _begun(params: Any, horizon: float, error_before: float = 0.0) -> Progress:
     return Progress(never, never, horizon, error_before, params, np.inf)
 
 
-def _recorded(progress: Progress, params: Any, found: Examination) -> Progress:
+def scored(found: Examination) -> tuple[float, float]:
+    """The worst relative residual, and the score by which fits are compared."""
     error = np.nan_to_num(found.worst[1], nan=np.inf, posinf=np.inf)
+    return error, error + _MISFIT_SHARE * found.misfit
+
+
+def _recorded(progress: Progress, params: Any, found: Examination) -> Progress:
+    error, score = scored(found)
     progress = progress._replace(
         errors=np.r_[error, np.asarray(progress.errors)[:-1]],
         misfits=np.r_[found.misfit, np.asarray(progress.misfits)[:-1]],
     )
     # With readings the weights shift from round to round, and the latest are the ones to trust.
     if found.misfit > 0 or error <= progress.best_score:
-        return progress._replace(best=params, best_score=error + _MISFIT_SHARE * found.misfit)
+        return progress._replace(best=params, best_score=score)
     return progress
 
 
