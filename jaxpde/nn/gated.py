@@ -52,7 +52,7 @@ class GatedOperator(linen.Module):
                 raise ValueError("A personal operator needs an embedding, or what `mix` made from one.")
             mixed = self.mix(embedding)
         x = jnp.moveaxis(x, 0, -2)
-        cosines = _cosines(x.shape[:-2])
+        cosines = place_cosines(x.shape[:-2])
         places = self.param("places", linen.initializers.zeros, (*x.shape[:-2], 1, _PLACE_FEATURES))
         where = Linear(self.width, name="where")(jnp.concatenate([cosines[..., None, :], places], axis=-1))
         v = Linear(self.width, name="lift")(x) + where
@@ -62,7 +62,7 @@ class GatedOperator(linen.Module):
                 "...p,bpk->...bk", cosines, amplitudes.reshape(len(mixed), -1, _CONTEXT_FIELDS)
             )
             v = v + Linear(self.width, start_at_zero=True, name="fields")(fields)
-        v = _through_layers(self, (self.modes, self.periodic, self.padding), self.depth, v, mixed)
+        v = through_layers(self, (self.modes, self.periodic, self.padding), self.depth, v, mixed)
         output = Linear(self.features, start_at_zero=self.start_at_zero, name="output")
         return jnp.moveaxis(output(jnp.concatenate([v, x], axis=-1)), -2, 0)
 
@@ -87,7 +87,7 @@ class GatedEncoder(linen.Module):
         slopes = [jnp.asarray(jnp.gradient(last, axis=axis)) for axis, size in enumerate(space) if size > 1]
         parts = [last, *(_with_log_size(part) for part in (changes, *slopes) if part.size)]
         v = Linear(self.width, name="lift")(jnp.concatenate(parts, axis=-2).reshape(*space, len(patch), -1))
-        v = _bounded(_through_layers(self, ((), (False,) * len(space), 0), 3, v, None))
+        v = _bounded(through_layers(self, ((), (False,) * len(space), 0), 3, v, None))
         for axis, size in enumerate(space):
             cells = min(_CELLS[len(space) - 1], size)
             member = np.float32(np.arange(size) * cells // size == np.arange(cells)[:, None])
@@ -126,7 +126,7 @@ class _Layer(linen.Module):
         return jax.lax.slice_in_dim(filter_along(padded, axis, kernel), 0, v.shape[axis], axis=axis)
 
 
-def _through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, context: Array | None) -> Array:
+def through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, context: Array | None) -> Array:
     """On a large grid they run as a loop whose gradient keeps one layer at a time."""
     names = [f"layer_{layer}" for layer in range(depth)]
     if owner.is_initializing() or v.size < _LARGE:
@@ -157,7 +157,7 @@ def _padded(v: Array, axis: int, widths: tuple[int, int], mode: str) -> Array:
     return jnp.pad(v, [widths if other == axis else (0, 0) for other in range(v.ndim)], mode)
 
 
-def _cosines(space: Sequence[int]) -> Float[Array, "*space count"]:
+def place_cosines(space: Sequence[int]) -> Float[Array, "*space count"]:
     product = jnp.ones(1, jnp.float32)
     for size in space:
         count = min(_COSINES[len(space) - 1], size)

@@ -149,7 +149,7 @@ def fit(
         del values  # so that its round can leave memory
         if settled := assembly.equation.is_convincing(judge) and recipe.contrastive:
             stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
-        encoders = [stages.encoder(number, encoder_key) for number in range(len(invariants))]
+        encoders = [stages.encoder(number, encoder_key) for number in range(len(plan.encoders))]
         outcomes = [stages.untrained(init_key)] if settled else stages.operators(encoders, init_key, step_key)
         return trainer.delivered(assembly.calibrated(assembly.model(plan.architecture, encoders, outcomes)))
 

@@ -7,11 +7,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from jaxpde.nn.encoder import KERNEL_SIZE
+from jaxpde.nn.regression import SPANS
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
 from jaxpde.piano.data.splitting import Split
-from jaxpde.piano.networks.architecture import Architecture, EncoderShape
+from jaxpde.piano.networks.architecture import REGRESSION, Architecture, EncoderShape
 from jaxpde.piano.networks.backbones import BACKBONES, Backbone
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.train.contrastive import ContrastiveSettings
@@ -30,6 +31,7 @@ _STRETCH = 20
 # A gradient keeps more than this for each point and channel, with every backbone.
 _NUMBERS_PER_CHANNEL = 30
 _GATED_ENCODER_WIDTH = 16
+_REGRESSION_TERMS = 8
 _PUBLISHED = {
     "optimizer": "adam",
     "loss": "absolute",
@@ -65,7 +67,10 @@ def make_plan(
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.values.shape[1] // window - 1
     unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
+    periodic = periodic or (False,) * len(grid)
     encoders = tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
+    if encoders and sizes["encoder"] == REGRESSION:
+        encoders = (_regression_shape(grid, channels, periodic, window),)
     architecture = Architecture(
         window=window,
         grid=grid,
@@ -80,7 +85,7 @@ def make_plan(
         depth=backbone.depth,
         backbone=recipe.backbone,
         tiled=grid != tuple(space),
-        periodic=periodic or (False,) * len(grid),
+        periodic=periodic,
         masked=masked,
         known=known,
         inputs=inputs,
@@ -88,11 +93,14 @@ def make_plan(
     favor_early = recipe.favor_early and data.many_trajectories and data.pool.frames == int(lengths.max())
     b2, method = sizes["b2"], sizes["optimizer"]
 
-    def contrastive(patch: Shape) -> ContrastiveSettings:
-        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), 16, 64) * _breadth())
+    def first_stage(encoder: EncoderShape) -> ContrastiveSettings:
+        regresses = encoder.kind == REGRESSION
+        patch = (SPANS, *encoder.patch) if regresses else encoder.patch
+        fewest, decay = (4, 0.0) if regresses else (16, 0.01)
+        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), fewest, 64) * _breadth())
         updates = sizes.get("encoder_steps", _budget(backbone.points[1], patch, batch, most_samples))
         rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
-        descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, 0.01, method)
+        descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, decay, method)
         part = recipe.microbatch or (None if paper else microbatch(patch, free=False))
         return ContrastiveSettings(
             descent, batch, window, data.span, recipe.temperature, favor_early, masked, part
@@ -113,7 +121,7 @@ def make_plan(
     )
     return Plan(
         architecture,
-        tuple(contrastive(encoder.patch) for encoder in encoders),
+        tuple(map(first_stage, encoders)),
         operator,
         patience=sizes["patience"],
         validate_every=200 if paper else max(steps // 20, 10),
@@ -226,6 +234,18 @@ def _encoder_shape(invariant: str, grid: Shape, channels: int, kind: str, paper:
     width = _GATED_ENCODER_WIDTH if kind == "gated" else width
     return EncoderShape(
         invariant, patch, tiles, width, _modes(modes, patch), stride, kind=kind, channels=channels
+    )
+
+
+def _regression_shape(grid: Shape, channels: int, periodic: tuple[bool, ...], window: int) -> EncoderShape:
+    """One serves every invariant: it reads the whole grid, and needs only physics that is fixed in time."""
+    if window < 2:
+        raise ValueError('encoder="regression" reads the changes between frames. Use a window of 2 or more.')
+    # On a line its layers reach far enough. A flow in a plane depends on all of it, through the pressure.
+    modes = _modes(4, grid) if len(grid) > 1 else ()
+    corner, features = (0,) * len(grid), _REGRESSION_TERMS + 1
+    return EncoderShape(
+        "global", grid, (corner,), _GATED_ENCODER_WIDTH, modes, 1, features, REGRESSION, channels, periodic
     )
 
 

@@ -59,7 +59,7 @@ class Recipe:
     gradient_calls: int | None = None
     optimizer: Literal["soap", "adam"] | None = None
     loss: Literal["relative", "absolute"] | None = None
-    encoder: Literal["gated", "fourier"] | None = None
+    encoder: Literal["gated", "regression", "fourier"] | None = None
     plain_first: bool | None = None
     patience: int | None = None
     encoder_steps: int | None = None
@@ -129,7 +129,7 @@ _CHOICES = {
     "sizes": ("auto", "paper"),
     "optimizer": ("soap", "adam"),
     "loss": ("relative", "absolute"),
-    "encoder": ("gated", "fourier"),
+    "encoder": ("gated", "regression", "fourier"),
     "schedule": ("cosine", "staircase"),
     "embed_from": ("start", "earlier"),
 }

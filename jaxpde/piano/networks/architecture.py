@@ -9,9 +9,12 @@ from typing import Any
 from flax import linen
 
 from jaxpde.nn import FFNO, FNO, MWT, Encoder, GatedEncoder, GatedOperator, LordNet, UNet
+from jaxpde.nn.regression import RegressionEncoder
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
 from jaxpde.training.storage import with_tuples
+
+REGRESSION = "regression"
 
 
 @dataclass(frozen=True)
@@ -27,8 +30,15 @@ class EncoderShape:
     features: int = 64
     kind: str = "fourier"
     channels: int = 1
+    periodic: tuple[bool, ...] = ()
+
+    @property
+    def stage(self) -> str:
+        return f"{REGRESSION if self.kind == REGRESSION else self.invariant} encoder"
 
     def network(self) -> linen.Module:
+        if self.kind == REGRESSION:
+            return RegressionEncoder(self.width, self.channels, self.modes, self.periodic, self.features)
         if self.kind == "gated":
             return GatedEncoder(self.width, self.channels, self.features)
         return Encoder(self.width, self.modes, self.stride, self.features)

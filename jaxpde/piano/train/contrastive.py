@@ -59,14 +59,20 @@ class Contrastive:
     def callbacks(self) -> tuple[Callback[Any], ...]:
         return self.settings.descent.callbacks
 
+    @property
+    def one_patch(self) -> tuple[int, ...]:
+        return 1, *self.encoder.patch, self.settings.window * self.values.shape[-1]
+
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
+        weights = self.first_weights(key)
+        return ContrastiveState(weights, self.settings.descent.optimizer().init(weights))
+
+    def first_weights(self, key: PRNGKeyArray) -> dict[str, Params]:
         encoder_key, projector_key = jax.random.split(key)
-        patch = (1, *self.encoder.patch, self.settings.window * self.values.shape[-1])
-        weights = {
-            "encoder": first_weights(self.encoder.network(), encoder_key, patch),
+        return {
+            "encoder": first_weights(self.encoder.network(), encoder_key, self.one_patch),
             "projector": first_weights(Projector(), projector_key, (1, self.encoder.features)),
         }
-        return ContrastiveState(weights, self.settings.descent.optimizer().init(weights))
 
     def pairs(self, key: PRNGKeyArray) -> Float[Array, "views window *patch c"]:
         frames: Any
@@ -84,18 +90,16 @@ class Contrastive:
         )
         return cropping.cut(self.values, runs, (origins + offsets).ravel(), window, corners, patch)
 
+    def loss(self, weights: dict[str, Params], features: Array) -> Array:
+        encode = partial(applied, self.encoder.network(), in_common(weights["encoder"]))
+        codes = by_rows(lambda own: in_parts(encode, [own], self.settings.microbatch), features)
+        return contrastive_loss(applied(Projector(), weights["projector"], codes), self.settings.temperature)
+
     def step(self, key: PRNGKeyArray, state: ContrastiveState) -> tuple[ContrastiveState, Info]:
         # Differences at the data's scale would magnify the transients, and the encoder would learn those.
         pairs, settings = self.pairs(key), self.settings
         features = to_features(filled(pairs)[0] if settings.masked else pairs)
-
-        def loss(weights: dict[str, Params]) -> Array:
-            encode = partial(applied, self.encoder.network(), in_common(weights["encoder"]))
-            codes = by_rows(lambda own: in_parts(encode, [own], settings.microbatch), features)
-            projected = applied(Projector(), weights["projector"], codes)
-            return contrastive_loss(projected, settings.temperature)
-
-        value, gradient = jax.value_and_grad(loss)(state.weights)
+        value, gradient = jax.value_and_grad(self.loss)(state.weights, features)
         descent = settings.descent.optimizer(self.share)
         updates, optimizer = descent.update(gradient, state.optimizer, state.weights)
         return ContrastiveState(optax.apply_updates(state.weights, updates), optimizer), {"loss": value}

@@ -12,13 +12,15 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
+from jaxpde.nn.regression import SPANS
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.pools import Pool
 from jaxpde.piano.data.scaling import ChangeSizes
-from jaxpde.piano.networks.architecture import Architecture
+from jaxpde.piano.networks.architecture import REGRESSION, Architecture
 from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.train.contrastive import Contrastive, ContrastiveSettings
 from jaxpde.piano.train.pacing import Pace
+from jaxpde.piano.train.predictive import Predictive
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.training.checkpoints import Result, Snapshot
@@ -56,10 +58,11 @@ class Plan:
         """Of each stage by name, in order. The unit is a grid point that the operator sees."""
         shape, operator = self.architecture, self.operator
         work = {
-            f"{own.invariant} encoder": _ENCODER_COST
+            own.stage: _ENCODER_COST
             * settings.descent.steps
             * settings.batch
             * math.prod(own.patch)
+            * (SPANS if own.kind == REGRESSION else 1)
             for own, settings in zip(shape.encoders, self.encoders, strict=True)
         }
         names = ["plain operator"] * self.plain_first + ["operator"]
@@ -93,10 +96,11 @@ class Stages:
 
         def algorithm(round_: int) -> Contrastive:
             values, _, lengths = self.draw(round_)
-            return Contrastive(values, shape, settings, None if lengths is None else jnp.asarray(lengths))
+            kind = Predictive if shape.kind == REGRESSION else Contrastive
+            return kind(values, shape, settings, None if lengths is None else jnp.asarray(lengths))
 
         init_key, key = jax.random.split(jax.random.fold_in(key, number))
-        name, steps = f"{shape.invariant} encoder", settings.descent.steps
+        name, steps = shape.stage, settings.descent.steps
         rounds = Rounds(self.pool.steps_per_round(settings.window, settings.batch, steps), algorithm)
         return self._train(name, rounds, algorithm(0).init(init_key), key, steps).state.weights["encoder"]
 
