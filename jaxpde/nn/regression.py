@@ -22,7 +22,8 @@ class RegressionEncoder(linen.Module):
 
     A network reads a state, and writes its rate of change as a shared part plus `features - 1` terms. The
     code is the ridge regression of the window's changes on those terms, and then a constant, by which a
-    code that is scaled to length 1 keeps its size. The parameter "step" is the size of a typical change.
+    code that is scaled to length 1 keeps its size. The parameters "step" and "roughness" are not trained:
+    they are the typical sizes of a change in time, and of the `local_features`.
     """
 
     width: int
@@ -40,15 +41,32 @@ class RegressionEncoder(linen.Module):
         frames = window.reshape(*window.shape[:-1], -1, self.channels)
         states, changes = (jnp.einsum("b...tc,ts->...bsc", frames, own) for own in _spans(frames.shape[-2]))
         space, step = states.shape[:-3], self.param("step", linen.initializers.ones, (self.channels,))
-        v = Linear(self.width, name="lift")(states.reshape(*space, -1, self.channels))
-        v = v + Linear(self.width, name="where")(place_cosines(space)[..., None, :])
+        local = local_features(states.reshape(*space, -1, self.channels), self.periodic)
+        roughness = self.param("roughness", linen.initializers.ones, local.shape[-1:])
+        v = Linear(self.width, name="lift")(local / jax.lax.stop_gradient(roughness))
+        places = place_cosines(space)[..., None, :]
+        v = v + Linear(self.width, name="where")(places)
         v = through_layers(self, (self.modes, self.periodic, _PADDING), _DEPTH, v, None)
         output = Linear(self.channels * (self.features + 1), name="output")(v).reshape(*states.shape, -1)
         left = (changes / jax.lax.stop_gradient(step))[..., None] - output[..., :1]
         log_weight = 1 + 3 * jnp.tanh(output[..., 1:2] / 2)
         weight = jnp.exp(log_weight)
-        rows = jnp.concatenate([weight * left, log_weight, weight * 0.1 * output[..., 2:]], axis=-1)
+        # A coefficient that varies in space is a product, which the layers would be slow to find.
+        profiles = Linear(self.features - 1, name="profiles")(places)[..., None, None, :]
+        rows = jnp.concatenate([weight * left, log_weight, weight * 0.3 * profiles * output[..., 2:]], axis=-1)
         return jnp.moveaxis(rows, len(space), 0).reshape(len(window), -1, self.features + 1)
+
+
+def local_features(states: Float[Array, "*space batch c"], periodic: tuple[bool, ...]) -> Array:
+    """The values, and their first and second differences along each axis, which a network is slow to form."""
+    parts = [states]
+    for axis, wraps in enumerate(periodic):
+        size = states.shape[axis]
+        before, after = (
+            states.take(np.arange(size) + shift, axis, mode="wrap" if wraps else "clip") for shift in (-1, 1)
+        )
+        parts += [after - before, after + before - 2 * states]
+    return jnp.concatenate(parts, axis=-1)
 
 
 def coefficients(rows: Rows) -> Float[Array, "batch terms"]:

@@ -7,14 +7,15 @@ from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.nn.layers import first_weights
-from jaxpde.nn.regression import coefficients
-from jaxpde.piano.data.scaling import ChangeSizes
+from jaxpde.nn.regression import coefficients, local_features
+from jaxpde.piano.data.scaling import ChangeSizes, mean_where_known
 from jaxpde.piano.networks.forecaster import Params
 from jaxpde.piano.train.contrastive import Contrastive
 from jaxpde.piano.train.losses import in_parts
 from jaxpde.training.devices import by_rows, in_common
 
 _AGREEMENT, _SMALLNESS = 0.3, 0.01
+_SAMPLED_FRAMES = 256
 
 
 @struct.dataclass
@@ -22,9 +23,16 @@ class Predictive(Contrastive):
     """It draws its pairs as the contrastive stage does, and needs no projector."""
 
     def first_weights(self, key: PRNGKeyArray) -> dict[str, Params]:
-        step = np.asarray(ChangeSizes.of(np.asarray(self.values), 1).after[0])
+        values, rng = np.asarray(self.values), np.random.default_rng(0)
+        frames = values[tuple(rng.integers(size, size=_SAMPLED_FRAMES) for size in values.shape[:2])]
+        local = np.asarray(local_features(jnp.moveaxis(frames, 0, -2), self.encoder.periodic))
+        sizes = {
+            "step": ChangeSizes.of(values, 1).after[0],
+            "roughness": np.sqrt(mean_where_known(local**2, tuple(range(local.ndim - 1)))),
+        }
+        sizes = {name: jnp.where(own > 0, own, 1).astype(jnp.float32) for name, own in sizes.items()}
         params = first_weights(self.encoder.network(), key, self.one_patch)["params"]
-        return {"encoder": {"params": params | {"step": jnp.asarray(np.where(step > 0, step, 1))}}}
+        return {"encoder": {"params": params | sizes}}
 
     def loss(self, weights: dict[str, Params], features: Array) -> Array:
         network, params = self.encoder.network(), in_common(weights["encoder"])
