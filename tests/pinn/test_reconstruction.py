@@ -1,0 +1,69 @@
+"""The default solver's descent, where only readings pin down a field of three coordinates."""
+
+import numpy as np
+import pytest
+
+import jaxpde as jp
+from jaxpde.pinn import Recipe, reconstruction
+from jaxpde.pinn.network.initial import fresh_model
+from jaxpde.pinn.newton import growth
+from jaxpde.pinn.newton.rounds import Fit
+from jaxpde.pinn.run import Run
+
+DIFFUSIVITY = 0.05
+
+
+def spreading_spot(noise=0.0, conditions=None):
+    rng = np.random.default_rng(0)
+    x, y, t = rng.uniform([-1, -1, 0], 1, (2000, 3)).T
+    spread = 0.1 + 4 * DIFFUSIVITY * t
+    u = 0.1 / spread * np.exp(-(x**2 + y**2) / spread) + noise * rng.normal(size=len(x))
+    return jp.Problem(
+        jp.Box(x=(-1, 1), y=(-1, 1), t=(0, 1)),
+        "u",
+        lambda at, c: at.u_t - c["k"] * (at.u_xx + at.u_yy),
+        coefficients={"k": jp.Unknown(0.2, positive=True)},
+        conditions=conditions or {},
+    ).with_observations({"x": x, "y": y, "t": t, "u": u})
+
+
+@pytest.fixture
+def after_a_poor_first_network(monkeypatch):
+    def two_steps(search, start):
+        return growth.NewtonStage(
+            search.problem, fresh_model(search.problem, search.run), search.run, "trial"
+        ).fit(2, None)
+
+    monkeypatch.setattr(growth._Search, "first_fit", two_steps)
+    for name, value in {"_FIRST_STEPS": 2000, "_DEFAULT_STAGES": 3, "_WIDTHS": (16,) * 3}.items():
+        monkeypatch.setattr(reconstruction, name, value)
+
+
+@pytest.mark.slow
+def test_descent_finds_a_diffusivity_within_its_error_and_resumes(after_a_poor_first_network, tmp_path):
+    solution, again = (jp.pinn.solve(spreading_spot(noise=0.01), checkpoint_dir=tmp_path) for _ in range(2))
+    found, error = solution.coefficients["k"], solution.standard_errors["k"]
+    assert solution.report.converged and solution.report.steps == 2 + 2000 + 4000 + 8000
+    assert found == pytest.approx(DIFFUSIVITY, rel=0.03)
+    assert abs(found - DIFFUSIVITY) < 2 * error < 0.2 * DIFFUSIVITY
+    assert (again.coefficients, again.standard_errors) == (solution.coefficients, solution.standard_errors)
+
+
+WALLS = {"all": jp.Condition(["t_min", "x_min", "x_max", "y_min", "y_max"], lambda at, c: at.u)}
+
+
+@pytest.mark.parametrize(
+    ("conditions", "recipe", "error"),
+    [
+        (WALLS, Recipe(), 0.1),
+        (None, Recipe(), 1e-4),
+        (None, Recipe(hidden=(8, 8)), 0.1),
+        (None, Recipe(steps=50), 0.1),
+        (None, Recipe(points=500), 0.1),
+    ],
+)
+def test_gauss_newton_goes_on_where_it_does_well_or_was_given_settings(conditions, recipe, error):
+    problem = spreading_spot(conditions=conditions)
+    assert (
+        reconstruction.Reconstruction(problem, Run.begin(problem, recipe, 0))(Fit(None, error, error)) is None
+    )
