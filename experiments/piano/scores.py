@@ -20,7 +20,10 @@ CLUSTER_SCORES = {
 def forecast_errors(model: Model, test: jp.Trajectories, training_frames: int) -> Figures:
     """Of one free rollout from the first window."""
     truth = test.values[:, WINDOW:]
-    forecast = model.forecast(test[:, :WINDOW], frames=truth.shape[1])
+    return rollout_errors(model.forecast(test[:, :WINDOW], frames=truth.shape[1]), truth, training_frames)
+
+
+def rollout_errors(forecast: np.ndarray, truth: np.ndarray, training_frames: int) -> Figures:
     end = training_frames - WINDOW
     # As in the authors' code: l2 is along the first space axis alone, and in 1-D l-inf spans time too.
     over = (1, 2) if truth.ndim == 4 else (2, 3)

@@ -1,0 +1,109 @@
+"""What each encoder takes off the plain backbone's error, when both fits have the same time."""
+
+import time
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import jaxpde as jp
+from experiments.cells import Cell, Figures, Job, main, table
+from experiments.piano.defaults import SMOKE
+from experiments.piano.presets import INVARIANTS, PRESETS, WINDOW
+from experiments.piano.runs import TEST, TRAINING, VALIDATION, Run
+from experiments.piano.scores import rollout_errors
+
+NAME = "piano_embedding"
+PLAIN, CONTRASTIVE, REGRESSION = "plain", "gated", "regression"
+CLEAN, NOISY, SHORT = "clean", "noisy", "two-frames"
+NOISE, SHORT_WINDOW = 0.05, 2
+TITLES = {CLEAN: "", NOISY: f", {NOISE:.0%} noise", SHORT: ", two frames"}
+# Of the time, for an encoder that serves an operator with a shorter window.
+ENCODER_SHARE = 0.3
+
+
+@dataclass(frozen=True)
+class Trial:
+    job: Job
+    data_set: str
+    frames: str
+    encoder: str
+
+    @property
+    def name(self) -> str:
+        return f"{NAME}/{self.data_set}-{self.frames}-{self.encoder}"
+
+    @property
+    def seconds(self) -> int:
+        return 3600 if self.job.preset == "paper" else 180 if self.data_set < "e4" else 270
+
+    def seen(self, part: int) -> jp.Trajectories:
+        data = Run(self.job, self.data_set).data(part)[:]
+        if self.frames == NOISY:
+            noise = np.random.default_rng(part).standard_normal(data.values.shape, np.float32)
+            data.values = data.values + NOISE * data.values.std() * noise
+        return data
+
+    def fit(self, sets: list[jp.Trajectories], changes: dict[str, Any], **options: Any) -> jp.piano.Model:
+        recipe = jp.piano.Recipe(**(SMOKE if self.job.preset == "smoke" else {}) | changes, equation=False)
+        return jp.piano.fit(sets[TRAINING], validation=sets[VALIDATION], recipe=recipe, **options)
+
+    def measure(self) -> Figures:
+        sets, embeds = [self.seen(part) for part in (TRAINING, VALIDATION, TEST)], self.encoder != PLAIN
+        changes: dict[str, Any] = {"encoder": self.encoder} if embeds else {}
+        options: dict[str, Any] = {
+            "invariant": INVARIANTS[self.data_set] if embeds else None,
+            "window": WINDOW,
+        }
+        began = time.monotonic()
+        if self.frames == SHORT and embeds:
+            only_encoder = changes | {"steps": 1, "plain_first": False}
+            encoder = self.fit(sets, only_encoder, **options, max_seconds=ENCODER_SHARE * self.seconds)
+            for own in sets:
+                own.parameters = {
+                    f"code {i}": code for i, code in enumerate(encoder.embed(own[:, :WINDOW]).T)
+                }
+            changes, options = {}, {"parameters": list(sets[TRAINING].parameters)}
+        options["window"] = SHORT_WINDOW if self.frames == SHORT else WINDOW
+        model = self.fit(sets, changes, **options, max_seconds=self.seconds - (time.monotonic() - began))
+        figures = {"seconds": time.monotonic() - began, "validation_error": model.report.validation_error}
+        run = Run(self.job, self.data_set)
+        truth = run.data(TEST).values[:, WINDOW:]
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            forecast = model.forecast(sets[TEST][:, WINDOW - model.window : WINDOW], frames=truth.shape[1])
+        return figures | rollout_errors(forecast, truth, run.study.frames[0])
+
+    def cell(self) -> Cell:
+        study = PRESETS[self.job.preset][self.data_set]
+        settings = {"trajectories": study.counts, **study.grid, "max_seconds": self.seconds, "seed": 0}
+        return Cell(self.name, settings, self.measure)
+
+
+def trials(job: Job) -> list[list[Trial]]:
+    """A row for each set and kind of frames. The harder kinds leave out the contrastive encoder."""
+    if job.preset == "smoke":
+        return [[Trial(job, "e1", NOISY, PLAIN)], [Trial(job, "e1", SHORT, REGRESSION)]]
+    rows = [(name, CLEAN, (PLAIN, CONTRASTIVE, REGRESSION)) for name in INVARIANTS]
+    rows += [(name, frames, (PLAIN, REGRESSION)) for frames in (NOISY, SHORT) for name in ("e1", "e2")]
+    return [[Trial(job, name, frames, encoder) for encoder in encoders] for name, frames, encoders in rows]
+
+
+def cells(job: Job) -> list[Cell]:
+    return [trial.cell() for row in trials(job) for trial in row]
+
+
+def report(job: Job) -> str:
+    lines = []
+    for row in trials(job):
+        errors = {trial.encoder: own["training_l2"] for trial in row for own in job.figures([trial.name])}
+        texts = {encoder: f"{100 * error:.3g}" for encoder, error in errors.items()}
+        for encoder in errors.keys() - {PLAIN} if PLAIN in errors else ():
+            texts[encoder] += f", {errors[encoder] / errors[PLAIN] - 1:+.0%}"
+        title = row[0].data_set.upper() + TITLES[row[0].frames]
+        lines.append([title, *(texts.get(own, "") for own in (PLAIN, CONTRASTIVE, REGRESSION))])
+    return table(["Test l2", "Plain backbone", "Contrastive encoder", "Regression encoder"], lines)
+
+
+if __name__ == "__main__":
+    main(__doc__, cells, report)
