@@ -27,7 +27,8 @@ def test_the_code_is_the_ridge_regression_of_the_changes_on_the_terms():
 def test_a_steady_rise_is_read_as_its_rate_in_any_window(frames):
     encoder = RegressionEncoder(4, 2, (2, 2), (True, False), 3)
     window = np.broadcast_to(np.outer(np.arange(frames), [0.5, -2]).ravel(), (1, 4, 5, 2 * frames))
-    params = jax.tree.map(np.zeros_like, jax.eval_shape(encoder.init, jax.random.key(0), window))
+    shapes = jax.eval_shape(encoder.init, jax.random.key(0), window)
+    params = jax.tree.map(lambda own: np.zeros(own.shape), shapes)
     params["params"] |= {"step": np.ones(2), "roughness": np.ones(10)}
     rows = jax.jit(lambda: encoder.apply(params, window, method="rows"))()
     rates = (rows[..., 0] / np.exp(rows[..., 1])).reshape(-1, 2)
