@@ -53,7 +53,9 @@ class RegressionEncoder(linen.Module):
         weight = jnp.exp(log_weight)
         # A coefficient that varies in space is a product, which the layers would be slow to find.
         profiles = Linear(self.features - 1, name="profiles")(places)[..., None, None, :]
-        rows = jnp.concatenate([weight * left, log_weight, weight * 0.3 * profiles * output[..., 2:]], axis=-1)
+        rows = jnp.concatenate(
+            [weight * left, log_weight, weight * 0.3 * profiles * output[..., 2:]], axis=-1
+        )
         return jnp.moveaxis(rows, len(space), 0).reshape(len(window), -1, self.features + 1)
 
 

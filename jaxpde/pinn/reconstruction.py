@@ -31,7 +31,7 @@ _OWN_TO_GAUSS_NEWTON = ("steps", "network", "hidden", "points", "boundary_points
 
 @dataclass
 class Reconstruction:
-    """`moves` says how far each unknown went in the last stages, which a linearisation cannot know."""
+    """`moves` says how far each unknown may still go as the blur clears, which no linearisation knows."""
 
     problem: Problem
     run: Run
@@ -42,16 +42,18 @@ class Reconstruction:
         if not self._suits(first):
             return None
         fits: list[Fit] = []
-        timed, weight, seconds = self.run.trainer.deadline < math.inf, _LEAST_WEIGHT, 0.0
+        timed, weight, seconds, spare = self.run.trainer.deadline < math.inf, _LEAST_WEIGHT, 0.0, 0.0
         ending = "The default steps ran out while the fit was still improving. Give max_seconds to go on."
         for number in range(_MOST_STAGES if timed else _DEFAULT_STAGES):
             # A stage that is cut off ends at a high rate, and so worse than the one before.
-            if not (self._saved(number) or self.run.trainer.seconds_left > 2 * seconds):
+            if not (self._saved(number) or self.run.trainer.seconds_left > 2 * seconds + spare):
                 ending = "The time ran out while the fit was still improving. Raise max_seconds."
                 break
             began = self.run.trainer.devices.now()
             model, finished = self._stage(number, fits[-1].model if fits else None, weight)
             seconds = self.run.trainer.devices.now() - began
+            # The standard errors of so large a network take about as long as its first stage.
+            spare = spare or seconds * bool(model.unknowns and self.run.recipe.standard_errors)
             found = model.examine(self.problem, self.run.rng("reconstruction"))
             fit = Fit(model, *scored(found))
             if finished or not fits or best(fits[-1], fit) is fit:
@@ -63,8 +65,7 @@ class Reconstruction:
             weight = float(np.clip((found.misfit / max(fit.error, 1e-12)) ** 2, _LEAST_WEIGHT, _MOST_WEIGHT))
         if not fits or best(first, fits[-1]) is first:
             return first.model, ending
-        recent = [fit.model.constants() for fit in [first, *fits][-3:]]
-        self.moves = {name: float(np.ptp([own[name] for own in recent])) for name in recent[-1]}
+        self.moves = _moves_to_come([first, *fits])
         return fits[-1].model, ending
 
     def _suits(self, first: Fit) -> bool:
@@ -97,6 +98,16 @@ class Reconstruction:
         attempt = Attempt(self.problem, replace(self.run, recipe=recipe), start)
         (model,), final = descend_stage(_name(number), [attempt], steps)
         return model, final.step == steps
+
+
+def _moves_to_come(fits: list[Fit]) -> dict[str, float]:
+    """The last stage's move, or if more, the move of all stages carried on to a residual of zero."""
+    first, before, last = (fits[index].model.constants() for index in (0, -2, -1))
+    left = fits[-1].error / max(fits[0].error - fits[-1].error, fits[-1].error, 1e-12)
+    return {
+        name: float(max(abs(value - before[name]), left * abs(value - first[name])))
+        for name, value in last.items()
+    }
 
 
 def _name(number: int) -> str:
