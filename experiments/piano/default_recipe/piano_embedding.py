@@ -51,14 +51,14 @@ class Trial:
 
     def measure(self) -> Figures:
         sets, embeds = [self.seen(part) for part in (TRAINING, VALIDATION, TEST)], self.encoder != PLAIN
-        changes: dict[str, Any] = {"encoder": self.encoder} if embeds else {}
+        changes: dict[str, Any] = {"encoder": self.encoder, "plain_first": False} if embeds else {}
         options: dict[str, Any] = {
             "invariant": INVARIANTS[self.data_set] if embeds else None,
             "window": WINDOW,
         }
         began = time.monotonic()
         if self.frames == SHORT and embeds:
-            only_encoder = changes | {"steps": 1, "plain_first": False}
+            only_encoder = changes | {"steps": 1}
             encoder = self.fit(sets, only_encoder, **options, max_seconds=ENCODER_SHARE * self.seconds)
             for own in sets:
                 own.parameters = {
