@@ -9,13 +9,19 @@ import numpy as np
 
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job, main, table
-from experiments.piano.defaults import SMOKE
+from experiments.piano.defaults import SMOKE, Fit
 from experiments.piano.presets import INVARIANTS, PRESETS, WINDOW
 from experiments.piano.runs import TEST, TRAINING, VALIDATION, Run
 from experiments.piano.scores import rollout_errors
 
 NAME = "piano_embedding"
-PLAIN, CONTRASTIVE, REGRESSION = "plain", "gated", "regression"
+PLAIN, CONTRASTIVE, REGRESSION, TOLD = "plain", "gated", "regression", "told"
+COLUMNS = {
+    PLAIN: "Plain backbone",
+    CONTRASTIVE: "Contrastive encoder",
+    REGRESSION: "Regression encoder",
+    TOLD: "Told the physics",
+}
 CLEAN, NOISY, SHORT = "clean", "noisy", "two-frames"
 NOISE, SHORT_WINDOW = 0.05, 2
 TITLES = {CLEAN: "", NOISY: f", {NOISE:.0%} noise", SHORT: ", two frames"}
@@ -39,7 +45,7 @@ class Trial:
         return 3600 if self.job.preset == "paper" else 180 if self.data_set < "e4" else 270
 
     def seen(self, part: int) -> jp.Trajectories:
-        data = Run(self.job, self.data_set).data(part)[:]
+        data = Fit(self.job, self.data_set).data(part)
         if self.frames == NOISY:
             noise = np.random.default_rng(part).standard_normal(data.values.shape, np.float32)
             data.values = data.values + NOISE * data.values.std() * noise
@@ -50,12 +56,15 @@ class Trial:
         return jp.piano.fit(sets[TRAINING], validation=sets[VALIDATION], recipe=recipe, **options)
 
     def measure(self) -> Figures:
-        sets, embeds = [self.seen(part) for part in (TRAINING, VALIDATION, TEST)], self.encoder != PLAIN
+        sets = [self.seen(part) for part in (TRAINING, VALIDATION, TEST)]
+        embeds = self.encoder in (CONTRASTIVE, REGRESSION)
         changes: dict[str, Any] = {"encoder": self.encoder, "plain_first": False} if embeds else {}
         options: dict[str, Any] = {
             "invariant": INVARIANTS[self.data_set] if embeds else None,
             "window": WINDOW,
         }
+        if self.encoder == TOLD:
+            changes, options["parameters"] = {"plain_first": False}, list(sets[TRAINING].parameters)
         began = time.monotonic()
         if self.frames == SHORT and embeds:
             only_encoder = changes | {"steps": 1}
@@ -64,7 +73,7 @@ class Trial:
                 own.parameters = {
                     f"code {i}": code for i, code in enumerate(encoder.embed(own[:, :WINDOW]).T)
                 }
-            changes, options = {}, {"parameters": list(sets[TRAINING].parameters)}
+            changes, options = {"plain_first": False}, {"parameters": list(sets[TRAINING].parameters)}
         options["window"] = SHORT_WINDOW if self.frames == SHORT else WINDOW
         model = self.fit(sets, changes, **options, max_seconds=self.seconds - (time.monotonic() - began))
         figures = {"seconds": time.monotonic() - began, "validation_error": model.report.validation_error}
@@ -81,10 +90,10 @@ class Trial:
 
 
 def trials(job: Job) -> list[list[Trial]]:
-    """A row for each set and kind of frames. The harder kinds leave out the contrastive encoder."""
+    """A row for each set and kind of frames. The harder kinds have one encoder."""
     if job.preset == "smoke":
         return [[Trial(job, "e1", NOISY, PLAIN)], [Trial(job, "e1", SHORT, REGRESSION)]]
-    rows = [(name, CLEAN, (PLAIN, CONTRASTIVE, REGRESSION)) for name in INVARIANTS]
+    rows = [(name, CLEAN, tuple(COLUMNS)) for name in INVARIANTS]
     rows += [(name, frames, (PLAIN, REGRESSION)) for frames in (NOISY, SHORT) for name in ("e1", "e2")]
     return [[Trial(job, name, frames, encoder) for encoder in encoders] for name, frames, encoders in rows]
 
@@ -101,8 +110,8 @@ def report(job: Job) -> str:
         for encoder in errors.keys() - {PLAIN} if PLAIN in errors else ():
             texts[encoder] += f", {errors[encoder] / errors[PLAIN] - 1:+.0%}"
         title = row[0].data_set.upper() + TITLES[row[0].frames]
-        lines.append([title, *(texts.get(own, "") for own in (PLAIN, CONTRASTIVE, REGRESSION))])
-    return table(["Test l2", "Plain backbone", "Contrastive encoder", "Regression encoder"], lines)
+        lines.append([title, *(texts.get(own, "") for own in COLUMNS)])
+    return table(["Test l2", *COLUMNS.values()], lines)
 
 
 if __name__ == "__main__":
