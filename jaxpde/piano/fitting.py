@@ -112,9 +112,8 @@ def fit(
 
     how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes, first_release)
     found = prepared(data, validation, how)
-    plan = make_plan(
-        recipe, found.parts, window, invariants, found.periodic, found.masked, found.known, given
-    )
+    reads = found.periodic, found.masked, found.known, given
+    plan = make_plan(recipe, found.parts, window, invariants, *reads, timed=max_seconds is not None)
     seeks = _seeks_equation(recipe, plan, found) and all("seeks_equation" in own for own in earlier)
     warn_of_unused(recipe, plan)
     check_memory(plan, devices)

@@ -50,6 +50,7 @@ def make_plan(
     masked: bool = False,
     known: tuple[KnownParameter, ...] = (),
     inputs: tuple[int, ...] = (),
+    timed: bool = False,
 ) -> Plan:
     (*space, channels), lengths = data.training.shape[2:], data.pool.stretches.lengths
     grid, paper = data.pool.grid, recipe.sizes == "paper"
@@ -61,6 +62,14 @@ def make_plan(
         remedy = "Leave out the parameters" if known else "Set the invariant to None"
         raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
     sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
+    # Where the regression encoder has been measured to beat the contrastive one.
+    is_whole_line = len(grid) == 1 and grid == tuple(space) and not (masked or inputs)
+    is_default = recipe == Recipe(equation=recipe.equation) and invariants == ("temporal",)
+    if timed and is_default and is_whole_line and data.many_trajectories and window > 1:
+        given["encoder"] = REGRESSION
+    if given.get("encoder") == REGRESSION:
+        # An operator that has learned to do without the code is slow to take it up.
+        given.setdefault("plain_first", False)
     sizes = {**_PUBLISHED, **sizes, **backbone.settings, **given}
     steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
@@ -146,6 +155,8 @@ def warn_of_unused(recipe: Recipe, plan: Plan) -> None:
         why |= dict.fromkeys(
             first_stage + ["encoder_steps"] * bool(recipe.encoder_steps), "no contrastive stage runs"
         )
+    if any(encoder.kind == REGRESSION for encoder in shape.encoders):
+        why["temperature"] = "the regression encoder has no contrastive loss"
     if not shape.encoders:
         why |= dict.fromkeys(["encoder", "contrastive", "embed_from"], "this model has no encoder")
     if not shape.embedding_size:

@@ -28,12 +28,14 @@ class Recipe:
         gradient_calls: How many of them, at its end, get a gradient. By default the last.
         optimizer: "soap" or "adam".
         loss: "relative" weighs each frame's error by the frame's size; "absolute" does not.
-        encoder: "gated", or the paper's "fourier".
+        encoder: "gated", or the paper's "fourier", which both learn by contrast; or "regression", which
+            learns the form of a law and fits its coefficients to each history. A fit with `max_seconds`
+            and no other setting takes "regression" for the temporal invariant of runs on a line.
         plain_first: Train the plain backbone first and personalise that, so that on validation data the
             embedding never loses to it. Left at None, this and the three above take the first value
-            with the backbone "gated", and the second with the others.
+            with the backbone "gated", and the second with the others. "regression" turns this off.
         patience: Stop after this many updates without a better validation error. 0 never stops early.
-        encoder_steps, encoder_batch, encoder_learning_rate: The same for the contrastive stage.
+        encoder_steps, encoder_batch, encoder_learning_rate: The same for the encoder's stage.
         temperature: Of the contrastive loss.
         contrastive: False skips that stage, and trains the encoder along with the operator.
         attention_temperature: Of the softmax that mixes the kernels of "fno", "unet" and "ffno".

@@ -49,3 +49,31 @@ def test_a_diffusivity_is_read_from_new_histories_also_after_saving(tmp_path):
 def test_a_window_of_one_frame_is_refused():
     with pytest.raises(ValueError, match="window of 2 or more"):
         jp.piano.fit(diffusing(12, 0)[0], window=1, recipe=jp.piano.Recipe(encoder="regression"))
+
+
+TINY = jp.piano.Recipe(encoder="regression", encoder_steps=3, steps=3, width=4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["gaps", "ragged", "tiles", "plane"])
+def test_it_forecasts_and_embeds_other_kinds_of_data(kind):
+    values = np.array(diffusing(12, 0)[0].values[..., 0])
+    if kind == "gaps":
+        values[:, :, 3] = np.nan
+    if kind == "ragged":
+        values[::2, 15:] = np.nan
+    if kind == "plane":
+        values = values[..., None] * np.linspace(1, 2, 8)
+    data = jp.Trajectories(values, "n t x y" if kind == "plane" else "n t x")
+    model = jp.piano.fit(data, window=4, recipe=TINY, tile=8 if kind == "tiles" else None)
+    np.testing.assert_allclose(np.linalg.norm(model.embed(data[:, :4]), axis=1), 1, rtol=1e-4)
+    np.testing.assert_array_equal(np.isnan(model.forecast(data[:, :4], 4)), np.isnan(data.values[:, 4:8]))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("invariant", "regresses"), [("temporal", True), ("boundary", False)])
+def test_a_timed_fit_takes_it_for_physics_that_is_fixed_in_time(invariant, regresses):
+    data, recipe = diffusing(12, 0)[0], jp.piano.Recipe(equation=False)
+    model = jp.piano.fit(data, window=4, invariant=invariant, recipe=recipe, max_seconds=1)
+    assert (model.embed(data[:, :4]).shape[1] == 9) == regresses
+    assert (model.report.plain_error is None) == regresses
