@@ -55,6 +55,7 @@ TINY = jp.piano.Recipe(encoder="regression", encoder_steps=3, steps=3, width=4)
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:15 frames are all NaN")
 @pytest.mark.parametrize("kind", ["gaps", "ragged", "tiles", "plane"])
 def test_it_forecasts_and_embeds_other_kinds_of_data(kind):
     values = np.array(diffusing(12, 0)[0].values[..., 0])
