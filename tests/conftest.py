@@ -53,6 +53,14 @@ def own_cache_folder(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def room_for_compiled_code():
+    """Each program takes memory maps, of which Linux allows 65,530: too few for the suite in one process."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+
+
 @pytest.fixture
 def x64():
     with jax.enable_x64():

@@ -117,6 +117,7 @@ def test_an_equation_is_refused_where_it_cannot_be_sought():
 def test_the_network_forecasts_what_no_equation_explains():
     starts = np.random.default_rng(0).normal(size=(40, 1, 16))
     flipping = jp.Trajectories(np.concatenate([starts, starts[..., ::-1]] * 8, axis=1), "n t x")
-    recipe = jp.piano.Recipe(equation=True, steps=200, width=4)
-    report = jp.piano.fit(flipping, window=4, invariant=None, periodic=True, recipe=recipe).report
+    recipe = jp.piano.Recipe(equation=True, steps=400, width=4)
+    # In a longer window a stencil is sought too, and rightly copies the frame before the last.
+    report = jp.piano.fit(flipping, window=3, invariant=None, periodic=True, recipe=recipe).report
     assert report.method == "network" and report.validation_error < report.persistence_error / 4
