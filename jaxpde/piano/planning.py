@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from jaxpde.nn.encoder import KERNEL_SIZE
-from jaxpde.nn.regression import SPANS
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
@@ -62,10 +61,7 @@ def make_plan(
         remedy = "Leave out the parameters" if known else "Set the invariant to None"
         raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
     sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
-    # Where the regression encoder has been measured to beat the contrastive one.
-    is_whole_line = len(grid) == 1 and grid == tuple(space) and not (masked or inputs)
-    is_default = recipe == Recipe(equation=recipe.equation) and invariants == ("temporal",)
-    if timed and is_default and is_whole_line and data.many_trajectories and window > 1:
+    if timed and not (masked or inputs) and _favours_regression(recipe, data, window, invariants):
         given["encoder"] = REGRESSION
     if given.get("encoder") == REGRESSION:
         # An operator that has learned to do without the code is slow to take it up.
@@ -77,9 +73,11 @@ def make_plan(
     unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
     periodic = periodic or (False,) * len(grid)
-    encoders = tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
-    if encoders and sizes["encoder"] == REGRESSION:
-        encoders = (_regression_shape(grid, channels, periodic, window),)
+    encoders = (
+        (_regression_shape(grid, channels, periodic, window),)
+        if invariants and sizes["encoder"] == REGRESSION
+        else tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
+    )
     architecture = Architecture(
         window=window,
         grid=grid,
@@ -103,9 +101,8 @@ def make_plan(
     b2, method = sizes["b2"], sizes["optimizer"]
 
     def first_stage(encoder: EncoderShape) -> ContrastiveSettings:
-        regresses = encoder.kind == REGRESSION
-        patch = (SPANS, *encoder.patch) if regresses else encoder.patch
-        fewest, decay = (4, 0.0) if regresses else (16, 0.01)
+        patch = encoder.computed
+        fewest, decay = (4, 0.0) if encoder.kind == REGRESSION else (16, 0.01)
         batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), fewest, 64) * _breadth())
         updates = sizes.get("encoder_steps", _budget(backbone.points[1], patch, batch, most_samples))
         rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
@@ -189,6 +186,14 @@ def check_memory(plan: Plan, devices: int) -> None:
     remedy = "Train on parts of the grid, as with tile=64, or use a smaller width or microbatch."
     work = f"Training {shape.width} channels on the grid {shape.grid}"
     check_fits(work, 4 * (kept + weights), remedy, on_device=True)
+
+
+def _favours_regression(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...]) -> bool:
+    """Where that encoder has been measured to beat the contrastive one, and the recipe asks for nothing."""
+    grid = data.pool.grid
+    is_whole_line = len(grid) == 1 and grid == tuple(data.training.shape[2:-1])
+    is_default = recipe == Recipe(equation=recipe.equation) and invariants == ("temporal",)
+    return is_default and is_whole_line and data.many_trajectories and window > 1
 
 
 def _paper_sizes(backbone: Backbone, grid: Shape, encoders: int) -> dict[str, Any]:

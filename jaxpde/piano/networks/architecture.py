@@ -9,7 +9,7 @@ from typing import Any
 from flax import linen
 
 from jaxpde.nn import FFNO, FNO, MWT, Encoder, GatedEncoder, GatedOperator, LordNet, UNet
-from jaxpde.nn.regression import RegressionEncoder
+from jaxpde.nn.regression import SPANS, RegressionEncoder
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
 from jaxpde.training.storage import with_tuples
@@ -35,6 +35,11 @@ class EncoderShape:
     @property
     def stage(self) -> str:
         return f"{REGRESSION if self.kind == REGRESSION else self.invariant} encoder"
+
+    @property
+    def computed(self) -> Shape:
+        """The points at which the network works for one sample, which set its cost."""
+        return (SPANS, *self.patch) if self.kind == REGRESSION else self.patch
 
     def network(self) -> linen.Module:
         if self.kind == REGRESSION:

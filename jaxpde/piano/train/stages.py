@@ -12,7 +12,6 @@ import numpy as np
 from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpde.nn.regression import SPANS
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.pools import Pool
 from jaxpde.piano.data.scaling import ChangeSizes
@@ -58,11 +57,7 @@ class Plan:
         """Of each stage by name, in order. The unit is a grid point that the operator sees."""
         shape, operator = self.architecture, self.operator
         work = {
-            own.stage: _ENCODER_COST
-            * settings.descent.steps
-            * settings.batch
-            * math.prod(own.patch)
-            * (SPANS if own.kind == REGRESSION else 1)
+            own.stage: _ENCODER_COST * settings.descent.steps * settings.batch * math.prod(own.computed)
             for own, settings in zip(shape.encoders, self.encoders, strict=True)
         }
         names = ["plain operator"] * self.plain_first + ["operator"]
