@@ -17,6 +17,7 @@ from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.pinn.gradient.stages import Attempt, descend_stage
 from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.newton.growth import Outcome
 from jaxpde.pinn.newton.rounds import Fit, best, scored
 from jaxpde.pinn.run import Run
 
@@ -37,7 +38,7 @@ class Reconstruction:
     run: Run
     moves: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, first: Fit) -> tuple[NetworkAnsatz, str] | None:
+    def __call__(self, first: Fit) -> Outcome | None:
         """The best model and what to do if it is not good enough; or None, to widen the `first` instead."""
         if not self._suits(first):
             return None
