@@ -68,7 +68,7 @@ def report(job: Job) -> str:
         [f"{steps:,}", f"{100 * own['training_l2']:.2f}", f"{100 * own['future_l2']:.2f}"]
         for steps, own in list(points.items())[-1:]
     ]
-    return table(["Updates", "Test l2", "Future l2"], [*rows, ["The paper's", *map(str, paper[::2])]])
+    return table(["Updates", "Test l2", "Future l2"], [*rows, ["The paper's", str(paper[0]), str(paper[2])]])
 
 
 if __name__ == "__main__":
