@@ -96,6 +96,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_row_of_a_table_has_its_headers_columns(page):
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text(encoding="utf-8"), re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table
+
+
 def test_the_reference_matches_the_docstrings():
     script = runpy.run_path(ROOT / "docs" / "reference.py")
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "Run: python docs/reference.py"
