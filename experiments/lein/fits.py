@@ -18,7 +18,6 @@ from experiments.lein.methods import (
     ABLATION,
     AS_SHIPPED,
     METHODS,
-    SHIPPED_KINDS,
     Changes,
     budget,
     chosen_weight,
@@ -79,7 +78,7 @@ class Fit:
 
     def paper_with(self, changes: Changes, **more: Any) -> jp.pinn.Recipe:
         """LeIn-PINN runs as shipped. Its settings only record the weight that it takes by itself."""
-        if self.method in AS_SHIPPED and self.family.kind in SHIPPED_KINDS and not self.weight:
+        if self.method in AS_SHIPPED and not self.weight:
             changes = {name: value for name, value in changes.items() if name != "weights"}
         return jp.pinn.Recipe.paper(**changes, **self.code, **more)
 

@@ -34,16 +34,20 @@ ABLATION = ("dynamic", "ungated", "lein")
 TABULATED = tuple(name for name in METHODS if name != "r3-learned")
 TUNED = ("vanilla", "curriculum", "dynamic", "balanced", "r3", "rad", "lein")
 _TUNED_AS = {"ungated": "lein", "r3-learned": "r3"}
-# On these kinds of family these get the weight that `Recipe.paper()` takes by itself, which is their best.
-AS_SHIPPED, SHIPPED_KINDS = ("lein", "ungated"), ("convection", "helmholtz")
+# These get the weight that `Recipe.paper()` takes by itself.
+AS_SHIPPED = ("lein", "ungated")
 
 # The weights on the residual that each tuned method tries.
-WEIGHTS = {"convection": (0.01, 0.03, 0.1), "helmholtz": (1e-4, 1e-3, 1e-2, 0.1), "wake": (0.01, 0.1, 1.0)}
-# The best of them in `lein_tuning`, in the order of TUNED.
+WEIGHTS = {
+    "convection": (0.01, 0.03, 0.1),
+    "helmholtz": (1e-4, 1e-3, 1e-2, 0.1),
+    "wake": (0.01, 0.03, 0.1, 1.0),
+}
+# In the order of TUNED: each baseline's best in `lein_tuning`, and then the weight that LeIn-PINN takes.
 _CHOSEN = {
     "convection": (0.01, 0.03, 0.03, 0.1, 0.01, 0.03, 0.03),
     "helmholtz": (1e-2, 1e-3, 1e-2, 0.1, 1e-4, 1e-4, 1e-4),
-    "wake": (1.0, 0.1, 0.1, 1.0, 0.1, 0.1, 0.1),
+    "wake": (1.0, 0.1, 0.1, 1.0, 0.1, 0.1, 0.03),
 }
 
 _QUARTER = {"points": 250, "boundary_points": 250}

@@ -10,7 +10,7 @@ import jaxpde as jp
 from experiments import cells, lein_report, lein_tuning, pages
 from experiments.lein import fits, wakes
 from experiments.lein.families import CONVECTION
-from experiments.lein.methods import TUNED, chosen_weight
+from experiments.lein.methods import AS_SHIPPED, TUNED, chosen_weight
 from experiments.results import RESULTS
 
 
@@ -85,9 +85,9 @@ def test_the_data_loss_keeps_its_digits_beside_a_huge_residual(tmp_path):
 
 
 @pytest.mark.parametrize("family", lein_tuning.FAMILIES, ids=lambda family: family.kind)
-def test_every_method_uses_the_best_weight_that_it_tried(tmp_path, family):
+def test_every_baseline_uses_the_best_weight_that_it_tried(tmp_path, family):
     job = cells.Job("cpu", tmp_path, RESULTS, tmp_path, tmp_path)
-    for method in TUNED:
+    for method in sorted({*TUNED} - {*AS_SHIPPED}):
         best = min(lein_tuning.tries(job, family, method), key=lambda fit: fit.figures()["mae"])
         assert chosen_weight(family.kind, method) == best.weight
 

@@ -8,7 +8,7 @@ import pytest
 
 import jaxpde as jp
 from experiments.lein import published
-from experiments.lein.families import CONVECTION, HELMHOLTZ
+from experiments.lein.families import CONVECTION, FORWARD_WAKE, HELMHOLTZ, INVERSE_WAKE
 from experiments.lein.methods import chosen_weight
 from jaxpde.pinn import Recipe
 from jaxpde.pinn.gradient.weighting import weights_for
@@ -33,7 +33,8 @@ def test_the_weight_falls_with_the_square_of_the_sources_order(source, weight):
 
 
 def test_the_results_record_the_weight_that_the_recipe_takes():
-    for family, cases in {CONVECTION: published.BETAS, HELMHOLTZ: published.MODES}.items():
+    wakes = dict.fromkeys((FORWARD_WAKE, INVERSE_WAKE), published.REYNOLDS)
+    for family, cases in {CONVECTION: published.BETAS, HELMHOLTZ: published.MODES, **wakes}.items():
         for group in [*([case] for case in cases), family.tasks]:
             found = weights_for(Recipe.paper(), [family.problem(case) for case in group])
             assert found == {"residual": chosen_weight(family.kind, "lein")}
