@@ -22,9 +22,9 @@ COLUMNS = {
     REGRESSION: "Regression encoder",
     TOLD: "Told the physics",
 }
-CLEAN, NOISY, SHORT = "clean", "noisy", "two-frames"
+CLEAN, LONGER, NOISY, SHORT = "clean", "longer", "noisy", "two-frames"
 NOISE, SHORT_WINDOW = 0.05, 2
-TITLES = {CLEAN: "", NOISY: f", {NOISE:.0%} noise", SHORT: ", two frames"}
+TITLES = {CLEAN: "", LONGER: ", more time", NOISY: f", {NOISE:.0%} noise", SHORT: ", two frames"}
 # Of the time, for an encoder that serves an operator with a shorter window.
 ENCODER_SHARE = 0.3
 
@@ -42,7 +42,8 @@ class Trial:
 
     @property
     def seconds(self) -> int:
-        return 3600 if self.job.preset == "paper" else 180 if self.data_set < "e4" else 270
+        on_line, in_plane = (600, 900) if self.frames == LONGER else (180, 270)
+        return 3600 if self.job.preset == "paper" else on_line if self.data_set < "e4" else in_plane
 
     def seen(self, part: int) -> jp.Trajectories:
         data = Fit(self.job, self.data_set).data(part)
@@ -94,6 +95,9 @@ def trials(job: Job) -> list[list[Trial]]:
     if job.preset == "smoke":
         return [[Trial(job, "e1", NOISY, PLAIN)], [Trial(job, "e1", SHORT, REGRESSION)]]
     rows = [(name, CLEAN, tuple(COLUMNS)) for name in INVARIANTS]
+    if job.preset == "cpu":
+        # Each set has the encoder that did better on validation in the rows above.
+        rows += [(name, LONGER, (PLAIN, REGRESSION if name < "e3" else CONTRASTIVE)) for name in INVARIANTS]
     rows += [(name, frames, (PLAIN, REGRESSION)) for frames in (NOISY, SHORT) for name in ("e1", "e2")]
     return [[Trial(job, name, frames, encoder) for encoder in encoders] for name, frames, encoders in rows]
 
