@@ -95,7 +95,8 @@ class Fit:
             return None
         settings = self.settings
         recipe = {name: value for name, value in settings["recipe"].items() if name not in _OF_THE_FIT_ALONE}
-        name = f"lein_starts/{self.family.name}-{_digest([settings | {'recipe': recipe}, self.seed])}"
+        decisive = [settings | {"recipe": recipe}, self.seed, self.weight]
+        name = f"lein_starts/{self.family.name}-{_digest(decisive)}"
         with self.job.lock(name):
             return jp.pinn.learn_init(
                 self.family.problem(self.family.tasks[-1]),

@@ -71,6 +71,12 @@ def test_fits_trained_at_once_score_as_they_do_alone(tmp_path, monkeypatch):
     assert errors(True) == pytest.approx(errors(False), rel=1e-3)
 
 
+def test_a_start_given_the_rules_weight_equals_the_shipped_one_in_the_same_folder_of_runs(tmp_path):
+    job = cells.Job("smoke", *[tmp_path] * 4)
+    given, shipped = (fits.Fit(job, CONVECTION, 45, "lein", weight=weight).start() for weight in (0.03, None))
+    assert given.history["loss"] == pytest.approx(shipped.history["loss"])
+
+
 def test_the_data_loss_keeps_its_digits_beside_a_huge_residual(tmp_path):
     fit = fits.Fit(cells.Job("smoke", *[tmp_path] * 4), CONVECTION, 70, "dynamic")
     fit.errors_file.parent.mkdir(parents=True, exist_ok=True)
