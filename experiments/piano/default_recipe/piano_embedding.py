@@ -22,9 +22,15 @@ COLUMNS = {
     REGRESSION: "Regression encoder",
     TOLD: "Told the physics",
 }
-CLEAN, LONGER, NOISY, SHORT = "clean", "longer", "noisy", "two-frames"
+CLEAN, LONGER, LONGEST, NOISY, SHORT = "clean", "longer", "longest", "noisy", "two-frames"
 NOISE, SHORT_WINDOW = 0.05, 2
-TITLES = {CLEAN: "", LONGER: ", more time", NOISY: f", {NOISE:.0%} noise", SHORT: ", two frames"}
+TITLES = {
+    CLEAN: "",
+    LONGER: ", more time",
+    LONGEST: ", 40 minutes",
+    NOISY: f", {NOISE:.0%} noise",
+    SHORT: ", two frames",
+}
 # Of the time, for an encoder that serves an operator with a shorter window.
 ENCODER_SHARE = 0.3
 
@@ -42,7 +48,7 @@ class Trial:
 
     @property
     def seconds(self) -> int:
-        on_line, in_plane = (600, 900) if self.frames == LONGER else (180, 270)
+        on_line, in_plane = {LONGER: (600, 900), LONGEST: (600, 2400)}.get(self.frames, (180, 270))
         return 3600 if self.job.preset == "paper" else on_line if self.data_set < "e4" else in_plane
 
     def seen(self, part: int) -> jp.Trajectories:
@@ -98,6 +104,7 @@ def trials(job: Job) -> list[list[Trial]]:
     if job.preset == "cpu":
         # Each set has the encoder that did better on validation in the rows above.
         rows += [(name, LONGER, (PLAIN, REGRESSION if name < "e3" else CONTRASTIVE)) for name in INVARIANTS]
+        rows += [(name, LONGEST, (PLAIN, CONTRASTIVE)) for name in ("e4", "e5")]
     rows += [(name, frames, (PLAIN, REGRESSION)) for frames in (NOISY, SHORT) for name in ("e1", "e2")]
     return [[Trial(job, name, frames, encoder) for encoder in encoders] for name, frames, encoders in rows]
 
