@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import jaxpde as jp
-from jaxpde.physics import quadrature
+from jaxpde.geometry import quadrature
 
 BOXES = 100
 

@@ -9,8 +9,8 @@ from types import ModuleType
 from typing import Any
 
 import jaxpde as jp
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
-from jaxpde.physics.domain import Domain
 from jaxpde.piano.model import Report
 
 PAGE = Path(__file__).with_suffix(".md")

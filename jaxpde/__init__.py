@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from jaxpde.data.observations import read_observations
     from jaxpde.data.readers import read_trajectories
     from jaxpde.data.trajectories import Trajectories
+    from jaxpde.geometry.domain import Box
+    from jaxpde.geometry.meshes import read_domain
+    from jaxpde.geometry.shapes import Cylinder, Disk, Polygon
     from jaxpde.loading import load
     from jaxpde.physics.coefficients import ByRegion, Range, Table
     from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
-    from jaxpde.physics.meshes import read_domain
     from jaxpde.physics.problem import Problem
-    from jaxpde.physics.shapes import Box, Cylinder, Disk, Polygon
     from jaxpde.physics.unknowns import Unknown
     from jaxpde.solution import Solution
     from jaxpde.solving import solve
@@ -56,16 +57,16 @@ __all__ = [
 
 # Names resolve on first use, so that `jaxpde --help` does not wait for JAX.
 _HOMES = {
-    "Box": "physics.shapes",
+    "Box": "geometry.domain",
     "ByRegion": "physics.coefficients",
     "Condition": "physics.conditions",
-    "Cylinder": "physics.shapes",
-    "Disk": "physics.shapes",
+    "Cylinder": "geometry.shapes",
+    "Disk": "geometry.shapes",
     "DivergenceError": "training.loop",
     "Integral": "physics.conditions",
     "Interface": "physics.conditions",
     "Periodic": "physics.conditions",
-    "Polygon": "physics.shapes",
+    "Polygon": "geometry.shapes",
     "Problem": "physics.problem",
     "Range": "physics.coefficients",
     "Solution": "solution",
@@ -73,7 +74,7 @@ _HOMES = {
     "Trajectories": "data.trajectories",
     "Unknown": "physics.unknowns",
     "load": "loading",
-    "read_domain": "physics.meshes",
+    "read_domain": "geometry.meshes",
     "read_observations": "data.observations",
     "read_trajectories": "data.readers",
     "solve": "solving",

@@ -16,7 +16,7 @@ from jaxpde.data.axes import SPACE
 from jaxpde.data.labels import Labels, Quantity
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.datasets.workers import Request, solve_all
-from jaxpde.physics.domain import TIME, Columns
+from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.problem import Problem
 from jaxpde.solving import check_tolerance
 from jaxpde.training.drafts import replacing

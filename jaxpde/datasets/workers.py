@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxpde.physics.domain import Columns
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.shapes import from_description
 from jaxpde.solution.grids import Grid
 from jaxpde.solving import solve
 

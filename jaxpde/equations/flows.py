@@ -7,9 +7,9 @@ from typing import Any
 from jaxtyping import Array
 
 from jaxpde.equations.loads import COMPONENTS, Function, Loads, axes_of, check_apart, checked_axes
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Integral
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Coefficient, Problem
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from jaxtyping import Array
 
 from jaxpde.equations.loads import Function, Loads, check_apart
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Interface
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Coefficient, Problem
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
-from jaxpde.physics.domain import Domain
 from jaxpde.validation import check_choice, check_mapping
 
 Function = Callable[[Any, Any], Any]

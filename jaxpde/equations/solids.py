@@ -8,9 +8,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxpde.equations.loads import COMPONENTS, Function, Loads, axes_of, checked_axes
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Interface
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Coefficient, Problem
 from jaxpde.validation import check_choice, check_mapping
 

@@ -7,10 +7,10 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.domain import Box
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Periodic
 from jaxpde.physics.problem import Coefficient, Problem
-from jaxpde.physics.shapes import Box
 
 
 def convection(beta: Coefficient = 30.0) -> Problem:

@@ -12,10 +12,11 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from jaxpde.family.ansatz import Interpolant
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, is_traced
 from jaxpde.physics.conditions import Residual
-from jaxpde.physics.domain import Columns, Domain
 from jaxpde.solution import Solution, functions
 from jaxpde.solution.grids import numbers
 from jaxpde.solution.integrals import Peak

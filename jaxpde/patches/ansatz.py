@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.geometry import regions as shapes
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.domain import Domain
 from jaxpde.patches.basis import compiled, polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.reads import expand
 from jaxpde.patches.basis.unknowns import Unknowns
-from jaxpde.physics import regions as shapes
 from jaxpde.physics.at import Names, Read
-from jaxpde.physics.domain import Domain
-from jaxpde.physics.shapes import from_description
 from jaxpde.solution.ansatz import UnknownForm
 
 

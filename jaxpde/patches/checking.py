@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxpde.geometry.pointset import TIME
 from jaxpde.patches.rounds.endings import Cause
 from jaxpde.patches.solving import solve_by_patches
-from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Report, Solution
 

@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
-from jaxpde.physics.domain import TIME
 from jaxpde.validation import check_choice, choices
 
 Read = tuple[str, Derivative]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxpde.physics.domain import TIME
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin, Total

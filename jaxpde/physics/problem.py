@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import Observations, as_observations
+from jaxpde.geometry.domain import Domain, check_name
+from jaxpde.geometry.regions import split
 from jaxpde.physics.at import Names, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table
 from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
 from jaxpde.physics.derivatives import NORMAL
-from jaxpde.physics.domain import Domain
-from jaxpde.physics.regions import split
-from jaxpde.physics.shapes import check_name
 from jaxpde.physics.terms import (
     EQUATION,
     OBSERVATIONS,

@@ -12,8 +12,8 @@ import numpy as np
 import optax
 from flax import linen as nn
 
+from jaxpde.geometry.primitives.sampling import SAMPLINGS
 from jaxpde.optim.gating import Gate, linear_gate
-from jaxpde.physics.domain import SAMPLINGS
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.tasks import Task, identity, listed_tasks
 from jaxpde.validation import check_choice, check_count, check_mapping, check_positive

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpde.physics.domain import TIME, Bounds, Columns
+from jaxpde.geometry.pointset import TIME, Bounds, Columns
 from jaxpde.plot.canvas import literal, new_figure
 from jaxpde.training.drafts import replacing
 from jaxpde.validation import as_path

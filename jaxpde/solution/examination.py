@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
-from jaxpde.physics.domain import TIME
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Term

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import is_traced
-from jaxpde.physics.domain import Columns, Domain
 from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_choice, check_count
 

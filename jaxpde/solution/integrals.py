@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.quadrature.gauss import Rule, joined
 from jaxpde.physics.conditions import Residual
-from jaxpde.physics.quadrature.gauss import Rule, joined
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import On, Site, divided, edges_named, sections, sites
 

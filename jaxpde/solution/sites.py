@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics import quadrature
-from jaxpde.physics.domain import Domain
-from jaxpde.physics.quadrature.gauss import Rule, empty_rule, joined
-from jaxpde.physics.regions import joint
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.quadrature.gauss import Rule, empty_rule, joined
+from jaxpde.geometry.regions import joint
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.validation import check_choice

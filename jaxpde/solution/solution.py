@@ -13,10 +13,11 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.conditions import Interface, Residual
-from jaxpde.physics.domain import TIME, Columns, Domain
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.shapes import from_description
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution import functions, integrals, vtk

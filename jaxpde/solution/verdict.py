@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from jaxpde.physics.domain import TIME
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.posedness import ZERO_SOLVES, hidden_jump, missing_information, zero_solves
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.linearised import Linearised, lacks_slope, linearise

@@ -9,8 +9,8 @@ from xml.sax.saxutils import escape
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.physics.domain import TIME
-from jaxpde.physics.quadrature.tiles import tiles
+from jaxpde.geometry.pointset import TIME
+from jaxpde.geometry.quadrature.tiles import tiles
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import Site, sections, sites

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import jaxpde as jp
-from jaxpde.physics.shapes import from_description
+from jaxpde.geometry.descriptions import from_description
 
 PLATE = jp.Box(x=(0, 12), y=(0, 4))
 DISK = jp.Disk(center={"x": 3, "y": 2}, radius=0.4, name="hole")

@@ -9,9 +9,9 @@ import pytest
 import shapely
 
 import jaxpde as jp
-from jaxpde.physics import quadrature
-from jaxpde.physics.regions import joint, split
-from jaxpde.physics.shapes import from_description
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.regions import joint, split
 
 MESHES = Path(__file__).parent / "meshes"
 BRACKET = Path(__file__).parents[2] / "examples" / "bracket.msh"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.polynomial import legendre
 
 import jaxpde as jp
-from jaxpde.physics import quadrature as q
+from jaxpde.geometry import quadrature as q
 
 PI = np.pi
 SQUARE, CUBE = jp.Box(x=(0, 1), y=(0, 1)), jp.Box(x=(0, 1), y=(0, 1), z=(0, 1))

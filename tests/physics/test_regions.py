@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.physics import quadrature
-from jaxpde.physics.regions import joint, locate, split
-from jaxpde.physics.shapes import from_description
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.regions import joint, locate, split
 
 SINK, CHIP = jp.Box(x=(0, 1), y=(0, 0.3)), jp.Box(x=(0.3, 0.6), y=(0.1 + 0.2, 0.5), name="lid")
 VIA = jp.Disk({"x": 0.5, "y": 0.3}, 0.05)

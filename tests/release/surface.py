@@ -19,7 +19,7 @@ import typer
 import jaxpde
 
 # Users are handed these, and no `__all__` lists them.
-HANDED_OUT = ["jaxpde.physics.at:At", "jaxpde.physics.domain:Domain", "jaxpde.piano.model:Report"]
+HANDED_OUT = ["jaxpde.physics.at:At", "jaxpde.geometry.domain:Domain", "jaxpde.piano.model:Report"]
 
 
 def shown(default):

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.domain import Domain
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.samples import Samples, over_time
-from jaxpde.physics import quadrature
-from jaxpde.physics.domain import Domain
 
 Kept = TypeVar("Kept")
 

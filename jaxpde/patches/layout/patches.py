@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxpde.geometry import quadrature
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell
 from jaxpde.patches.layout.survey import Survey
-from jaxpde.physics import quadrature
 
 _MOST_FIRST_CELLS = 400
 _MOST_BREAKING_KNOTS = 12

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxpde.geometry import quadrature, regions
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.pointset import TIME
 from jaxpde.patches.basis.reads import Expansion, expand
 from jaxpde.patches.layout import kernels
-from jaxpde.physics import quadrature, regions
 from jaxpde.physics.at import Read
-from jaxpde.physics.domain import TIME, Domain
 from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import Boundary, Joint, Pin, Readings, Seam, Term, Total
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.regions import joint
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Measured
@@ -12,9 +14,7 @@ from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.layout.samples import Samples
 from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rows.blocks import Block, Match, Piece
-from jaxpde.physics import quadrature
 from jaxpde.physics.at import Read
-from jaxpde.physics.regions import joint
 from jaxpde.physics.terms import Equation, Joint, Pin, Term, Total
 
 # How many times more points a rough term gets along each axis, by its dimension.

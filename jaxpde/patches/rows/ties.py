@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.geometry import quadrature
 from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell, gram_factor
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.samples import Samples
-from jaxpde.physics import quadrature
 
 # The error is solved for with this many degrees more than the solution has.
 ENRICHMENT = 2

@@ -9,9 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.geometry.regions import joint
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
-from jaxpde.physics.regions import joint
 from jaxpde.physics.terms.kinds import Joint
 from jaxpde.physics.terms.lookups import Grid, Scattered
 from jaxpde.physics.terms.scope import Scope

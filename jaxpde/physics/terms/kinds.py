@@ -9,11 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxpde.physics import quadrature
+from jaxpde.geometry import quadrature
+from jaxpde.geometry.domain import Box, Domain
+from jaxpde.geometry.regions import joint
 from jaxpde.physics.at import Read
-from jaxpde.physics.domain import Domain
-from jaxpde.physics.regions import joint
-from jaxpde.physics.shapes import Box
 from jaxpde.physics.terms.rows import Row, Rows, join, take
 from jaxpde.physics.terms.term import Reader, Term
 

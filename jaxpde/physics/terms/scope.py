@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.regions import locate
 from jaxpde.physics.at import Names, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table, refuse_traced
-from jaxpde.physics.domain import Domain
-from jaxpde.physics.regions import locate
 from jaxpde.physics.terms.lookups import Grid, Lookup, Regional, Scattered
 from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice

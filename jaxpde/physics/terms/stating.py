@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxpde.geometry.domain import Domain
 from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.terms.joints import meetings
 from jaxpde.physics.terms.kinds import Boundary, Equation, Joint, Pin, Seam, Total
 from jaxpde.physics.terms.scope import Scope

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Read
-from jaxpde.physics.domain import TIME
 from jaxpde.physics.terms.rows import Row, Rows, take
 from jaxpde.physics.terms.tracing import Formula
 

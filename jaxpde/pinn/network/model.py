@@ -13,14 +13,14 @@ from flax import linen as nn
 from flax import struct
 from jaxtyping import Array, Float
 
+from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.regions import locate
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics import derivatives
 from jaxpde.physics.at import Names, Read
-from jaxpde.physics.domain import Domain
 from jaxpde.physics.problem import Problem
-from jaxpde.physics.regions import locate
 from jaxpde.physics.scales.linearised import FieldScales
-from jaxpde.physics.shapes import from_description
 from jaxpde.physics.terms import Joint, Seam, Term
 from jaxpde.physics.terms.rows import Row, in_chunks
 from jaxpde.solution.ansatz import UnknownForm

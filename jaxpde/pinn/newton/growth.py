@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from jaxpde.physics.domain import TIME
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.posedness import is_initial_value_problem
 from jaxpde.physics.problem import Problem
 from jaxpde.pinn.network.initial import adopt, begin_from, fresh_model, on_the_way_to
