@@ -29,9 +29,9 @@ def sensitivity(
             "A sensitivity needs the equation, which a saved solution does not hold. Solve again from this "
             "one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
         )
-    if problem._unknowns:
+    if problem.unknowns:
         raise ValueError(
-            f"A sensitivity needs all coefficients, and {next(iter(problem._unknowns))!r} is an Unknown. "
+            f"A sensitivity needs all coefficients, and {next(iter(problem.unknowns))!r} is an Unknown. "
             "Put in the values that were found, by with_coefficients, and solve with init=solution."
         )
     if obstacle := why_not_patches(problem):
@@ -64,7 +64,7 @@ def sensitivity(
         )
 
     leaves = sensitivities(problem, solution, quantity, where)
-    found = problem._scope.by_coefficient(
+    found = problem.scope.by_coefficient(
         {name: own if own.ndim else float(own) for name, own in leaves.items()}
     )
     return {name: _as_given(problem.coefficients[name], own) for name, own in found.items()}
@@ -72,5 +72,5 @@ def sensitivity(
 
 def _as_given(coefficient: Any, found: Any) -> Any:
     if isinstance(coefficient, ByRegion):
-        return {region: _as_given(coefficient._in(region), own) for region, own in found.items()}
+        return {region: _as_given(coefficient[region], own) for region, own in found.items()}
     return coefficient._as_given(found) if isinstance(coefficient, Table) else found

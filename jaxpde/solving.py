@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from jaxpde.family import Family, solve_family
 from jaxpde.patches import Cause, Solved, check_by_patches, solve_by_patches, why_not_patches
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump, missing_information
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Report, Solution
@@ -65,13 +66,10 @@ def solve(  # type: ignore[misc]
     >>> solution.report.converged, round(float(solution(x=0.5)["T"]), 9)
     (True, 1.0)
     """
-    problems = [problem] if isinstance(problem, Problem) else problem
-    if (
-        not isinstance(problems, Sequence)
-        or not problems
-        or not all(isinstance(p, Problem) for p in problems)
-    ):
+    given = [problem] if isinstance(problem, Problem) else problem
+    if not isinstance(given, Sequence) or not given or not all(isinstance(p, Problem) for p in given):
         raise ValueError(f"problem must be a jp.Problem or a list of them, not {problem!r}.")
+    problems = [each.formulation for each in given]
     call = _Call(tolerance, method, max_seconds, seed, checkpoint_dir, progress)
     inits = list(init) if isinstance(init, Sequence) and not isinstance(init, str) else [init] * len(problems)
     if len(inits) != len(problems):
@@ -85,10 +83,10 @@ def solve(  # type: ignore[misc]
         )
     for each, start in zip(problems, inits, strict=True):
         _check_init(each, start, method)
-        if each._ranges:
+        if each.ranges:
             _check_family(each, start, method)
     inits = [
-        i._start_for(p._known) if isinstance(i, Family) else i for p, i in zip(problems, inits, strict=True)
+        i._start_for(p.known) if isinstance(i, Family) else i for p, i in zip(problems, inits, strict=True)
     ]
 
     solutions: dict[int, Solution] = {}
@@ -99,7 +97,7 @@ def solve(  # type: ignore[misc]
     return solutions[0] if isinstance(problem, Problem) else [solutions[n] for n in range(len(problems))]
 
 
-def review(problem: Problem, solution: Solution, seconds: float) -> Report:
+def review(problem: Formulation, solution: Solution, seconds: float) -> Report:
     """A network's report, with the error that patches find in it where they can."""
     if why_not_patches(problem) or _needs_its_readings(problem):
         return solution.report
@@ -135,8 +133,8 @@ class _Call:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def solve(self, problems: list[Problem], inits: list[Any]) -> list[Solution]:
-        if problems[0]._ranges:
+    def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
+        if problems[0].ranges:
             return [self._family(problems[0], inits[0])]
         began, obstacle = time.monotonic(), next(filter(None, map(_obstacle, problems, inits)), None)
         if len(problems) > 1 and (obstacle or self.method == NETWORK):
@@ -156,12 +154,12 @@ class _Call:
             solutions = [self._second_try(problems[0], solutions[0], cause)]
         return [_with_report(each, seconds=time.monotonic() - began) for each in solutions]
 
-    def _by_patches(self, problems: list[Problem], inits: list[Any], keep: bool = True) -> Solved:
+    def _by_patches(self, problems: list[Formulation], inits: list[Any], keep: bool = True) -> Solved:
         jumps, checkpoints = list(map(hidden_jump, problems)), None
         for jump in filter(None, jumps):
             warnings.warn(jump, stacklevel=4)
         if keep and self.checkpoint_dir is not None:
-            settings = {"patches": [problem._identity for problem in problems], "seed": int(self.seed)}
+            settings = {"patches": [problem.identity for problem in problems], "seed": int(self.seed)}
             checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
@@ -169,33 +167,27 @@ class _Call:
                 problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, jumps
             )
 
-    def _family(self, problem: Problem, init: Solution | None) -> Family:
+    def _family(self, problem: Formulation, init: Solution | None) -> Family:
         checkpoints = None
         if jump := hidden_jump(problem):
             warnings.warn(jump, stacklevel=4)
         if self.checkpoint_dir is not None:
-            settings = {"patches": [problem._identity], "seed": int(self.seed)}
+            settings = {"patches": [problem.identity], "seed": int(self.seed)}
             checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
         with resumable(self.checkpoint_dir):
             return solve_family(
                 problem, init, self.wanted, self.deadline, self.seed, checkpoints, self.progress, jump
             )
 
-    def _by_network(self, problem: Problem, init: Any) -> Solution:
+    def _by_network(self, problem: Formulation, init: Any) -> Solution:
         from jaxpde import pinn
+        from jaxpde.pinn.solving import fit
 
         recipe = init.recipe if isinstance(init, pinn.LearnedStart) else pinn.Recipe()
         if self.tolerance and recipe.optimizer == pinn.Recipe().optimizer:
             recipe = replace(recipe, tolerance=self.tolerance)
-        solution = pinn.solve(
-            problem,
-            init=init,
-            recipe=recipe,
-            seed=self.seed,
-            checkpoint_dir=self.checkpoint_dir,
-            progress=self.progress,
-            max_seconds=self.max_seconds and max(self.seconds_left, 1e-3),
-        )
+        seconds = self.max_seconds and max(self.seconds_left, 1e-3)
+        solution = fit(problem, init, recipe, self.seed, self.checkpoint_dir, self.progress, seconds)
         return self._held_to_tolerance(solution) if solution.report.converged else solution
 
     def _held_to_tolerance(self, solution: Solution) -> Solution:
@@ -215,14 +207,14 @@ class _Call:
             )
         return _with_report(solution, reason=f"{reason}.")
 
-    def _deserves_a_network(self, problem: Problem, solution: Solution, cause: Cause | None) -> bool:
+    def _deserves_a_network(self, problem: Formulation, solution: Solution, cause: Cause | None) -> bool:
         has_failed = cause in (Cause.STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
         needs_readings = cause is Cause.MANY_SOLUTIONS and problem.observations is not None
         return needs_readings or (
             (has_failed or cause is Cause.DIVERGED) and self.seconds_left > _SECONDS_FOR_A_NETWORK
         )
 
-    def _second_try(self, problem: Problem, failed: Solution, cause: Cause | None) -> Solution:
+    def _second_try(self, problem: Formulation, failed: Solution, cause: Cause | None) -> Solution:
         """The network's solution or, if they converge from it, the patches'."""
         solution = self._by_network(problem, None)
         if cause is Cause.MANY_SOLUTIONS or solution.report.converged:
@@ -233,7 +225,7 @@ class _Call:
         return _with_report(failed, reason=f"{failed.report.reason} The network did not converge either.")
 
 
-def _obstacle(problem: Problem, init: Any) -> str | None:
+def _obstacle(problem: Formulation, init: Any) -> str | None:
     """Why patches cannot take a problem, if they cannot."""
     if not isinstance(init, Solution | None):
         return "A learned start is a network's."
@@ -242,18 +234,18 @@ def _obstacle(problem: Problem, init: Any) -> str | None:
     return why_not_patches(problem)
 
 
-def _needs_its_readings(problem: Problem) -> bool:
+def _needs_its_readings(problem: Formulation) -> bool:
     return problem.observations is not None and bool(missing_information(problem.with_observations(None)))
 
 
-def _check_init(problem: Problem, init: Any, method: str) -> None:
+def _check_init(problem: Formulation, init: Any, method: str) -> None:
     if init is None or type(init).__name__ == "LearnedStart":  # by name, to spare patches the import of Flax
         return
     if not isinstance(init, Solution):
         raise ValueError(
             f"init must come from solve or learn_init, not be {init!r}. Open a saved one with jp.load."
         )
-    then, now = init._ansatz.names, problem._names
+    then, now = init._ansatz.names, problem.names
     if (then.coordinates, then.fields) != (now.coordinates, now.fields):
         raise ValueError(
             f"init is for the fields {then.fields} over {then.coordinates}, but the problem has "
@@ -261,26 +253,26 @@ def _check_init(problem: Problem, init: Any, method: str) -> None:
         )
 
 
-def _check_family(problem: Problem, init: Any, method: str) -> None:
-    if problem._unknowns:
-        problem._refuse_ranges(
-            f"A family cannot also find the Unknown {next(iter(problem._unknowns))!r}. Give that a "
+def _check_family(problem: Formulation, init: Any, method: str) -> None:
+    if problem.unknowns:
+        problem.refuse_ranges(
+            f"A family cannot also find the Unknown {next(iter(problem.unknowns))!r}. Give that a "
             "Range too, and fit the readings through family.function."
         )
     if problem.observations is not None:
-        problem._refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
+        problem.refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
     if obstacle := "It cannot be solved by the network." if method == NETWORK else _obstacle(problem, init):
-        problem._refuse_ranges(f"A family is solved by patches. {obstacle}")
+        problem.refuse_ranges(f"A family is solved by patches. {obstacle}")
     # A member at an end may have a fault that the middle one hides, such as a jump between regions.
-    for name, own in problem._ranges.items():
-        problem._member({other: float(problem._known[other]) for other in problem._ranges} | {name: own.low})
+    for name, own in problem.ranges.items():
+        problem.member({other: float(problem.known[other]) for other in problem.ranges} | {name: own.low})
 
 
-def _sharing_unknowns(problems: Sequence[Problem]) -> list[list[int]]:
+def _sharing_unknowns(problems: Sequence[Formulation]) -> list[list[int]]:
     """The problems' numbers, in groups that are joined by their unknowns."""
     groups: list[tuple[list[int], set[int]]] = []
     for number, problem in enumerate(problems):
-        own = set(map(id, problem._unknowns.values()))
+        own = set(map(id, problem.unknowns.values()))
         joined = [group for group in groups if group[1] & own]
         groups = [group for group in groups if not group[1] & own]
         groups.append(

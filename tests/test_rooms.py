@@ -1,5 +1,7 @@
 import ast
-from collections import Counter
+import graphlib
+import re
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -18,12 +20,13 @@ ROOMS = """
     solution
     plot
     physics
+    geometry
     data
     solvers
     nn
     optim
     training metrics
-    validation moved
+    validation
 """
 # The same for the folders and modules within a room. One that is not listed is on the line of the "*".
 FOLDERS = {
@@ -53,9 +56,16 @@ FOLDERS = {
         posedness
         scales
         problem
+        formulation
         terms
         *
-        geometry
+    """,
+    "geometry": """
+        descriptions
+        meshes regions
+        quadrature
+        *
+        primitives
     """,
     "patches": """
         *
@@ -72,7 +82,6 @@ FOLDERS = {
         *
     """,
 }
-FOR_ANNOTATIONS = {("terms", "jaxpde.physics.problem.Problem")}
 
 
 def climbs(order, importer, imported):
@@ -97,13 +106,62 @@ def test_imports_go_down():
         room, folder, *_ = *path.relative_to(ROOT / "jaxpde").with_suffix("").parts, ""
         for name in imported_names(path):
             package, other, within, *_ = *name.split("."), "__init__", "__init__"
-            if package != "jaxpde" or room == "__init__" or (folder, name) in FOR_ANNOTATIONS:
+            if package != "jaxpde" or room == "__init__":
                 continue
             if climbs(ROOMS, room, other) or (
                 room == other and room in FOLDERS and climbs(FOLDERS[room], folder, within)
             ):
                 faults.append(f"{path.relative_to(ROOT)} imports {name}")
     assert not faults
+
+
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+
+
+def test_no_files_import_each_other_in_a_circle():
+    """Imports within functions, and those for annotations, count too."""
+    paths = {module_of(path): path for path in (ROOT / "jaxpde").rglob("*.py")}
+    needs = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imported_names(path)}
+        for module, path in paths.items()
+        if module != "jaxpde"
+    }
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_no_room_reads_a_private_name_of_another():
+    own, read = defaultdict(set), defaultdict(set)
+    for path in (ROOT / "jaxpde").rglob("*.py"):
+        room = path.relative_to(ROOT / "jaxpde").parts[0]
+        read[room] |= {name.rpartition(".")[2] for name in imported_names(path)}
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                own[room].add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                own[room].add(node.id)
+            elif isinstance(node, ast.Attribute):
+                (own if isinstance(node.ctx, ast.Store) else read)[room].add(node.attr)
+    of_named_tuples = {"_replace", "_asdict", "_fields", "_make"}
+    assert not {
+        (room, name)
+        for room in read
+        for name in read[room] - own[room] - of_named_tuples
+        if name.startswith("_") and not name.endswith("__")
+    }
+
+
+def test_nothing_is_called_by_a_string():
+    files = [path for path in (ROOT / "jaxpde").rglob("*.py") if path != ROOT / "jaxpde" / "__init__.py"]
+    assert not [path for path in files if re.search("resolve_name|import_module", path.read_text("utf-8"))]
+
+
+def test_no_class_name_means_two_things():
+    pattern = re.compile(r"^class ([A-Z]\w*)", re.MULTILINE)
+    texts = [path.read_text("utf-8") for path in (ROOT / "jaxpde").rglob("*.py")]
+    counts = Counter(name for text in texts for name in pattern.findall(text))
+    # Each door has its own of these, as in jp.pinn.Recipe and jp.piano.Recipe.
+    assert {name for name, count in counts.items() if count > 1} <= {"Recipe", "Report"}
 
 
 def test_every_room_with_folders_has_an_order():

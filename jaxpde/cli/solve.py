@@ -67,7 +67,7 @@ def solve(
     first, inputs = (_read_start(init, recipe), [file, init]) if init else (None, [file])
     solver = _solver(recipe, devices, tolerance, method)
     # The file may read others, which can change without it.
-    values = fingerprint([problem._known, dict(problem.observations or {})])
+    values = fingerprint([problem.formulation.known, dict(problem.observations or {})])
     with runs.checkpoints(
         checkpoint_dir, out, inputs, seed, max_seconds, values, tolerance, method
     ) as folder:

@@ -59,7 +59,7 @@ def simulate(
     check_count("workers", 1 if workers is None else workers)
     check_tolerance(tolerance)
     first, dtype = problems[0], np.float32 if tolerance >= 1e-6 else np.float64
-    shape = len(problems), int(frames), *[int(points)] * len(first._names.space), len(first.fields)
+    shape = len(problems), int(frames), *[int(points)] * len(first.formulation.names.space), len(first.fields)
     needed = np.prod(shape, dtype=float) * np.dtype(dtype).itemsize
     check_fits(f"A data set of the shape {shape}", needed, "Lower points or frames, or pass fewer problems.")
     request = Request(_axes(first, points, frames), float(tolerance), dtype)
@@ -98,7 +98,7 @@ def simulate(
             stacklevel=2,
         )
 
-    space = first._names.space
+    space = first.formulation.names.space
     labels = Labels(
         {"n": "n", "t": TIME, **dict(zip(SPACE, space, strict=False))},
         tuple(Quantity(name, {}) for name in first.fields),
@@ -113,20 +113,20 @@ def _checked(problems: Iterable[Problem]) -> list[Problem]:
     if not listed or not all(isinstance(problem, Problem) for problem in listed):
         raise ValueError("problems must be a list of jp.Problem, such as with_coefficients makes from one.")
     first = listed[0]
-    if TIME not in first.domain.coordinates or not 1 <= len(first._names.space) <= len(SPACE):
+    if TIME not in first.domain.coordinates or not 1 <= len(first.formulation.names.space) <= len(SPACE):
         raise ValueError(
             f"A trajectory has the time t and one to three other coordinates, not {first.domain.coordinates}."
         )
     for number, problem in enumerate(listed):
-        problem._refuse_ranges(f"Give problems[{number}] a value for it, and list one problem for each run.")
-        if problem._unknowns:
-            raise ValueError(
-                f"problems[{number}] leaves {next(iter(problem._unknowns))!r} unknown. Give it a value."
-            )
+        problem.formulation.refuse_ranges(
+            f"Give problems[{number}] a value for it, and list one problem for each run."
+        )
+        if unknowns := list(problem.formulation.unknowns):
+            raise ValueError(f"problems[{number}] leaves {unknowns[0]!r} unknown. Give it a value.")
         traits = {
             "fields": lambda own: own.fields,
             "domain's bounds": lambda own: list(own.domain.bounds.items()),
-            "periodic coordinates": lambda own: set(own._periodic),
+            "periodic coordinates": lambda own: set(own.formulation.periodic),
         }
         for name, trait in traits.items():
             if trait(problem) != trait(first):
@@ -140,7 +140,8 @@ def _checked(problems: Iterable[Problem]) -> list[Problem]:
 def _axes(problem: Problem, points: int, frames: int) -> Columns:
     bounds = problem.domain.bounds
     space = {
-        c: np.linspace(*bounds[c], points, endpoint=c not in problem._periodic) for c in problem._names.space
+        c: np.linspace(*bounds[c], points, endpoint=c not in problem.formulation.periodic)
+        for c in problem.formulation.names.space
     }
     return {TIME: np.linspace(*bounds[TIME], frames), **space}
 
@@ -148,8 +149,8 @@ def _axes(problem: Problem, points: int, frames: int) -> Columns:
 def _varying(problems: Sequence[Problem]) -> dict[str, np.ndarray]:
     """Those that all problems have, in one shape. A region's value is named as "k[chip]"."""
     found = {}
-    for name in problems[0]._scope.given:
-        values = [problem._known.get(name) for problem in problems]
+    for name in problems[0].formulation.scope.given:
+        values = [problem.formulation.known.get(name) for problem in problems]
         shapes = {None if own is None else own.shape for own in values}
         if len(shapes) == 1 and np.any((column := np.array(values)) != column[0]):
             found[name] = column
@@ -166,7 +167,10 @@ def _files(
         raise ValueError(f"cache_dir {cache_dir} is a file. Choose a folder.")
     folder.mkdir(parents=True, exist_ok=True)
     settings = [len(axis) for axis in request.axes.values()], request.tolerance
-    names = (hashlib.sha256(repr((p._identity, p.fields, settings)).encode()).hexdigest() for p in problems)
+    names = (
+        hashlib.sha256(repr((p.formulation.identity, p.fields, settings)).encode()).hexdigest()
+        for p in problems
+    )
     return [folder / f"run-{name[:24]}.npy" for name in names]
 
 

@@ -70,7 +70,7 @@ def _packed(problem: Problem) -> tuple[bytes, bytes, dict[str, Any]] | None:
     shapes = problem.domain.describe(), {name: shape.describe() for name, shape in problem.regions.items()}
     stated = {name: getattr(problem, name) for name in ("fields", "residual", "coefficients", "conditions")}
     try:
-        return pickle.dumps(shapes), cloudpickle.dumps(stated), problem._identity
+        return pickle.dumps(shapes), cloudpickle.dumps(stated), problem.formulation.identity
     except (pickle.PicklingError, TypeError):  # a function holds something such as an open file
         return None
 
@@ -82,7 +82,7 @@ def _run(request: Request, shapes: bytes, stated: bytes, identity: dict[str, Any
         problem = Problem(domain, regions=regions, **pickle.loads(stated))
     except (ValueError, ImportError):
         return None
-    return request.run(problem) if problem._identity == identity else None
+    return request.run(problem) if problem.formulation.identity == identity else None
 
 
 @lru_cache(maxsize=2)

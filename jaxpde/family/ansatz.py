@@ -101,7 +101,7 @@ class Interpolant:
         mosaic, (points, regions) = self.kept.mosaic, self.kept.located(points)
         basis = jnp.asarray(self._basis.transpose(0, 2, 3, 1))
         # The barrier keeps XLA from blending a constant member as it compiles, which it does slowly.
-        unit = jax.lax.optimization_barrier(self._to_unit(given, jnp))
+        unit = jax.lax.optimization_barrier(self.to_unit(given, jnp))
         if len(unit) * len(basis) <= min(len(points), max(_MOST_BLENDED_BOXES, len(basis))):
             # With many points for each member, it is cheaper to blend each box once.
             blended = jnp.einsum("kfr,bfrm->kbfm", self.blend.traced(unit), basis, precision="highest")
@@ -136,9 +136,9 @@ class Interpolant:
         coefficients = self.kept.mosaic.coefficients
         return coefficients.reshape(*coefficients.shape[:2], -1, self._rank)
 
-    def _to_unit(self, given: Any, library: Any) -> Any:
+    def to_unit(self, given: Any, library: Any) -> Any:
         pairs = zip(self.ranges.values(), given.T, strict=True)
-        return library.column_stack([own._to_unit(values, library) for own, values in pairs])
+        return library.column_stack([own.to_unit(values, library) for own, values in pairs])
 
     def _blended(self, weights: Float[np.ndarray, "fields rank"]) -> Patchwork:
         coefficients = np.einsum("bmfr,fr->bmf", self._basis, weights)
@@ -153,7 +153,7 @@ class Interpolant:
                 length = math.log(own.high / own.low) if own.log else own.high - own.low
                 maps[axis] = np.poly(roots)[::-1] * (2 / length) ** np.arange(order + 1)
                 factors = factors / given[:, axis] ** (order * own.log)
-        return self.blend.at(self._to_unit(given, np), maps) * factors[:, None, None]
+        return self.blend.at(self.to_unit(given, np), maps) * factors[:, None, None]
 
     def _values(
         self,

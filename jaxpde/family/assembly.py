@@ -50,7 +50,7 @@ def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
     low, high = np.array([(piece.low, piece.high) for piece in pieces]).swapaxes(0, 1)
     mosaic = boxes.with_coefficients(basis.reshape(len(basis), modes, -1))
     return Interpolant(
-        patchwork_of(problem, mosaic), Blend(low, high, np.array(powers), series), problem._ranges
+        patchwork_of(problem, mosaic), Blend(low, high, np.array(powers), series), problem.ranges
     )
 
 

@@ -27,7 +27,7 @@ class Growth:
 
     def __init__(self, members: Members, tolerance: float) -> None:
         self.members, self.snapshots, self.goal = members, Snapshots(members), tolerance
-        self.ranges = list(members.problem._ranges.items())
+        self.ranges = list(members.problem.ranges.items())
         self.pieces = [Piece(self.snapshots, -np.ones(len(self.ranges)), np.ones(len(self.ranges)))]
         self.reviews: dict[Piece, Review] = {}
         self.budget = Budget()
@@ -80,9 +80,7 @@ class Growth:
     def _uneven_axis(self, piece: Piece) -> int | None:
         """Over decades, the largest members' errors would swamp the smallest members."""
         for axis, (_, own) in enumerate(self.ranges):
-            spans_a_decade = own.log and own._from_unit(piece.high[axis]) > 10 * own._from_unit(
-                piece.low[axis]
-            )
+            spans_a_decade = own.log and own.from_unit(piece.high[axis]) > 10 * own.from_unit(piece.low[axis])
             if spans_a_decade and piece.contrast(axis) * SMALLEST_SHARE > 1.001:
                 return axis
         return None
@@ -103,7 +101,7 @@ class Growth:
             name, own = self.ranges[axis]
             raise Ending(
                 Cause.SHOCK,
-                f"The solution jumps near {name} = {own._from_unit(piece.low[axis]):.5g}, as it does "
+                f"The solution jumps near {name} = {own.from_unit(piece.low[axis]):.5g}, as it does "
                 "between two branches or at a resonance. Solve one family on each side of that value.",
             )
         halves = piece.halves(axis)

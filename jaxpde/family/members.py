@@ -14,7 +14,7 @@ from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.rebuilding import patchwork_of
 from jaxpde.patches.repeating import Repeater
 from jaxpde.patches.rounds.endings import Ending, out_of_time
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Report, Solution
 
 # A member's value in each range, from -1 to 1.
@@ -40,7 +40,7 @@ class Solved:
 class Members:
     """`tolerance` is for the members still to come. `shortfall` says why it cannot be tighter."""
 
-    problem: Problem
+    problem: Formulation
     tolerance: float
     deadline: float
     seed: int
@@ -55,11 +55,11 @@ class Members:
         self.tolerance, self.repeater = max(self.tolerance, _TIGHTEST), Repeater(self.deadline)
 
     def values(self, place: Place) -> dict[str, float]:
-        ranges = self.problem._ranges.items()
-        return {name: float(own._from_unit(unit)) for (name, own), unit in zip(ranges, place, strict=True)}
+        ranges = self.problem.ranges.items()
+        return {name: float(own.from_unit(unit)) for (name, own), unit in zip(ranges, place, strict=True)}
 
-    def problem_at(self, place: Place) -> Problem:
-        return self.problem._member(self.values(place))
+    def problem_at(self, place: Place) -> Formulation:
+        return self.problem.member(self.values(place))
 
     def describe(self, place: Place) -> str:
         return ", ".join(f"{name} = {value:.6g}" for name, value in self.values(place).items())

@@ -124,10 +124,10 @@ class Family(Solution):
 
     @property
     def _middle(self) -> dict[str, float]:
-        return {name: float(own._from_unit(0.0)) for name, own in self._ranges.items()}
+        return {name: float(own.from_unit(0.0)) for name, own in self._ranges.items()}
 
     def _spread(self, count: int) -> dict[str, Any]:
-        return {name: own._from_unit(np.linspace(-1, 1, count)) for name, own in self._ranges.items()}
+        return {name: own.from_unit(np.linspace(-1, 1, count)) for name, own in self._ranges.items()}
 
     @cached_property
     def _whole(self) -> Solution:
@@ -140,7 +140,7 @@ class Family(Solution):
         functions.common_shape(columns)
         values = jnp.broadcast_arrays(*(columns.pop(name) for name in self._ranges))
         table = jnp.column_stack([own.ravel() for own in values])
-        inside = jnp.stack([own._holds(v) for own, v in zip(self._ranges.values(), values, strict=True)])
+        inside = jnp.stack([own.holds(v) for own, v in zip(self._ranges.values(), values, strict=True)])
         members = jnp.arange(len(table), dtype=jnp.int32).reshape(values[0].shape)
 
         def traced(points: Array, members: Array) -> Array:
@@ -168,7 +168,7 @@ class Family(Solution):
 
     def _member(self, values: Mapping[str, float]) -> Solution:
         known = self._scope.known | {name: np.asarray(value, float) for name, value in values.items()}
-        ansatz, problem = self._ansatz.member(values), self._problem and self._problem._member(values)
+        ansatz, problem = self._ansatz.member(values), self._problem and self._problem.member(values)
         return self._as(Solution, _ansatz=ansatz, _scope=replace(self._scope, known=known), _problem=problem)
 
     def _start_for(self, known: Mapping[str, np.ndarray]) -> Solution:
@@ -203,7 +203,7 @@ class Family(Solution):
             check_choice("coordinate or range", name, names)
             if name in self._ranges and not is_traced(given):
                 own, values = self._ranges[name], numbers(name, given)
-                if not (holds := own._holds(values)).all():
+                if not (holds := own.holds(values)).all():
                     raise ValueError(
                         f"{name} = {values[~holds][0]:.6g} lies outside the family's range, {own.low:.6g} to "
                         f"{own.high:.6g}. Solve again with a wider Range."

@@ -20,7 +20,7 @@ from jaxpde.patches.rounds.endings import Ending
 from jaxpde.patches.rows.member import Member
 from jaxpde.patches.solving import on_the_host
 from jaxpde.patches.strategies.outcome import Outcome
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Report, Solution
 from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import postponed
@@ -32,7 +32,7 @@ _STAGE = "family"
 
 
 def solve_family(
-    problem: Problem,
+    problem: Formulation,
     init: Solution | None,
     tolerance: float,
     deadline: float,
@@ -137,9 +137,9 @@ def _sentences(
 
 def _first_attempt(members: Members) -> Interpolant:
     """Whatever came of the middle member, for all values."""
-    problem, count = members.problem, len(members.problem._ranges)
+    problem, count = members.problem, len(members.problem.ranges)
     mosaic = members.failed or Outcome.blank(Member.first(Plan(problem))).mosaic
     ends, series = np.ones((1, count)), np.ones((1, 1, len(problem.fields), 1))
     return Interpolant(
-        patchwork_of(problem, mosaic), Blend(-ends, ends, np.zeros((1, count), int), series), problem._ranges
+        patchwork_of(problem, mosaic), Blend(-ends, ends, np.zeros((1, count), int), series), problem.ranges
     )

@@ -8,7 +8,7 @@ import numpy as np
 from jaxpde.geometry.pointset import TIME
 from jaxpde.patches.rounds.endings import Cause
 from jaxpde.patches.solving import solve_by_patches
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Report, Solution
 
 # A fit that is further than this from the solution is wrong, however small its residuals.
@@ -20,7 +20,7 @@ _POINTS = 8192
 _DEFINITE = (Cause.NO_SOLUTION, Cause.MANY_SOLUTIONS)
 
 
-def check_by_patches(problem: Problem, solution: Solution, seconds: float) -> Report:
+def check_by_patches(problem: Formulation, solution: Solution, seconds: float) -> Report:
     """The solution's report with its error, or as it was if patches find no better solution in time."""
     report, reference, tolerance = solution.report, solution, _FIRST_TOLERANCE
     deadline = time.monotonic() + min(seconds, max(_LEAST_SECONDS, _SHARE_OF_FIT * report.seconds))
@@ -53,7 +53,7 @@ def check_by_patches(problem: Problem, solution: Solution, seconds: float) -> Re
     return replace(report, error=errors)
 
 
-def _differences(problem: Problem, solution: Solution, reference: Solution) -> dict[str, float]:
+def _differences(problem: Formulation, solution: Solution, reference: Solution) -> dict[str, float]:
     """In relative L2 norm.
 
     A field whose level is free is compared without it, and one that is zero is left out.
@@ -66,7 +66,7 @@ def _differences(problem: Problem, solution: Solution, reference: Solution) -> d
         gap, size = fitted[name] - exact[name], np.linalg.norm(exact[name])
         if all(
             set(derivative) - {TIME}
-            for term in problem._terms
+            for term in problem.terms
             for own, derivative in term.reads
             if own == name
         ):

@@ -118,7 +118,7 @@ def _places(members: Sequence[Member]) -> Iterator[np.ndarray]:
     """One `Unknown` object has one place, whichever problems and names it stands under."""
     known: dict[int, np.ndarray] = {}
     for member in members:
-        sought, places = member.plan.problem._unknowns, [np.zeros(0, int)]
+        sought, places = member.plan.problem.unknowns, [np.zeros(0, int)]
         for name, own in member.unknowns.places.items():
             taken = sum(map(len, known.values()))
             places.append(known.setdefault(id(sought[name]), np.arange(taken, taken + own.stop - own.start)))

@@ -15,7 +15,7 @@ from jaxpde.patches.rounds.audit import relative_residuals
 from jaxpde.patches.rows.grid import Grid
 from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.weights import Balance
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 
 
 def patches_of(plan: Plan, mosaic: Mosaic) -> list[Patch]:
@@ -38,20 +38,18 @@ def slabs_of(plan: Plan, boxes: Mosaic) -> Sequence[np.ndarray]:
     return [np.flatnonzero((a <= boxes.low[:, -1]) & (boxes.low[:, -1] < b)) for a, b in pairwise(times)]
 
 
-def patchwork_of(problem: Problem, mosaic: Mosaic) -> Patchwork:
+def patchwork_of(problem: Formulation, mosaic: Mosaic) -> Patchwork:
     member = Member.first(plan := Plan(problem))
-    return Patchwork(
-        plan.names, mosaic, member.unknowns, member.vector, problem._periodic, dict(plan.regions)
-    )
+    return Patchwork(plan.names, mosaic, member.unknowns, member.vector, problem.periodic, dict(plan.regions))
 
 
-def residuals_of(problem: Problem, mosaic: Mosaic) -> dict[str, float]:
+def residuals_of(problem: Formulation, mosaic: Mosaic) -> dict[str, float]:
     """As in a report."""
     member = Member.first(plan := Plan(problem))
     return dict(relative_residuals(Survey(plan, member.constants, 0), mosaic, member))
 
 
-def natural_sizes(problem: Problem, mosaic: Mosaic, sizes: np.ndarray) -> np.ndarray:
+def natural_sizes(problem: Formulation, mosaic: Mosaic, sizes: np.ndarray) -> np.ndarray:
     """The least size at which each field would matter in the equation, beside others of these `sizes`."""
     member = Member.first(plan := Plan(problem))
     first = mosaic.select(slabs_of(plan, mosaic)[0])

@@ -16,7 +16,7 @@ from jaxpde.patches.rounds.estimate import estimate
 from jaxpde.patches.rounds.newton import Goal, settle
 from jaxpde.patches.rows.grid import Grid
 from jaxpde.patches.rows.member import Member
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 
 _PROOFS, _GRIDS_KEPT, _PATIENCE = 2, 4, 6
 
@@ -37,7 +37,7 @@ class Repeater:
         self.proofs[_key(start)] += _key(start) == _key(end)
 
     def solve(
-        self, problem: Problem, start: Mosaic, tolerance: float
+        self, problem: Formulation, start: Mosaic, tolerance: float
     ) -> tuple[Mosaic, np.ndarray, int] | None:
         """The fields, their errors and the steps taken, or None if the member needs a full solve."""
         if self.proofs[key := _key(start)] < _PROOFS or (plan := Plan(problem)).evolves:

@@ -54,7 +54,7 @@ def solution_of(
     error = dict(zip(plan.names.fields, errors.tolist(), strict=True))
     report = Report(ending is None, reason, residuals, int(history["steps"].sum()), seconds, METHOD, error)
     ansatz = Patchwork(
-        plan.names, mosaic, member.unknowns, member.vector, plan.problem._periodic, dict(plan.regions)
+        plan.names, mosaic, member.unknowns, member.vector, plan.problem.periodic, dict(plan.regions)
     )
     return Solution._of(plan.problem, ansatz, report, outcome.standard_errors, history)
 

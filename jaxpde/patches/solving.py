@@ -19,7 +19,7 @@ from jaxpde.patches.rounds.endings import Cause, Ending, out_of_memory, out_of_t
 from jaxpde.patches.rows.grid import Grid
 from jaxpde.patches.rows.member import Member
 from jaxpde.patches.warm import warmed
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Solution
 from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import postponed
@@ -62,7 +62,7 @@ class _Log:
 
 
 def solve_by_patches(
-    problems: Sequence[Problem],
+    problems: Sequence[Formulation],
     inits: Sequence[Solution | None],
     tolerance: float,
     deadline: float,

@@ -1,7 +1,7 @@
 """What a residual sees: `at`, the fields and derivatives at one point, and `c`, the coefficients."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,8 +43,8 @@ class At:
     def __init__(
         self,
         names: Names,
-        point: Array,
-        normal: Array | None,
+        point: Array | Sequence[Array],
+        normal: Array | Sequence[Array] | None,
         read: Callable[[Read], Array],
         derive: Callable[[Array, Derivative], Array],
     ) -> None:
@@ -69,7 +69,7 @@ class At:
         expression = field(self) if callable(field) else field
         if not jax.tree.leaves(expression):
             raise ValueError(f"at.d takes a field's name or an expression, not {expression!r}.")
-        value = jnp.asarray(expression, self._point.dtype)
+        value = jnp.asarray(expression, jnp.result_type(float))
         return jnp.stack([self._derive(part, derivative) for part in value.ravel()]).reshape(value.shape)
 
     def laplacian(self, field: str) -> Array:
@@ -111,7 +111,7 @@ class At:
             f'at.{self._fields[0]}_{self._names.coordinates[0]}. Coefficients are read as c["name"].'
         )
 
-    def _boundary_normal(self) -> Array:
+    def _boundary_normal(self) -> Array | Sequence[Array]:
         if self._normal is None:
             raise ValueError("The outward normal n exists only on a boundary. Use it in a Condition.")
         return self._normal

@@ -53,17 +53,17 @@ class Range:
         if self.log and self.low <= 0:
             raise ValueError(f"A Range with log=True must lie above zero, and this begins at {self.low:g}.")
 
-    def _from_unit(self, unit: ArrayLike) -> np.ndarray:
+    def from_unit(self, unit: ArrayLike) -> np.ndarray:
         """From -1 and 1 to exactly the ends."""
         below, above = (1 - np.asarray(unit)) / 2, (1 + np.asarray(unit)) / 2
         return self.low**below * self.high**above if self.log else self.low * below + self.high * above
 
-    def _to_unit(self, values: Any, library: Any) -> Any:
+    def to_unit(self, values: Any, library: Any) -> Any:
         if self.log:
             return 2 * library.log(values / self.low) / math.log(self.high / self.low) - 1
         return 2 * (values - self.low) / (self.high - self.low) - 1
 
-    def _holds(self, values: Any) -> Any:
+    def holds(self, values: Any) -> Any:
         least = 0 if self.log else 1e-12 * (self.high - self.low)
         below, above = (max(_ROUNDING * abs(end), least) for end in (self.low, self.high))
         return (self.low - below <= values) & (values <= self.high + above)
@@ -81,7 +81,7 @@ class ByRegion:
             raise ValueError("ByRegion takes a value for each region, as in ByRegion(chip=1.5, sink=300.0).")
         self.values = MappingProxyType({**(values or {}), **named})
 
-    def _in(self, region: str) -> Any:
+    def __getitem__(self, region: str) -> Any:
         return self.values[as_typed(region, self.values)]
 
     def __repr__(self) -> str:

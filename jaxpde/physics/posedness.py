@@ -1,13 +1,12 @@
 """What the shape of a problem says, before any fit, about its solutions."""
 
-import re
 from collections.abc import Callable
 
 import jax
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin, Total
 from jaxpde.physics.terms.joints import leading_slopes, smooth_joint
@@ -17,37 +16,34 @@ ZERO_SOLVES = (
     "as a mode, fix its size by jp.Integral(lambda at, c: at.u**2, equals=1) or by a Condition at a point. "
     "Otherwise look for a missing source or boundary value."
 )
-_SWITCHES = re.compile(r"= (lt|le|gt|ge|sign|floor|ceil|round|rem|abs|max|min|convert_element_type)\b")
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
 
 
-def is_initial_value_problem(problem: Problem) -> bool:
+def is_initial_value_problem(problem: Formulation) -> bool:
     """Whether the start alone decides what follows, so that early times can be solved without later ones."""
-    edges = {edge for term in problem._terms for edge in term.where}
-    evolves = any(TIME in derivative for _, derivative in problem._terms[0].reads)
-    spans = any(
-        isinstance(t, Total) or (isinstance(t, Pin) and TIME in dict(t.fixed)) for t in problem._terms
-    )
-    forward = problem.observations is None and not problem._unknowns and not spans
+    edges = {edge for term in problem.terms for edge in term.where}
+    evolves = any(TIME in derivative for _, derivative in problem.equation.reads)
+    spans = any(isinstance(t, Total) or (isinstance(t, Pin) and TIME in dict(t.fixed)) for t in problem.terms)
+    forward = problem.observations is None and not problem.unknowns and not spans
     return evolves and forward and f"{TIME}_min" in edges and not edges & {f"{TIME}_max", TIME}
 
 
-def missing_information(problem: Problem) -> str | None:
+def missing_information(problem: Formulation) -> str | None:
     """A small residual proves nothing if other functions satisfy the problem too."""
     if problem.observations is not None:
         return None
-    equation, *conditions = problem._terms
+    equation, *conditions = problem.terms
     if equation.size < len(problem.fields):
         return (
             f"There are {len(problem.fields)} fields but only {equation.size} equations, and no observations."
         )
     if gap := _missing_at_joints(problem):
         return gap
-    domain, names = problem.domain, problem._names
+    domain, names = problem.domain, problem.names
     conditions = [term for term in conditions if not isinstance(term, Joint)]
     pins = [dict(term.fixed) for term in conditions if isinstance(term, Pin)]
     covered = {edge for term in conditions if isinstance(term, Boundary) for edge in term.where}
-    covered |= {f"{coordinate}_{side}" for coordinate in problem._periodic for side in ("min", "max")}
+    covered |= {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
     orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
     samples = {edge: domain.sample_boundary(edge, 16) for edge in domain.boundaries}
     faces = {edge: np.abs(normals).max(axis=0) > 0 for edge, (_, normals) in samples.items()}
@@ -81,11 +77,11 @@ def missing_information(problem: Problem) -> str | None:
     return None
 
 
-def zero_solves(problem: Problem) -> bool:
+def zero_solves(problem: Formulation) -> bool:
     """Whether fields that are zero everywhere meet every term."""
-    guesses = {name: unknown.guess or 1.0 for name, unknown in problem._unknowns.items()}
-    constants = problem._known | {name: guesses[name] for name in problem._scope.sought}
-    for term in reversed(problem._terms):
+    guesses = {name: unknown.guess or 1.0 for name, unknown in problem.unknowns.items()}
+    constants = problem.known | {name: guesses[name] for name in problem.scope.sought}
+    for term in reversed(problem.terms):
         rows = term.draw(problem, 4096, np.random.default_rng(0))
         values = [0.0 if derivative else guesses.get(name, 0.0) for name, derivative in term.reads]
         with jax.enable_x64():
@@ -94,26 +90,22 @@ def zero_solves(problem: Problem) -> bool:
     return True
 
 
-def hidden_jump(problem: Problem) -> str | None:
+def hidden_jump(problem: Formulation) -> str | None:
     """A warning if the factor on a highest derivative jumps within a region, as `jnp.where` can make it.
 
     The strong form then holds on both sides for a function whose flux is not continuous.
     """
-    equation, domain = problem._terms[0], problem.domain
+    equation, domain = problem.equation, problem.domain
     assert equation.formula
-    if not _SWITCHES.search(str(equation.formula.programs["float64"])):
+    if not equation.formula.recording.switches:
         return None
-    constants = problem._known | {
-        name: problem._unknowns[name].guess or 1.0 for name in problem._scope.sought
-    }
+    constants = problem.known | {name: problem.unknowns[name].guess or 1.0 for name in problem.scope.sought}
     rows = equation.draw(problem, _PAIRS, np.random.default_rng(0))
-    for coordinate in problem._names.space:
+    for coordinate in problem.names.space:
         axis = np.equal(domain.coordinates, coordinate)
 
         def factors(points: np.ndarray, crossed: str = coordinate) -> np.ndarray:
-            found = leading_slopes(
-                equation, problem._names, constants, rows | {"point": points}, [crossed], 2
-            )
+            found = leading_slopes(equation, problem.names, constants, rows | {"point": points}, [crossed], 2)
             return found.reshape(len(points), -1)
 
         shuffled = np.random.default_rng(0).permutation(rows["point"])
@@ -121,10 +113,10 @@ def hidden_jump(problem: Problem) -> str | None:
         step = 1e-6 * axis * np.ptp(domain.bounds[coordinate])
         for side in low - step, high + step:
             jumps &= domain.contains(dict(zip(domain.coordinates, side.T, strict=True)), 0)
-            jumps &= problem._scope.locate(side) == rows["region"] if problem._regions else True
+            jumps &= problem.scope.locate(side) == rows["region"] if problem.regions else True
         if jumps.any():
             return (
-                f"The factor on the highest derivative jumps at {problem._names.place(low[jumps][0], 4)}, "
+                f"The factor on the highest derivative jumps at {problem.names.place(low[jumps][0], 4)}, "
                 "and the equation alone does not keep the flux continuous there. State the materials by "
                 "regions= and jp.ByRegion, and join them by a jp.Interface."
             )
@@ -147,10 +139,10 @@ def _bisect(
     return low, high, np.max(np.abs(at_high - at_low) / size, axis=1) > _LEAST_JUMP
 
 
-def _missing_at_joints(problem: Problem) -> str | None:
-    stated = [term for term in problem._terms if isinstance(term, Joint)]
+def _missing_at_joints(problem: Formulation) -> str | None:
+    stated = [term for term in problem.terms if isinstance(term, Joint)]
     for term in stated:
-        smooth = smooth_joint(problem._terms[0], problem._scope, term.sides).side_reads
+        smooth = smooth_joint(problem.equation, problem.scope, term.sides).side_reads
         # A field that is differentiated only once, such as a pressure, needs no condition of its own.
         needed = sum((name, ("n",)) in smooth for name, _ in smooth)
         if (given := sum(own.size for own in stated if set(own.sides) == set(term.sides))) < needed:

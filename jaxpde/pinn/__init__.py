@@ -1,6 +1,5 @@
 """Solve a PDE, and find its unknown coefficients, with a physics-informed network."""
 
-from jaxpde.moved import keep_old_paths
 from jaxpde.pinn import diagnostics
 from jaxpde.pinn.lein.learning import learn_init
 from jaxpde.pinn.lein.start import LearnedStart
@@ -10,5 +9,3 @@ from jaxpde.solution.solution import Solution
 from jaxpde.solution.verdict import Report
 
 __all__ = ["LearnedStart", "Recipe", "Report", "Solution", "diagnostics", "learn_init", "solve", "solve_many"]
-
-keep_old_paths(__name__)

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.optim.curvature import top_eigenpairs
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.problem import Problem, formulation_of
 from jaxpde.physics.terms import EQUATION
 from jaxpde.pinn.gradient.objective import Objective
 from jaxpde.pinn.network.initial import adopt
@@ -50,7 +51,9 @@ def hessian_eigenpairs(
     the weights, scaling and numbers of points of `recipe`; without one it is the plain mean squares.
     """
     with jax.enable_x64():
-        return jax.device_get(top_eigenpairs(*_loss(problem, solution, part, recipe, seed), count, seed=seed))
+        return jax.device_get(
+            top_eigenpairs(*_loss(formulation_of(problem), solution, part, recipe, seed), count, seed=seed)
+        )
 
 
 def landscape(
@@ -67,7 +70,7 @@ def landscape(
     check_positive("radius", radius)
     check_count("steps", steps, minimum=2)
     with jax.enable_x64():
-        loss, params = _loss(problem, solution, part, recipe, seed)
+        loss, params = _loss(formulation_of(problem), solution, part, recipe, seed)
         eigenvalues, directions = top_eigenpairs(loss, params, 2, seed=seed)
 
         def moved(by: Array) -> Array:
@@ -80,7 +83,7 @@ def landscape(
 
 
 def _loss(
-    problem: Problem, solution: Solution, part: str, recipe: Recipe | None, seed: int
+    problem: Formulation, solution: Solution, part: str, recipe: Recipe | None, seed: int
 ) -> tuple[Callable[[Any], Array], Any]:
     """The loss on one fixed set of points, and the solution's weights."""
     check_choice("part", part, PARTS)
@@ -95,5 +98,5 @@ def _loss(
     }
     if not rows:
         raise ValueError('The problem has no conditions or observations, so its loss has no part "data".')
-    known = problem._known
+    known = problem.known
     return lambda params: objective.loss(params, known, rows)[0], objective.model.params

@@ -199,7 +199,7 @@ class Recipe:
 
         settings = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         settings["curriculum"] = [
-            f"<Problem {identity(task)}>"
+            f"<Problem {identity(task.formulation)}>"
             if isinstance(task, Problem)
             else {name: np.asarray(value).tolist() for name, value in task.items()}
             for task in self.curriculum

@@ -12,8 +12,8 @@ import numpy as np
 import optax
 
 from jaxpde.optim.soap import scale_by_soap
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import missing_information
-from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.pinn.gradient.stages import Attempt, descend_stage
 from jaxpde.pinn.network.model import NetworkAnsatz
@@ -34,7 +34,7 @@ _OWN_TO_GAUSS_NEWTON = ("steps", "network", "hidden", "points", "boundary_points
 class Reconstruction:
     """`moves` says how far each unknown may still go as the blur clears, which no linearisation knows."""
 
-    problem: Problem
+    problem: Formulation
     run: Run
     moves: dict[str, float] = field(default_factory=dict)
 
@@ -86,7 +86,7 @@ class Reconstruction:
     def _stage(self, number: int, start: NetworkAnsatz | None, weight: float) -> tuple[NetworkAnsatz, bool]:
         """Each has twice the steps of the one before. The physics has `weight`, beside the readings' 1."""
         steps, given = _FIRST_STEPS * 2**number, self.run.recipe.weights
-        physics = (term.name for term in self.problem._terms if term.name != OBSERVATIONS)
+        physics = (term.name for term in self.problem.terms if term.name != OBSERVATIONS)
         recipe = replace(
             self.run.recipe,
             optimizer=_soap(steps),

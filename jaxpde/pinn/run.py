@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint, stored_settings
 from jaxpde.training.devices import Devices
@@ -22,11 +22,6 @@ from jaxpde.validation import check_choice, check_count
 _FEWEST_UNITS = 16
 # Among the settings of a run that began when `Recipe.paper()` took its weight from the problem.
 _MAY_LOWER = "weights may be lowered"
-
-
-def check_problem(problem: Problem) -> None:
-    if not isinstance(problem, Problem):
-        raise ValueError(f"problem must be a jp.Problem, not a {type(problem).__name__}.")
 
 
 def stream(seed: int, *purpose: object) -> np.random.Generator:
@@ -76,7 +71,7 @@ class Run:
     @classmethod
     def begin(
         cls,
-        problem: Problem,
+        problem: Formulation,
         recipe: Recipe,
         seed: int,
         checkpoint_dir: str | os.PathLike[str] | None = None,
@@ -85,15 +80,14 @@ class Run:
         **identity: Any,
     ) -> "Run":
         """Check the arguments. `identity` is whatever else a resumed run must have unchanged."""
-        check_problem(problem)
-        problem._refuse_ranges(
+        problem.refuse_ranges(
             "The network solves one member: give it a value by with_coefficients, or use jp.solve."
         )
         if not isinstance(recipe, Recipe):
             raise ValueError(f"recipe must be a jp.pinn.Recipe, such as Recipe.paper(), not {recipe!r}.")
         check_count("seed", seed, minimum=0)
         for name in recipe.weights:
-            check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem._terms})
+            check_choice("term in weights:", name, {"observations": 0} | {t.name: 0 for t in problem.terms})
         trainer = Trainer(devices=Devices.first(devices), progress=progress)
         _check_memory(recipe, devices)
         if checkpoint_dir is None:
@@ -109,10 +103,10 @@ class Run:
             "own code": recipe._behaviour(),
             "domain": str(problem.domain.describe()),
             "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
-            "terms": [term.identity for term in problem._terms],
-            "observations": fingerprint([dict(problem.observations or {}), problem._noise]),
-            "regions": str([part.describe() for part in problem._regions.values()]),
-            "tables": fingerprint(problem._known),
+            "terms": [term.identity for term in problem.terms],
+            "observations": fingerprint([dict(problem.observations or {}), problem.noise]),
+            "regions": str([part.describe() for part in problem.regions.values()]),
+            "tables": fingerprint(problem.known),
             **identity,
             **({} if old else {_MAY_LOWER: True}),
         }

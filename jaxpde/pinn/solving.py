@@ -12,8 +12,9 @@ from typing import Any
 
 import jax
 
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.problem import Problem, formulation_of
 from jaxpde.pinn.gradient.stages import Attempt, by_descent, descend
 from jaxpde.pinn.lein.start import LearnedStart
 from jaxpde.pinn.network.initial import begin_from
@@ -61,6 +62,22 @@ def solve(
             optimiser, after any curriculum. It has no effect on training.
         devices: How many of JAX's devices share the points. The result is the same, up to rounding.
     """
+    return fit(
+        formulation_of(problem), init, recipe, seed, checkpoint_dir, progress, max_seconds, monitor, devices
+    )
+
+
+def fit(
+    problem: Formulation,
+    init: Init,
+    recipe: Recipe | None,
+    seed: int,
+    checkpoint_dir: str | os.PathLike[str] | None,
+    progress: bool,
+    max_seconds: float | None,
+    monitor: Monitor | None = None,
+    devices: int = 1,
+) -> Solution:
     began = time.monotonic()
     if recipe is None:
         recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
@@ -69,7 +86,7 @@ def solve(
     recipe._warn_of_unused(_start_models(init))
     if max_seconds is not None:
         check_positive("max_seconds", max_seconds)
-        kept_back = min(_SECONDS_TO_JUDGE[bool(problem._unknowns)], 0.15 * max_seconds)
+        kept_back = min(_SECONDS_TO_JUDGE[bool(problem.unknowns)], 0.15 * max_seconds)
         run.trainer.deadline = run.trainer.devices.now() + max_seconds - kept_back
     if monitor and recipe.optimizer == GAUSS_NEWTON:
         raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
@@ -105,28 +122,29 @@ def solve_many(
     began = time.monotonic()
     if not isinstance(problems, Sequence) or not problems:
         raise ValueError(f"problems must be a list of jp.Problem, not {problems!r}.")
+    members = list(map(formulation_of, problems))
     inits, seeds, monitors = (
-        _one_each(name, given, len(problems))
+        _one_each(name, given, len(members))
         for name, given in {"init": init, "seed": seed, "monitor": monitor}.items()
     )
-    runs = [Run.begin(p, recipe, s) for p, s in zip(problems, seeds, strict=True)]
+    runs = [Run.begin(p, recipe, s) for p, s in zip(members, seeds, strict=True)]
     if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
         raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
-    check_one_family("problem", problems)
+    check_one_family("problem", members)
     recipe._warn_of_unused([model for each in inits for model in _start_models(each)])
     runs[0] = Run.begin(
-        problems[0],
+        members[0],
         recipe,
         seeds[0],
         checkpoint_dir,
         progress,
         devices,
         init=fingerprint([_start_models(each) for each in inits]),
-        members=[f"{identity(p)}, seed {s}" for p, s in zip(problems, seeds, strict=True)],
+        members=[f"{identity(p)}, seed {s}" for p, s in zip(members, seeds, strict=True)],
     )
     runs = [replace(run, recipe=runs[0].recipe) for run in runs]
     with resumable(checkpoint_dir), jax.enable_x64():
-        attempts = list(map(partial(_attempt, began), problems, runs, inits, monitors))
+        attempts = list(map(partial(_attempt, began), members, runs, inits, monitors))
         models, ending = descend(attempts)
         solutions = [_judged(a, model, ending, began) for a, model in zip(attempts, models, strict=True)]
         return runs[0].trainer.delivered(solutions)
@@ -142,7 +160,7 @@ def _one_each(name: str, given: Any, count: int) -> list[Any]:
     return list(given)
 
 
-def _attempt(began: float, problem: Problem, run: Run, init: Init, monitor: Monitor | None) -> Attempt:
+def _attempt(began: float, problem: Formulation, run: Run, init: Init, monitor: Monitor | None) -> Attempt:
     if not (monitor is None or callable(monitor)):
         raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
 

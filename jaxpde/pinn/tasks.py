@@ -1,11 +1,13 @@
 """The easier members of a family, from which a start is learned or through which a curriculum leads."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.physics.coefficients import Range
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.problem import Problem
 from jaxpde.training.checkpoints import fingerprint
 
@@ -15,28 +17,29 @@ Task = Mapping[str, ArrayLike] | Problem
 _TASKS_FOR_ONE_RANGE, _MORE_FOR_EACH_OTHER = 8, 4
 
 
-def with_ranges(problem: Problem, tasks: Iterable[Task] | Mapping[str, Range] | None) -> Iterable[Task]:
+def with_ranges(
+    problem: Formulation, tasks: Iterable[Task] | Mapping[str, Range] | None
+) -> Iterable[Task | Formulation]:
     """Tasks that are left out, or given as ranges, become members that are spread over the ranges."""
     if isinstance(tasks, Mapping) and any(isinstance(value, Range) for value in tasks.values()):
         problem, tasks = problem.with_coefficients(**tasks), None
-    if tasks is not None or not problem._ranges:
+    if tasks is not None or not problem.ranges:
         return tasks  # type: ignore[return-value]
     rng, unobserved = np.random.default_rng(0), problem.with_observations(None)
-    steps = np.linspace(-1, 1, _TASKS_FOR_ONE_RANGE + _MORE_FOR_EACH_OTHER * (len(problem._ranges) - 1))
+    steps = np.linspace(-1, 1, _TASKS_FOR_ONE_RANGE + _MORE_FOR_EACH_OTHER * (len(problem.ranges) - 1))
     columns: dict[str, np.ndarray] = {}
-    for name, own in problem._ranges.items():
+    for name, own in problem.ranges.items():
         # Each task starts from the one before, and a range of decades is usually hardest at its small end.
         in_order = steps[::-1] if own.log else steps
-        columns[name] = own._from_unit(rng.permutation(steps) if columns else in_order)
+        columns[name] = own.from_unit(rng.permutation(steps) if columns else in_order)
     return [
-        unobserved._member(dict(zip(columns, row, strict=True)))
-        for row in zip(*columns.values(), strict=True)
+        unobserved.member(dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
     ]
 
 
-def listed_tasks(what: str, tasks: Iterable[Task]) -> tuple[Task, ...]:
+def listed_tasks(what: str, tasks: Iterable[Any]) -> tuple[Any, ...]:
     listed = tuple(tasks) if isinstance(tasks, Iterable) else ()
-    if not listed or not all(isinstance(task, Mapping | Problem) and task for task in listed):
+    if not listed or not all(isinstance(task, Mapping | Problem | Formulation) and task for task in listed):
         raise ValueError(
             f'{what} must list coefficient values, as in [{{"nu": 0.1}}, {{"nu": 0.05}}], or Problems, '
             f"not {tasks!r}."
@@ -44,10 +47,11 @@ def listed_tasks(what: str, tasks: Iterable[Task]) -> tuple[Task, ...]:
     return listed
 
 
-def members_for(problem: Problem, tasks: Sequence[Task]) -> list[Problem]:
+def members_for(problem: Formulation, tasks: Sequence[Task | Formulation]) -> list[Formulation]:
     """The problem's observations belong to one member, so tasks given by their values do without them."""
     unobserved = problem.with_observations(None)
-    members = [t if isinstance(t, Problem) else unobserved.with_coefficients(**t) for t in tasks]
+    whole = (task.formulation if isinstance(task, Problem) else task for task in tasks)
+    members = [unobserved.with_coefficients(**t) if isinstance(t, Mapping) else t for t in whole]
     by_values = [(number, task) for number, task in enumerate(tasks, start=1) if isinstance(task, Mapping)]
     for number, task in by_values[1:]:
         first, names = by_values[0]
@@ -56,10 +60,10 @@ def members_for(problem: Problem, tasks: Sequence[Task]) -> list[Problem]:
                 f"Task {first} sets {sorted(names)} but task {number} sets {sorted(task)}. Make them alike."
             )
     for number, member in enumerate(members, start=1):
-        member._refuse_ranges(f"Give it a value in task {number}, or leave the tasks out.")
-        if member._unknowns:
+        member.refuse_ranges(f"Give it a value in task {number}, or leave the tasks out.")
+        if member.unknowns:
             raise ValueError(
-                f"Task {number} leaves {next(iter(member._unknowns))!r} unknown. Give it a value."
+                f"Task {number} leaves {next(iter(member.unknowns))!r} unknown. Give it a value."
             )
     if (members[0].fields, members[0].domain.coordinates) != (problem.fields, problem.domain.coordinates):
         raise ValueError(f"Task 1 is {members[0]!r}, which is not of the family of {problem!r}.")
@@ -67,18 +71,18 @@ def members_for(problem: Problem, tasks: Sequence[Task]) -> list[Problem]:
     return members
 
 
-def check_one_family(what: str, members: Sequence[Problem]) -> None:
+def check_one_family(what: str, members: Sequence[Formulation]) -> None:
     """Members that are trained together may differ in the values of coefficients and observations alone."""
 
-    def traits(member: Problem) -> dict[str, object]:
+    def traits(member: Formulation) -> dict[str, object]:
         return {
             "domain": member.domain.describe(),
-            "regions": [part.describe() for part in member._regions.values()],
+            "regions": [part.describe() for part in member.regions.values()],
             "fields": member.fields,
-            "unknowns": {name: (u.positive, u.of) for name, u in member._unknowns.items()},
-            "coefficients' shapes": member._shapes(),
-            "equation or conditions": member._traced,
-            "observed fields": member._terms[len(member._traced) :],
+            "unknowns": {name: (u.positive, u.of) for name, u in member.unknowns.items()},
+            "coefficients' shapes": member.scope.shapes,
+            "equation or conditions": member.stated,
+            "observed fields": member.terms[len(member.stated) :],
         }
 
     first = traits(members[0])
@@ -90,7 +94,7 @@ def check_one_family(what: str, members: Sequence[Problem]) -> None:
             )
 
 
-def identity(member: Problem) -> str:
+def identity(member: Formulation) -> str:
     """A digest of what tells one member of a family from another."""
-    guesses = {name: np.asarray(unknown.guess) for name, unknown in member._unknowns.items()}
-    return fingerprint([member._known | guesses, dict(member.observations or {}), member._noise])
+    guesses = {name: np.asarray(unknown.guess) for name, unknown in member.unknowns.items()}
+    return fingerprint([member.known | guesses, dict(member.observations or {}), member.noise])

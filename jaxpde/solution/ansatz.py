@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.physics.at import Names, Read
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 
 
 class UnknownForm(NamedTuple):
@@ -57,4 +57,4 @@ Fitted = TypeVar("Fitted", bound=Ansatz)
 class Method(Protocol[Fitted]):
     """Fits an ansatz, from a start or afresh. The text says why it stopped, and what would get further."""
 
-    def __call__(self, problem: Problem, start: Fitted | None, /) -> tuple[Fitted, str]: ...
+    def __call__(self, problem: Formulation, start: Fitted | None, /) -> tuple[Fitted, str]: ...

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Term
 from jaxpde.physics.terms.rows import Rows
@@ -39,14 +39,16 @@ class Examination:
         return name, self.residuals[name]
 
 
-def examine(problem: Problem, ansatz: Ansatz, rows: Mapping[Term, Rows], least: FieldScales) -> Examination:
+def examine(
+    problem: Formulation, ansatz: Ansatz, rows: Mapping[Term, Rows], least: FieldScales
+) -> Examination:
     """A field's spread is its largest standard deviation over the rows of any term, or at `least` that."""
-    constants = {**problem._known, **ansatz.constants()}
+    constants = {**problem.known, **ansatz.constants()}
     parts = [_linearised(term, ansatz, constants, own) for term, own in rows.items()]
     spreads = {
-        name: _spread(parts, name, floor, len(problem._regions)) for name, floor in least.spreads.items()
+        name: _spread(parts, name, floor, len(problem.regions)) for name, floor in least.spreads.items()
     }
-    scales, residuals = replace(least, spreads=spreads), {term.name: 0.0 for term in problem._terms}
+    scales, residuals = replace(least, spreads=spreads), {term.name: 0.0 for term in problem.terms}
     for part in parts:
         ratios = [_relative(own, scales, problem.observations is None) for _, own in part.by_region()]
         residuals[part.term.name] = float(np.max(ratios))

@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME, Columns
-from jaxpde.physics.conditions import Interface, Residual
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.conditions import Residual
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution import functions, integrals, vtk
@@ -61,23 +61,21 @@ class Solution:
     _ansatz: Ansatz
     _scope: Scope
     _interfaces: Mapping[str, Any] = field(default_factory=dict)
-    _problem: Problem | None = None
+    _problem: Formulation | None = None
 
     @classmethod
     def _of(
-        cls, problem: Problem, ansatz: Ansatz, report: Report, standard_errors: Any = (), history: Any = ()
+        cls,
+        problem: Formulation,
+        ansatz: Ansatz,
+        report: Report,
+        standard_errors: Any = (),
+        history: Any = (),
     ) -> "Solution":
-        errors = problem._scope.by_coefficient(dict(standard_errors))
-        interfaces = {
-            name: [
-                term.where
-                for term in problem._terms
-                if term.name in (name, f"{name} ({', '.join(term.where)})")
-            ]
-            for name, entry in problem.conditions.items()
-            if isinstance(entry, Interface)
-        }
-        return cls(problem.domain, report, errors, dict(history), ansatz, problem._scope, interfaces, problem)
+        errors = problem.scope.by_coefficient(dict(standard_errors))
+        return cls(
+            problem.domain, report, errors, dict(history), ansatz, problem.scope, problem.interfaces, problem
+        )
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -273,7 +271,7 @@ class Solution:
         return f"Solution({', '.join(self.fields)} on {self.domain!r}, converged={self.report.converged})"
 
     def __getstate__(self) -> dict[str, Any]:
-        """A problem holds the user's functions, which pickle cannot."""
+        """A formulation holds traced programs, which pickle cannot."""
         return {entry.name: getattr(self, entry.name) for entry in fields(self)} | {"_problem": None}
 
     @cached_property

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import ZERO_SOLVES, hidden_jump, missing_information, zero_solves
-from jaxpde.physics.problem import Problem
 from jaxpde.physics.scales.linearised import Linearised, lacks_slope, linearise
 from jaxpde.solution.examination import Examination
 
@@ -41,7 +41,7 @@ class Report:
 
 
 def judge(
-    problem: Problem, found: Examination, ending: str, standard_errors: Mapping[str, float]
+    problem: Formulation, found: Examination, ending: str, standard_errors: Mapping[str, float]
 ) -> tuple[bool, str]:
     """Whether the fit converged, and why. `ending` says why training stopped, and what to do about it."""
     name, worst = found.worst
@@ -72,10 +72,10 @@ def _holds_when_halved(part: Linearised, found: Examination) -> bool:
     return np.abs(halved).sum() <= np.abs(part.residuals).sum()
 
 
-def _missing_slope(problem: Problem, found: Examination) -> str | None:
+def _missing_slope(problem: Formulation, found: Examination) -> str | None:
     for part in found.parts:
-        if (bad := lacks_slope(part, found.constants, problem._scope.sought)).any():
-            place = problem._names.place(part.rows["point"][bad][0], 3)
+        if (bad := lacks_slope(part, found.constants, problem.scope.sought)).any():
+            place = problem.names.place(part.rows["point"][bad][0], 3)
             return (
                 f"The term {part.term.name!r} has no finite slope near {place}, "
                 "so no step could be taken. A root or a norm has none at zero, even inside jnp.where: "
@@ -84,11 +84,11 @@ def _missing_slope(problem: Problem, found: Examination) -> str | None:
     return None
 
 
-def _symptom(problem: Problem, found: Examination) -> str:
+def _symptom(problem: Formulation, found: Examination) -> str:
     name, worst = found.worst
     part = next(part for part in found.parts if part.term.name == name)
     peak = part.rows["point"][np.abs(part.residuals).max(axis=1).argmax()]
-    place = problem._names.place(peak, 3)
+    place = problem.names.place(peak, 3)
     subject = "equation" if part is found.parts[0] else f"condition {name!r}"
     symptom = f"The {subject} is off by {worst:.1e} of its size on fresh points, most near {place}."
     if _has_collapsed(problem, found):
@@ -96,7 +96,7 @@ def _symptom(problem: Problem, found: Examination) -> str:
     return symptom
 
 
-def _has_collapsed(problem: Problem, found: Examination) -> bool:
+def _has_collapsed(problem: Formulation, found: Examination) -> bool:
     """Whether the fields are flat beside the forcing, or fade to nothing after the start."""
     equation = found.parts[0]
     if found.residuals[equation.term.name] > 1:

@@ -39,10 +39,19 @@ class Exact:
 
 def solution_of(problem, function):
     """With the relative residuals of every term in its report."""
-    ansatz, half = Exact(problem._names, function), np.ptp(list(problem.domain.bounds.values()), axis=1) / 2
-    rows = {term: term.draw(problem, 32, np.random.default_rng(0)) for term in problem._terms}
+    ansatz, half = (
+        Exact(problem.formulation.names, function),
+        np.ptp(list(problem.domain.bounds.values()), axis=1) / 2,
+    )
+    rows = {
+        term: term.draw(problem.formulation, 32, np.random.default_rng(0))
+        for term in problem.formulation.terms
+    }
     with jax.enable_x64():
         found = examine(
-            problem, ansatz, rows, FieldScales(ansatz.names, half, dict.fromkeys(problem.fields, 1e-12))
+            problem.formulation,
+            ansatz,
+            rows,
+            FieldScales(ansatz.names, half, dict.fromkeys(problem.fields, 1e-12)),
         )
-    return jp.Solution._of(problem, ansatz, jp.pinn.Report(True, "", found.residuals, 0, 0.0))
+    return jp.Solution._of(problem.formulation, ansatz, jp.pinn.Report(True, "", found.residuals, 0, 0.0))

@@ -59,4 +59,4 @@ def test_a_residual_may_hold_a_numpy_array_in_both_precisions():
     for dtype in "float32", "float64":
         with jax.enable_x64(dtype == "float64"):
             values, row = np.ones(2, dtype), {"point": np.array([0.25], dtype)}
-            assert jax.jit(problem._terms[0].evaluate)(values, row, {}) == pytest.approx([2.5])
+            assert jax.jit(problem.formulation.terms[0].evaluate)(values, row, {}) == pytest.approx([2.5])

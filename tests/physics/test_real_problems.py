@@ -20,15 +20,20 @@ RNG = np.random.default_rng(0)
 
 def residuals(problem, field, name="residual", rows=None):
     """A term's residuals for the one field `field(point, region)`, and their rows."""
-    (term,) = (term for term in problem._terms if term.name == name)
-    rows, names = rows or term.draw(problem, 20, np.random.default_rng(0)), problem._names
+    (term,) = (term for term in problem.formulation.terms if term.name == name)
+    rows, names = (
+        rows or term.draw(problem.formulation, 20, np.random.default_rng(0)),
+        problem.formulation.names,
+    )
 
     def reader(reads, point, normal, region):
         directions = dict(zip(names.coordinates, np.eye(len(point)), strict=True), n=normal)
         found = nested(lambda p: field(p, region), point, [d for _, d in reads], directions, names.space)
         return jnp.stack([found[d] for _, d in reads])
 
-    evaluate = jax.jit(jax.vmap(lambda row: term.evaluate(term.read(reader, row), row, problem._known)))
+    evaluate = jax.jit(
+        jax.vmap(lambda row: term.evaluate(term.read(reader, row), row, problem.formulation.known))
+    )
     return np.asarray(evaluate(rows)), rows
 
 
@@ -67,7 +72,7 @@ def test_the_derivative_of_an_expression_reaches_tables_and_values_from_outside_
     np.testing.assert_allclose(
         found[:, 0], jax.jit(jax.vmap(lambda p: jnp.trace(flux(p))))(rows["point"]), 1e-11
     )
-    assert {d for _, d in problem._terms[0].reads} == {(), ("x",), ("y",), ("x", "x"), ("y", "y")}
+    assert {d for _, d in problem.formulation.terms[0].reads} == {(), ("x",), ("y",), ("x", "x"), ("y", "y")}
 
 
 def test_higher_derivatives_of_a_laplacian_and_of_a_vector():
@@ -98,7 +103,7 @@ def test_a_table_from_a_sensor_file_skips_missing_readings(tmp_path):
     np.testing.assert_allclose(
         looked_up(table, domain, np.array([[0.0], [2], [7], [10]])), [1.5, 2.5, 1.75, 0]
     )
-    knots = jp.Problem(domain, "T", lambda at, c: at.T - c["q"], coefficients={"q": table})._knots
+    knots = jp.Problem(domain, "T", lambda at, c: at.T - c["q"], coefficients={"q": table}).formulation.knots
     np.testing.assert_equal(knots, {"t": [0, 4, 10]})
 
 
@@ -135,19 +140,19 @@ def test_a_jump_in_the_leading_coefficient_is_refused_with_the_line_to_add(k):
         conduction(k, source=jp.ByRegion(chip=1, sink=0))
     line = str(caught.value).splitlines()[-1].strip()
     assert line == '"joint": jp.Interface("chip", "sink", lambda at, c: (at.T, c["k"] * at.T_n))'
-    assert missing_information(conduction(k, ENDS | eval(f"{{{line}}}"))) is None
+    assert missing_information(conduction(k, ENDS | eval(f"{{{line}}}")).formulation) is None
 
 
 def test_only_a_jump_that_carries_flux_needs_an_interface():
     same, differing = jp.Unknown(1), jp.ByRegion(chip=1, sink=2)
-    assert list(conduction(jp.ByRegion(chip=same, sink=same))._unknowns) == ["k[chip]"]
+    assert list(conduction(jp.ByRegion(chip=same, sink=same)).formulation.unknowns) == ["k[chip]"]
     problem = conduction(jp.ByRegion(chip=2, sink=2), source=differing)
     with pytest.raises(ValueError, match="'k' jumps"):
         problem.with_coefficients(k=differing)
     with pytest.raises(ValueError, match="'q' jumps"):
         conduction(1.0, source=differing, residual=lambda at, c: at.d(at.T_x - c["q"], "x"))
     half = conduction(differing, ENDS | {"joint": jp.Interface("chip", "sink", lambda at, c: at.T)})
-    assert "holds 1 values equal, and the equation needs 2" in missing_information(half)
+    assert "holds 1 values equal, and the equation needs 2" in missing_information(half.formulation)
 
 
 @pytest.mark.parametrize(
@@ -162,7 +167,7 @@ def test_only_a_jump_that_carries_flux_needs_an_interface():
     ],
 )
 def test_a_jump_written_into_the_residual_is_found(residual, place):
-    found = hidden_jump(jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "T", residual))
+    found = hidden_jump(jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "T", residual).formulation)
     assert found is None if place is None else place in found and "Interface" in found
 
 
@@ -180,7 +185,7 @@ def test_an_integral_on_the_domain_a_boundary_or_a_region(on, exact):
         conditions={"size": jp.Integral(lambda at, c: at.T**2, equals=exact, on=on)},
     )
     found, rows = residuals(problem, lambda p, _: p[0], "size")
-    np.testing.assert_allclose(problem._terms[1].combine(found, rows), 0, atol=1e-10)
+    np.testing.assert_allclose(problem.formulation.terms[1].combine(found, rows), 0, atol=1e-10)
 
 
 def test_a_point_condition_runs_along_the_other_coordinates():
@@ -188,7 +193,7 @@ def test_a_point_condition_runs_along_the_other_coordinates():
     problem = jp.Problem(
         domain, "T", lambda at, c: at.T_t, conditions={"pin": jp.Condition({"x": 0.8}, lambda at, c: at.T)}
     )
-    x, y, t = problem._terms[1].draw(problem, 200, RNG)["point"].T
+    x, y, t = problem.formulation.terms[1].draw(problem.formulation, 200, RNG)["point"].T
     assert (x == 0.8).all() and 0.55 < np.abs(y).max() < 0.6001 and np.ptp(t) > 1.9
 
 
@@ -203,7 +208,7 @@ def test_readings_are_weighed_by_their_uncertainty():
 def test_a_name_that_python_rewrites_can_be_read():
     micro = "\N{MICRO SIGN}"
     residual = eval(f"lambda at, c: at.{micro}_xx + at.{micro}")
-    assert jp.Problem(ROD, micro, residual)._terms[0].reads == ((micro, ("x", "x")), (micro, ()))
+    assert jp.Problem(ROD, micro, residual).formulation.terms[0].reads == ((micro, ("x", "x")), (micro, ()))
 
 
 def one(at, c):

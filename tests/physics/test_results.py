@@ -42,7 +42,9 @@ def known(domain, function, **more):
     problem = jp.Problem(
         domain=domain, fields=("u",), residual=lambda at, c: at.u, **{"conditions": {}} | more
     )
-    return jp.Solution._of(problem, Known(problem._names, function), jp.pinn.Report(True, "", {}, 0, 0.0))
+    return jp.Solution._of(
+        problem.formulation, Known(problem.formulation.names, function), jp.pinn.Report(True, "", {}, 0, 0.0)
+    )
 
 
 def u(at, c):

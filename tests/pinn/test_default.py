@@ -116,12 +116,12 @@ def test_widening_keeps_the_function():
 @pytest.mark.parametrize("seed", [0, 1])
 def test_the_exact_solution_has_no_residual_on_redrawn_points(seed):
     problem = jp.equations.convection(beta=3)
-    _, start, seam = problem._terms
+    _, start, seam = problem.formulation.terms
     rng = np.random.default_rng(seed)
-    first, second = (start.draw(problem, 20, rng)["point"] for _ in range(2))
+    first, second = (start.draw(problem.formulation, 20, rng)["point"] for _ in range(2))
     assert not np.isin(first[:, 0], second[:, 0]).any()
     for point in second:
         exact = jnp.asarray([np.sin(point[0] - 3 * point[1])], "float32")
         assert abs(start.evaluate(exact, {"point": point.astype("float32")}, {"beta": np.float32(3)})) < 1e-6
-    rows = seam.draw(problem, 20, rng)
+    rows = seam.draw(problem.formulation, 20, rng)
     np.testing.assert_allclose(rows["mirror"] - rows["point"], np.tile([2 * np.pi, 0], (20, 1)))

@@ -55,7 +55,7 @@ def test_a_missing_condition_is_named(left_out, message):
     def gap():
         domain = jp.Box(x=(0, 1), t=(0, 1))
         return missing_information(
-            jp.Problem(domain, "u", lambda at, c: at.u_t - at.u_xx, conditions=conditions)
+            jp.Problem(domain, "u", lambda at, c: at.u_t - at.u_xx, conditions=conditions).formulation
         )
 
     assert gap() is None
@@ -83,7 +83,7 @@ def test_a_jump_written_with_where_is_not_converged():
 def test_zero_is_not_passed_off_as_a_mode():
     report = at_once(rod(lambda at, c: at.u_xx + jnp.pi**2 * at.u)).report
     assert not report.converged and "Zero solves" in report.reason and "jp.Integral" in report.reason
-    assert not zero_solves(rod(lambda at, c: at.u_xx + jnp.where(at.x > 0.99, 1, 0)))
+    assert not zero_solves(rod(lambda at, c: at.u_xx + jnp.where(at.x > 0.99, 1, 0)).formulation)
 
 
 def test_a_root_without_a_slope_is_named():

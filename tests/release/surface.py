@@ -68,8 +68,7 @@ def names(module=jaxpde):
         if inspect.ismodule(thing):
             yield from names(thing)
         else:
-            home = {"home": f"{thing.__module__}:{thing.__name__}"} if hasattr(thing, "__name__") else {}
-            yield f"{module.__name__}:{name}", described(thing) | home
+            yield f"{module.__name__}:{name}", described(thing)
 
 
 def commands(command=None, path="jaxpde"):

@@ -51,10 +51,9 @@ def test_the_comparison_sees_each_kind_of_break():
 
 
 @pytest.mark.parametrize("path", RELEASED["names"])
-def test_a_released_name_keeps_its_arguments_members_and_module(path):
+def test_a_released_name_keeps_its_arguments_and_members(path):
     then, thing = RELEASED["names"][path], pkgutil.resolve_name(path)
     now = surface.described(thing)
-    assert pkgutil.resolve_name(then.get("home", path)) is thing
     if path not in surface.HANDED_OUT:
         assert not [*broken_calls(then.get("arguments", []), now.get("arguments", []))]
     for name, arguments in then.get("members", {}).items():

@@ -41,7 +41,7 @@ class Cutter:
 
     def __init__(self, survey: Survey) -> None:
         self.plan = plan = survey.plan
-        knots = [np.asarray(plan.problem._knots.get(name, ())) for name in plan.axes]
+        knots = [np.asarray(plan.problem.knots.get(name, ())) for name in plan.axes]
         flats = [quadrature.flats(part) for part in plan.parts if part]
         self.flats = [
             np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes

@@ -13,7 +13,7 @@ from jaxpde.geometry.pointset import TIME
 from jaxpde.patches.basis.reads import Expansion, expand
 from jaxpde.patches.layout import kernels
 from jaxpde.physics.at import Read
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Boundary, Joint, Pin, Readings, Seam, Term, Total
 
 MOST_SPACE_DIMENSIONS = 3
@@ -23,17 +23,17 @@ HIGHEST_ORDER = 4
 class Plan:
     """`time` is the coordinate through which a fixed space is swept, if there is one. It is the last axis."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.names, domain = problem, problem._names, problem.domain
-        self.equation: Term = problem._terms[0]
-        stated = (term for term in problem._terms if not isinstance(term, Seam | Readings))
-        self.terms: tuple[Term, ...] = (*stated, *problem._smooth_joints)
+    def __init__(self, problem: Formulation) -> None:
+        self.problem, self.names, domain = problem, problem.names, problem.domain
+        self.equation: Term = problem.equation
+        stated = (term for term in problem.terms if not isinstance(term, Seam | Readings))
+        self.terms: tuple[Term, ...] = (*stated, *problem.smooth_joints)
         self.time = _swept_coordinate(problem)
         self.axes = tuple(sorted(domain.coordinates, key=lambda name: name == self.time))
         self.low, self.high = np.array([domain.bounds[name] for name in self.axes]).T
-        self.periodic = tuple(self.axes.index(name) for name in problem._periodic)
+        self.periodic = tuple(self.axes.index(name) for name in problem.periodic)
         self.fields = len(problem.fields)
-        self.regions: Mapping[str, Domain] = problem._regions
+        self.regions: Mapping[str, Domain] = problem.regions
         self._to_problem = [self.axes.index(name) for name in domain.coordinates]
         self._from_problem = [domain.coordinates.index(name) for name in self.axes]
 
@@ -99,7 +99,7 @@ class Plan:
         within: np.ndarray,
     ) -> np.ndarray:
         """`kernels.linearise`, for points and normals in the order of the axes."""
-        sought = tuple(name for name, unknown in self.problem._unknowns.items() if not unknown.of)
+        sought = tuple(name for name, unknown in self.problem.unknowns.items() if not unknown.of)
         turned = None if normals is None else self.to_problem(normals)
         return kernels.linearise(term, constants, sought, values, self.to_problem(points), turned, within)
 
@@ -108,7 +108,7 @@ class Plan:
         return ", ".join(f"{name} = {value:.4g}" for name, value in zip(self.axes, rounded, strict=False))
 
 
-def why_not_patches(problem: Problem) -> str | None:
+def why_not_patches(problem: Formulation) -> str | None:
     if not quadrature.supports(problem.domain):
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
     plan = Plan(problem)
@@ -126,16 +126,16 @@ def why_not_patches(problem: Problem) -> str | None:
     return None
 
 
-def _swept_coordinate(problem: Problem) -> str | None:
+def _swept_coordinate(problem: Formulation) -> str | None:
     """Time, or the only coordinate if every condition is at its start: that is time by another name."""
     domain = problem.domain
     name = domain.coordinates[0] if len(domain.coordinates) == 1 else TIME
     if not {f"{name}_min", f"{name}_max"} <= set(domain.boundaries):
         return None
-    shapes = tuple(problem._regions.values())
+    shapes = tuple(problem.regions.values())
     if len(domain.coordinates) > 1:
         return name if all(quadrature.without(shape, name) for shape in (domain, *shapes)) else None
-    conditions = [term for term in problem._terms[1:] if not isinstance(term, Readings)]
+    conditions = [term for term in problem.terms[1:] if not isinstance(term, Readings)]
     is_initial = all(isinstance(term, Boundary) and term.where == (f"{name}_min",) for term in conditions)
     one_range = quadrature.is_full(domain, *np.array([domain.bounds[name]]).T)
     return name if is_initial and conditions and one_range and not shapes else None

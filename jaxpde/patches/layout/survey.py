@@ -1,6 +1,5 @@
 """A first look at a problem's terms on many points, before any field is known."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,6 @@ from jaxpde.physics.terms import Boundary, Equation, Term
 
 _PROBES = {0: 2, 1: 4096, 2: 24576}
 _FEW = 128
-_SWITCHES = re.compile(r"= (select_n|abs|max|min|sign|floor|ceil|round|rem|clamp|gather|cond|lt|le|gt|ge)\b")
 
 
 @dataclass(frozen=True)
@@ -109,9 +107,7 @@ class Survey:
     @cached_property
     def rough(self) -> tuple[Term, ...]:
         """Those of them that can switch from one formula to another."""
-        return tuple(
-            t for t in self.varying if t.formula and _SWITCHES.search(str(t.formula.programs["float64"]))
-        )
+        return tuple(t for t in self.varying if t.formula and t.formula.is_piecewise(self.plan.problem.scope))
 
     @cached_property
     def wavenumbers(self) -> Float[np.ndarray, " d"]:
@@ -196,7 +192,7 @@ class Survey:
         )
 
     def _level_values(self, term: Term, levels: np.ndarray) -> np.ndarray:
-        guesses = {name: unknown.guess for name, unknown in self.plan.problem._unknowns.items()}
+        guesses = {name: unknown.guess for name, unknown in self.plan.problem.unknowns.items()}
         level = guesses | dict(zip(self.plan.names.fields, levels, strict=True))
         return np.array([0.0 if derivative else level[name] for name, derivative in term.reads])
 

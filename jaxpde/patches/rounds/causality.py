@@ -45,7 +45,7 @@ def check_edges(fit: Fit, member: Member) -> None:
     grid, plan = fit.system.grid, member.plan
     if not plan.evolves or not plan.space_dimension or any(isinstance(term, Pin) for term in plan.terms):
         return
-    seams = {f"{name}_{end}" for name in (*plan.problem._periodic, plan.time) for end in ("min", "max")}
+    seams = {f"{name}_{end}" for name in (*plan.problem.periodic, plan.time) for end in ("min", "max")}
     for name in set(plan.problem.domain.boundaries) - seams:
         given = sum(term.size for term in plan.terms if isinstance(term, Boundary) and name in term.where)
         if given >= np.maximum(plan.orders[:, :-1].max(axis=1) // 2, 1).sum():

@@ -28,7 +28,7 @@ class Member:
 
     @classmethod
     def first(cls, plan: Plan) -> "Member":
-        sought = plan.problem._unknowns
+        sought = plan.problem.unknowns
         forms = tuple(UnknownForm(name, u.positive, tuple(u.of)) for name, u in sought.items())
         unknowns = Unknowns(
             forms, plan.axes, plan.low, plan.high, tuple(FIELD_DEGREES[len(f.of)] for f in forms)
@@ -56,7 +56,7 @@ class Member:
 
     @cached_property
     def constants(self) -> dict[str, Any]:
-        values = self.plan.problem._known | self.unknowns.constants(self.vector)
+        values = self.plan.problem.known | self.unknowns.constants(self.vector)
         return jax.device_put({name: np.asarray(value) for name, value in values.items()})
 
     @cached_property

@@ -21,9 +21,8 @@ from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.patches.sensitivity.adjoint import Load, weighted_rows
 from jaxpde.patches.sensitivity.pullbacks import Leaves, Weighted
 from jaxpde.patches.solving import on_the_host
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Equation
-from jaxpde.physics.terms.switches import moving_jumps
 from jaxpde.solution import Solution
 from jaxpde.solution.integrals import settled_rule
 from jaxpde.solution.quantities import Quantity
@@ -37,11 +36,14 @@ _UNMARKED = 0.05
 _SHARE_OF_PARTS = 0.1
 
 
-def sensitivities(problem: Problem, solution: Solution, quantity: Quantity, sites: Sequence[Site]) -> Leaves:
+def sensitivities(
+    problem: Formulation, solution: Solution, quantity: Quantity, sites: Sequence[Site]
+) -> Leaves:
     """The derivative of the integral over the sites, in each leaf that a user gave."""
     wanted = max(_AGREEMENT * max(solution.report.error.values()), _CLOSEST)
-    moving = moving_jumps([quantity.formula, *(term.formula for term in problem._terms if term.formula)])
-    names = [name for name in problem._scope.given if name not in moving]
+    formulas = [quantity.formula, *(term.formula for term in problem.terms if term.formula)]
+    moving = {name for formula in formulas for name in formula.moving_jumps(problem.scope)}
+    names = [name for name in problem.scope.given if name not in moving]
     with on_the_host():
         try:
             found, gaps = _Adjoint(Member.first(Plan(problem)), solution, quantity, sites, names).settle(
@@ -56,8 +58,8 @@ def sensitivities(problem: Problem, solution: Solution, quantity: Quantity, site
             "flux is at a corner, or a table may be too fine or scattered for the patches to follow.",
             stacklevel=5,
         )
-    for name in [name for name in problem._scope.given if name in moving]:
-        found[name] = np.full(problem._known[name].shape, np.nan)
+    for name in [name for name in problem.scope.given if name in moving]:
+        found[name] = np.full(problem.known[name].shape, np.nan)
         warnings.warn(
             f"The sensitivity to {name!r} is NaN: it moves the place of a switch, such as jnp.where, and a "
             "jump there has no derivative. Write a kink with jnp.maximum, and a step with jnp.tanh.",
@@ -135,7 +137,7 @@ class _Adjoint:
 
     def _total(self, rows: Sequence[Weighted], scrambled: bool = False) -> Leaves:
         """With `scrambled`, the rows get random signs, so that the sum has the size of its parts."""
-        total = {name: np.zeros(self.plan.problem._known[name].shape) for name in self.names}
+        total = {name: np.zeros(self.plan.problem.known[name].shape) for name in self.names}
         for own in rows:
             signs = self.rng.choice([-1.0, 1.0], own.multipliers.shape) if scrambled else 1.0
             _, leaves = own.gradient(self.plan, self.member.constants, signs)
@@ -150,7 +152,7 @@ class _Adjoint:
         count: int,
     ) -> np.ndarray:
         """How much the two degrees differ on each patch, for a small change of the coefficients."""
-        known = self.plan.problem._known
+        known = self.plan.problem.known
         step = 1e-5 * min((np.abs(known[n]).max() or 1) / np.abs(own).max() for n, own in direction.items())
         moved = self.member.constants | {name: known[name] + step * own for name, own in direction.items()}
         blame = np.zeros(count)
@@ -164,7 +166,7 @@ class _Adjoint:
     @cached_property
     def _cutter(self) -> Cutter:
         """It also knows the steps of terms that a coefficient of zero has switched off."""
-        known = self.plan.problem._known
+        known = self.plan.problem.known
         stirred = {name: np.where(known[name] == 0, 1e-3, known[name]) for name in self.names}
         return Cutter(Survey(self.plan, self.member.constants | stirred, 0))
 
@@ -182,7 +184,7 @@ class _Adjoint:
         plan, fixed = self.plan, self.sites[0].fixed
         held = [np.array([fixed[name]] if name in fixed else []) for name in plan.axes]
         knots = [
-            np.union1d(own, plan.problem._knots.get(n, [])) for own, n in zip(held, plan.axes, strict=True)
+            np.union1d(own, plan.problem.knots.get(n, [])) for own, n in zip(held, plan.axes, strict=True)
         ]
         count = sum(np.prod([len(_inner(p, *pair)) + 1.0 for pair in enumerate(knots)]) for p in patches)
         for axis, places in enumerate(knots if count <= len(patches) + _MOST_NEW_PATCHES else held):

@@ -31,9 +31,9 @@ class Sensors:
 
     @classmethod
     def of(cls, plan: Plan) -> "Sensors | None":
-        if not isinstance(term := plan.problem._terms[-1], Readings):
+        if not isinstance(term := plan.problem.terms[-1], Readings):
             return None
-        rows = term.draw(plan.problem, plan.problem._readings, np.random.default_rng(0))
+        rows = term.draw(plan.problem, plan.problem.readings, np.random.default_rng(0))
         points, noise = plan.from_problem(rows["point"]), rows["noise"][0] if "noise" in rows else None
         return cls(plan, term, points, plan.locate(points), rows["target"].T, rows["seen"].T, noise)
 

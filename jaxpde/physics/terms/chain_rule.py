@@ -11,11 +11,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 from jaxtyping import Array
 
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
+from jaxpde.physics.terms.programs import detached, only
 
 Reader = Callable[[Read], Array]
 # `body(read, derive, point, normal, *others)`, where `derive(value, directions)` differentiates a scalar.
@@ -40,9 +41,7 @@ class ChainRule:
 
         scalar = jax.ShapeDtypeStruct((), arguments[0].dtype)
         whole = detached(jax.make_jaxpr(flat)([scalar] * len(inputs), *arguments))
-        self.programs, self.needs = zip(
-            *(_only(whole, output) for output in whole.jaxpr.outvars), strict=True
-        )
+        self.programs, self.needs = zip(*(only(whole, n) for n in range(len(whole.out_avals))), strict=True)
 
     def __call__(self, read: Reader, point: Array, normal: Array, *others: Array) -> Array:
         return self._derivative(-1, (), (normal, *others), read, point)
@@ -75,20 +74,3 @@ class ChainRule:
         field, derivative = key
         parts = [(c, c) for c in self.names.space] if derivative == LAPLACIAN else [derivative]
         return sum(read((field, tuple(sorted((*part, direction))))) for part in parts)
-
-
-def detached(program: ClosedJaxpr) -> ClosedJaxpr:
-    """With copies of its NumPy arrays. While a program holds one, every trace takes it in that precision."""
-    copies = [np.array(own) if isinstance(own, np.ndarray) else own for own in program.consts]
-    return ClosedJaxpr(program.jaxpr, copies)
-
-
-def _only(program: ClosedJaxpr, output: Any) -> tuple[ClosedJaxpr, list[bool]]:
-    """The part of a program that computes one output, and which of the inputs it needs."""
-    live, kept = {id(output)}, []
-    for equation in reversed(program.jaxpr.eqns):
-        if live & set(map(id, equation.outvars)):
-            live |= set(map(id, equation.invars))
-            kept.append(equation)
-    part = program.jaxpr.replace(eqns=kept[::-1], outvars=[output])
-    return ClosedJaxpr(part, program.consts), [id(variable) in live for variable in part.invars]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,10 +14,7 @@ from jaxpde.geometry.domain import Box, Domain
 from jaxpde.geometry.regions import joint
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms.rows import Row, Rows, join, take
-from jaxpde.physics.terms.term import Reader, Term
-
-if TYPE_CHECKING:
-    from jaxpde.physics.problem import Problem
+from jaxpde.physics.terms.term import Reader, Setting, Term
 
 _ROUNDED = 1e-6
 _NODES = 600
@@ -26,18 +23,18 @@ _NODES = 600
 class Equation(Term):
     """The PDE, inside the domain."""
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
-        if not problem._regions:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
+        if not problem.scope.regions:
             return {"point": problem.domain.sample(count, seed=rng, method=method)}
         # Equally, since a small region matters as much as a large one.
-        own = -(-count // len(problem._regions))
+        own = -(-count // len(problem.scope.regions))
         points = np.stack(
-            [part.sample(own, seed=rng, method=method) for part in problem._regions.values()], axis=1
+            [part.sample(own, seed=rng, method=method) for part in problem.scope.regions.values()], axis=1
         )
         return {"point": np.concatenate(points)[:count], "region": np.arange(count) % points.shape[1]}
 
-    def reach(self, problem: "Problem") -> list[Rows]:
-        parts = problem._regions.values() or [problem.domain]
+    def reach(self, problem: Setting) -> list[Rows]:
+        parts = problem.scope.regions.values() or [problem.domain]
         edges = [part.sample_boundary(name, 512)[0] for part in parts for name in part.boundaries]
         numbers = [number for number, part in enumerate(parts) for _ in part.boundaries]
         return [{"point": np.concatenate(edges), "region": np.repeat(numbers, 512)}]
@@ -48,7 +45,7 @@ class Boundary(Term):
 
     points_to_judge = 2048
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         # Half by length and half equally, so that a short edge, or one in other units, is never starved.
         measures = np.array([problem.domain.measure(name) for name in self.where])
         shares = (measures / measures.sum() + 1 / len(self.where)) / 2
@@ -66,12 +63,12 @@ class Seam(Term):
 
     points_to_judge = 1024
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         domain, (coordinate,) = problem.domain, self.where
         points, _ = domain.sample_boundary(f"{coordinate}_min", count, seed=rng, method=method)
         mirror = points.copy()
         mirror[:, domain.coordinates.index(coordinate)] = domain.bounds[coordinate][1]
-        other: Any = {"other": problem._scope.locate(mirror)} if problem._regions else {}
+        other: Any = {"other": problem.scope.locate(mirror)} if problem.scope.regions else {}
         return {"point": points, "mirror": mirror, **other}
 
     def read(self, reader: Reader, row: Row) -> Any:
@@ -87,17 +84,17 @@ class Readings(Term):
     Where uncertainties are stated, "seen" is a weight, which gives every residual the deviation "noise".
     """
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         assert problem.observations is not None
-        chosen = rng.choice(problem._readings, min(count, problem._readings), replace=False)
+        chosen = rng.choice(problem.readings, min(count, problem.readings), replace=False)
         points, readings = (
             np.column_stack([problem.observations[name][chosen] for name in names])
             for names in (problem.domain.coordinates, [name for name, _ in self.reads])
         )
         rows = {"point": points, "target": np.nan_to_num(readings), "seen": 1.0 * ~np.isnan(readings)}
-        if problem._noise is not None:
-            typical = np.nanmean(problem._noise**-2, axis=0) ** -0.5
-            rows["seen"] = np.nan_to_num(typical / problem._noise[chosen])
+        if problem.noise is not None:
+            typical = np.nanmean(problem.noise**-2, axis=0) ** -0.5
+            rows["seen"] = np.nan_to_num(typical / problem.noise[chosen])
             rows["noise"] = np.tile(typical, (len(chosen), 1))
         return rows
 
@@ -120,15 +117,15 @@ class Joint(Term):
     def side_reads(self) -> tuple[Read, ...]:
         return self.reads[: len(self.reads) // 2]
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         first, second = self.where
-        points, normals = problem._regions[first].sample_boundary(
+        points, normals = problem.scope.regions[first].sample_boundary(
             joint(second), count, seed=rng, method=method
         )
         region, other = (np.full(count, side) for side in self.sides)
         return {"point": points, "normal": normals, "region": region, "other": other}
 
-    def reach(self, problem: "Problem") -> list[Rows]:
+    def reach(self, problem: Setting) -> list[Rows]:
         return [
             rows | {"region": rows[side]} for rows in super().reach(problem) for side in ("region", "other")
         ]
@@ -157,7 +154,7 @@ class Pin(Term):
     fixed: tuple[tuple[str, float], ...] = ()
     points_to_judge = 256
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         domain, fixed = problem.domain, dict(self.fixed)
         box = Box(name=None, **domain.bounds)
         for tried in count, 64 * max(count, 1024):
@@ -185,8 +182,8 @@ class Total(Term):
     equals: tuple[float, ...] = (0.0,)
     is_global = True
 
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
-        parts: Mapping[str, Domain] = problem._regions or {"": problem.domain}
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
+        parts: Mapping[str, Domain] = problem.scope.regions or {"": problem.domain}
         order = int(np.clip(_NODES ** (1 / len(problem.domain.bounds)), 4, 64))
         found = []
         for number, (region, part) in enumerate(parts.items()):
@@ -205,7 +202,7 @@ class Total(Term):
                 )
             for rule in rules:
                 columns = {"point": rule.points, "measure": rule.weights, "normal": rule.normals}
-                columns["region"] = np.full(len(rule), number) if problem._regions else None
+                columns["region"] = np.full(len(rule), number) if problem.scope.regions else None
                 found.append({name: column for name, column in columns.items() if column is not None})
         return join(found)
 

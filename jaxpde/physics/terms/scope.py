@@ -31,6 +31,16 @@ class Scope:
         """Of the leaves that are the same at every point."""
         return {name: array.shape for name, array in self.known.items()} | dict.fromkeys(self.sought, ())
 
+    def shape_of(self, coefficient: str) -> tuple[int, ...]:
+        """At one point."""
+        lookup = (self.lookups[coefficient].parts or [self.lookups[coefficient]])[0]
+        return () if lookup.axes else self.shapes.get(lookup.name, ())
+
+    def varies(self, coefficient: str) -> bool:
+        """Whether it is a table or an unknown field, in some region."""
+        parts = self.lookups[coefficient].parts or [self.lookups[coefficient]]
+        return any(own.axes or own.name in self.names.unknown_fields for own in parts)
+
     @property
     def given(self) -> list[str]:
         """The known leaves that hold values, and not the places of a table's."""

@@ -1,6 +1,7 @@
 """From what a user states, an equation and conditions, to terms."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -137,3 +138,12 @@ class Statement:
             field = self.scope.names.fields[0]
             raise ValueError(f"The {what} reads no field, so nothing can satisfy it. Use at.{field} in it.")
         return formula
+
+
+def restated(term: Term, scope: Scope) -> Term:
+    """The same term where its coefficients are looked up in another way."""
+    if not term.formula:
+        return term
+    what = "residual" if term.name == EQUATION else f"condition {term.name!r}"
+    formula = trace(what, term.formula.recording, scope, term.formula.on_edge)
+    return replace(term, reads=formula.reads * (2 if isinstance(term, Joint) else 1), formula=formula)

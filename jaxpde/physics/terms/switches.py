@@ -1,48 +1,108 @@
-"""Which constants decide where a formula switches from one expression to another."""
+"""Where a function passes from one expression to another, found by one walk over its program."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+import jax
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, Literal
+from jaxtyping import Array
 
-from jaxpde.physics.terms.tracing import Formula
-
-_SWITCHES = {"lt", "le", "gt", "ge", "sign", "floor", "ceil", "round", "rem"}
-_CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint"}
-# Stands for whatever varies from point to point.
-_PLACE = None
-
-Sources = frozenset[str | None]
+from jaxpde.physics.terms.programs import programs_in
 
 
-def moving_jumps(formulas: Iterable[Formula]) -> set[str]:
-    """The constants that are compared with a field or a coordinate, which no derivative can see."""
-    found: set[Any] = set()
-    for formula in formulas:
-        sources = [_PLACE] * 3 + [*formula.constants] + [_PLACE] * formula.regional
-        _follow(formula.programs["float64"], [frozenset([source]) for source in sources], found)
-    return found - {_PLACE}
+class Sources(NamedTuple):
+    """The names of what a value depends on."""
+
+    coordinates: frozenset[str] = frozenset()
+    fields: frozenset[str] = frozenset()
+    coefficients: frozenset[str] = frozenset()
+
+    @classmethod
+    def of_all(cls, parts: Sequence["Sources"]) -> "Sources":
+        return cls(*(frozenset().union(*names) for names in zip(*parts, strict=True)))
 
 
-def _follow(program: Any, inputs: Sequence[Sources], found: set[Any]) -> list[Sources]:
-    """What each output depends on."""
-    program = getattr(program, "jaxpr", program)
-    sources = dict(zip(program.invars, inputs, strict=False))
+class Switch(NamedTuple):
+    """It flips where its level passes zero or, if it `repeats`, any whole number.
 
-    def of(variable: Any) -> Sources:
-        return frozenset() if isinstance(variable, Literal) else sources.get(variable, frozenset())
+    Unless it `jumps`, only the slope changes there. One that is `hidden` in a loop or a branch has no level.
+    """
+
+    sources: Sources
+    jumps: bool
+    repeats: bool = False
+    hidden: bool = False
+
+
+def _gap(first: Array, second: Array) -> Array:
+    return first - second
+
+
+# For each primitive that switches: whether it jumps, whether it repeats, and its level.
+_RULES: dict[str, tuple[bool, bool, Callable[..., Array]]] = {
+    **dict.fromkeys(("lt", "le", "gt", "ge"), (True, False, _gap)),
+    **dict.fromkeys(("max", "min"), (False, False, _gap)),
+    **dict.fromkeys(("floor", "ceil", "convert_element_type"), (True, True, lambda x: x)),
+    "sign": (True, False, lambda x: x),
+    "abs": (False, False, lambda x: x),
+    "round": (True, True, lambda x: x + 0.5),
+    "rem": (True, True, lambda x, period: x / period),
+    "clamp": (False, False, lambda low, x, high: (x - low) * (high - x)),
+    # A value looked up by an index, as in jnp.interp, may jump wherever the index does.
+    "gather": (True, True, lambda table, index: index + 0.5),
+    "dynamic_slice": (True, True, lambda table, *indices: jnp.stack(indices) + 0.5),
+}
+_CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat"}
+
+
+def find_switches(program: ClosedJaxpr, sources: Sequence[Sources]) -> tuple[tuple[Switch, ...], ClosedJaxpr]:
+    """The switches, and a program with the same inputs that gives the level of each."""
+    found: list[tuple[Switch, Array]] = []
+
+    def levels(*inputs: Array) -> Array:
+        _walk(program, list(zip(inputs, sources, strict=True)), found)
+        return jnp.array([level for _, level in found], float)
+
+    with jax.enable_x64(program.in_avals[0].dtype == "float64"):
+        walked = jax.make_jaxpr(levels)(*program.in_avals)
+    return tuple(switch for switch, _ in found), walked
+
+
+def _walk(closed: Any, inputs: Sequence[tuple[Any, Sources]], found: list[Any]) -> list[tuple[Any, Sources]]:
+    """Run the program, with the sources of each value beside it."""
+    program = getattr(closed, "jaxpr", closed)
+    constants = zip(program.constvars, getattr(closed, "consts", ()), strict=True)
+    known = {name: (value, Sources()) for name, value in constants}
+    known |= zip(program.invars, inputs, strict=True)
+
+    def read(variable: Any) -> tuple[Any, Sources]:
+        return (variable.val, Sources()) if isinstance(variable, Literal) else known[variable]
 
     for equation in program.eqns:
-        each = [of(variable) for variable in equation.invars]
-        union: Sources = frozenset().union(*each)
-        outputs = [union] * len(equation.outvars)
-        if equation.primitive.name in _SWITCHES and _PLACE in union:
-            found |= union
-        for value in equation.params.values():
-            for inner in value if isinstance(value, tuple) else [value]:
-                if isinstance(inner, ClosedJaxpr | Jaxpr) and equation.primitive.name in _CALLS:
-                    outputs = _follow(inner, each, found)
-                elif isinstance(inner, ClosedJaxpr | Jaxpr):
-                    _follow(inner, [union] * len(each), found)
-        sources.update(zip(equation.outvars, outputs, strict=False))
-    return [of(variable) for variable in program.outvars]
+        given, name = list(map(read, equation.invars)), equation.primitive.name
+        inner = list(programs_in(tuple(equation.params.values())))
+        if name in _CALLS:
+            known |= zip(equation.outvars, _walk(inner[0], given, found), strict=True)
+            continue
+        values, sources = [value for value, _ in given], Sources.of_all([own for _, own in given])
+        if _switches(equation):
+            deciding = Sources.of_all([own for _, own in given[name in ("gather", "dynamic_slice") :]])
+            jumps, repeats, level = _RULES[name]
+            if any(deciding):
+                found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values))]
+        elif any(sources) and any(_switches(own) for each in inner for own in each.eqns):
+            found.append((Switch(sources, True, hidden=True), jnp.nan))
+        results = equation.primitive.bind(*values, **equation.params)
+        results = results if equation.primitive.multiple_results else [results]
+        known |= {variable: (own, sources) for variable, own in zip(equation.outvars, results, strict=True)}
+    return list(map(read, program.outvars))
+
+
+def _switches(equation: Any) -> bool:
+    """Arithmetic on whole numbers only follows the switch that made them."""
+    if (name := equation.primitive.name) in ("gather", "dynamic_slice"):
+        return len(equation.invars) > 1
+    if name not in _RULES or not jnp.issubdtype(equation.invars[0].aval.dtype, jnp.floating):
+        return False
+    return name != "convert_element_type" or jnp.issubdtype(equation.params["new_dtype"], jnp.integer)

@@ -3,25 +3,40 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.data.observations import Observations
+from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms.rows import Row, Rows, take
+from jaxpde.physics.terms.scope import Scope
 from jaxpde.physics.terms.tracing import Formula
-
-if TYPE_CHECKING:
-    from jaxpde.physics.problem import Problem
 
 EQUATION = "residual"
 OBSERVATIONS = "observations"
 
 # `reader(reads, point, normal, region)` gives the fields' values, with the reads along the first axis.
 Reader = Callable[..., Any]
+
+
+class Setting(Protocol):
+    """What a term needs of its formulation to draw its points."""
+
+    @property
+    def domain(self) -> Domain: ...
+    @property
+    def scope(self) -> Scope: ...
+    @property
+    def observations(self) -> Observations | None: ...
+    @property
+    def noise(self) -> np.ndarray | None: ...
+    @property
+    def readings(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -41,17 +56,17 @@ class Term(ABC):
     is_global: ClassVar[bool] = False
 
     @abstractmethod
-    def _draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str) -> Rows:
+    def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         """The points, and the columns that this kind adds."""
 
-    def draw(self, problem: "Problem", count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
+    def draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str = "halton") -> Rows:
         """`count` rows, any run of which is evenly spread. With regions, each has its "region" by number."""
         rows = self._draw(problem, count, rng, method)
-        if problem._regions and "region" not in rows:
-            rows["region"] = problem._scope.locate(rows["point"])  # type: ignore[assignment]
+        if problem.scope.regions and "region" not in rows:
+            rows["region"] = problem.scope.locate(rows["point"])  # type: ignore[assignment]
         return rows
 
-    def draw_early(self, problem: "Problem", count: int, rng: np.random.Generator, horizon: float) -> Rows:
+    def draw_early(self, problem: Setting, count: int, rng: np.random.Generator, horizon: float) -> Rows:
         """`count` rows within the first share `horizon` of the time span."""
         if horizon >= 1:
             return self.draw(problem, count, rng)
@@ -61,7 +76,7 @@ class Term(ABC):
         early = np.flatnonzero(times <= max(start + horizon * (end - start), times.min()))
         return take(rows, np.resize(early, count))
 
-    def reach(self, problem: "Problem") -> list[Rows]:
+    def reach(self, problem: Setting) -> list[Rows]:
         """Rows that come close to all the ends of where the term holds."""
         return [self.draw(problem, 2048, np.random.default_rng(0))]
 
@@ -98,10 +113,10 @@ class Term(ABC):
 
 
 def share_points(
-    problem: "Problem", terms: Sequence[Term], inside: int, boundary: int, readings: int
+    problem: Setting, terms: Sequence[Term], inside: int, boundary: int, readings: int
 ) -> dict[str, int]:
     """How many rows each term gets. The conditions share the `boundary` points equally."""
-    counts = {EQUATION: inside, OBSERVATIONS: min(readings, problem._readings)}
+    counts = {EQUATION: inside, OBSERVATIONS: min(readings, problem.readings)}
     each = max(boundary // max(sum(term.name not in counts for term in terms), 1), 1)
     if len(problem.domain.coordinates) == 1:  # a boundary is then a point or two
         each = min(each, 8)

@@ -10,7 +10,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import EQUATION
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.gradient.annealing import ANNEAL_EVERY, annealed
@@ -46,9 +46,9 @@ class GradientDescent:
     balancing: str | None = struct.field(pytree_node=False, default=None)
 
     @staticmethod
-    def of(problem: Problem, model: NetworkAnsatz, run: Run, steps: int) -> "GradientDescent":
+    def of(problem: Formulation, model: NetworkAnsatz, run: Run, steps: int) -> "GradientDescent":
         recipe = run.recipe
-        parts = Objective.build(problem, model, run), cast(problem._known, recipe.precision)
+        parts = Objective.build(problem, model, run), cast(problem.known, recipe.precision)
         if recipe.optimizer == LBFGS:
             return QuasiNewton(*parts, _lbfgs())
         own = recipe.optimizer

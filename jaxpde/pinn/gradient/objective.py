@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import OBSERVATIONS, Term, share_points
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.gradient.weighting import weights_for
@@ -36,7 +36,7 @@ class Objective:
 
     @classmethod
     def build(
-        cls, problem: Problem, model: NetworkAnsatz, run: Run, others: Sequence[Problem] = ()
+        cls, problem: Formulation, model: NetworkAnsatz, run: Run, others: Sequence[Formulation] = ()
     ) -> "Objective":
         """In the recipe's precision. Automatic scaling divides each residual by its typical size.
 

@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.pinn.gradient.descent import GradientDescent, QuasiNewton, State
 from jaxpde.pinn.network.initial import adopt, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
@@ -29,7 +29,7 @@ _AXES = State(params=0, moments=0, step=None, chosen=0, weights=0)
 class Attempt:
     """One problem on its way. `watch(step, model)` is called at 50 even steps of its last stage."""
 
-    problem: Problem
+    problem: Formulation
     run: Run
     start: NetworkAnsatz | None
     watch: Callable[[int, NetworkAnsatz], None] | None = None
@@ -57,7 +57,7 @@ class StackedDescents:
 
 
 def by_descent(
-    run: Run, watch: Any, problem: Problem, start: NetworkAnsatz | None
+    run: Run, watch: Any, problem: Formulation, start: NetworkAnsatz | None
 ) -> tuple[NetworkAnsatz, str]:
     (model,), ending = descend([Attempt(problem, run, start, watch)])
     return model, ending

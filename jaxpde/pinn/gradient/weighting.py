@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Equation
 from jaxpde.pinn.network.survey import sampled_problem
 from jaxpde.pinn.recipe import Recipe
 from jaxpde.pinn.run import stream
 
 
-def weights_for(recipe: Recipe, members: Sequence[Problem]) -> dict[str, float]:
+def weights_for(recipe: Recipe, members: Sequence[Formulation]) -> dict[str, float]:
     """A large source would drown the conditions, so the residual is divided by its order of magnitude.
 
     Whole orders keep the weight the same over much of a family, and so between a start and a fit from it.
@@ -23,7 +23,7 @@ def weights_for(recipe: Recipe, members: Sequence[Problem]) -> dict[str, float]:
     return weights
 
 
-def _order(members: Sequence[Problem], name: str) -> int:
+def _order(members: Sequence[Formulation], name: str) -> int:
     """Of the largest root mean square that the residual has where every field is zero."""
     sizes = [1.0]
     for member in members:

@@ -7,14 +7,14 @@ from dataclasses import replace
 import jax
 
 from jaxpde.physics.coefficients import Range
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.problem import Problem, formulation_of
 from jaxpde.pinn.lein.meta import meta_descend
 from jaxpde.pinn.lein.start import LearnedStart
 from jaxpde.pinn.network.initial import fresh_model
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import continuation
 from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
-from jaxpde.pinn.run import Run, check_problem
+from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import Task, listed_tasks, members_for, with_ranges
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
@@ -40,14 +40,11 @@ def learn_init(
     does the same for a problem without one.
     `devices` share the tasks of a meta-step, or the points of Gauss-Newton.
     """
-    check_problem(problem)
-    members = members_for(problem, listed_tasks("tasks", with_ranges(problem, tasks)))
-    problem = problem._middle_member
-    given = fingerprint(
-        [(member._known, dict(member.observations or {}), member._noise) for member in members]
-    )
+    family = formulation_of(problem)
+    members = members_for(family, listed_tasks("tasks", with_ranges(family, tasks)))
+    given = fingerprint([(member.known, dict(member.observations or {}), member.noise) for member in members])
     recipe = Recipe() if recipe is None else recipe
-    run = Run.begin(problem, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
+    run = Run.begin(family.middle_member, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
     run = replace(run, unfinished=_start_of)
     recipe._warn_of_unused()
 

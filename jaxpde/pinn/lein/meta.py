@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpde.nn.mlp import MLP
 from jaxpde.optim.gating import Gate, glo
 from jaxpde.optim.maml import maml_loss_and_gradient
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.gradient.descent import State
@@ -42,11 +42,11 @@ class MetaDescent:
     first_order: bool = struct.field(pytree_node=False)
 
     @classmethod
-    def of(cls, members: list[Problem], model: NetworkAnsatz, run: Run) -> "MetaDescent":
+    def of(cls, members: list[Formulation], model: NetworkAnsatz, run: Run) -> "MetaDescent":
         recipe, objective = run.recipe, Objective.build(members[-1], model, run, members[:-1])
         if OBSERVATIONS in objective.pools:
             objective.pools[OBSERVATIONS] = cast(_observations(members, run), recipe.precision)
-        known = jax.tree.map(lambda *values: np.stack(values), *(m._known for m in members))
+        known = jax.tree.map(lambda *values: np.stack(values), *(m.known for m in members))
         # Flax lists a user's layers in the order in which they first run; sorting would not.
         layers = model.network.layer_names if isinstance(model.network, MLP) else _layers_in_order(model)
         known, inner_rate = cast((known, recipe.inner_rate), recipe.precision)
@@ -90,7 +90,7 @@ class MetaDescent:
         return self.objective.loss(params, {name: values[task] for name, values in self.known.items()}, rows)
 
 
-def meta_descend(members: list[Problem], model: NetworkAnsatz, run: Run) -> NetworkAnsatz:
+def meta_descend(members: list[Formulation], model: NetworkAnsatz, run: Run) -> NetworkAnsatz:
     def learned(snapshot: Snapshot[State]) -> NetworkAnsatz:
         return model.with_params(cast(snapshot.state.params, "float64"))
 
@@ -104,11 +104,11 @@ def meta_descend(members: list[Problem], model: NetworkAnsatz, run: Run) -> Netw
     return learned(final)
 
 
-def _observations(members: list[Problem], run: Run) -> Rows:
+def _observations(members: list[Formulation], run: Run) -> Rows:
     """Every member's readings side by side. Those of a member with fewer repeat."""
-    rng, most = run.rng("observations"), max(member._readings for member in members)
+    rng, most = run.rng("observations"), max(member.readings for member in members)
     pools = [
-        take(member._terms[-1].draw(member, most, rng), np.arange(most) % member._readings)
+        take(member.terms[-1].draw(member, most, rng), np.arange(most) % member.readings)
         for member in members
     ]
     return jax.tree.map(lambda *columns: np.stack(columns, axis=1), *pools)

@@ -9,7 +9,7 @@ import numpy as np
 from flax import linen as nn
 
 from jaxpde.nn.mlp import MLP
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, Regions, Scales, cast
 from jaxpde.pinn.network.seeding import WIDTHS, seed_weights
 from jaxpde.pinn.network.survey import periodic_axes, survey
@@ -21,7 +21,7 @@ _TANH_WIDTHS = (50,) * 5
 _FAR = 10
 
 
-def fresh_model(problem: Problem, run: Run) -> NetworkAnsatz:
+def fresh_model(problem: Formulation, run: Run) -> NetworkAnsatz:
     recipe, inputs, regions = run.recipe, len(problem.domain.coordinates), Regions.of(problem)
     outputs = len(problem.fields) * (len(regions.parts) or 1)
     network: nn.Module
@@ -37,12 +37,12 @@ def fresh_model(problem: Problem, run: Run) -> NetworkAnsatz:
         scales = _scales(problem, run)
     params = {"network": weights, "unknowns": _unknown_weights(problem, run)}
     return cast(
-        NetworkAnsatz(params, scales, problem._names, network, _forms(problem), recipe.fused, regions),
+        NetworkAnsatz(params, scales, problem.names, network, _forms(problem), recipe.fused, regions),
         "float64",
     )
 
 
-def adopt(start: NetworkAnsatz, problem: Problem, run: Run) -> NetworkAnsatz:
+def adopt(start: NetworkAnsatz, problem: Formulation, run: Run) -> NetworkAnsatz:
     """The start's network and scales. Unknowns that it has not sought begin at their guesses."""
     _check_fit(start, problem)
     params, scales = start.params, start.scales
@@ -54,7 +54,7 @@ def adopt(start: NetworkAnsatz, problem: Problem, run: Run) -> NetworkAnsatz:
         NetworkAnsatz(
             params,
             scales,
-            problem._names,
+            problem.names,
             start.network,
             _forms(problem),
             run.recipe.fused,
@@ -64,7 +64,7 @@ def adopt(start: NetworkAnsatz, problem: Problem, run: Run) -> NetworkAnsatz:
     )
 
 
-def _at_own_scale(model: NetworkAnsatz, problem: Problem, run: Run) -> list[NetworkAnsatz]:
+def _at_own_scale(model: NetworkAnsatz, problem: Formulation, run: Run) -> list[NetworkAnsatz]:
     """A start from a member of quite another size, both as it is and rescaled. Otherwise the start alone.
 
     Its floor goes down in either case, or the zero field would pass for a far smaller solution.
@@ -81,7 +81,7 @@ def _at_own_scale(model: NetworkAnsatz, problem: Problem, run: Run) -> list[Netw
     return [replace(model, scales=scales) for scales in (kept, replace(old, **changes))]
 
 
-def begin_from(starts: Sequence[NetworkAnsatz], problem: Problem, run: Run) -> NetworkAnsatz | None:
+def begin_from(starts: Sequence[NetworkAnsatz], problem: Formulation, run: Run) -> NetworkAnsatz | None:
     """Of the members that a start has solved, the one that comes closest to solving this problem."""
     models = [own for start in starts for own in _at_own_scale(adopt(start, problem, run), problem, run)]
     if len(models) < 2:
@@ -89,8 +89,8 @@ def begin_from(starts: Sequence[NetworkAnsatz], problem: Problem, run: Run) -> N
     return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
 
 
-def _check_fit(start: NetworkAnsatz, problem: Problem) -> None:
-    then, now = start.names, problem._names
+def _check_fit(start: NetworkAnsatz, problem: Formulation) -> None:
+    then, now = start.names, problem.names
     if (then.coordinates, then.fields) != (now.coordinates, now.fields):
         raise ValueError(
             f"init is for the fields {then.fields} over {then.coordinates}, but the problem has "
@@ -109,21 +109,21 @@ def _check_fit(start: NetworkAnsatz, problem: Problem) -> None:
             )
 
 
-def _scales(problem: Problem, run: Run) -> Scales:
+def _scales(problem: Formulation, run: Run) -> Scales:
     if run.recipe.auto_scale:
         return survey(problem, run.seed).scales
     inputs, outputs = np.zeros(len(problem.domain.coordinates)), np.zeros(len(problem.fields))
-    guesses = {name: np.asarray(unknown.guess) for name, unknown in problem._unknowns.items()}
+    guesses = {name: np.asarray(unknown.guess) for name, unknown in problem.unknowns.items()}
     return Scales(
         inputs, inputs + 1, outputs, outputs + 1, outputs, guesses, dict.fromkeys(guesses, np.ones(()))
     )
 
 
-def _forms(problem: Problem) -> tuple[UnknownForm, ...]:
-    return tuple(UnknownForm(name, u.positive, tuple(u.of)) for name, u in sorted(problem._unknowns.items()))
+def _forms(problem: Formulation) -> tuple[UnknownForm, ...]:
+    return tuple(UnknownForm(name, u.positive, tuple(u.of)) for name, u in sorted(problem.unknowns.items()))
 
 
-def _unknown_weights(problem: Problem, run: Run) -> dict:
+def _unknown_weights(problem: Formulation, run: Run) -> dict:
     return {
         s.name: seed_weights(UNKNOWN_FIELD, len(s.of), np.zeros((0, len(s.of))), run.rng("unknown", s.name))
         if s.of
@@ -132,7 +132,7 @@ def _unknown_weights(problem: Problem, run: Run) -> dict:
     }
 
 
-def _module_weights(network: nn.Module, problem: Problem, outputs: int, run: Run) -> dict:
+def _module_weights(network: nn.Module, problem: Formulation, outputs: int, run: Run) -> dict:
     point = jnp.zeros(len(problem.domain.coordinates))
     needed = f"The network must map one point, of shape {point.shape}, to shape ({outputs},)"
     needed += ", the fields of each region in turn" * (outputs > len(problem.fields))
@@ -147,7 +147,7 @@ def _module_weights(network: nn.Module, problem: Problem, outputs: int, run: Run
     return variables["params"]
 
 
-def on_the_way_to(problem: Problem, run: Run) -> Run:
+def on_the_way_to(problem: Formulation, run: Run) -> Run:
     """The run for an easier member. The result that it saves is still an answer to `problem`."""
     unfinished = run.unfinished
     if unfinished is None:

@@ -19,7 +19,7 @@ from jaxpde.geometry.regions import locate
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics import derivatives
 from jaxpde.physics.at import Names, Read
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import FieldScales
 from jaxpde.physics.terms import Joint, Seam, Term
 from jaxpde.physics.terms.rows import Row, in_chunks
@@ -55,10 +55,10 @@ class Regions:
     parts: Mapping[str, Domain] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, problem: Problem) -> "Regions":
+    def of(cls, problem: Formulation) -> "Regions":
         """None, if nothing in the problem depends on them."""
-        by_region = any(lookup.parts for lookup in problem._scope.lookups.values())
-        parts = problem._regions if by_region or any(isinstance(t, Joint) for t in problem._terms) else {}
+        by_region = any(lookup.parts for lookup in problem.scope.lookups.values())
+        parts = problem.regions if by_region or any(isinstance(t, Joint) for t in problem.terms) else {}
         return cls(json.dumps([[name, part.describe()] for name, part in parts.items()]), parts)
 
     def __iter__(self) -> Iterator[str]:
@@ -94,16 +94,16 @@ class NetworkAnsatz:
         axes = self.network.periodic if isinstance(self.network, MLP) else ()
         return tuple(self.names.coordinates[axis] for axis in axes)
 
-    def terms_to_fit(self, problem: Problem) -> tuple[Term, ...]:
+    def terms_to_fit(self, problem: Formulation) -> tuple[Term, ...]:
         """Every term but those that the network satisfies by construction."""
         if self.regions.parts:
-            count = len(problem._traced)
-            return *problem._terms[:count], *problem._smooth_joints, *problem._terms[count:]
-        return tuple(term for term in problem._terms if not (isinstance(term, Seam) and self.periodic))
+            count = len(problem.stated)
+            return *problem.terms[:count], *problem.smooth_joints, *problem.terms[count:]
+        return tuple(term for term in problem.terms if not (isinstance(term, Seam) and self.periodic))
 
     def examine(
         self,
-        problem: Problem,
+        problem: Formulation,
         rng: np.random.Generator,
         counts: Mapping[str, int] | None = None,
         horizon: float = 1,

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.balance import COUPLING, SampledProblem, find_levels, find_spreads
 from jaxpde.physics.scales.linearised import natural_size
 from jaxpde.physics.terms import Joint, Seam, share_points
@@ -28,12 +28,12 @@ class Survey:
     sizes: dict[str, np.ndarray]
 
 
-def periodic_axes(problem: Problem) -> tuple[int, ...]:
-    return tuple(sorted({problem.domain.coordinates.index(name) for name in problem._periodic}))
+def periodic_axes(problem: Formulation) -> tuple[int, ...]:
+    return tuple(sorted({problem.domain.coordinates.index(name) for name in problem.periodic}))
 
 
 @lru_cache(maxsize=2)
-def survey(problem: Problem, seed: int) -> Survey:
+def survey(problem: Formulation, seed: int) -> Survey:
     """It takes the fields for smooth across any interface."""
     rng = stream(seed, "survey")
     sampled = sampled_problem(problem, rng)
@@ -49,12 +49,12 @@ def survey(problem: Problem, seed: int) -> Survey:
     # Slopes of gently varying fields, since the waves' may vanish; but the waves' own derivatives.
     parts = [replace(sampled.typical(t, offsets, spreads), values=waves.values[t]) for t in sampled.rows]
     sizes = {p.term.name: p.sizes(sampled.field_scales(spreads)).mean(axis=0) for p in parts}
-    for seam in (term for term in problem._terms if isinstance(term, Seam)):
+    for seam in (term for term in problem.terms if isinstance(term, Seam)):
         half = sampled.half[problem.domain.coordinates.index(seam.where[0])]
         sizes[seam.name] = np.array(
             [spreads[problem.fields.index(f)] / half ** len(d) for f, d in seam.reads]
         )
-    joints = [term for term in (*problem._terms, *problem._smooth_joints) if isinstance(term, Joint)]
+    joints = [term for term in (*problem.terms, *problem.smooth_joints) if isinstance(term, Joint)]
     at_joints = replace(sampled, rows={term: term.draw(problem, 64, rng) for term in joints})
     for term in joints:
         sizes[term.name] = (
@@ -64,7 +64,7 @@ def survey(problem: Problem, seed: int) -> Survey:
         name: u.guess
         if u.positive
         else max(abs(u.guess), natural_size(name, parts, sampled.field_scales(spreads)))
-        for name, u in problem._unknowns.items()
+        for name, u in problem.unknowns.items()
     }
     scales = Scales(
         sampled.center, sampled.half, offsets, spreads, _FLOOR * spreads, dict(sampled.guesses), steps
@@ -72,11 +72,11 @@ def survey(problem: Problem, seed: int) -> Survey:
     return Survey(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
 
 
-def sampled_problem(problem: Problem, rng: np.random.Generator) -> SampledProblem:
+def sampled_problem(problem: Formulation, rng: np.random.Generator) -> SampledProblem:
     low, high = np.array(list(problem.domain.bounds.values())).T
-    terms = tuple(term for term in problem._terms if not isinstance(term, Seam | Joint))
+    terms = tuple(term for term in problem.terms if not isinstance(term, Seam | Joint))
     counts = share_points(problem, terms, 2048, 1024, 2048)
     rows = {term: term.draw(problem, counts[term.name], rng) for term in terms}
-    guesses = {name: unknown.guess for name, unknown in problem._unknowns.items()}
-    constants = problem._known | {n: np.asarray(guesses[n]) for n in problem._shapes() if n in guesses}
-    return SampledProblem(problem._names, (low + high) / 2, (high - low) / 2, rows, constants, guesses)
+    guesses = {name: unknown.guess for name, unknown in problem.unknowns.items()}
+    constants = problem.known | {n: np.asarray(guesses[n]) for n in problem.scope.shapes if n in guesses}
+    return SampledProblem(problem.names, (low + high) / 2, (high - low) / 2, rows, constants, guesses)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import is_initial_value_problem
-from jaxpde.physics.problem import Problem
 from jaxpde.pinn.network.initial import adopt, begin_from, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.network.seeding import next_widths, widen
@@ -57,7 +57,7 @@ _EFFORTS = (
 
 @dataclass(frozen=True)
 class _Search:
-    problem: Problem
+    problem: Formulation
     run: Run
     fits: list[Fit] = field(default_factory=list)
 
@@ -184,7 +184,7 @@ class _Search:
 
 
 def by_gauss_newton(
-    run: Run, alternative: Alternative, problem: Problem, start: NetworkAnsatz | None
+    run: Run, alternative: Alternative, problem: Formulation, start: NetworkAnsatz | None
 ) -> Outcome:
     if run.recipe.curriculum:
         members = members_for(problem, run.recipe.curriculum)
@@ -194,7 +194,7 @@ def by_gauss_newton(
 
 
 def _minimise(
-    problem: Problem, start: NetworkAnsatz | None, run: Run, alternative: Alternative | None = None
+    problem: Formulation, start: NetworkAnsatz | None, run: Run, alternative: Alternative | None = None
 ) -> Outcome:
     search = _Search(problem, run)
     fit = search.first_fit(start)
@@ -231,7 +231,9 @@ def _stage_of(widths: tuple[int, ...]) -> str:
     return f"width {widths[0]}"
 
 
-def continuation(members: list[Problem], start: NetworkAnsatz | None, run: Run) -> tuple[NetworkAnsatz, ...]:
+def continuation(
+    members: list[Formulation], start: NetworkAnsatz | None, run: Run
+) -> tuple[NetworkAnsatz, ...]:
     """Solve each member from the one before. A rough solution is as good a start as a polished one."""
     recipe = replace(run.recipe, tolerance=run.recipe.tolerance or _ROUGH)
     models: list[NetworkAnsatz] = []

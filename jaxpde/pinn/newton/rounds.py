@@ -13,8 +13,8 @@ from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, gauss_newton_step
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import missing_information
-from jaxpde.physics.problem import Problem
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.rows import Row, Rows
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
@@ -78,8 +78,8 @@ class LeastSquares:
     terms: tuple[Term, ...] = struct.field(pytree_node=False)
 
     @classmethod
-    def of(cls, problem: Problem, model: NetworkAnsatz) -> "LeastSquares":
-        return cls(model, cast(problem._known, "float64"), model.terms_to_fit(problem))
+    def of(cls, problem: Formulation, model: NetworkAnsatz) -> "LeastSquares":
+        return cls(model, cast(problem.known, "float64"), model.terms_to_fit(problem))
 
     def blocks(self, rows: Mapping[str, Rows]) -> Blocks:
         def weighted(term: Term, params: Any, row: Row) -> Array:
@@ -118,7 +118,7 @@ class NewtonStage:
     It joins the `fits` of the earlier stages, and the best of them all is saved with each checkpoint.
     """
 
-    problem: Problem
+    problem: Formulation
     model: NetworkAnsatz
     run: Run
     name: str

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array
 
 from jaxpde.optim.gauss_newton import gauss_newton_matrix
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import natural_size
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.physics.terms.rows import Rows
@@ -27,7 +27,7 @@ _RIDGE = 1e-15
 Path = tuple[str, ...]
 
 
-def standard_errors(problem: Problem, model: NetworkAnsatz, run: Run) -> dict[str, float]:
+def standard_errors(problem: Formulation, model: NetworkAnsatz, run: Run) -> dict[str, float]:
     """How far each unknown would move, with the network following it, under residuals drawn anew."""
     sought = [s for s in model.unknowns if not s.of]
     if not sought:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jaxpde.physics.problem import Problem
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, share_points
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.network.model import NetworkAnsatz
@@ -17,7 +17,7 @@ _READINGS = 8192
 
 
 def count_points(
-    problem: Problem, model: NetworkAnsatz, inside: int | None, boundary: int | None
+    problem: Formulation, model: NetworkAnsatz, inside: int | None, boundary: int | None
 ) -> dict[str, int]:
     """Several times more residuals than weights, or the network would fit the points and not between."""
     terms = model.terms_to_fit(problem)
@@ -27,7 +27,7 @@ def count_points(
 
 
 def choose_rows(
-    problem: Problem,
+    problem: Formulation,
     found: Examination,
     counts: Mapping[str, int],
     weights: Mapping[str, float],
@@ -90,14 +90,16 @@ def _where_needed(residuals: np.ndarray, count: int, copies: int, rng: np.random
     )
 
 
-def _spread_copies(problem: Problem, rows: Rows, index: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _spread_copies(
+    problem: Formulation, rows: Rows, index: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """The points at `index`, with each repeat moved nearby, so that a thin layer gets more than it caught."""
     domain, points = problem.domain, rows["point"]
     spacing = np.ptp(points, axis=0) * len(points) ** (-1 / points.shape[1])
     moved = points[index] + 0.7 * spacing * rng.normal(size=(len(index), len(spacing)))
     usable = domain.contains(dict(zip(domain.coordinates, moved.T, strict=True)), tolerance=0)
-    if problem._regions:
-        usable[usable] = problem._scope.locate(moved[usable]) == rows["region"][index[usable]]
+    if problem.regions:
+        usable[usable] = problem.scope.locate(moved[usable]) == rows["region"][index[usable]]
     usable[np.unique(index, return_index=True)[1]] = False
     return np.where(usable[:, None], moved, points[index])
 

@@ -1,0 +1,64 @@
+"""Observations matched to a problem: its columns, its domain, and the uncertainty of each reading."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxpde.data.observations import Observations, as_observations
+from jaxpde.geometry.domain import Domain
+from jaxpde.physics.at import Names
+from jaxpde.validation import check_choice, check_mapping, choices
+
+# Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
+_SENSOR_TOLERANCE = 1e-3
+
+
+def matched(
+    observations: Any, uncertainty: Any, domain: Domain, names: Names
+) -> tuple[Observations | None, np.ndarray | None]:
+    """The readings in use, and their deviations if those are stated."""
+    if observations is None:
+        if uncertainty is not None:
+            raise ValueError("uncertainty describes the observations, and there are none. Pass both.")
+        return None, None
+    given = as_observations(observations)
+    used = given.select(domain.coordinates, names.fields + names.unknown_fields)
+    _check_inside(used, domain)
+    fields = [name for name in used if name not in domain.bounds]
+    return used, None if uncertainty is None else _deviations(uncertainty, given, used, fields)
+
+
+def _check_inside(readings: Observations, domain: Domain) -> None:
+    outside = np.flatnonzero(~domain.contains(readings, _SENSOR_TOLERANCE))
+    if outside.size:
+        place = ", ".join(f"{name} = {readings[name][outside[0]]:g}" for name in domain.coordinates)
+        others = f" So do {outside.size - 1} more." if outside.size > 1 else ""
+        raise ValueError(
+            f"The sensor in {readings.locate(outside[0])} ({place}) lies outside the domain "
+            f"{domain!r}.{others} Check its position and units."
+        )
+
+
+def _deviations(uncertainty: Any, given: Observations, used: Observations, fields: list[str]) -> np.ndarray:
+    """The standard deviation of each reading in use, and NaN where there is no reading."""
+    check_mapping("uncertainty", uncertainty, '{"T": 0.5}')
+    for name in uncertainty:
+        check_choice("observed field in uncertainty:", name, fields)
+    columns = []
+    for name in fields:
+        if name not in uncertainty:
+            raise ValueError(f"uncertainty has nothing for {name!r}. Give it for every observed field.")
+        if isinstance(stated := uncertainty[name], str) and stated not in given:
+            raise ValueError(f"No column holds the uncertainty {stated!r}. {choices(stated, given)}")
+        column = np.ravel(given[stated] if isinstance(stated, str) else stated)
+        if column.dtype.kind not in "iuf" or column.size not in (1, len(given._rows)):
+            raise ValueError(
+                f"The uncertainty of {name!r} must be a number, or one for each of {len(given._rows)} rows."
+            )
+        column = np.broadcast_to(column, given._rows.shape)[np.isin(given._rows, used._rows)]
+        if (bad := np.flatnonzero(~np.isnan(used[name]) & ~((column > 0) & np.isfinite(column)))).size:
+            raise ValueError(
+                f"The uncertainty of {name!r} must be above zero, and is not in {used.locate(bad[0])}."
+            )
+        columns.append(np.where(np.isnan(used[name]), np.nan, column))
+    return np.column_stack(columns)
