@@ -22,6 +22,7 @@ from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution import functions, integrals, vtk
 from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Finding
 from jaxpde.solution.grids import Grid, columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import On
@@ -256,7 +257,9 @@ class Solution:
             known,
             tuple(unknown.name for unknown in ansatz.unknowns if not unknown.of),
         )
-        domain, report = from_description(description["domain"]), Report(**description["report"])
+        findings = tuple(map(Finding.from_stored, description["report"].get("findings", ())))
+        report = Report(**description["report"] | {"findings": findings})
+        domain = from_description(description["domain"])
         return cls(
             domain,
             report,

@@ -10,6 +10,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import ZERO_SOLVES, hidden_jump, missing_information, zero_solves
 from jaxpde.physics.scales.linearised import Linearised, lacks_slope, linearise
 from jaxpde.solution.examination import Examination
+from jaxpde.solution.findings import Finding
 
 ACCEPTED_RESIDUAL = 0.02
 # Readings may be noisy, so only a fit that explains little of them fails.
@@ -23,6 +24,7 @@ class Report:
     `residuals` has each term's mean absolute residual on fresh points, relative to the size of the
     parts that should cancel in it, so it has no units. For observations it is the relative misfit.
     `error` has the estimated relative L2 error of each field, where there is an estimate.
+    `findings` has the facts of `reason`, each with a `cause`, a `field`, a `place` and `figures`.
     """
 
     converged: bool
@@ -32,6 +34,7 @@ class Report:
     seconds: float
     method: str = "network"
     error: dict[str, float] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
 
     def __str__(self) -> str:
         verdict = "Converged" if self.converged else "NOT converged"
