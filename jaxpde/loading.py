@@ -1,18 +1,12 @@
 """Open any saved model."""
 
 import os
-import pkgutil
 from typing import Any
 
 from jaxpde.training import storage
 from jaxpde.validation import check_choice
 
-_ANSATZES = {
-    "pinn.solution": "jaxpde.pinn.network.model:NetworkAnsatz",
-    "patches.solution": "jaxpde.patches.ansatz:Patchwork",
-    "family.solution": "jaxpde.family.ansatz:Interpolant",
-}
-_CLASSES = {"pinn.start": "jaxpde.pinn:LearnedStart", "piano.model": "jaxpde.piano:Model"}
+_KINDS = "pinn.solution", "patches.solution", "family.solution", "pinn.start", "piano.model"
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
@@ -22,15 +16,39 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
     that module again, as `network=`.
     """
     stored = storage.read(path)
-    if stored.kind not in _CLASSES | _ANSATZES:
+    if stored.kind not in _KINDS:
         raise ValueError(
             f"{path} holds a {stored.kind}, not a saved model. To resume a run, pass it as checkpoint_dir."
         )
     for option in options:
         check_choice("option", option, ["network"])
-    if stored.kind in _CLASSES:
-        return pkgutil.resolve_name(_CLASSES[stored.kind])._from_stored(stored, **options)
+    # Each room is imported only for its own saves, since the networks' libraries take seconds to load.
+    if stored.kind == "piano.model":
+        from jaxpde.piano import Model
+
+        return Model.from_stored(stored, **options)
+    if stored.kind == "pinn.start":
+        from jaxpde.pinn import LearnedStart
+
+        return LearnedStart.from_stored(stored, **options)
+    return _solution(stored, **options)
+
+
+def _solution(stored: storage.Stored, **options: Any) -> Any:
+    from jaxpde.solution import Solution
+
     parts = stored.description["model"], stored.arrays["model"]
-    ansatz = pkgutil.resolve_name(_ANSATZES[stored.kind]).from_stored(*parts, **options)
-    home = "jaxpde.family:Family" if stored.kind == "family.solution" else "jaxpde.solution:Solution"
-    return pkgutil.resolve_name(home)._from_stored(stored, ansatz)
+    if stored.kind == "pinn.solution":
+        from jaxpde.pinn.network.model import NetworkAnsatz
+
+        return Solution.from_stored(stored, NetworkAnsatz.from_stored(*parts, **options))
+    if options:
+        raise ValueError("This solution holds no network. Leave out network=.")
+    if stored.kind == "family.solution":
+        from jaxpde.family import Family
+        from jaxpde.family.ansatz import Interpolant
+
+        return Family.from_stored(stored, Interpolant.from_stored(*parts))  # type: ignore[arg-type]
+    from jaxpde.patches.ansatz import Patchwork
+
+    return Solution.from_stored(stored, Patchwork.from_stored(*parts))

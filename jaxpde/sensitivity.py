@@ -24,7 +24,7 @@ def sensitivity(
     solution: Solution, function: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool
 ) -> dict[str, Any]:
     """Unless it `is_solved`, the solution is only a start for patches."""
-    if (problem := solution._problem) is None:
+    if (problem := solution.formulation) is None:
         raise ValueError(
             "A sensitivity needs the equation, which a saved solution does not hold. Solve again from this "
             "one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
@@ -38,7 +38,7 @@ def sensitivity(
         raise ValueError(f"A sensitivity is found by patches. {obstacle}")
     problem, quantity = (
         problem.with_observations(None),
-        solution._quantity(function, edges_named(solution, on)),
+        solution.approximation.quantity(function, edges_named(solution.approximation, on)),
     )
     if quantity.formula.size != 1:
         raise ValueError(
@@ -47,15 +47,15 @@ def sensitivity(
     shape, (place, *_) = sections(solution.domain, fixed)
     if shape:
         raise ValueError(f"A sensitivity is of one number. Give one value for each of {', '.join(fixed)}.")
-    where = sites(solution, on, place)
+    where = sites(solution.approximation, on, place)
 
-    if not (is_solved and isinstance(solution._ansatz, Patchwork)):
-        known = max(solution.report.error.values()) if isinstance(solution._ansatz, Patchwork) else math.inf
+    if not (is_solved and isinstance(solution.ansatz, Patchwork)):
+        known = max(solution.report.error.values()) if isinstance(solution.ansatz, Patchwork) else math.inf
         tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
         (solution,), _ = solve_by_patches(
             [problem], [solution], tolerance, math.inf, flaws=[hidden_jump(problem)]
         )
-        quantity = solution._quantity(function, edges_named(solution, on))
+        quantity = solution.approximation.quantity(function, edges_named(solution.approximation, on))
     if not max(solution.report.error.values()) < 1:
         raise ValueError(f"There is no solution to differentiate. {solution.report.reason}")
     if not solution.report.converged:
@@ -73,4 +73,4 @@ def sensitivity(
 def _as_given(coefficient: Any, found: Any) -> Any:
     if isinstance(coefficient, ByRegion):
         return {region: _as_given(coefficient[region], own) for region, own in found.items()}
-    return coefficient._as_given(found) if isinstance(coefficient, Table) else found
+    return coefficient.as_given(found) if isinstance(coefficient, Table) else found

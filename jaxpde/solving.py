@@ -245,7 +245,7 @@ def _check_init(problem: Formulation, init: Any, method: str) -> None:
         raise ValueError(
             f"init must come from solve or learn_init, not be {init!r}. Open a saved one with jp.load."
         )
-    then, now = init._ansatz.names, problem.names
+    then, now = init.ansatz.names, problem.names
     if (then.coordinates, then.fields) != (now.coordinates, now.fields):
         raise ValueError(
             f"init is for the fields {then.fields} over {then.coordinates}, but the problem has "

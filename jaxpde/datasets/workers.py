@@ -12,7 +12,7 @@ import numpy as np
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.problem import Problem
-from jaxpde.solution.grids import Grid
+from jaxpde.solution.grids import GriddedFields
 from jaxpde.solving import solve
 
 # A run's values, or why it has none.
@@ -35,7 +35,7 @@ class Request:
         solution = solve(problem, tolerance=self.tolerance, method="patches", progress=False)
         if not solution.report.converged:
             return solution.report.reason
-        grid = Grid.of(problem.domain, solution, None, self.axes)
+        grid = GriddedFields.of(problem.domain, solution, None, self.axes)
         order = [list(grid.axes).index(name) for name in self.axes]
         return np.stack([own.transpose(order) for own in grid.fields.values()], axis=-1).astype(self.dtype)
 

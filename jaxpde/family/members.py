@@ -121,7 +121,7 @@ class Members:
         """From a neighbour, and afresh if that fails."""
         problem, asked, start = self.problem_at(place), self.tolerance, self.init
         if near:
-            start = Solution._of(problem, patchwork_of(problem, near.mosaic), Report(True, "", {}, 0, 0.0))
+            start = Solution.of(problem, patchwork_of(problem, near.mosaic), Report(True, "", {}, 0, 0.0))
         for init in dict.fromkeys([start, None]):
             (found,), cause = solve_by_patches(
                 [problem], [init], asked, self.deadline, self.seed, flaws=[self.flaw]
@@ -130,12 +130,12 @@ class Members:
             errors = np.array(list(found.report.error.values()))
             if errors.max() < _FAILED or cause in (Cause.TIME, Cause.MISSTATED):
                 break
-        assert isinstance(found._ansatz, Patchwork)
+        assert isinstance(found.ansatz, Patchwork)
         remark = f"For the member with {self.describe(place)}: {found.report.reason}"
         if cause is Cause.TIME or not errors.max() < _FAILED:
-            self.failed = found._ansatz.mosaic
+            self.failed = found.ansatz.mosaic
             raise out_of_time() if cause is Cause.TIME else Ending(Cause.NO_SOLUTION, remark)
         if cause:
             self.shortfall, self.tolerance = remark, max(asked, 2 * errors.max())
         unbounded = np.array([f"{name!r} is unbounded" in found.report.reason for name in problem.fields])
-        return Solved(found._ansatz.mosaic, errors, asked, unbounded)
+        return Solved(found.ansatz.mosaic, errors, asked, unbounded)

@@ -17,10 +17,10 @@ from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, is_traced
 from jaxpde.physics.conditions import Residual
+from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Solution, functions
 from jaxpde.solution.grids import numbers
 from jaxpde.solution.integrals import Peak
-from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import On
 from jaxpde.solution.solution import Path, Quantities
 from jaxpde.validation import as_path, check_choice
@@ -42,7 +42,9 @@ class Family(Solution):
     The ranges of a `ByRegion` are given as `k={"chip": 2.0}`, or as `k=2.0` if it has only one.
     """
 
-    _ansatz: Interpolant  # type: ignore[assignment]
+    @property
+    def ansatz(self) -> Interpolant:  # type: ignore[override]
+        return self.approximation.ansatz  # type: ignore[return-value]
 
     @property
     def coefficients(self) -> dict[str, Any]:
@@ -51,11 +53,11 @@ class Family(Solution):
 
         plain = self._member(self._middle).coefficients
         return plain | {
-            n: merged(plain[n], own) for n, own in self._scope.by_coefficient(self._ranges).items()
+            n: merged(plain[n], own) for n, own in self.scope.by_coefficient(self._ranges).items()
         }
 
     def __call__(self, /, **arguments: ArrayLike) -> dict[str, np.ndarray]:
-        values = self._whole._at(self._fields_at, len(self.fields), self._complete(arguments))
+        values = self._whole.approximation.at(self._fields_at, len(self.fields), self._complete(arguments))
         return dict(zip(self.fields, values, strict=True))
 
     def derivative(self, field: str, /, *directions: str, **arguments: ArrayLike) -> np.ndarray:
@@ -77,7 +79,7 @@ class Family(Solution):
 
     def sensitivity(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> dict[str, Any]:
         member, rest = self._one(self._complete(fixed), "A sensitivity")
-        return member._sensitivity(quantity, on, rest, is_solved=False)
+        return member.differentiate(quantity, on, rest, is_solved=False)
 
     def export(
         self, path: Path, /, points: int | None = None, quantities: Quantities = None, **arguments: ArrayLike
@@ -120,7 +122,7 @@ class Family(Solution):
 
     @property
     def _ranges(self) -> Mapping[str, Range]:
-        return self._ansatz.ranges
+        return self.ansatz.ranges
 
     @property
     def _middle(self) -> dict[str, float]:
@@ -131,10 +133,15 @@ class Family(Solution):
 
     @cached_property
     def _whole(self) -> Solution:
-        return self._as(_Whole, domain=_Swept(self.domain, self._ranges))
+        return self._as(
+            self.formulation, domain=_Swept(self.domain, self._ranges), ranged=tuple(self._ranges)
+        )
 
-    def _as(self, kind: type[Solution], **changes: Any) -> Solution:
-        return kind(**{entry.name: getattr(self, entry.name) for entry in fields(self)} | changes)
+    def _as(self, formulation: Formulation | None, **changes: Any) -> Solution:
+        own = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        return Solution(
+            **own | {"approximation": replace(self.approximation, **changes), "formulation": formulation}
+        )
 
     def _traced(self, columns: dict[str, Array]) -> dict[str, Array]:
         functions.common_shape(columns)
@@ -144,15 +151,15 @@ class Family(Solution):
         members = jnp.arange(len(table), dtype=jnp.int32).reshape(values[0].shape)
 
         def traced(points: Array, members: Array) -> Array:
-            found = self._ansatz.traced(points, table, members)
+            found = self.ansatz.traced(points, table, members)
             return functions.nan_unless(inside.all(axis=0).ravel()[members], found)
 
-        return functions.evaluate(self, traced, columns, members)
+        return functions.evaluate(self.approximation, traced, columns, members)
 
     def _fields_at(self, points: np.ndarray) -> np.ndarray:
         """At rows of the coordinates and then the ranges."""
         if len(points) < _WORTH_COMPILING:
-            return self._ansatz.values([(name, ()) for name in self.fields], points)
+            return self.ansatz.values([(name, ()) for name in self.fields], points)
         coordinates, given = np.split(points, [len(self.domain.coordinates)], axis=1)
         found, is_one = [], np.all(given == given[0])
         with jax.enable_x64():
@@ -164,12 +171,12 @@ class Family(Solution):
 
     @cached_property
     def _compiled_ansatz(self) -> Callable[..., Array]:
-        return jax.jit(self._ansatz.traced)
+        return jax.jit(self.ansatz.traced)
 
     def _member(self, values: Mapping[str, float]) -> Solution:
-        known = self._scope.known | {name: np.asarray(value, float) for name, value in values.items()}
-        ansatz, problem = self._ansatz.member(values), self._problem and self._problem.member(values)
-        return self._as(Solution, _ansatz=ansatz, _scope=replace(self._scope, known=known), _problem=problem)
+        known = self.scope.known | {name: np.asarray(value, float) for name, value in values.items()}
+        ansatz, problem = self.ansatz.member(values), self.formulation and self.formulation.member(values)
+        return self._as(problem, ansatz=ansatz, scope=replace(self.scope, known=known))
 
     def _start_for(self, known: Mapping[str, np.ndarray]) -> Solution:
         """The member that is nearest to a problem with these leaves."""
@@ -180,8 +187,8 @@ class Family(Solution):
 
     def _leaf(self, keyword: str) -> str | None:
         """The one range that a name stands for, if there is one."""
-        name = as_typed(keyword, [*self._ranges, *self._scope.lookups])
-        parts = self._scope.lookups[name].parts if name in self._scope.lookups else ()
+        name = as_typed(keyword, [*self._ranges, *self.scope.lookups])
+        parts = self.scope.lookups[name].parts if name in self.scope.lookups else ()
         found = [own for own in (name, *(part.name for part in parts)) if own in self._ranges]
         if len(found) > 1:
             raise ValueError(
@@ -260,10 +267,3 @@ class _Swept:
 
     def __repr__(self) -> str:
         return repr(self.domain)
-
-
-class _Whole(Solution):
-    """All members as one solution on a `_Swept` domain."""
-
-    def _quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
-        return Quantity(function, self._scope, self._ansatz, on_edge, tuple(self.domain.ranges))  # type: ignore[attr-defined]

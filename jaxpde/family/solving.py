@@ -61,7 +61,7 @@ def solve_family(
         history = dict(
             zip(("loss", "members", "patches", "seconds"), np.reshape(steps, (-1, 4)).T, strict=True)
         )
-        return Family._of(problem, interpolant, report, history=history)  # type: ignore[arg-type, return-value]
+        return Family.of(problem, interpolant, report, history=history)  # type: ignore[arg-type, return-value]
 
     def saved(ending: Ending | None) -> Family:
         with postponed(enabled=bool(checkpoints)):

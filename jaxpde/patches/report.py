@@ -56,7 +56,7 @@ def solution_of(
     ansatz = Patchwork(
         plan.names, mosaic, member.unknowns, member.vector, plan.problem.periodic, dict(plan.regions)
     )
-    return Solution._of(plan.problem, ansatz, report, outcome.standard_errors, history)
+    return Solution.of(plan.problem, ansatz, report, outcome.standard_errors, history)
 
 
 def _verdict(outcome: Outcome, errors: np.ndarray, ending: Ending | None, tolerance: float) -> Iterator[str]:

@@ -12,7 +12,7 @@ def warmed(member: Member, init: Solution | None) -> tuple[Member, Guess | None]
     """The member with the unknowns that `init` has found, and the fields to start from."""
     if init is None:
         return member, None
-    plan, ansatz, unknowns = member.plan, init._ansatz, member.unknowns
+    plan, ansatz, unknowns = member.plan, init.ansatz, member.unknowns
     points = plan.from_problem(plan.problem.domain.sample(2048, method="uniform"))
 
     def values(names: tuple[str, ...], points: np.ndarray, regions: np.ndarray) -> np.ndarray:

@@ -153,8 +153,8 @@ class Table:
             )
         return rows[:, :-1], rows[:, -1], np.flatnonzero(~np.isnan(values))[first]
 
-    def _as_given(self, figures: np.ndarray) -> np.ndarray:
-        """A figure for each value in use, arranged as the values were given. Rows not in use get zero."""
+    def as_given(self, figures: np.ndarray) -> np.ndarray:
+        # A figure for each value in use, arranged as the values were given. Rows not in use get zero.
         arranged = np.zeros(self._shape)
         arranged.flat[self._rows] = figures
         return arranged

@@ -258,7 +258,7 @@ class Model:
         return f"Model({', '.join(parts)})"
 
     @classmethod
-    def _from_stored(cls, stored: storage.Stored, **options: Any) -> "Model":
+    def from_stored(cls, stored: storage.Stored, **options: Any) -> "Model":
         if options:
             raise ValueError(f"A forecasting model loads by itself. Leave out {', '.join(options)}.")
         return cls._of(Trained.from_stored(stored))

@@ -87,11 +87,11 @@ def _loss(
 ) -> tuple[Callable[[Any], Array], Any]:
     """The loss on one fixed set of points, and the solution's weights."""
     check_choice("part", part, PARTS)
-    if not isinstance(solution, Solution) or not isinstance(solution._ansatz, NetworkAnsatz):
+    if not isinstance(solution, Solution) or not isinstance(solution.ansatz, NetworkAnsatz):
         raise ValueError(f"solution must be a network's, from jp.pinn.solve or jp.load, not {solution!r}.")
     run = Run.begin(problem, Recipe(auto_scale=False) if recipe is None else recipe, seed)
     run = replace(run, recipe=replace(run.recipe, precision="float64"))
-    objective = jax.device_put(Objective.build(problem, adopt(solution._ansatz, problem, run), run))
+    objective = jax.device_put(Objective.build(problem, adopt(solution.ansatz, problem, run), run))
     drawn = objective.draw(run.key("diagnostics"))
     rows = {
         name: own for name, own in drawn.items() if part in ("total", name if name == EQUATION else "data")

@@ -167,13 +167,13 @@ def _attempt(began: float, problem: Formulation, run: Run, init: Init, monitor: 
     def watch(step: int, model: NetworkAnsatz) -> None:
         assert monitor
         report = Report(False, "Training goes on.", {}, step, 0.0)
-        monitor(step, Solution._of(problem, model, report))
+        monitor(step, Solution.of(problem, model, report))
 
     def unfinished(models: Sequence[NetworkAnsatz], run: Run) -> Solution:
         residuals = models[-1].examine(problem, run.rng("verdict")).residuals
         reason = "The run has not finished. Make the same call again to resume it."
         report = Report(False, reason, residuals, run.steps, time.monotonic() - began)
-        return Solution._of(problem, models[-1], report, {}, run.history())
+        return Solution.of(problem, models[-1], report, {}, run.history())
 
     if jump := hidden_jump(problem):
         warnings.warn(jump, stacklevel=3)
@@ -196,7 +196,7 @@ def _judged(
     errors = {name: math.hypot(error, (moves or {}).get(name, 0)) for name, error in errors.items()}
     converged, reason = judge(problem, found, ending, errors)
     report = Report(converged, reason, found.residuals, run.steps, time.monotonic() - began)
-    solution = Solution._of(problem, model, report, errors, run.history())
+    solution = Solution.of(problem, model, report, errors, run.history())
     if converged:  # A small residual is no proof, so the room above asks another method.
         report = pkgutil.resolve_name("jaxpde.solving:review")(
             problem, solution, began + max_seconds - time.monotonic()
@@ -209,12 +209,12 @@ def _start_models(init: Init) -> tuple[NetworkAnsatz, ...]:
     if isinstance(init, LearnedStart):
         return init._models
     if isinstance(init, Solution):
-        if not isinstance(init._ansatz, NetworkAnsatz):
+        if not isinstance(init.ansatz, NetworkAnsatz):
             raise ValueError(
                 f"init was solved by {init.report.method}, and a network starts only from a network. "
                 "Leave init out, or pass it to jp.solve."
             )
-        return (init._ansatz,)
+        return (init.ansatz,)
     if init is not None:
         raise ValueError(
             f"init must come from learn_init or solve, not be {init!r}. Open a saved one with jp.load."

@@ -1,7 +1,7 @@
 """A solution's call as pure JAX."""
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,21 +9,16 @@ from jaxtyping import Array, Bool, Float
 
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import is_traced
+from jaxpde.solution.approximation import MARGIN, Approximation
 from jaxpde.solution.grids import numbers
 from jaxpde.validation import check_choice
 
-if TYPE_CHECKING:
-    from jaxpde.solution.solution import Solution
-
-# The share of the domain's extent by which a point may lie beyond it.
-MARGIN = 0.01
-
 
 def evaluate(
-    solution: "Solution", traced: Callable[..., Array], columns: Mapping[str, Array], *extras: Array
+    approximation: Approximation, traced: Callable[..., Array], columns: Mapping[str, Array], *extras: Array
 ) -> dict[str, Array]:
     """`traced(points, *extras)` gives the fields at rows of points. Extras broadcast as coordinates do."""
-    names = solution.domain.coordinates
+    names = approximation.domain.coordinates
     given = {as_typed(name, names): values for name, values in columns.items()}
     for name in given:
         check_choice("coordinate", name, names)
@@ -31,14 +26,14 @@ def evaluate(
         raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
     shape = common_shape(given | dict(zip(["the ranges"], extras, strict=False)))
     if 0 in shape:
-        return {field: jnp.zeros(shape, given[names[0]].dtype) for field in solution.fields}
+        return {field: jnp.zeros(shape, given[names[0]].dtype) for field in approximation.fields}
     flat = [jnp.broadcast_to(own, shape).ravel() for own in (*(given[name] for name in names), *extras)]
     inside = jnp.ones(len(flat[0]), bool)
-    for (name, (low, high)), own in zip(solution.domain.bounds.items(), flat, strict=False):
-        if name not in solution._ansatz.periodic:
+    for (name, (low, high)), own in zip(approximation.domain.bounds.items(), flat, strict=False):
+        if name not in approximation.ansatz.periodic:
             inside &= jnp.abs(own - float(low + high) / 2) <= (0.5 + MARGIN) * float(high - low)
     values = nan_unless(inside, traced(jnp.column_stack(flat[: len(names)]), *flat[len(names) :]))
-    return {field: own.reshape(shape) for field, own in zip(solution.fields, values.T, strict=True)}
+    return {field: own.reshape(shape) for field, own in zip(approximation.fields, values.T, strict=True)}
 
 
 def as_arrays(given: Mapping[str, Any]) -> dict[str, Any]:

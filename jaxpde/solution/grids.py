@@ -23,7 +23,7 @@ _MOST_POINTS = 10**8
 
 
 @dataclass(frozen=True)
-class Grid:
+class GriddedFields:
     """`fields` has one axis for each of the `axes`, and NaN where a point is not `inside` the domain."""
 
     axes: Columns
@@ -37,7 +37,7 @@ class Grid:
         evaluate: Callable[..., Columns],
         points: int | None,
         given: Mapping[str, ArrayLike],
-    ) -> "Grid":
+    ) -> "GriddedFields":
         """Each coordinate has `points` even steps, unless its values are `given`."""
         chosen = {name: values.ravel() for name, values in columns_of(domain, given).items()}
         free = len(domain.bounds) - len(chosen)

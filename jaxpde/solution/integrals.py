@@ -3,18 +3,16 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.geometry.quadrature.gauss import Rule, joined
 from jaxpde.physics.conditions import Residual
+from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import On, Site, divided, edges_named, sections, sites
-
-if TYPE_CHECKING:
-    from jaxpde.solution.solution import Solution
 
 # By the number of coordinates: the Gauss orders that a box climbs before it is halved; the least number of
 # boxes to an axis; and the least relative error that is worth asking for.
@@ -43,53 +41,70 @@ class _Box:
     error: Any = np.inf
 
 
-def integral(solution: "Solution", function: Residual, on: On, fixed: Mapping[str, ArrayLike]) -> Any:
-    quantity = solution._quantity(function, edges_named(solution, on))
-    shape, places = sections(solution.domain, fixed)
-    totals = [sum(_integrate(solution, quantity, site) for site in sites(solution, on, at)) for at in places]
+def integral(
+    approximation: Approximation,
+    function: Residual,
+    on: On,
+    fixed: Mapping[str, ArrayLike],
+    error: Mapping[str, float],
+) -> Any:
+    """It is taken well within the fields' own relative `error`."""
+    quantity = approximation.quantity(function, edges_named(approximation, on))
+    shape, places = sections(approximation.domain, fixed)
+    totals = [
+        sum(_integrate(approximation, quantity, site, error) for site in sites(approximation, on, at))
+        for at in places
+    ]
     columns = [column.reshape(shape) if shape else float(column[0]) for column in np.array(totals).T]
     return tuple(columns) if len(columns) > 1 else columns[0]
 
 
-def peak(solution: "Solution", function: Residual, on: On, fixed: Mapping[str, ArrayLike]) -> Peak:
-    quantity = solution._quantity(function, edges_named(solution, on))
+def peak(approximation: Approximation, function: Residual, on: On, fixed: Mapping[str, ArrayLike]) -> Peak:
+    quantity = approximation.quantity(function, edges_named(approximation, on))
     if quantity.formula.size != 1:
         raise ValueError(
             f"A peak is of one number, and the quantity gives {quantity.formula.size}. Pick one, "
             "or take their norm."
         )
-    shape, places = sections(solution.domain, fixed)
+    shape, places = sections(approximation.domain, fixed)
     rows = []
     for at in places:
-        found = np.array([_climb(solution, quantity, site) for site in sites(solution, on, at)])
+        found = np.array([_climb(approximation, quantity, site) for site in sites(approximation, on, at)])
         rows.append(found[np.argmax(found[:, 0])])
     if np.isneginf(np.array(rows)[:, 0]).any():
         raise ValueError(f"No point with {dict(fixed)} lies in the domain.")
     value, *place = (column.reshape(shape) if shape else float(column[0]) for column in np.transpose(rows))
-    return Peak(value, dict(zip(solution.domain.coordinates, place, strict=True)))
+    return Peak(value, dict(zip(approximation.domain.coordinates, place, strict=True)))
 
 
-def settled_rule(solution: "Solution", quantity: Quantity, site: Site) -> Rule:
+def settled_rule(
+    approximation: Approximation, quantity: Quantity, site: Site, error: Mapping[str, float]
+) -> Rule:
     """The points and weights with which the integral over a site settles."""
-    orders, boxes = _ORDERS[len(site.axes)], _settled(solution, quantity, site)
+    orders, boxes = _ORDERS[len(site.axes)], _settled(approximation, quantity, site, error)
     rules = [site.rule(box.low, box.high, orders[box.rung]) for box in boxes]
     return joined([rule for rule in rules if len(rule)] or rules[:1])
 
 
-def _integrate(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
+def _integrate(
+    approximation: Approximation, quantity: Quantity, site: Site, error: Mapping[str, float]
+) -> np.ndarray:
     if site.is_sampled:
         rule = site.sample(_SAMPLES)
         return rule.weights @ site.values(quantity, [rule])[0]
-    return np.sum([box.total for box in _settled(solution, quantity, site)], axis=0)
+    return np.sum([box.total for box in _settled(approximation, quantity, site, error)], axis=0)
 
 
-def _settled(solution: "Solution", quantity: Quantity, site: Site) -> list[_Box]:
+def _settled(
+    approximation: Approximation, quantity: Quantity, site: Site, error: Mapping[str, float]
+) -> list[_Box]:
     """Raise the order of the boxes that change most, or at the top halve them, until the sum settles."""
     dimension = len(site.axes)
-    orders, known = _ORDERS[dimension], min(solution.report.error.values(), default=1e-7)
+    orders, known = _ORDERS[dimension], min(error.values(), default=1e-7)
     tolerance = max(_FLOORS[dimension], min(1e-7, known / 100))
     boxes = [
-        _Box(*ends) for ends in site.boxes(solution, _LEAST_BOXES[dimension], quantity.formula.coefficients)
+        _Box(*ends)
+        for ends in site.boxes(approximation, _LEAST_BOXES[dimension], quantity.formula.coefficients)
     ]
     spent = _raise(boxes, site, quantity, orders)
     budget, worst = _MOST_POINTS + 20 * spent, boxes
@@ -137,12 +152,12 @@ def _raise(boxes: list[_Box], site: Site, quantity: Quantity, orders: tuple[int,
     return spent
 
 
-def _climb(solution: "Solution", quantity: Quantity, site: Site) -> np.ndarray:
+def _climb(approximation: Approximation, quantity: Quantity, site: Site) -> np.ndarray:
     """The highest value and its point: look all over, then close in from the best few boxes."""
     if site.is_sampled:
         return _climb_by_sampling(quantity, site)
     dimension = len(site.axes)
-    boxes = site.boxes(solution, 2 * _LEAST_BOXES[dimension], quantity.formula.coefficients)
+    boxes = site.boxes(approximation, 2 * _LEAST_BOXES[dimension], quantity.formula.coefficients)
     tops = []
     for start in range(0, len(boxes), _BATCH):
         batch = boxes[start : start + _BATCH]

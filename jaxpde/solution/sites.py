@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +11,10 @@ from jaxpde.geometry import quadrature
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.quadrature.gauss import Rule, empty_rule, joined
 from jaxpde.geometry.regions import joint
+from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.validation import check_choice
-
-if TYPE_CHECKING:
-    from jaxpde.solution.solution import Solution
 
 On = str | Sequence[str] | None
 Boxes = list[tuple[np.ndarray, np.ndarray]]
@@ -83,11 +80,11 @@ class Site:
         values = quantity(self.lifted(whole.points), normals, self.regions(len(whole)))
         return np.split(values, np.cumsum([len(rule) for rule in rules])[:-1])
 
-    def boxes(self, solution: "Solution", least: int, tables: Iterable[str] = ()) -> Boxes:
+    def boxes(self, approximation: Approximation, least: int, tables: Iterable[str] = ()) -> Boxes:
         """Boxes that cover the site, `least` or more to an axis, cut at every seam and table knot."""
         low, high = np.reshape(list(self.shape.bounds.values()), (-1, 2)).T
         boxes = [(low, high)]
-        if len(low) and (own := getattr(solution._ansatz, "boxes", None)):
+        if len(low) and (own := getattr(approximation.ansatz, "boxes", None)):
             lows, highs = own()
             for name, value in self.fixed.items():
                 axis = self.coordinates.index(name)
@@ -96,7 +93,7 @@ class Site:
             boxes = list(_overlaid(low, high, lows[:, self.axes], highs[:, self.axes]))
         knots = [np.empty(0) for _ in self.coordinates]
         for name in tables:
-            for axis, positions in solution._scope.lookups[name].knots(solution._scope.known):
+            for axis, positions in approximation.scope.lookups[name].knots(approximation.scope.known):
                 knots[axis] = np.union1d(knots[axis], positions)
         cuts = [knots[axis] for axis in self.axes]
         if np.prod([len(positions) + 1.0 for positions in cuts]) <= _MOST_KNOTS:
@@ -131,9 +128,12 @@ def sections(
     ]
 
 
-def edges_named(solution: "Solution", on: On) -> bool:
+def edges_named(approximation: Approximation, on: On) -> bool:
     """Whether `on` names boundaries and interfaces, not regions."""
-    edges, regions = [*solution.domain.boundaries, *solution._interfaces], list(solution._scope.regions)
+    edges, regions = (
+        [*approximation.domain.boundaries, *approximation.interfaces],
+        list(approximation.scope.regions),
+    )
     if on is not None and not (isinstance(on, str) or (isinstance(on, Sequence) and len(on))):
         raise ValueError(
             f"on must be the name of a boundary, an interface or a region, or a list of them, not {on!r}."
@@ -151,14 +151,14 @@ def edges_named(solution: "Solution", on: On) -> bool:
     return not kinds[1]
 
 
-def sites(solution: "Solution", on: On, fixed: Mapping[str, float]) -> list[Site]:
-    names, on_edges, domain = _listed(on), edges_named(solution, on), solution.domain
+def sites(approximation: Approximation, on: On, fixed: Mapping[str, float]) -> list[Site]:
+    names, on_edges, domain = _listed(on), edges_named(approximation, on), approximation.domain
     found = []
-    for index, (region, part) in enumerate(solution._scope.regions.items() or [("", domain)]):
+    for index, (region, part) in enumerate(approximation.scope.regions.items() or [("", domain)]):
         edges = [name for name in names if on_edges and name in domain.boundaries and name in part.boundaries]
         for name in names if on_edges else ():
             edges += [
-                joint(second) for first, second in solution._interfaces.get(name, ()) if first == region
+                joint(second) for first, second in approximation.interfaces.get(name, ()) if first == region
             ]
         if edges or not names or (not on_edges and region in names):
             shape = _section(part, fixed, on_edges)

@@ -2,9 +2,8 @@
 
 import os
 import pkgutil
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,13 +21,12 @@ from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution import functions, integrals, vtk
 from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.findings import Finding
-from jaxpde.solution.grids import Grid, columns_of
-from jaxpde.solution.quantities import Quantity
+from jaxpde.solution.grids import GriddedFields, columns_of
 from jaxpde.solution.sites import On
 from jaxpde.solution.verdict import Report
 from jaxpde.training.drafts import replacing
-from jaxpde.training.machine import check_fits
 from jaxpde.validation import as_path, check_choice
 
 if TYPE_CHECKING:
@@ -55,17 +53,14 @@ class Solution:
         history: The loss and its terms at each step.
     """
 
-    domain: Domain
+    approximation: Approximation
     report: Report
     standard_errors: dict[str, Any]
     history: dict[str, np.ndarray]
-    _ansatz: Ansatz
-    _scope: Scope
-    _interfaces: Mapping[str, Any] = field(default_factory=dict)
-    _problem: Formulation | None = None
+    formulation: Formulation | None = None
 
     @classmethod
-    def _of(
+    def of(
         cls,
         problem: Formulation,
         ansatz: Ansatz,
@@ -74,14 +69,25 @@ class Solution:
         history: Any = (),
     ) -> "Solution":
         errors = problem.scope.by_coefficient(dict(standard_errors))
-        return cls(
-            problem.domain, report, errors, dict(history), ansatz, problem.scope, problem.interfaces, problem
-        )
+        approximation = Approximation(problem.domain, problem.scope, ansatz, problem.interfaces)
+        return cls(approximation, report, errors, dict(history), problem)
+
+    @property
+    def domain(self) -> Domain:
+        return self.approximation.domain
+
+    @property
+    def ansatz(self) -> Ansatz:
+        return self.approximation.ansatz
+
+    @property
+    def scope(self) -> Scope:
+        return self.approximation.scope
 
     @property
     def fields(self) -> tuple[str, ...]:
         """The names that a call returns: the fields, then any unknown fields."""
-        return self._ansatz.names.fields + self._ansatz.names.unknown_fields
+        return self.approximation.fields
 
     @property
     def coefficients(self) -> dict[str, Any]:
@@ -90,19 +96,19 @@ class Solution:
         A table or an unknown field is a function of its coordinates.
         """
         with jax.enable_x64():
-            leaves: dict[str, Any] = {name: float(value) for name, value in self._ansatz.constants().items()}
-        leaves |= {name: value if value.ndim else float(value) for name, value in self._scope.known.items()}
-        varying = {unknown.name: unknown.of for unknown in self._ansatz.unknowns if unknown.of}
-        for name, lookup in self._scope.lookups.items():
+            leaves: dict[str, Any] = {name: float(value) for name, value in self.ansatz.constants().items()}
+        leaves |= {name: value if value.ndim else float(value) for name, value in self.scope.known.items()}
+        varying = {unknown.name: unknown.of for unknown in self.ansatz.unknowns if unknown.of}
+        for name, lookup in self.scope.lookups.items():
             for region, own in enumerate(lookup.parts or [lookup]):
                 if of := varying.get(own.name, [self.domain.coordinates[axis] for axis in own.axes]):
                     leaves[own.name] = partial(self._coefficient, name, of, region)
-        return self._scope.by_coefficient(leaves)
+        return self.scope.by_coefficient(leaves)
 
     def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
         """Each field at the points, in float64. The arguments broadcast against each other."""
         reads = tuple((name, ()) for name in self.fields)
-        values = self._at(partial(self._ansatz.values, reads), len(reads), coordinates)
+        values = self.approximation.at(partial(self.ansatz.values, reads), len(reads), coordinates)
         return dict(zip(self.fields, values, strict=True))
 
     def function(self, /, **coordinates: ArrayLike) -> dict[str, Array]:
@@ -118,16 +124,16 @@ class Solution:
         check_choice("field", field, self.fields)
         for direction in directions:
             check_choice("coordinate", direction, self.domain.coordinates)
-        return self._at(partial(self._ansatz.values, ((field, tuple(sorted(directions))),)), 1, coordinates)[
-            0
-        ]
+        return self.approximation.at(
+            partial(self.ansatz.values, ((field, tuple(sorted(directions))),)), 1, coordinates
+        )[0]
 
     def evaluate(self, quantity: Residual, region: str | None = None, /, **coordinates: ArrayLike) -> Any:
         """Any function of `at` and `c` at the points: `evaluate(lambda at, c: -c["k"] * at.T_x, x=xs)`.
 
         A tuple gives a tuple of arrays. For points on an interface, `region` names the side.
         """
-        traced, regions = self._quantity(quantity), list(self._scope.regions)
+        traced, regions = self.approximation.quantity(quantity), list(self.scope.regions)
         if region is not None:
             check_choice("region", region, regions)
 
@@ -136,7 +142,7 @@ class Solution:
                 points, None, None if region is None else np.full(len(points), regions.index(region))
             )
 
-        values = self._at(on_side, traced.formula.size, coordinates)
+        values = self.approximation.at(on_side, traced.formula.size, coordinates)
         return tuple(values) if len(values) > 1 else values[0]
 
     def integral(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Any:
@@ -145,7 +151,7 @@ class Solution:
         `on` names boundaries, interfaces or regions; the default is the whole domain. It runs over every
         coordinate that is not `fixed`, as by `t=0.5`. A list of times gives an array, and a tuple a tuple.
         """
-        return integrals.integral(self, quantity, on, fixed)
+        return integrals.integral(self.approximation, quantity, on, fixed, self.report.error)
 
     def sensitivity(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> dict[str, Any]:
         """The derivative of `integral(quantity, on, **fixed)` in every coefficient, by one adjoint solve.
@@ -153,14 +159,14 @@ class Solution:
         An array or a table gets an array shaped as its values were, and a `ByRegion` a dict by region.
         A loaded solution has no equation: first call `jp.solve(problem, init=solution)`.
         """
-        return self._sensitivity(quantity, on, fixed)
+        return self.differentiate(quantity, on, fixed)
 
     def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> integrals.Peak:
         """The highest value of a function of `at` and `c`, edges included: `value, place = peak(...)`.
 
         `place` has a number for each coordinate. `on` and `fixed` are as for `integral`.
         """
-        return integrals.peak(self, quantity, on, fixed)
+        return integrals.peak(self.approximation, quantity, on, fixed)
 
     def export(
         self,
@@ -180,8 +186,11 @@ class Solution:
         path = as_path(path)
         check_choice("file type", suffix := path.suffix.lower(), (".csv", ".npz", ".vtu", ".pvd"))
         if suffix in (".vtu", ".pvd"):
-            traced = {title: self._quantity(function) for title, function in self._extras(quantities).items()}
-            return vtk.write(self, path, points, traced, coordinates)
+            traced = {
+                title: self.approximation.quantity(function)
+                for title, function in self._extras(quantities).items()
+            }
+            return vtk.write(self.approximation, path, points, traced, coordinates)
         grid = self._grid(points, quantities, coordinates)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -211,7 +220,7 @@ class Solution:
         from jaxpde.plot import solutions
 
         held = solutions.held_coordinates(self.domain.bounds, columns_of(self.domain, fixed))
-        grid = Grid.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
+        grid = GriddedFields.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
         return solutions.panels(grid.axes, grid.fields, list(held), self.report.converged, path)
 
     def animate(
@@ -224,28 +233,28 @@ class Solution:
             raise ValueError("An animation needs the time t and a coordinate in space. Use plot.")
         given = {TIME: np.linspace(*self.domain.bounds[TIME], _FRAMES)} | columns_of(self.domain, fixed)
         held = solutions.held_coordinates(self.domain.bounds, given)
-        grid = Grid.of(self.domain, self._named(quantities), _FILM_POINTS, held)
+        grid = GriddedFields.of(self.domain, self._named(quantities), _FILM_POINTS, held)
         return solutions.film(grid.axes, grid.fields, list(held), self.report.converged, path)
 
     def save(self, path: Path) -> None:
         """Write a folder that `jp.load` opens without the problem."""
         from jaxpde.training import storage
 
-        model, arrays = self._ansatz.to_stored()
+        model, arrays = self.ansatz.to_stored()
         description = {
             "model": model,
             "domain": self.domain.describe(),
-            "regions": [[name, part.describe()] for name, part in self._scope.regions.items()],
-            "interfaces": dict(self._interfaces),
-            "coefficients": [lookup.describe() for lookup in self._scope.lookups.values()],
+            "regions": [[name, part.describe()] for name, part in self.scope.regions.items()],
+            "interfaces": dict(self.approximation.interfaces),
+            "coefficients": [lookup.describe() for lookup in self.scope.lookups.values()],
             "report": asdict(self.report),
             "standard_errors": self.standard_errors,
         }
-        arrays = {"model": arrays, "known": self._scope.known, "history": self.history}
-        storage.write(path, self._ansatz.kind, description, arrays)
+        arrays = {"model": arrays, "known": self.scope.known, "history": self.history}
+        storage.write(path, self.ansatz.kind, description, arrays)
 
     @classmethod
-    def _from_stored(cls, stored: "Stored", ansatz: Ansatz) -> "Solution":
+    def from_stored(cls, stored: "Stored", ansatz: Ansatz) -> "Solution":
         description, known = stored.description, stored.arrays.get("known", {})
         plain: list[Any] = [
             ["Lookup", name, [], []] for name in (*known, *(unknown.name for unknown in ansatz.unknowns))
@@ -259,15 +268,12 @@ class Solution:
         )
         findings = tuple(map(Finding.from_stored, description["report"].get("findings", ())))
         report = Report(**description["report"] | {"findings": findings})
-        domain = from_description(description["domain"])
+        domain, interfaces = from_description(description["domain"]), description.get("interfaces", {})
         return cls(
-            domain,
+            Approximation(domain, scope, ansatz, interfaces),
             report,
             description["standard_errors"],
             stored.arrays.get("history", {}),
-            ansatz,
-            scope,
-            description.get("interfaces", {}),
         )
 
     def __repr__(self) -> str:
@@ -275,7 +281,7 @@ class Solution:
 
     def __getstate__(self) -> dict[str, Any]:
         """A formulation holds traced programs, which pickle cannot."""
-        return {entry.name: getattr(self, entry.name) for entry in fields(self)} | {"_problem": None}
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)} | {"formulation": None}
 
     @cached_property
     def _compiled(self) -> Callable[[dict[str, Array]], dict[str, Array]]:
@@ -283,16 +289,13 @@ class Solution:
         return jax.jit(self._traced)
 
     def _traced(self, columns: dict[str, Array]) -> dict[str, Array]:
-        return functions.evaluate(self, self._ansatz.traced, columns)
+        return functions.evaluate(self.approximation, self.ansatz.traced, columns)
 
-    def _sensitivity(
+    def differentiate(
         self, quantity: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool = True
     ) -> dict[str, Any]:
         # By name, since it takes a method, and those are in the rooms above.
         return pkgutil.resolve_name("jaxpde.sensitivity:sensitivity")(self, quantity, on, fixed, is_solved)
-
-    def _quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
-        return Quantity(function, self._scope, self._ansatz, on_edge)
 
     def _extras(self, quantities: Quantities) -> dict[str, Residual]:
         """Quantities to write beside the fields. No title may pass for a spreadsheet's formula."""
@@ -307,9 +310,11 @@ class Solution:
                 )
         return titled
 
-    def _grid(self, points: int | None, quantities: Quantities, given: Mapping[str, ArrayLike]) -> Grid:
+    def _grid(
+        self, points: int | None, quantities: Quantities, given: Mapping[str, ArrayLike]
+    ) -> GriddedFields:
         extras = self._named(self._extras(quantities))
-        return Grid.of(self.domain, lambda **at: self(**at) | extras(**at), points, given)
+        return GriddedFields.of(self.domain, lambda **at: self(**at) | extras(**at), points, given)
 
     def _named(self, quantities: Quantities) -> Callable[..., Columns]:
         """A function like the solution's own call, for these quantities. A tuple's parts are numbered."""
@@ -334,40 +339,8 @@ class Solution:
         self, name: str, of: Sequence[str], region: int, /, **coordinates: ArrayLike
     ) -> np.ndarray:
         unused = {c: low for c, (low, _) in self.domain.bounds.items() if c not in of}
-        side = [*self._scope.regions, None][region] if self._scope.regions else None
+        side = [*self.scope.regions, None][region] if self.scope.regions else None
         return self.evaluate(lambda at, c: c[name], side, **unused | coordinates)
-
-    def _at(
-        self, function: Callable[[np.ndarray], np.ndarray], size: int, coordinates: Mapping[str, ArrayLike]
-    ) -> list[np.ndarray]:
-        """The columns of `function(points)`, each in the shape to which the coordinates broadcast."""
-        names, given = self.domain.coordinates, columns_of(self.domain, coordinates)
-        if missing := [name for name in names if name not in given]:
-            raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
-        self._warn_if_beyond(given)
-        try:
-            columns = np.broadcast_arrays(*(given[name] for name in names))
-        except ValueError:
-            shapes = ", ".join(f"{name} {given[name].shape}" for name in names)
-            raise ValueError(
-                f"The shapes {shapes} do not broadcast. For a grid, pass {names[0]}[:, None]."
-            ) from None
-        count = columns[0].size
-        check_fits(
-            f"Evaluating {count:,} points", 8 * count * (len(names) + 2 * size), "Ask for one part at a time."
-        )
-        values = function(np.stack(columns, axis=-1).reshape(count, -1)) if count else np.zeros((0, size))
-        return [column.reshape(columns[0].shape) for column in values.T]
-
-    def _warn_if_beyond(self, columns: Columns) -> None:
-        for name, (low, high) in self.domain.bounds.items():
-            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + functions.MARGIN) * (high - low)
-            if name not in self._ansatz.periodic and beyond.any():
-                warnings.warn(
-                    f"{name} = {columns[name][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "
-                    f"{high:.6g}, where the values mean nothing. Solve on a larger domain.",
-                    stacklevel=4,
-                )
 
 
 def _titled(quantities: Residual | Mapping[str, Residual]) -> dict[str, Residual]:

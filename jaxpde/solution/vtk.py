@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
@@ -11,15 +11,13 @@ from numpy.typing import ArrayLike
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.geometry.quadrature.tiles import tiles
+from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import Site, sections, sites
 from jaxpde.training.drafts import replacing
 from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_count
-
-if TYPE_CHECKING:
-    from jaxpde.solution.solution import Solution
 
 _FRAMES = 21
 # By the number of coordinates: points to an axis, boxes to an axis, and the least steps across one of those.
@@ -33,14 +31,14 @@ _CELLS: dict[int, tuple[str, list[Any]]] = {
 
 
 def write(
-    solution: "Solution",
+    approximation: Approximation,
     path: Path,
     points: int | None,
     quantities: Mapping[str, Quantity],
     coordinates: Mapping[str, ArrayLike],
 ) -> None:
     """One `.vtu` file; or, for several times, numbered ones and the `.pvd` file that lists them."""
-    given, bounds = columns_of(solution.domain, coordinates), solution.domain.bounds
+    given, bounds = columns_of(approximation.domain, coordinates), approximation.domain.bounds
     if listed := [name for name, values in given.items() if values.ndim and name != TIME]:
         raise ValueError(
             f"A VTK file holds {listed[0]} whole or at one value. Give one number, or leave it out."
@@ -60,7 +58,7 @@ def write(
     check_fits(
         f"A mesh of {points:,} points to an axis", 400 * int(points) ** dimension, "Ask for fewer points."
     )
-    shape, frames = sections(solution.domain, given)
+    shape, frames = sections(approximation.domain, given)
     series = bool(shape) or path.suffix.lower() == ".pvd"
     path.parent.mkdir(parents=True, exist_ok=True)
     cache: dict = {}
@@ -68,7 +66,7 @@ def write(
     collection = ElementTree.SubElement(listing, "Collection")
     for number, fixed in enumerate(frames):
         target = path.with_name(f"{path.stem}_{number:04}.vtu") if series else path
-        mesh = _mesh(solution, sites(solution, None, fixed), points, quantities, cache)
+        mesh = _mesh(approximation, sites(approximation, None, fixed), points, quantities, cache)
         with replacing(target) as draft:
             mesh.write(draft, file_format="vtu")
         ElementTree.SubElement(collection, "DataSet", timestep=repr(fixed.get(TIME)), file=target.name)
@@ -78,27 +76,31 @@ def write(
 
 
 def _mesh(
-    solution: "Solution", parts: list[Site], count: int, quantities: Mapping[str, Quantity], cache: dict
+    approximation: Approximation,
+    parts: list[Site],
+    count: int,
+    quantities: Mapping[str, Quantity],
+    cache: dict,
 ) -> Any:
     """Each region has points of its own, so that a jump between two is drawn as one."""
     import meshio
 
     free = [axis for axis, name in enumerate(parts[0].coordinates) if name not in parts[0].fixed]
-    reads = tuple((name, ()) for name in solution.fields)
+    reads = tuple((name, ()) for name in approximation.fields)
     points: list[np.ndarray] = []
     cells, regions, values = [], [], []
     for site in parts:
-        own, corners = _cells(solution, site, count, cache)
+        own, corners = _cells(approximation, site, count, cache)
         lifted, region = site.lifted(own), site.regions(len(own))
         cells.append(corners + sum(map(len, points)))
         points.append(lifted[:, free])
         regions.append(np.full(len(corners), site.region or 0))
-        fields = solution._ansatz.values(reads, lifted, None, region)
+        fields = approximation.ansatz.values(reads, lifted, None, region)
         values.append(
             [*fields.T[:, :, None], *(quantity(lifted, None, region) for quantity in quantities.values())]
         )
     data = {}
-    for name, blocks in zip([*solution.fields, *quantities], zip(*values, strict=True), strict=True):
+    for name, blocks in zip([*approximation.fields, *quantities], zip(*values, strict=True), strict=True):
         table = np.concatenate(blocks)
         # meshio writes names as they are. ParaView takes three columns for a vector.
         title = escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode()
@@ -109,18 +111,20 @@ def _mesh(
         np.pad(np.concatenate(points), [(0, 0), (0, 3 - len(free))]),
         [(_CELLS[len(free)][0], np.concatenate(cells))],
         data,
-        {"region": [np.concatenate(regions)]} if solution._scope.regions else {},
+        {"region": [np.concatenate(regions)]} if approximation.scope.regions else {},
     )
 
 
-def _cells(solution: "Solution", site: Site, count: int, cache: dict) -> tuple[np.ndarray, np.ndarray]:
+def _cells(
+    approximation: Approximation, site: Site, count: int, cache: dict
+) -> tuple[np.ndarray, np.ndarray]:
     """Points, and the corners of each cell. The last frame's serve again if the boxes are the same."""
     dimension = len(site.axes)
-    boxes = site.boxes(solution, min(_BOXES[dimension], count - 1))
+    boxes = site.boxes(approximation, min(_BOXES[dimension], count - 1))
     key = site.shape, np.array(boxes).tobytes()
     if site.region in cache and cache[site.region][0] == key:
         return cache[site.region][1]
-    start, end = np.transpose([solution.domain.bounds[name] for name in site.shape.bounds])
+    start, end = np.transpose([approximation.domain.bounds[name] for name in site.shape.bounds])
     least = max(round(_LEAST_STEPS[dimension] * count / _POINTS[dimension]), 1)
     steps = [
         np.maximum(np.ceil((count - 1) * (high - low) / (end - start) - 1e-9), least).astype(int)

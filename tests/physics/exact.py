@@ -54,4 +54,4 @@ def solution_of(problem, function):
             rows,
             FieldScales(ansatz.names, half, dict.fromkeys(problem.fields, 1e-12)),
         )
-    return jp.Solution._of(problem.formulation, ansatz, jp.pinn.Report(True, "", found.residuals, 0, 0.0))
+    return jp.Solution.of(problem.formulation, ansatz, jp.pinn.Report(True, "", found.residuals, 0, 0.0))

@@ -113,7 +113,7 @@ def test_poiseuille_flow_and_its_drag_on_the_wall():
     inlet = {"x_min": lambda at, c: (at.y * (1 - at.y), 0)}
     problem = equations.steady_flow(jp.Box(x=(0, 4), y=(0, 1)), 0.3, 1000, inlets=inlet, outlets="x_max")
     solution = solved(problem, lambda x, y, _: (y * (1 - y), 0 * x, 0.6 * (4 - x)))
-    force = solution._quantity(equations.fluid_force, on_edge=True)(
+    force = solution.approximation.quantity(equations.fluid_force, on_edge=True)(
         np.array([[1.0, 0]]), np.array([[0.0, -1]])
     )
     np.testing.assert_allclose(force, [[0.3, -1.8]])

@@ -42,7 +42,7 @@ def known(domain, function, **more):
     problem = jp.Problem(
         domain=domain, fields=("u",), residual=lambda at, c: at.u, **{"conditions": {}} | more
     )
-    return jp.Solution._of(
+    return jp.Solution.of(
         problem.formulation, Known(problem.formulation.names, function), jp.pinn.Report(True, "", {}, 0, 0.0)
     )
 
@@ -98,7 +98,7 @@ def test_a_kink_is_closed_in_on_and_a_seam_that_the_ansatz_names_is_exact():
     smooth = (0.3137**2 + 0.6863**2) / 2
     assert rod.integral(u) == pytest.approx(smooth, rel=1e-8)
     seams = np.array([0, 0.3137, 0.7 - 1e-7, 0.7 + 1e-7, 1])[:, None]
-    rod._ansatz.boxes = lambda: (seams[:-1], seams[1:])
+    rod.ansatz.boxes = lambda: (seams[:-1], seams[1:])
     assert rod.integral(u) == pytest.approx(smooth + 2, rel=1e-8)
     assert rod.peak(u).place["x"] == pytest.approx(0.7, abs=1e-7)
 

@@ -107,9 +107,9 @@ def test_widening_keeps_the_function():
     from jaxpde.pinn.network.seeding import next_widths, widen
 
     solution = solve(jp.equations.convection(beta=3))
-    wide = widen(solution._ansatz, next_widths(solution._ansatz), np.random.default_rng(0))
-    widened = jp.pinn.Solution(solution.domain, solution.report, {}, {}, wide, {})
-    assert wide.size > 2 * solution._ansatz.size
+    wide = widen(solution.ansatz, next_widths(solution.ansatz), np.random.default_rng(0))
+    widened = jp.Solution.of(solution.formulation, wide, solution.report)
+    assert wide.size > 2 * solution.ansatz.size
     assert error(widened, lambda x, t: solution(x=x, t=t)["u"]) < 1e-13
 
 

@@ -103,7 +103,7 @@ def test_a_non_finite_term_is_named():
 
 def test_products_in_derivatives_ask_for_the_highest_precision(by_adam):
     for fused in True, False:
-        model = by_adam._ansatz.replace(fused=fused)
+        model = by_adam.ansatz.replace(fused=fused)
         program = str(jax.make_jaxpr(lambda p, m=model: m.read([("u", ("x", "x"))], p))(jnp.zeros(1)))
         assert 0 < program.count("dot_general") == program.count("precision=(Precision.HIGHEST")
 

@@ -33,7 +33,7 @@ def test_a_flux_and_a_robin_coefficient_are_found_in_si_units():
     solution = solve(wall)
     assert solution.report.converged
     assert solution.coefficients == pytest.approx({"h": 120, "q": 2e4}, rel=1e-4)
-    assert {leaf.dtype for leaf in jax.tree.leaves(solution._ansatz)} == {np.dtype("float64")}
+    assert {leaf.dtype for leaf in jax.tree.leaves(solution.ansatz)} == {np.dtype("float64")}
 
 
 def decay(t, readings, guess=1.0, positive=True):

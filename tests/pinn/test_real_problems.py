@@ -32,7 +32,7 @@ def test_a_contact_between_materials_is_resolved_and_survives_a_save(tmp_path):
     flux = solution.evaluate(lambda at, c: -c["k"] * at.T_x, x=[0.001, 0.005])
     np.testing.assert_allclose(flux, [1e5, 1.9e5], rtol=1e-3)
     with jax.enable_x64():
-        slope = jax.grad(lambda point: solution._ansatz.read([("T", ())], point)[0])
+        slope = jax.grad(lambda point: solution.ansatz.read([("T", ())], point)[0])
         np.testing.assert_allclose(
             jax.jit(jax.vmap(slope))(np.c_[[0.001, 0.005]])[:, 0], -flux / [1.5, 300], 1e-3
         )

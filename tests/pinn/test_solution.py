@@ -93,10 +93,9 @@ def test_a_plot_shows_the_solutions_values(stored, tmp_path):
 
 
 def test_names_stay_text_in_an_archive_and_in_figures(stored, tmp_path):
-    names = replace(stored._ansatz.names, fields=("file",))
-    replace(stored, _ansatz=stored._ansatz.replace(names=names)).export(
-        tmp_path / "out.npz", x=[0.9], y=[0.1]
-    )
+    names = replace(stored.ansatz.names, fields=("file",))
+    renamed = replace(stored.approximation, ansatz=stored.ansatz.replace(names=names))
+    replace(stored, approximation=renamed).export(tmp_path / "out.npz", x=[0.9], y=[0.1])
     assert np.load(tmp_path / "out.npz")["file"].item() == stored(x=0.9, y=0.1)["T"]
     name = "$x_{$"
     for figure in (

@@ -77,8 +77,8 @@ class _Adjoint:
     names: Sequence[str]
 
     def __post_init__(self) -> None:
-        assert isinstance(self.solution._ansatz, Patchwork)
-        self.plan, self.ansatz = self.member.plan, self.solution._ansatz
+        assert isinstance(self.solution.ansatz, Patchwork)
+        self.plan, self.ansatz = self.member.plan, self.solution.ansatz
         self.survey, self.rng = Survey(self.plan, self.member.constants, 0), np.random.default_rng(0)
 
     def settle(self, wanted: float) -> tuple[Leaves, dict[str, float]]:
@@ -110,9 +110,9 @@ class _Adjoint:
     def _load(self, mosaic: Mosaic) -> tuple[Load, Leaves]:
         """The integral's slopes in the fields, and its own in the coefficients."""
         plan, formula = self.plan, self.quantity.formula
-        finer, columns = replace(self.solution, _ansatz=replace(self.ansatz, mosaic=mosaic)), []
+        finer, columns = replace(self.solution.approximation, ansatz=replace(self.ansatz, mosaic=mosaic)), []
         for site in self.sites:
-            rule = settled_rule(finer, self.quantity, site)
+            rule = settled_rule(finer, self.quantity, site, self.solution.report.error)
             normals = np.zeros((len(rule), plan.dimension))
             normals[:, site.axes] = 0 if rule.normals is None else rule.normals
             columns.append(

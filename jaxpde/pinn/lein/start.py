@@ -37,7 +37,7 @@ class LearnedStart:
         )
 
     @classmethod
-    def _from_stored(cls, stored: storage.Stored, network: nn.Module | None = None) -> "LearnedStart":
+    def from_stored(cls, stored: storage.Stored, network: nn.Module | None = None) -> "LearnedStart":
         models = tuple(
             NetworkAnsatz.from_stored(description, stored.arrays["models"][str(number)], network)
             for number, description in enumerate(stored.description["models"])
