@@ -65,7 +65,7 @@ FOLDERS = {
         meshes regions
         quadrature
         *
-        primitives
+        mesh primitives
     """,
     "patches": """
         *

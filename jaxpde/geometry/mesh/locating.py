@@ -1,0 +1,112 @@
+"""The cell that holds a point, and the point's place in it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxpde.geometry.mesh import simplex
+
+_POINTS_AT_ONCE = 2**15
+# Boxes are widened by this share of themselves, so that a point a little outside finds the cell beside it.
+_MARGIN = 0.02
+_NEWTON_STEPS = 8
+# In barycentric coordinates: the step at which Newton's method has arrived, and how far out it may go.
+_ARRIVED, _FARTHEST = 1e-7, 0.5
+_NEAREST = 8
+
+
+class BoxTree:
+    """A balanced binary tree of the boxes that bound the cells."""
+
+    def __init__(self, low: np.ndarray, high: np.ndarray, units: np.ndarray) -> None:
+        self.middles, self.units, count = (low + high) / (2 * units), units, len(low)
+        order, depth = np.arange(count), max(count - 1, 1).bit_length()
+        # A leaf that is left over repeats its neighbour.
+        leaves = np.arange(2**depth) * count // 2**depth
+        for level in range(depth):
+            starts = np.unique(leaves[:: 2 ** (depth - level)])
+            groups = np.searchsorted(starts, np.arange(count), "right") - 1
+            middles = self.middles[order]
+            axes = (np.maximum.reduceat(middles, starts) - np.minimum.reduceat(middles, starts)).argmax(
+                axis=1
+            )
+            order = order[np.lexsort([middles[np.arange(count), axes[groups]], groups])]
+        self.leaves, margin = order[leaves], _MARGIN * (high - low)
+        self.levels = [((low - margin)[self.leaves].T.copy(), (high + margin)[self.leaves].T.copy())]
+        self.levels[0][0][:, 1:][:, np.diff(leaves) == 0] = np.inf
+        for _ in range(depth - 1):
+            low, high = self.levels[0]
+            self.levels.insert(
+                0, (np.minimum(low[:, ::2], low[:, 1::2]), np.maximum(high[:, ::2], high[:, 1::2]))
+            )
+
+    def holding(self, points: Float[np.ndarray, "m d"]) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of a point and a cell whose box holds it."""
+        which, boxes, columns = np.arange(len(points)), np.zeros(len(points), int), points.T.copy()
+        for lows, highs in self.levels:
+            which, boxes = np.repeat(which, 2), (2 * boxes[:, None] + [0, 1]).ravel()
+            held = np.ones(len(which), bool)
+            for low, high, column in zip(lows, highs, columns, strict=True):
+                held &= (low[boxes] <= (own := column[which])) & (own <= high[boxes])
+            which, boxes = which[held], boxes[held]
+        return which, self.leaves[boxes]
+
+    def nearest(self, points: Float[np.ndarray, "m d"]) -> tuple[np.ndarray, np.ndarray]:
+        """Pairs of each point and a few cells near it."""
+        count = min(_NEAREST, len(self.middles))
+        cells = self._neighbourhood.query(points / self.units, count)[1]
+        return np.repeat(np.arange(len(points)), count), cells.ravel()
+
+    @cached_property
+    def _neighbourhood(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.middles)
+
+
+def locate(
+    mesh: Any, tree: BoxTree, points: np.ndarray, regions: np.ndarray | None
+) -> tuple[Int[np.ndarray, " m"], Float[np.ndarray, "m d+1"]]:
+    cells, places = np.zeros(len(points), int), np.full((len(points), mesh.dimension + 1), np.nan)
+    for search in tree.holding, tree.nearest:
+        waiting = np.flatnonzero(np.isnan(places[:, 0]) & np.isfinite(points).all(axis=1))
+        for start in range(0, len(waiting), _POINTS_AT_ONCE):
+            part = waiting[start : start + _POINTS_AT_ONCE]
+            which, tried = search(points[part])
+            which = part[which]
+            found = _pulled_back(mesh, points[which], tried)
+            outside = -found.min(axis=1)
+            if regions is not None:
+                outside += 2 * _FARTHEST * (mesh.regions[tried] != regions[which])
+            order = np.lexsort([outside, which])
+            best = order[np.diff(which[order], prepend=-1) > 0]
+            cells[which[best]], places[which[best]] = tried[best], found[best]
+    return cells, places
+
+
+def _pulled_back(mesh: Any, points: np.ndarray, cells: np.ndarray) -> Float[np.ndarray, "m d+1"]:
+    """In a curved cell by Newton's method, which must arrive: a far cell can seem to hold the point."""
+    corners = mesh.corners[cells]
+    wanted = points - corners[:, 0]
+    straight = _completed((wanted[:, None] @ simplex.inverted(corners[:, 1:] - corners[:, :1])[0])[:, 0])
+    found, going = (
+        straight.copy(),
+        np.flatnonzero((mesh.bent[cells] >= 0) & (straight.min(axis=1) > -_FARTHEST)),
+    )
+    for _ in range(_NEWTON_STEPS):
+        if not len(going):
+            break
+        now, own = found[going, None], cells[going]
+        miss = wanted[going, None] - mesh.offsets(now, own)
+        step = np.nan_to_num((miss @ simplex.inverted(mesh.tangents(now, own)[:, 0])[0])[:, 0], nan=1.0)
+        found[going] = _completed((now[:, 0, 1:] + step).clip(-_FARTHEST, 1 + _FARTHEST))
+        going = going[np.abs(step).max(axis=1) > _ARRIVED]
+    found[going] = straight[going]
+    found[going, straight[going].argmin(axis=1)] = -_FARTHEST
+    return found
+
+
+def _completed(rest: Float[np.ndarray, "m d"]) -> Float[np.ndarray, "m d+1"]:
+    return np.column_stack([1 - rest.sum(axis=1), rest])
