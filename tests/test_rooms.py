@@ -17,6 +17,7 @@ ROOMS = """
     solving sensitivity
     family
     pinn patches piano
+    drivers
     solution
     plot
     physics
@@ -25,7 +26,7 @@ ROOMS = """
     solvers
     nn
     optim
-    training metrics
+    training metrics polynomials
     validation
 """
 # The same for the folders and modules within a room. One that is not listed is on the line of the "*".
@@ -55,7 +56,7 @@ FOLDERS = {
     "physics": """
         posedness
         scales
-        problem
+        problem causality
         formulation
         terms
         *
@@ -66,6 +67,12 @@ FOLDERS = {
         quadrature
         *
         mesh primitives
+    """,
+    "drivers": """
+        solving checking
+        report
+        fitting
+        *
     """,
     "patches": """
         *

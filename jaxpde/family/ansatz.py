@@ -10,8 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxpde import polynomials
 from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.basis import compiled, polynomials
+from jaxpde.patches.basis import compiled
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.coefficients import Range
 from jaxpde.solution.ansatz import UnknownForm
@@ -49,9 +50,11 @@ class Blend:
         return weights
 
     def traced(self, unit: Float[Array, "n ranges"]) -> Float[Array, "n fields rank"]:
-        low, high, series = (jnp.asarray(compiled.fresh(own)) for own in (self.low, self.high, self.series))
+        low, high, series = (
+            jnp.asarray(polynomials.fresh(own)) for own in (self.low, self.high, self.series)
+        )
         pieces = _piece_of(unit, low, high, jnp)
-        modes = compiled.products(polynomials.to_unit(unit, low[pieces], high[pieces]), self.powers)  # type: ignore[arg-type]
+        modes = polynomials.products(polynomials.to_unit(unit, low[pieces], high[pieces]), self.powers)
         if len(self.series) == 1:
             return jnp.tensordot(modes, series[0], 1, precision="highest")
         return jnp.sum(modes[..., None, None] * series[pieces], axis=1)

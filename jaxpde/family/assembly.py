@@ -7,11 +7,11 @@ import numpy as np
 from jaxtyping import Float
 from scipy.linalg import solve_triangular
 
+from jaxpde import polynomials
 from jaxpde.family import leja
 from jaxpde.family.ansatz import Blend, Interpolant
 from jaxpde.family.members import Place
 from jaxpde.family.pieces import Piece
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.overlay import overlay, restricted
 from jaxpde.patches.rebuilding import patchwork_of
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxpde import polynomials
 from jaxpde.family.members import Members
 from jaxpde.family.pieces import SMALLEST_SHARE, Piece, Review
 from jaxpde.family.snapshots import Snapshots
 from jaxpde.patches.algebra.budget import Budget, OutOfMemory
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending, out_of_memory
 
 # Shares of the tolerance. A few checks must stand for all members, so they are held well within it.

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 
 Index = tuple[int, ...]
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxpde import polynomials
 from jaxpde.family import leja
 from jaxpde.family.leja import Index
 from jaxpde.family.members import Place
 from jaxpde.family.snapshots import Sizes, Snapshots
-from jaxpde.patches.basis import polynomials
 
 # A member smaller than this share of its piece's largest is measured against that share.
 SMALLEST_SHARE = 0.01

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde import polynomials
 from jaxpde.family.members import Members, Place, Solved
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.overlay import overlay
 from jaxpde.patches.layout.plan import Plan

@@ -9,14 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde import polynomials
 from jaxpde.geometry import regions as shapes
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
-from jaxpde.patches.basis import compiled, polynomials
+from jaxpde.patches.basis import compiled
 from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.basis.reads import expand
 from jaxpde.patches.basis.unknowns import Unknowns
 from jaxpde.physics.at import Names, Read
+from jaxpde.physics.expansion import expand
 from jaxpde.solution.ansatz import UnknownForm
 
 
@@ -60,10 +61,10 @@ class Patchwork:
         columns = [compiled.fields_at(self.mosaic, coefficients, own, regions, 0 * regions)]
         for name in self.names.unknown_fields:
             axes, degree = self.sought.shape(name)
-            unit = polynomials.to_unit(own, *map(compiled.fresh, (self.sought.low, self.sought.high)))[
+            unit = polynomials.to_unit(own, *map(polynomials.fresh, (self.sought.low, self.sought.high)))[
                 :, np.array(axes)
             ]
-            modes = compiled.products(unit, polynomials.exponents(len(axes), degree))  # type: ignore[arg-type]
+            modes = polynomials.products(unit, polynomials.exponents(len(axes), degree))
             columns.append(jnp.sum(modes * self.vector[self.sought.places[name]], axis=1, keepdims=True))
         return jnp.concatenate(columns, axis=1)
 
@@ -123,7 +124,7 @@ class Patchwork:
         own = points[:, self._columns]
         if not self.periodic:
             return own
-        low, high = map(compiled.fresh, (self.sought.low, self.sought.high))
+        low, high = map(polynomials.fresh, (self.sought.low, self.sought.high))
         beyond = np.isin(self.sought.axes, self.periodic) & ((own < low) | (own > high))
         return library.where(beyond, low + (own - low) % (high - low), own)
 

@@ -12,7 +12,7 @@ import jaxpde as jp
 from benchmarks.solving import targets
 from jaxpde.patches import solving
 from jaxpde.patches.algebra import budget
-from jaxpde.patches.layout import kernels
+from jaxpde.physics.scales import kernels
 
 ENDS, LINE = ("x_min", "x_max"), jp.Box(x=(0, 1))
 

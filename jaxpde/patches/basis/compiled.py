@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import REACH, Mosaic
 
 # So that the coefficients of a chunk's points stay in the processor's cache.
@@ -37,14 +37,14 @@ def fields_at(
 def placed(mosaic: Mosaic, points: Array, regions: Array) -> tuple[Int[Array, " n"], Float[Array, "n d"]]:
     """The box of each point, and the point in that box's own coordinates."""
     arrays = {name: own for name, own in vars(mosaic.tree).items() if isinstance(own, np.ndarray)}
-    tree = replace(mosaic.tree, **{name: fresh(own) for name, own in arrays.items()})
+    tree = replace(mosaic.tree, **{name: polynomials.fresh(own) for name, own in arrays.items()})
     still = jax.lax.stop_gradient(points)
     boxes = tree._descend(still, regions, jnp)
     shares = np.prod((mosaic.high - mosaic.low) / (mosaic.high.max(axis=0) - mosaic.low.min(axis=0)), axis=1)
     if len(tree.roots) > 1 or shares.sum() < 1 - 1e-12:  # only beside a gap is the dearer search needed
         missed = (tree._gaps(still, boxes, jnp) > 0).any()
         boxes = jax.lax.cond(missed, lambda: tree.find(still, regions, jnp), lambda: boxes)
-    unit = polynomials.to_unit(points, jnp.asarray(tree.low)[boxes], jnp.asarray(tree.high)[boxes])  # type: ignore[arg-type]
+    unit = polynomials.to_unit(points, jnp.asarray(tree.low)[boxes], jnp.asarray(tree.high)[boxes])
     return boxes, jnp.clip(unit, -REACH, REACH)
 
 
@@ -57,8 +57,8 @@ def summed(
     """
     powers = polynomials.exponents(unit.shape[1], degree)
     if count < _WORTH_WRITING_OUT:
-        return jnp.sum(coefficients * products(unit, powers)[:, None], axis=2)
-    gathered = jax.lax.optimization_barrier(coefficients * _norms(powers))
+        return jnp.sum(coefficients * polynomials.products(unit, powers)[:, None], axis=2)
+    gathered = jax.lax.optimization_barrier(coefficients * polynomials.mode_norms(powers))
     lines = [[1.0, along[:, None]] for along in unit.T]
     for line in lines:
         for n in range(1, degree):
@@ -73,21 +73,6 @@ def summed(
     return from_axis(0, np.arange(len(powers)))
 
 
-def products(unit: Float[Array, "n d"], powers: Int[np.ndarray, "modes d"]) -> Float[Array, "n modes"]:
-    """Products of the Legendre polynomials of `polynomials`, one factor for each axis."""
-
-    def following(pair: tuple[Array, Array], n: Array) -> tuple[tuple[Array, Array], Array]:
-        return (pair[1], ((2 * n + 1) * unit * pair[1] - n * pair[0]) / (n + 1)), pair[1]
-
-    # Unrolled, the recurrence would be fused into every mode, and repeated for each.
-    degrees = jnp.arange(powers.max() + 1, dtype=unit.dtype)
-    _, lines = jax.lax.scan(following, (jnp.zeros_like(unit), jnp.ones_like(unit)), degrees)
-    result = jnp.asarray(_norms(powers)[:, None], unit.dtype)
-    for axis, own in enumerate(powers.T):
-        result = result * lines[:, :, axis][own]
-    return result.T
-
-
 def in_chunks(function: Callable[..., Array], numbers_per_row: int, *columns: Array) -> Array:
     """Map over a few rows at a time, so that neither the values nor their gradients need much memory."""
     count, size = len(columns[0]), max(_NUMBERS_AT_ONCE // numbers_per_row, 32)
@@ -98,12 +83,3 @@ def in_chunks(function: Callable[..., Array], numbers_per_row: int, *columns: Ar
     ]
     found = jax.lax.map(jax.checkpoint(lambda chunk: function(*chunk), prevent_cse=False), chunks)
     return found.reshape(-1, *found.shape[2:])[:count]
-
-
-def fresh(array: np.ndarray) -> Any:
-    """JAX remembers the precision in which it first traced an array object, whatever x64 says later."""
-    return array.view()
-
-
-def _norms(powers: np.ndarray) -> np.ndarray:
-    return np.sqrt(2 * powers + 1.0).prod(axis=1)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.locating import Tree
-from jaxpde.patches.basis.polynomials import Orders
+from jaxpde.polynomials import Orders
 
 REACH = 1.05  # a polynomial grows quickly beyond its box, so it is held at its value this far out
 _NUMBERS_AT_ONCE = 2**16  # so that a table of modes stays in the processor's cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 
 # Two mosaics may have the same face at places that differ by rounding.

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.basis.polynomials import Orders
 from jaxpde.physics.at import Names
+from jaxpde.polynomials import Orders
 from jaxpde.solution.ansatz import UnknownForm
 
 # Of an unknown field, by the number of its coordinates.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxpde import polynomials
 from jaxpde.geometry import quadrature
 from jaxpde.geometry.domain import Domain
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.samples import Samples, over_time
 
 Kept = TypeVar("Kept")

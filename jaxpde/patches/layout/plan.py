@@ -10,10 +10,10 @@ from jaxtyping import Float, Int
 from jaxpde.geometry import quadrature, regions
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME
-from jaxpde.patches.basis.reads import Expansion, expand
-from jaxpde.patches.layout import kernels
 from jaxpde.physics.at import Read
+from jaxpde.physics.expansion import Expansion, expand
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.scales import kernels
 from jaxpde.physics.terms import Boundary, Joint, Pin, Readings, Seam, Term, Total
 
 MOST_SPACE_DIMENSIONS = 3

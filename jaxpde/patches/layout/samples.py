@@ -6,8 +6,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis import polynomials
-from jaxpde.patches.basis.polynomials import Orders
+from jaxpde import polynomials
+from jaxpde.polynomials import Orders
 
 _LARGEST_KEPT_TABLE = 8192
 _IN_USE: "WeakValueDictionary[tuple, Samples]" = WeakValueDictionary()

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.layout.breaks import find_breaks
 from jaxpde.patches.layout.plan import Plan
+from jaxpde.physics.scales.breaks import find_breaks
 from jaxpde.physics.terms import Boundary, Equation, Term
 
 _PROBES = {0: 2, 1: 4096, 2: 24576}

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending, diverged
 from jaxpde.patches.rounds.estimate import SATURATED, Estimate
 from jaxpde.patches.rounds.newton import Fit

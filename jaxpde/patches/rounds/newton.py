@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde import polynomials
 from jaxpde.patches.algebra.system import System, Workspace
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending, diverged
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
 from jaxpde.patches.rows.member import Member

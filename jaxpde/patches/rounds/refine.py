@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde import polynomials
 from jaxpde.patches.algebra.system import System
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.layout.patches import Cutter, Patch, Trail
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.survey import Survey

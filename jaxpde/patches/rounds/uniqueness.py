@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxpde import polynomials
 from jaxpde.patches.algebra.system import System
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rows.grid import Coefficients
 from jaxpde.patches.rows.weights import CONSERVATION

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.layout.survey import Survey

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxpde import polynomials
 from jaxpde.geometry import quadrature
 from jaxpde.geometry.regions import joint
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Measured
 from jaxpde.patches.layout.patches import Patch

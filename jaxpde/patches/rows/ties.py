@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde import polynomials
 from jaxpde.geometry import quadrature
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell, gram_factor
 from jaxpde.patches.layout.patches import Patch

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde import polynomials
 from jaxpde.patches.algebra.budget import Budget
 from jaxpde.patches.algebra.system import System, Workspace
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.basis.polynomials import Orders
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rebuilding import slabs_of
@@ -20,6 +19,7 @@ from jaxpde.patches.rows.placing import START
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.patches.sensitivity.pullbacks import Weighted
 from jaxpde.physics.terms import Term
+from jaxpde.polynomials import Orders
 
 _POINTS_AT_ONCE = 2048
 _MOST_CORRECTIONS, _SETTLED = 5, 1e-6

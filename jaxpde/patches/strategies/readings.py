@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import REACH, Mosaic
 from jaxpde.patches.basis.unknowns import Unknowns
 from jaxpde.patches.layout.plan import Plan

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rounds.estimate import Estimate, estimate
 from jaxpde.patches.strategies.experiment import Experiment, Response

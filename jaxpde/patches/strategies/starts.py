@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis import polynomials
+from jaxpde import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell
 from jaxpde.patches.layout.samples import Samples, over_time

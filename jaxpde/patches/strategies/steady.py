@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from jaxpde import polynomials
 from jaxpde.patches.algebra.budget import OutOfTime
-from jaxpde.patches.basis import polynomials
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.rounds.adapt import Context, Refinement

@@ -1,6 +1,6 @@
 """First guesses at each field's level and spread, from the balance of the terms alone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
 from jaxpde.physics.terms import Equation, Term
 from jaxpde.physics.terms.rows import Rows
 
-_NEWTON_STEPS = 100
+_NEWTON_STEPS, _SETTLED = 100, 1e-9
 # By what fixes a field's spread, from the most to the least reliable.
 CONDITION, COUPLING, SOURCE = range(3)
 
@@ -62,25 +62,51 @@ class SampledProblem:
 
 
 def find_levels(sampled: SampledProblem) -> np.ndarray:
-    """The constant fields that best meet the conditions and readings, by Newton's method."""
-    levels = np.ones(len(sampled.names.fields))  # not zero, where T^4 has no slope and log T no value
-    constrained = np.zeros(len(levels), bool)
-    for _ in range(_NEWTON_STEPS):
-        pull, stiffness = np.zeros_like(levels), np.zeros_like(levels)
+    """The constant fields that best meet the conditions and readings."""
+
+    def at(levels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for term in (term for term in sampled.rows if not isinstance(term, Equation)):
             part = sampled.at(term, sampled.uniform(term, levels))
             is_value = np.array([[not derivative] for _, derivative in term.reads])
-            slopes = part.slopes @ (sampled.owners[term] * is_value)
+            yield part.residuals, part.slopes @ (sampled.owners[term] * is_value)
+
+    return balancing_levels(at, len(sampled.names.fields))
+
+
+def balancing_levels(
+    at: Callable[[np.ndarray], Iterable[tuple[np.ndarray, np.ndarray]]], fields: int
+) -> np.ndarray:
+    """By Newton's method. `at(levels)` gives each term's residuals (n, size) and their slopes in the levels.
+
+    Each residual that reads one level alone has a vote on it. A level with no vote is zero.
+    """
+    levels = np.ones(fields)  # not zero, where T^4 has no slope and log T no value
+    constrained = np.zeros(fields, bool)
+    for _ in range(_NEWTON_STEPS):
+        pull, votes = np.zeros(fields), np.zeros(fields)
+        for residuals, slopes in at(levels):
             squares = np.mean(slopes**2, axis=0)
             alone = (squares > 0) & (np.count_nonzero(squares, axis=1) == 1)[:, None]
-            asks = np.mean(slopes * part.residuals[..., None], axis=0) / np.where(alone, squares, np.inf)
-            pull, stiffness = pull + asks.sum(axis=0), stiffness + alone.sum(axis=0)
-        constrained |= stiffness > 0
-        change = pull / np.maximum(stiffness, 1)
+            asks = np.mean(slopes * residuals[..., None], axis=0) / np.where(alone, squares, np.inf)
+            pull, votes = pull + asks.sum(axis=0), votes + alone.sum(axis=0)
+        constrained |= votes > 0
+        change = pull / np.maximum(votes, 1)
         levels = levels - change
-        if np.all(np.abs(change) <= 1e-9 * np.abs(levels) + 1e-30):
+        if np.all(np.abs(change) <= _SETTLED * np.abs(levels) + 1e-30):
             break
-    return np.where(constrained, levels, 0.0)
+    else:  # they creep towards a zero at which the conditions have no slope, as in radiation into space
+        levels = np.where(np.abs(levels) < _SETTLED, 1.0, levels)
+    return np.where(constrained & np.isfinite(levels), levels, 0.0)
+
+
+def natural_sizes(couplings: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The least size at which each field would matter beside others of these `sizes`. Zero if it meets none.
+
+    `couplings` has the change in each equation (row) when a field (column) varies by one.
+    """
+    others = (couplings * sizes) @ (1 - np.eye(len(sizes)))
+    least = np.where((couplings > 0) & (others > 0), others / (couplings + 1e-300), np.inf).min(axis=0)
+    return np.where(np.isfinite(least), least, 0.0)
 
 
 def find_spreads(

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis.polynomials import Orders
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
+from jaxpde.polynomials import Orders
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,12 @@ from functools import cache, lru_cache, reduce
 from itertools import product
 from math import comb
 from operator import mul
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 from numpy.polynomial import legendre
 
 Orders = tuple[int, ...]
@@ -93,13 +96,37 @@ def combined(matrices: list[np.ndarray], degree: int) -> Float[np.ndarray, "mode
     return reduce(mul, (matrix[own][:, own] for matrix, own in zip(matrices, powers, strict=True)))
 
 
-def to_unit(points: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+def to_unit(points: Any, low: Any, high: Any) -> Any:
     return ((points - low) - (high - points)) / (high - low)
 
 
 def from_unit(unit: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
     """The ends map exactly, as a condition such as `at.y == 1` needs."""
     return low * (1 - unit) / 2 + high * (1 + unit) / 2
+
+
+def products(unit: Float[Array, "n d"], powers: Int[np.ndarray, "modes d"]) -> Float[Array, "n modes"]:
+    """Products of the Legendre polynomials, one factor for each axis, as pure JAX."""
+
+    def following(pair: tuple[Array, Array], n: Array) -> tuple[tuple[Array, Array], Array]:
+        return (pair[1], ((2 * n + 1) * unit * pair[1] - n * pair[0]) / (n + 1)), pair[1]
+
+    # Unrolled, the recurrence would be fused into every mode, and repeated for each.
+    degrees = jnp.arange(powers.max() + 1, dtype=unit.dtype)
+    _, lines = jax.lax.scan(following, (jnp.zeros_like(unit), jnp.ones_like(unit)), degrees)
+    result = jnp.asarray(mode_norms(powers)[:, None], unit.dtype)
+    for axis, own in enumerate(powers.T):
+        result = result * lines[:, :, axis][own]
+    return result.T
+
+
+def fresh(array: np.ndarray) -> Any:
+    """JAX remembers the precision in which it first traced an array object, whatever x64 says later."""
+    return array.view()
+
+
+def mode_norms(powers: np.ndarray) -> np.ndarray:
+    return np.sqrt(2 * powers + 1.0).prod(axis=1)
 
 
 def _norms(degree: int) -> np.ndarray:

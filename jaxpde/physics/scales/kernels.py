@@ -1,4 +1,4 @@
-"""All that JAX compiles for patches: a term's residuals and their slopes, on a fixed number of points."""
+"""A term's residuals and their slopes, on a fixed number of points."""
 
 from collections.abc import Mapping
 from functools import partial

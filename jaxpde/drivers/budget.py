@@ -1,0 +1,39 @@
+"""The time and memory that a solve may take, checked before and during each large piece of work."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from jaxpde.solution.findings import Cause, NotConverged
+from jaxpde.training.machine import memory
+
+# The rest is for JAX, the tables of the cells, and the user's own program.
+_SHARE_OF_MEMORY = 0.4
+
+# No other start and no shorter step can help with these.
+EXHAUSTED = frozenset({Cause.TIME, Cause.MEMORY})
+
+
+@dataclass
+class Budget:
+    """`deadline` is a time on the monotonic clock, and `room` is in bytes."""
+
+    deadline: float = math.inf
+    room: float = field(default_factory=lambda: _SHARE_OF_MEMORY * memory())
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    def check_time(self, needed: float = 0.0) -> None:
+        """`needed` is a low guess at the seconds of work that is about to begin and cannot be stopped."""
+        if needed > self.seconds_left:
+            raise NotConverged.of(Cause.TIME)
+
+    def check_room(self, numbers: float) -> None:
+        """Before so many float64 numbers are held at once."""
+        if 8 * numbers > self.room:
+            raise self.out_of_memory(needed=8 * numbers / 1e9)
+
+    def out_of_memory(self, **figures: float) -> NotConverged:
+        return NotConverged.of(Cause.MEMORY, None, None, allowed=self.room / 1e9, **figures)

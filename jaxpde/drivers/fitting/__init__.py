@@ -1,0 +1,1 @@
+"""Finding unknown coefficients from readings, and from conditions that the fields do not need."""

@@ -1,0 +1,161 @@
+"""What the drivers need of a method as a whole: its first discretisation, its march, and its checkpoints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.drivers.accuracy import Couplings, Goal, Norms, Sizes, references
+from jaxpde.drivers.budget import Budget
+from jaxpde.drivers.discretisation import Discretisation, Weights
+from jaxpde.drivers.history import History
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.geometry.domain import Domain
+from jaxpde.physics.scales.survey import Survey
+from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Finding, NotConverged
+
+_LOOSEST = 0.3  # beyond this, a step's estimate says little of its error
+_MARGIN = 1.5  # so that the next steps pass at an error that one step could not better
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Fields to start from, which any method may have made, on a domain that may be another."""
+
+    ansatz: Ansatz
+    domain: Domain
+
+    def values(
+        self, names: Sequence[str], points: Float[np.ndarray, "m d"], regions: np.ndarray | None = None
+    ) -> Float[np.ndarray, "names m"]:
+        """Beyond its own bounds it is held at the nearest value, and where it has none it is zero."""
+        within = np.clip(points, *np.transpose(list(self.domain.bounds.values())))
+        return np.nan_to_num(self.ansatz.values([(name, ()) for name in names], within, None, regions).T)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a driver has found so far. `errors` are relative, and `findings` are remarks for the report.
+
+    `noise` has the further relative error that the readings leave in each field, unknown ones included.
+    """
+
+    ansatz: Ansatz
+    parameters: Parameters
+    errors: Sizes
+    findings: tuple[Finding, ...] = ()
+    standard_errors: dict[str, float] = field(default_factory=dict)
+    noise: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def worst(self) -> float:
+        return float(self.errors.max())
+
+
+@dataclass(kw_only=True)
+class March(ABC):
+    """How far one pass through time has got. A shallow copy must stay as it was when it was made.
+
+    Attributes:
+        goal: For each step. The driver changes it on the way.
+        norms: Those of the fields, from `start` to `time`.
+        squares: Each field's squared error, integrated over those times.
+        inherited: The relative error that the latest step took over from the earlier ones.
+        stalled: Why some step could not reach the goal.
+        hurries: Whether it must reach the end before the deadline, at whatever accuracy.
+    """
+
+    goal: Goal
+    start: float
+    time: float
+    norms: Norms
+    squares: Sizes
+    couplings: Couplings | float = 0.0
+    steps: int = 0
+    inherited: float = 0.0
+    stalled: NotConverged | None = None
+    hurries: bool = False
+
+    @abstractmethod
+    def advance(self) -> None:
+        """Take one step, and `record` it."""
+
+    @abstractmethod
+    def ansatz(self) -> Ansatz:
+        """It is NaN at the times that have not been reached."""
+
+    @abstractmethod
+    def to_arrays(self) -> dict[str, Any]:
+        """What `Scheme.march` resumes from."""
+
+    def record(self, end: float, norms: Norms, error: Sizes, couplings: Couplings) -> None:
+        """A step up to `end`, with its own norms and the root mean square of its error, inherited or not."""
+        length, share = end - self.time, (end - self.time) / (end - self.start)
+        gap, before = norms.mean - self.norms.mean, self.norms.variation
+        variance = (1 - share) * (before**2 + share * gap**2) + share * norms.variation**2
+        self.norms = Norms(self.norms.mean + share * gap, np.sqrt(variance))
+        self.squares, self.couplings = self.squares + length * error**2, self.couplings + length * couplings
+        self.time, self.steps = end, self.steps + 1
+
+    @property
+    def errors(self) -> Sizes:
+        """Relative, over the times so far."""
+        error = np.sqrt(self.squares / (self.time - self.start))
+        return error / references(self.norms, error, np.atleast_2d(self.couplings))
+
+    @property
+    def goal_of_step(self) -> Goal:
+        """A field that has settled needs no more digits than it had while it changed."""
+        return Goal(self.goal.tolerance, np.maximum(self.goal.least, self.norms.variation))
+
+    def loosen(self, error: float) -> None:
+        self.goal = self.goal._replace(tolerance=max(min(_MARGIN * error, _LOOSEST), self.goal.tolerance))
+
+
+@dataclass
+class Scheme(ABC):
+    """A method, set to one problem for one solve. The problem is `survey.problem`.
+
+    `name`, such as "patches", is the report's method, the word for its cells and its checkpoints' stage.
+    A field of `survey.free_levels` must be zero at `survey.anchor`.
+    """
+
+    name: ClassVar[str]
+
+    survey: Survey
+    budget: Budget
+    history: History
+
+    @abstractmethod
+    def start(
+        self, parameters: Parameters, goal: Goal, guess: Guess | None
+    ) -> tuple[Discretisation, Weights]:
+        """The first mesh, with the guess on it or else `survey.levels`.
+
+        If the guess is the method's own, the mesh should be as fine as its. A solve resumes that way.
+        """
+
+    @abstractmethod
+    def march(
+        self, parameters: Parameters, goal: Goal, guess: Guess | None, stored: Mapping[str, Any] | None = None
+    ) -> March:
+        """One at the first time, or where `stored` left off. Only a problem that `survey.evolves` asks."""
+
+    @abstractmethod
+    def blank(self, parameters: Parameters) -> Ansatz:
+        """Fields that are NaN everywhere, for a solve that stops before it has any."""
+
+    @abstractmethod
+    def size_of(self, ansatz: Any) -> tuple[int, int]:
+        """The number of cells in one of the method's own, and their degree."""
+
+    @abstractmethod
+    def to_arrays(self, ansatz: Any) -> dict[str, Any]:
+        """A nested dict of arrays for a checkpoint, without the keys "estimates" and "unknowns"."""
+
+    @abstractmethod
+    def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> Ansatz: ...
