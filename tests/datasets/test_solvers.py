@@ -88,9 +88,10 @@ def test_the_solver_refuses_bad_input(change, message):
 def test_a_shock_without_diffusion_moves_at_its_true_speed_and_does_not_ring():
     x = centres(200, 0, 4)
     (u,) = jp.solvers.burgers(np.where(x < 2, 1.0, 0.0), [1.5], extent=(0, 4), diffusivity=0.0)
-    exact = np.where(x < 2.75, np.minimum(x / 1.5, 1), 0)  # a fan from the wall, and a shock at speed 1/2
+    # Averages over cells of a fan from the wall, and of a shock at speed 1/2, which halves one cell.
+    exact = np.minimum(x / 1.5, 1) * np.clip(0.5 + (2.75 - x) / (x[1] - x[0]), 0, 1)
     assert 2.5 + u[x > 2.5].sum() * (x[1] - x[0]) == pytest.approx(2.75, abs=1e-3)
-    assert np.abs(u - exact).mean() < 0.01 and -1e-6 < u.min() < u.max() < 1 + 1e-6
+    assert np.abs(u - exact).mean() < 0.005 and -1e-6 < u.min() < u.max() < 1 + 1e-6
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_a_forecast_follows_its_input_and_leaves_it_out(driven, fresh):
     power, truth = fresh.values[:, 4:, :, :1], fresh.values[:, 4:, :, 1:]
     found = driven.forecast(fresh[:, :4], 20, inputs=power)
     assert driven.inputs == ["power"] and found.shape == truth.shape
-    assert jp.metrics.relative_l2(found - 300, truth - 300) < 0.03
+    assert jp.metrics.relative_l2(found - 300, truth - 300) < 0.02
     assert (
         jp.metrics.relative_l2(driven.forecast(fresh[:, :4], 20, inputs=2 - power) - 300, truth - 300) > 0.1
     )
@@ -85,7 +85,7 @@ def test_the_gradient_in_the_input_is_that_of_finite_differences(driven, fresh):
 def test_scores_take_the_inputs_from_the_data_and_name_the_channels(driven, fresh, tmp_path):
     driven.save(tmp_path / "model")
     table = jp.load(tmp_path / "model").evaluate(fresh, 4)
-    assert table["name"].tolist() == ["T"] * 4 and table["skill"].min() > 0.7
+    assert table["name"].tolist() == ["T"] * 4 and table["skill"].min() > 0.9
 
 
 def test_the_commands_take_inputs_by_name_and_write_bounds(rods, tmp_path, monkeypatch):
