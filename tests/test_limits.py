@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from programs.small_runs import PROBLEM, RUNS, waves
 
@@ -38,3 +39,39 @@ def test_a_step_that_the_first_estimate_lets_through_is_refused_by_the_compilers
     monkeypatch.setattr(machine, "memory", lambda of_device: next(sizes))
     with pytest.raises(ValueError, match=r"A step of training \(solve\) needs"):
         RUNS["adam"]()
+
+
+VERSION_1 = "5:cpu,cpuacct:/jobs/7\n4:memory:/jobs/7\n1:name=systemd:/other\n0::/other\n"
+GROUPS = {
+    "version 2": ("0::/jobs/7\n", {"jobs/memory.max": 10**8, "jobs/7/cpu.max": "250000 100000"}, 10**8, 3),
+    "version 2, no limits": ("0::/\n", {"memory.max": "max", "cpu.max": "max 100000"}, None, 64),
+    "version 1": (
+        VERSION_1,
+        {
+            "memory/jobs/7/memory.limit_in_bytes": 10**8,
+            "memory/other/memory.limit_in_bytes": 10**6,
+            "cpu/jobs/cpu.cfs_quota_us": 50_000,
+            "cpu/jobs/cpu.cfs_period_us": 100_000,
+        },
+        10**8,
+        1,
+    ),
+    "version 1, from inside a container": (
+        VERSION_1,
+        {"memory/memory.limit_in_bytes": 10**8, "cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100_000},
+        10**8,
+        64,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", GROUPS)
+def test_the_limits_of_a_container_are_honoured(tmp_path, monkeypatch, kind):
+    own, files, memory, cores = GROUPS[kind]
+    for name, content in (files | {"own": own.strip()}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(machine, "_GROUPS", tmp_path)
+    monkeypatch.setattr(machine, "_OWN_GROUP", tmp_path / "own")
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
+    assert (machine.memory(), machine.cores()) == (memory or psutil.virtual_memory().total, cores)

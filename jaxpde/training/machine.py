@@ -1,6 +1,7 @@
 """What the machine has, and the refusal of work that cannot fit in it."""
 
 import ctypes
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 import jax
 import psutil
 
-# A container or a Slurm job may have less memory than its host.
+# A container or a Slurm job may have less memory and fewer cores than its host.
 _GROUPS, _OWN_GROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
@@ -17,18 +18,37 @@ def on_cpu() -> bool:
 
 
 def cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, or fewer if its share of their time is worth fewer."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    quotas = _limits("cpu", "cpu.max") + _limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")
+    return min([count, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def memory(of_device: bool = False) -> float:
     """In bytes, used or not."""
     if of_device and (statistics := jax.local_devices()[0].memory_stats()):
         return statistics["bytes_limit"]
-    own = Path(_OWN_GROUP.read_text().rpartition(":/")[2].strip() if _OWN_GROUP.exists() else "")
-    files = (_GROUPS / group / "memory.max" for group in (own, *own.parents))
-    limits = (file.read_text().strip() for file in files if file.exists())
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+    limits = _limits("memory", "memory.max") + _limits("memory", "memory.limit_in_bytes")
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def _limits(controller: str, *names: str) -> list[list[int]]:
+    """The numbers in these files, for this process's control group and each one above it that sets a limit.
+
+    Version 1 has a folder for each controller. A container may see its own group as the top of that folder.
+    """
+    found = []
+    for line in _OWN_GROUP.read_text().splitlines() if _OWN_GROUP.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        top, own = _GROUPS / controller if controllers else _GROUPS, Path(path.lstrip("/"))
+        for group in own, *own.parents:
+            with suppress(OSError):
+                words = " ".join((top / group / name).read_text() for name in names).split()
+                if words and all(map(str.isdigit, words)):  # "max" and -1 mean none
+                    found.append([*map(int, words)])
+    return found
 
 
 def release_memory() -> None:
