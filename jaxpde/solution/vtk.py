@@ -86,6 +86,9 @@ def _mesh(
     import meshio
 
     free = [axis for axis, name in enumerate(parts[0].coordinates) if name not in parts[0].fixed]
+    # A slice stays where it lies in the body, so that a vector's components keep their axes.
+    space = [axis for axis, name in enumerate(parts[0].coordinates) if name != TIME]
+    shown = space if len(space) <= 3 else free
     reads = tuple((name, ()) for name in approximation.fields)
     points: list[np.ndarray] = []
     cells, regions, values = [], [], []
@@ -93,7 +96,7 @@ def _mesh(
         own, corners = _cells(approximation, site, count, cache)
         lifted, region = site.lifted(own), site.regions(len(own))
         cells.append(corners + sum(map(len, points)))
-        points.append(lifted[:, free])
+        points.append(lifted[:, shown])
         regions.append(np.full(len(corners), site.region or 0))
         fields = approximation.ansatz.values(reads, lifted, None, region)
         values.append(
@@ -102,17 +105,24 @@ def _mesh(
     data = {}
     for name, blocks in zip([*approximation.fields, *quantities], zip(*values, strict=True), strict=True):
         table = np.concatenate(blocks)
-        # meshio writes names as they are. ParaView takes three columns for a vector.
+        # meshio writes names as they are.
         title = escape(name, {'"': "&quot;"}).encode("ascii", "xmlcharrefreplace").decode()
-        data[title] = (
-            table[:, 0] if table.shape[1] == 1 else np.pad(table, [(0, 0), (0, int(table.shape[1] == 2))])
-        )
+        data[title] = table[:, 0] if table.shape[1] == 1 else _on_axes(table, space, free, shown)
     return meshio.Mesh(
-        np.pad(np.concatenate(points), [(0, 0), (0, 3 - len(free))]),
+        np.pad(np.concatenate(points), [(0, 0), (0, 3 - len(shown))]),
         [(_CELLS[len(free)][0], np.concatenate(cells))],
         data,
         {"region": [np.concatenate(regions)]} if approximation.scope.regions else {},
     )
+
+
+def _on_axes(table: np.ndarray, space: list[int], free: list[int], shown: list[int]) -> np.ndarray:
+    """ParaView takes three columns for a vector. Ours has one for each axis of the space, or of the slice."""
+    axes = next((own for own in (space, free) if len(own) == table.shape[1]), None)
+    if axes is not None:
+        components = dict(zip(axes, table.T, strict=True))
+        table = np.column_stack([components.get(axis, np.zeros(len(table))) for axis in shown])
+    return np.pad(table, [(0, 0), (0, max(3 - table.shape[1], 0))])
 
 
 def _cells(

@@ -189,6 +189,20 @@ def test_vtk_cells_fill_a_solid(domain, volume, tmp_path):
     assert sizes(mesh).min() > -1e-9 and sizes(mesh).sum() == pytest.approx(volume, rel=3e-3)
 
 
+@pytest.mark.parametrize("held", "xyz")
+def test_a_vtk_slice_keeps_its_place_and_its_vectors_their_axes(held, tmp_path):
+    quantities = {
+        "place": lambda at, c: (at.x, at.y, at.z),
+        "within": lambda at, c: tuple(getattr(at, name) for name in "xyz" if name != held),
+    }
+    solution = known(jp.Box(x=(0, 1), y=(0, 2), z=(0, 3)), lambda x, y, z, _: x)
+    solution.export(tmp_path / "slice.vtu", points=3, quantities=quantities, **{held: 0.25})
+    mesh, is_held = meshio.read(tmp_path / "slice.vtu"), np.array([name == held for name in "xyz"])
+    np.testing.assert_allclose(mesh.points[:, is_held], 0.25)
+    np.testing.assert_allclose(mesh.point_data["place"], mesh.points)
+    np.testing.assert_allclose(mesh.point_data["within"], mesh.points * ~is_held)
+
+
 def test_vtk_keeps_a_jump_between_regions(layers, tmp_path):
     layers.export(tmp_path / "layers.vtu", points=5)
     mesh = meshio.read(tmp_path / "layers.vtu")
