@@ -1,5 +1,6 @@
 """The letters that name axes, and the dimensions in files that they stand for."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,7 +26,7 @@ _NAMES = {
 }
 _LETTERS = {name: letter for letter, names in _NAMES.items() for name in names.split()}
 _BY_CF_AXIS = {"T": "t", "Y": "x", "X": "y", "Z": "c"}
-_BY_CF_UNITS = {"degrees_north": "x", "degrees_east": "y"}
+_BY_ANGLE = {"latitude": "x", "longitude": "y"}
 
 
 def parse_axes(axes: str, shape: tuple[int, ...]) -> str:
@@ -53,5 +54,14 @@ def letter_of(name: str, attributes: Mapping[str, Any], dated: bool) -> str | No
         _LETTERS.get(name.lower())
         or ("t" if dated or " since " in units else None)
         or _BY_CF_AXIS.get(str(attributes.get("axis")))
-        or _BY_CF_UNITS.get(units)
+        or _BY_ANGLE.get(angle_of(attributes))
     )
+
+
+def angle_of(attributes: Mapping[str, Any]) -> str:
+    """Whether a coordinate is "latitude" or "longitude" in degrees, in any of CF's spellings, or else ""."""
+    found = re.fullmatch(r"degrees?[_ ]?(n|north|e|east)?", str(attributes.get("units", "")).strip().lower())
+    if found and found[1]:
+        return "latitude" if found[1][0] == "n" else "longitude"
+    name = str(attributes.get("standard_name"))
+    return name if found and name in _BY_ANGLE else ""

@@ -412,3 +412,61 @@ def test_a_download_that_broke_off_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(ValueError, match="declares 1,680 bytes of values, and holds 1,000"):
         jp.read_trajectories(path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "attributes", "missing"),
+    [
+        ("u1", {}, []),
+        ("i1", {}, []),
+        ("i1", {"_Unsigned": "true"}, []),
+        ("u1", {"missing_value": np.uint8(7)}, [7]),
+        ("u1", {"valid_range": np.uint8([2, 255])}, [0, 1]),
+        ("i1", {"_Unsigned": "true", "valid_min": np.int8(2)}, [0, 1]),
+    ],
+)
+def test_every_byte_is_a_value_unless_the_file_says_otherwise(read, tmp_path, dtype, attributes, missing):
+    stored = np.arange(256).astype(dtype).reshape(32, 8)
+    with netCDF4.Dataset(tmp_path / "a.nc", "w") as file:
+        file.createDimension("time", 32), file.createDimension("x", 8)
+        file.createVariable("u", dtype, ("time", "x"))[:] = stored
+        file["u"].setncatts(attributes)
+    meant = stored.view("u1") if "_Unsigned" in attributes else stored
+    equal(read(tmp_path / "a.nc"), np.where(np.isin(meant, missing), np.nan, meant)[None])
+
+
+@pytest.mark.parametrize("named", [{}, {"_ARRAY_DIMENSIONS": ["t", "x"]}])
+@pytest.mark.parametrize(("fill", "is_gap"), [(1, False), (293.15, False), (-999.9, True), (1e20, True)])
+def test_zarrs_fill_value_is_a_gap_only_if_it_is_a_code(tmp_path, named, fill, is_gap):
+    values = np.where(LINE[0] < 0.5, np.float32(fill), LINE[0])
+    group = zarr.open_group(tmp_path / "a.zarr", zarr_format=2)
+    group.create_array("u", data=values, fill_value=fill, attributes=named)
+    expected = np.where(is_gap & (LINE[0] < 0.5), np.nan, values)
+    equal(jp.read_trajectories(tmp_path / "a.zarr", axes="t x"), expected[None])
+
+
+@pytest.mark.parametrize(
+    ("north", "east"),
+    [
+        *(
+            ({"units": f"degree{n}"}, {"units": f"degree{e}"})
+            for n, e in [("_north", "_east"), ("s_N", "s_E")]
+        ),
+        *(({"units": f"degree{n}"}, {"units": f"degree{e}"}) for n, e in [("_N", "_E"), ("sN", "sE"), "NE"]),
+        tuple({"units": "degrees", "standard_name": name} for name in ("latitude", "longitude")),
+    ],
+)
+def test_latitude_and_longitude_in_any_of_cfs_spellings(north, east):
+    axes = {"time": STEPS, "i": ("i", 72 * np.arange(Y), east), "j": ("j", 10 * np.arange(X), north)}
+    data = jp.read_trajectories(xr.DataArray(U[0].swapaxes(1, 2), axes, ("time", "i", "j")))
+    equal(data, U[:1])
+    assert data._labels.periodic == {"j": False, "i": True}
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2"])
+def test_an_axis_of_small_whole_numbers_does_not_wrap_around(tmp_path, dtype):
+    times = (np.iinfo(dtype).max - 10 * STEPS[::-1]).astype(dtype)
+    line(times=times, x=np.array([30, 20, 10, 0], dtype)).to_netcdf(tmp_path / "a.nc")
+    data = jp.read_trajectories(tmp_path / "a.nc")
+    assert "x: 30 to 0 in steps of -10" in str(data.inspect())
+    assert data.following(data.values[:, :2]).times.tolist() == [int(times[-1]) + 10, int(times[-1]) + 20]

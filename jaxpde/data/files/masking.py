@@ -9,16 +9,17 @@ import xarray as xr
 
 from jaxpde.data.files.source import number_type, on_disk
 
+# Bytes have none: they are so few that NetCDF takes every one as a value, unless the file says otherwise.
 _DEFAULT_FILLS = {
     **dict.fromkeys(("f4", "f8"), 9.969209968386869e36),
-    **{"i1": -127, "i2": -32767, "i4": -2147483647, "i8": -9223372036854775806},
-    **{"u1": 255, "u2": 65535, "u4": 4294967295, "u8": 18446744073709551614},
+    **{"i2": -32767, "i4": -2147483647, "i8": -9223372036854775806},
+    **{"u2": 65535, "u4": 4294967295, "u8": 18446744073709551614},
 }
 _MARKS = ("_FillValue", "missing_value")
 
 
 def masked(variable: xr.Variable, is_netcdf: bool, is_stored: bool = True) -> xr.Variable:
-    """With one mark in every missing cell: NaN, or for whole numbers a `_FillValue` that xarray will mask.
+    """With one mark in every missing cell: NaN, or for whole numbers a `_FillValue`, which xarray masks.
 
     A variable in a user's xarray object, which has been unpacked as a rule, is not `is_stored`.
     """
@@ -27,11 +28,11 @@ def masked(variable: xr.Variable, is_netcdf: bool, is_stored: bool = True) -> xr
         return variable
     if dtype.names:
         return _read_by(variable, number_type(dtype), attributes, partial(_read, variable))
-    default = _DEFAULT_FILLS.get(dtype.str[1:])
-    if default is None:
+    if dtype.kind not in "iuf":
         return variable
     marks = [mark for name in _MARKS for mark in _numbers(attributes.pop(name, ()), dtype)]
-    if "_FillValue" not in variable.attrs and (is_netcdf or dtype.kind == "f"):
+    default = None if _is_unsigned(variable) else _DEFAULT_FILLS.get(dtype.str[1:])
+    if default and "_FillValue" not in variable.attrs and (is_netcdf or dtype.kind == "f"):
         marks.append(dtype.type(default))
     # Arithmetic in xarray keeps a range that no longer holds, but drops the encoding.
     is_stored = is_stored or "scale_factor" in attributes
@@ -40,9 +41,12 @@ def masked(variable: xr.Variable, is_netcdf: bool, is_stored: bool = True) -> xr
     )
     if not marks and least is None and most is None:
         return variable
-    fill = (
-        np.nan if dtype.kind == "f" else attributes.setdefault("_FillValue", [*marks, dtype.type(default)][0])
-    )
+    if dtype.kind != "f" and marks:
+        fill = attributes["_FillValue"] = marks[0]
+    else:  # with no mark to spare, whole numbers become floats
+        dtype = np.result_type(dtype, np.float32) if dtype.kind != "f" else dtype
+        fill = dtype.type(np.nan)
+        attributes.pop("_Unsigned", None)
     marks = [mark for mark in marks if not np.isnan(mark)]
     return _read_by(variable, dtype, attributes, partial(_read_masked, variable, marks, least, most, fill))
 
@@ -69,7 +73,8 @@ def _read_masked(
         bad |= meant < least
     if most is not None:
         bad |= meant > most
-    return np.where(bad, values.dtype.type(fill), values) if bad.any() else values
+    values = meant if fill.dtype.kind == "f" else values
+    return np.where(bad, fill, values) if bad.any() else values
 
 
 def _is_unsigned(variable: xr.Variable) -> bool:

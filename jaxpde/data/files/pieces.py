@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data import limits, times
-from jaxpde.data.axes import OF_EACH_RUN, PARTS, SPACE, VERSIONS, letter_of
+from jaxpde.data.axes import OF_EACH_RUN, PARTS, SPACE, VERSIONS, angle_of, letter_of
 from jaxpde.data.files.source import GROUPS, Source, is_unnamed
 from jaxpde.data.labels import Labels, Quantity, kept
 from jaxpde.data.trajectories import part_type
@@ -44,7 +44,9 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
     limits.check_sizes(what, sizes, math.prod(components.values()))
 
     along = {
-        letter: _coordinate(source, array, dimension_of, letter) for letter in dimension_of if letter != "n"
+        letter: _widened(_coordinate(source, array, dimension_of, letter))
+        for letter in dimension_of
+        if letter != "n"
     }
     steady = {d for d, letter in letters.items() if letter not in ("n", "t", VERSIONS)}
     coordinates = {
@@ -96,12 +98,12 @@ def _periodic(source: Source, space: Sequence[str], coordinates: dict[str, xr.Va
             along = np.atleast_1d(attributes.get(str(key).replace("/bc_type", "/associated_dims"), []))
             said |= dict.fromkeys(map(str, along), str(kind).lower() == "periodic")
     for name in filter(coordinates.__contains__, space):
-        own, units = coordinates[name], coordinates[name].attrs.get("units")
+        own, angle = coordinates[name], angle_of(coordinates[name].attrs)
         if "periodic" in own.attrs:
             said[name] = own.attrs["periodic"].lower() in ("1", "true", "yes")
-        elif units == "degrees_north":
+        elif angle == "latitude":
             said[name] = False
-        elif (units == "degrees_east" or "modulo" in own.attrs) and own.size > 1:
+        elif (angle == "longitude" or "modulo" in own.attrs) and own.size > 1:
             turn = float(text) if (text := own.attrs.get("modulo", "")).replace(".", "").isdigit() else 360
             step = np.median(np.abs(np.diff(own.values.astype(float))))
             said[name] = bool(abs(own.size * step - turn) < step / 2)
@@ -167,6 +169,11 @@ def _coordinate(
         values = own.values.reshape(rows, -1)[:, :size]
         return _once_if_alike(xr.Variable(("n", letter), values, own.attrs), source.name)
     return None
+
+
+def _widened(axis: xr.Variable | None) -> xr.Variable | None:
+    """Steps and continued times would wrap around in a small or unsigned type."""
+    return axis.astype(np.int64) if axis is not None and axis.dtype.kind in "iu" else axis
 
 
 def _once_if_alike(rows: xr.Variable, file: str) -> xr.Variable:

@@ -2,6 +2,7 @@
 
 import base64
 import importlib.util
+import re
 import struct
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from jaxpde.data.files.formats.hdf5 import open_hdf5
 from jaxpde.data.files.source import NAMELESS, Raw, of_arrays, on_disk, unnamed
 
 _DIMENSIONS = "_ARRAY_DIMENSIONS"
+# Numbers that stand for a gap by custom: nines, the ends of 16 and 32 bits, and anything from 1e20 on.
+_CODE = re.compile(r"-?(?:99+(?:\.9+|\.25)?|3276[78]|65535|214748364[78]|\S+e\+(?:[2-9]\d|\d{3})|inf)")
 
 
 def open_netcdf(file: Path) -> Raw:
@@ -64,7 +67,6 @@ def _dimensions(array: Any) -> Any:
 
 
 def _attributes(array: Any) -> dict[str, Any]:
-    """Version 2 has one field for xarray's mark of a gap and for zarr's unwritten cells, by default zero."""
     attributes = {name: value for name, value in array.attrs.items() if name != _DIMENSIONS}
     fill = array.metadata.fill_value
     if array.dtype.kind not in "iuf":
@@ -74,6 +76,16 @@ def _attributes(array: Any) -> dict[str, Any]:
         attributes["_FillValue"] = (
             float(marked) if is_word else struct.unpack("<d", base64.b64decode(marked))[0]
         )
-    elif array.metadata.zarr_format == 2 and fill is not None and (fill != 0 or "scale_factor" in attributes):
+    elif array.metadata.zarr_format == 2 and fill is not None and _marks_gaps(fill, array):
         attributes.setdefault("_FillValue", fill)
     return attributes
+
+
+def _marks_gaps(fill: Any, array: Any) -> bool:
+    """Version 2 has one field for the mark of a gap and for what unwritten cells hold, such as 0, 1 or 293.
+
+    An array with named dimensions may come from xarray, which always means a mark, as with -1 or 255.
+    """
+    is_unlikely = fill < 0 or (array.dtype.kind in "iu" and fill == np.iinfo(array.dtype).max)
+    is_code = _CODE.fullmatch(str(fill).removesuffix(".0"))
+    return bool(is_code or "scale_factor" in array.attrs or (is_unlikely and _dimensions(array)))
