@@ -98,8 +98,10 @@ def _variables(channels: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(name.partition("[")[0] for name in channels))
 
 
-def read_readings(path: Path, column: list[str] | None, **options: Any) -> "Observations":
-    """A sensor file. Each of `column` is NAME=HEADING, or NAME=#2 for the column of that number."""
+def read_readings(
+    path: Path, column: list[str] | None, unit: list[str] | None = None, **options: Any
+) -> "Observations":
+    """A sensor file. Each of `column` is NAME=HEADING, or NAME=#2 by number, and of `unit` NAME=UNIT."""
     from jaxpde.data.sensors.headings import SETTINGS
 
     columns: dict[str, str | int] = {}
@@ -111,8 +113,11 @@ def read_readings(path: Path, column: list[str] | None, **options: Any) -> "Obse
         if name in columns:
             raise ValueError(f"--column gives {name} twice. Give it once.")
         columns[name] = int(heading[1:]) if re.fullmatch(r"#\d+", heading) else heading
+    units = {name.strip(): wanted.strip() for name, _, wanted in (pair.partition("=") for pair in unit or ())}
+    if not all(units.values()) or len(units) < len(unit or ()):
+        raise ValueError('--unit must be NAME=UNIT, as in "t=s", once for each name.')
     given = {name: value for name, value in options.items() if value is not None}
-    return jp.read_observations(path, columns=columns or None, **given)
+    return jp.read_observations(path, columns=columns, units=units, **given)
 
 
 def read_model(folder: Path) -> "Model":

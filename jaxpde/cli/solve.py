@@ -31,6 +31,9 @@ def solve(
         list[str] | None,
         Option(help='Which column is which, as in "t=time [s]", "T @ x=0.1=TC1" or "x=#0". Repeat it.'),
     ] = None,
+    unit: Annotated[
+        list[str] | None, Option(help='The unit to convert readings to, as in "t=s". Repeat it.')
+    ] = None,
     decimal: Annotated[str | None, Option(help="The decimal mark of the readings: . or ,")] = None,
     encoding: Annotated[str | None, Option(help="The text encoding of the readings, such as cp1252.")] = None,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook that has the readings.")] = None,
@@ -54,9 +57,9 @@ def solve(
     reading = {"decimal": decimal, "encoding": encoding, "sheet": sheet, "start": start, "dayfirst": dayfirst}
     if observations:
         problem = problem.with_observations(
-            files.read_readings(observations, column, missing=missing, **reading)
+            files.read_readings(observations, column, unit, missing=missing, **reading)
         )
-    elif column or missing or any(value is not None for value in reading.values()):
+    elif column or unit or missing or any(value is not None for value in reading.values()):
         raise ValueError("Options such as --column describe the file of --observations. Give that file.")
     out = out or Path("runs", file.stem)
     files.prepare_folder(out)

@@ -23,6 +23,7 @@ def matched(
         return None, None
     given = as_observations(observations)
     used = given.select(domain.coordinates, names.fields + names.unknown_fields)
+    given.check_units(domain.bounds, names.fields)
     _check_inside(used, domain)
     fields = [name for name in used if name not in domain.bounds]
     return used, None if uncertainty is None else _deviations(uncertainty, given, used, fields)
@@ -50,12 +51,12 @@ def _deviations(uncertainty: Any, given: Observations, used: Observations, field
             raise ValueError(f"uncertainty has nothing for {name!r}. Give it for every observed field.")
         if isinstance(stated := uncertainty[name], str) and stated not in given:
             raise ValueError(f"No column holds the uncertainty {stated!r}. {choices(stated, given)}")
-        column = np.ravel(given[stated] if isinstance(stated, str) else stated)
-        if column.dtype.kind not in "iuf" or column.size not in (1, len(given._rows)):
+        column = np.ravel(given.uncertainty(stated, name) if isinstance(stated, str) else stated)
+        if column.dtype.kind not in "iuf" or column.size not in (1, len(given.rows)):
             raise ValueError(
-                f"The uncertainty of {name!r} must be a number, or one for each of {len(given._rows)} rows."
+                f"The uncertainty of {name!r} must be a number, or one for each of {len(given.rows)} rows."
             )
-        column = np.broadcast_to(column, given._rows.shape)[np.isin(given._rows, used._rows)]
+        column = np.broadcast_to(column, given.rows.shape)[np.isin(given.rows, used.rows)]
         if (bad := np.flatnonzero(~np.isnan(used[name]) & ~((column > 0) & np.isfinite(column)))).size:
             raise ValueError(
                 f"The uncertainty of {name!r} must be above zero, and is not in {used.locate(bad[0])}."

@@ -1,5 +1,6 @@
 import datetime
 import re
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,7 @@ SAME = {
     "a deviation beside the mean": "x,t,T (mean),T (std)\n" + BODY,
     "an unused column in other marks": "fw;x;t;T\n2.1;0,25;1,5;300,500\n2.1;0,75;2,5;-1250,25\n",
     "spaces and decimal commas": "x t T\n0,25 1,5 300,5\n0,75 2,5 -1250,25\n",
+    "a comment with other separators": "x;t;T\n# a, b c\n0,25;1,5;300,5\n0,75;2,5;-1250,25\n",
     "a last remark": CLEAN + "End of data: 3 rows\n",
     "a number as a heading": "x,t,T,2024\n" + BODY,
     "a note with a line like a comment": 'x,t,T,note\n0.25,1.5,300.5,"see\n#3"\n0.75,2.5,-1250.25\n',
@@ -101,9 +103,9 @@ def test_every_digit_is_kept(tmp_path_factory, values, separator):
         ("x,t,T\n0.5 m,1 s,300 K\n0.5,1,300\n", r"'0.5 m' in row 2"),
         ("x,t,T\n# a\n\n0.5,,300\n", r"'t' is missing .* row 4"),
         ("x,t,T\n#DIV/0!,1,300\n0.5,1,300\n", "'#DIV/0!' in row 2"),
-        ("x,t,T\n0,5,1,5,300,5\n", "Row 2 .* 6 cells under 3 headings"),
+        ("x,t,T\n0,5,1,5,300,5\n", "Row 2 .* more cells than its 3 headings"),
         ("x t T\n0.5 1 300\n0.5 300\n", "Row 3 .* too few cells"),
-        ("t\tx\t\tT\n1\t0.5\t300\n2\t0.25\t\t301\n", "row 2, beside a number with no heading"),
+        ("t\tx\t\tT\n1\t0.5\t300\n2\t0.25\t\t301\n", "Row 2 .* beside a number with no heading"),
         ("x,t,T\n0.5,1,300\nA;1;300\n", "'A;1;300' in row 3"),
         ("x;t;T\n1;1;1,234\n", "decimals or thousands"),
         ("fw;x;t;T\n2.1;1;0;1,234\n", "decimals or thousands"),
@@ -166,7 +168,7 @@ def test_another_letter_case_is_matched_where_nothing_else_could_be(read, headin
 
 def test_columns_says_which_is_which(read):
     text = "x,time [s],T [K],u\n1,2,3,4\n"
-    for columns in {"t": "time [s]"}, {"t": "time"}, {"t": 1}, ["x", "t", None, "u"]:
+    for columns in {"t": "time [s]"}, {"t": "time"}, {"t": "Time"}, {"t": 1}, ["x", "t", None, "u"]:
         assert read(text, fields="u", columns=columns) == {"x": [1], "t": [2], "u": [4]}
     assert read(text, columns={"t": "time", "T": "u"})["T"] == [4]
     assert read(SPACED, columns=["x", "t", "T"]) == read(BODY, columns={"x": 0, "t": 1, "T": 2}) == READINGS
@@ -282,6 +284,141 @@ def test_a_workbook(read, tmp_path):
     (tmp_path / "text.xlsx").write_text(CLEAN)
     with pytest.raises(ValueError, match="could not be opened as a workbook"):
         read(tmp_path / "text.xlsx")
+
+
+def workbook(path, *rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        ([1.234, 2.345, "2,5"], {}, [1.234, 2.345, 2.5]),
+        ([1.234, 2.345, "2,500"], {"decimal": ","}, [1.234, 2.345, 2.5]),
+        ([1.5, "0.750", "1.234"], {}, [1.5, 0.75, 1.234]),
+        ([1.5, 2, "1.234"], {}, None),
+        ([1.5, 2.5, "1,234"], {}, None),
+        ([1.5, "2,5", "1.234"], {}, None),
+    ],
+)
+def test_text_in_a_workbook_neither_changes_its_numbers_nor_turns_into_thousands(
+    read, tmp_path, cells, options, values
+):
+    path = workbook(tmp_path / "a.xlsx", ["x", "T"], *enumerate(cells))
+    if values:
+        assert read(path, "x", **options)["T"] == values
+    else:
+        with pytest.raises(ValueError, match="row 4, which could be decimals or thousands"):
+            read(path, "x")
+
+
+def test_thousands_are_read_only_beside_readings_of_their_size(read):
+    assert read("x;T\n1;998,5\n2;1.234\n", "x")["T"] == [998.5, 1234]
+    assert read("x;T\n0,5;1.234\n1;2.345\n", "x")["T"] == [1234, 2345]
+    with pytest.raises(ValueError, match=r"'1\.234' in row 3, which could be decimals or thousands"):
+        read("x;T\n1;2,5\n2;1.234\n", "x")
+
+
+@pytest.mark.parametrize(
+    ("kind", "saved", "is_pending", "values"),
+    [
+        ("", "", False, None),
+        ("", "0", True, None),
+        ("", "0", False, [300, 0]),
+        ("", "301.5", False, [300, 301.5]),
+        (' t="str"', "", False, [300]),
+    ],
+)
+def test_a_formula_gives_its_saved_value_and_is_refused_without_one(
+    read, tmp_path, kind, saved, is_pending, values
+):
+    path = workbook(tmp_path / "a.xlsx", ["x", "T"], [1, 300], [2, "=B2+1.5"])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "b.xlsx", "w") as new:
+        for name in old.namelist():
+            cell = f'<c r="B3"{kind}><f>B2+1.5</f><v>{saved}</v></c>'
+            text = re.sub('<c r="B3".*?</c>', cell, old.read(name).decode())
+            new.writestr(name, text if is_pending else text.replace('fullCalcOnLoad="1"', ""))
+    if values:
+        assert read(tmp_path / "b.xlsx", "x")["T"] == values
+    else:
+        with pytest.raises(ValueError, match=r"formula =B2\+1.5 in row 3, which was never calculated"):
+            read(tmp_path / "b.xlsx", "x")
+
+
+def test_a_workbook_may_head_its_sensors_with_numbers(read, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", ["t", 0.25, 0.5], [1, 300, 301], [2, 302, 303])
+    assert read(path, columns={"T @ x=0.25": "0.25"})["T"] == [300, 302]
+
+
+def test_sensors_on_different_scales_are_converted_or_refused(read):
+    text = "t (s),T (K) @ x=0.25,T (°C) @ x=0.5,T (deg F) @ x=0.75\n60,326.5,50,212\n"
+    with pytest.raises(ValueError, match=r"are in K and in .* units=\{"):
+        read(text)
+    assert read(text, units={"T": "K"})["T"] == pytest.approx([326.5, 323.15, 373.15])
+    assert read(text, units={"T": "°C"})["T"] == pytest.approx([53.35, 50, 100])
+    with pytest.raises(ValueError, match="are in Pa and in kPa"):
+        read("t,A,B\ns,Pa,kPa\n1,2,3\n", columns={"T @ x=0": "A", "T @ x=1": "B"})
+    with pytest.raises(ValueError, match="some readings are in K and some in °C"):
+        read("x,t,T,unit\n0,1,300,K\n1,1,27,°C\n")
+    with pytest.raises(ValueError, match="are in K and in °C"):
+        rod({"t": [1], "T (K) @ x=0": [300], "T (°C) @ x=1": [27]})
+    assert read("t,T (degC) @ x=0,T (°C) @ x=1,T (top) @ x=2\n1,2,3,4\n")["T"] == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "t"),
+    [
+        ("x,t (min),T\n0,5,1\n", {"units": {"t": "s"}}, 300),
+        ("x,t,T\nm,Hours,K\n0,2,1\n", {"units": {"t": "min"}}, 120),
+        ("x,time [ms],T\n0,5,1\n", {"units": {"t": "s"}, "columns": {"t": "time"}}, 0.005),
+        ("0,5,1\n", {"units": {"t": "s"}, "columns": ["x", "t (min)", "T"]}, 300),
+        ("x,t (hh:mm:ss),T\n0,0:30:00,1\n", {"units": {"t": "h"}}, 0.5),
+        ("x,t (W m-2),T\n0,5000,1\n", {"units": {"t": "kW/m2"}}, 5),
+    ],
+)
+def test_units_converts_from_the_unit_in_the_heading(read, text, options, t):
+    assert read(text, **options)["t"] == pytest.approx([t])
+
+
+@pytest.mark.parametrize(
+    ("units", "message"),
+    [
+        ({"x": "m"}, "states no unit"),
+        ({"t": "m"}, "cannot be converted"),
+        ({"t": "moments ("}, "no unit that pint knows"),
+        ({"y": "m"}, "no column holds"),
+        ("SI", "must be a dict"),
+    ],
+)
+def test_units_that_cannot_be_honoured_are_refused(read, units, message):
+    with pytest.raises(ValueError, match=message):
+        read("x,t (min),T\n0,5,1\n", units=units)
+
+
+def test_readings_that_would_fit_the_domain_in_si_are_refused_until_the_unit_is_given(tmp_path):
+    def problem(text, **options):
+        (tmp_path / "a.csv").write_text(text)
+        return rod(jp.read_observations(tmp_path / "a.csv", **options)).observations
+
+    minutes = "x (m),t (min),T (K)\n0.5,0.5,300\n0.5,1.5,301\n"
+    with pytest.raises(ValueError, match=r'0.5 to 1.5 min, a sliver of .* units=\{"t": "s"\}'):
+        problem(minutes)
+    assert problem(minutes, units={"t": "s"})["t"].tolist() == [30, 90]
+    assert problem(minutes, units={"t": "min"})["t"].tolist() == [0.5, 1.5]
+    with pytest.raises(ValueError, match=r'250 to 250 mm, outside .* units=\{"x": "m"\}'):
+        problem("x (mm),t,T\n250,1,300\n")
+    assert problem("x (mm),t (min),T\n0.01,5,300\n0.01,90,301\n")["t"].tolist() == [5, 90]
+
+
+@pytest.mark.parametrize(("heading", "cell"), [("sigma", 0.9), ("sigma (°F)", 0.9), ("sigma (mK)", 500)])
+def test_an_uncertainty_follows_its_readings_into_their_unit(tmp_path, heading, cell):
+    (tmp_path / "a.csv").write_text(f"x,t,T (°F),{heading}\n0.5,1,212,{cell}\n", encoding="utf-8")
+    readings = jp.read_observations(tmp_path / "a.csv", units={"T": "K"})
+    assert readings.uncertainty("sigma", "T") == pytest.approx([0.5])
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])

@@ -16,9 +16,7 @@ _DATE = rf"(?:{_YEAR_FIRST}|{_YEAR_LAST}|\d\d?[- ]{_MONTH}[- ]\d{{2,4}}|{_MONTH}
 _CLOCK = r"\d+:\d\d(?::\d\d)?(?:[.,]\d+)?(?: ?[ap]m)?"
 DATE = re.compile(_DATE, re.IGNORECASE)
 CLOCK = re.compile(rf"(?:\d+ days?,? )?{_CLOCK}", re.IGNORECASE)
-_STAMP = re.compile(
-    rf"{_DATE}(?:(?:T|,? +){_CLOCK}(?P<zone> ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?", re.IGNORECASE
-)
+_STAMP = re.compile(rf"{_DATE}(?:(?:T|,? +){_CLOCK}(?: ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?))?)?", re.IGNORECASE)
 _ZONE = re.compile(r":\d\d(?:[.,]\d+)? ?[-+ZU]")
 _HOUR, _DAY = 3600, 86400
 
@@ -66,25 +64,18 @@ def _possible_dates(cells: np.ndarray, dayfirst: bool | None) -> list["pd.Dateti
     """One reading, or two where the day and the month could swap. A cell that does not fit is NaT."""
     import pandas as pd
 
-    zoned = bool(_STAMP.fullmatch(cells[0])["zone"])  # type: ignore[index]
     text, joined = pd.Index(cells, dtype=object), "\n".join(cells)
     if "," in joined:
         text = text.str.replace(r"(?<=:\d\d),(?=\d)", ".", regex=True).str.replace(",", "")
-
     # A time without a zone cannot be set against one that has it.
-    mixed = zoned or _ZONE.search(joined)
-    alike = (
-        np.array([bool(_ZONE.search(cell)) == zoned for cell in cells])
-        if mixed
-        else np.ones(len(cells), bool)
-    )
+    zoned = text.str.contains(_ZONE) if _ZONE.search(joined) else np.zeros(len(cells), bool)
 
     def read(text: "pd.Index") -> "pd.DatetimeIndex":
         dates = pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
         if dates.hasnans:  # months by name, or AM and PM: much slower
             full = [cell if _STAMP.fullmatch(cell) else "" for cell in text]
             dates = pd.to_datetime(full, format="mixed", errors="coerce", utc=True)
-        return (dates if zoned else dates.tz_localize(None)).where(alike)
+        return (dates if zoned[0] else dates.tz_localize(None)).where(zoned == zoned[0])
 
     if not (found := re.match(_YEAR_LAST, cells[0])):
         return [read(text)]

@@ -1,10 +1,15 @@
 """What a heading says, and which heading holds each of a problem's names."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
+from numbers import Integral
 
 from jaxpde.data.sensors.units import is_temperature_unit, is_time_unit, is_unit, plain
+from jaxpde.validation import choices
+
+Columns = Mapping[str, str | int] | Sequence[str | None]
 
 _SETTING = r"(\w+) ?= ?([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 SETTINGS = rf"{_SETTING}(?:(?: ?[,;] ?| ){_SETTING})*"
@@ -40,7 +45,7 @@ class Heading:
 
 
 def matches(
-    name: str, headings: Sequence[Heading], names: Collection[str], is_numeric: Callable[[str], bool]
+    name: str, headings: Sequence[Heading], names: Collection[str], numeric: Collection[str]
 ) -> list[Heading]:
     """The columns for one of `names`: spelt exactly so, else with a unit or place, else in another case.
 
@@ -65,7 +70,7 @@ def matches(
         if _contradicts(heading, stem):
             raise ValueError(f"By its unit, {heading.text!r} is not {name!r}.")
         for rival in _rivals(heading, stem, spare):
-            if is_numeric(rival.text):
+            if rival.text in numeric:
                 raise ValueError(f"Either {heading.text!r} or {rival.text!r} could be {name!r}.")
     return found
 
@@ -99,3 +104,40 @@ def _rivals(heading: Heading, name: str, spare: list[Heading]) -> list[Heading]:
         confirmed = (is_time_unit if name == "t" else is_temperature_unit)(heading.note)
         return [] if confirmed else [other for other in spare if not _COUNTER.fullmatch(other.stem)]
     return [] if name in ("x", "y", "z") or len(name) > 1 else alike
+
+
+def renamed(headings: list[str], columns: Columns, source: str) -> list[tuple[str, int]]:
+    """Each name with its column. A name that is given displaces any heading that would also match it."""
+    if not isinstance(columns, Mapping):
+        return [(name, at) for at, name in enumerate(columns) if name]
+    if not any(headings) and not columns:
+        raise ValueError(
+            f"{source} has no row of headings above its numbers. Add one, as in 'x,y,u', or name the "
+            'columns in order, as in columns=["x", "y", "u"].'
+        )
+    given = [(name, _position(name, wanted, headings, source)) for name, wanted in columns.items()]
+    stems, taken = {Heading.of(name).stem for name, _ in given}, {at for _, at in given}
+    others = [(heading, at) for at, heading in enumerate(headings) if heading and at not in taken]
+    return given + [(heading, at) for heading, at in others if Heading.of(heading).stem not in stems]
+
+
+def _position(name: str, wanted: str | int, headings: list[str], source: str) -> int:
+    if isinstance(wanted, Integral) and 0 <= wanted < len(headings):
+        return int(wanted)
+    if not isinstance(name, str) or not isinstance(wanted, str):
+        raise ValueError(
+            f"columns= maps {name!r} to {wanted!r}. Map a name to a heading, or to a column's number from 0 "
+            f"to {len(headings) - 1}."
+        )
+    spellings = [(plain(heading), Heading.of(heading).stem) for heading in headings]
+    # The case of one letter matters, as t and T show.
+    for case, part in product((str, str.lower) if len(wanted) > 1 else (str,), (0, 1)):
+        found = [at for at, own in enumerate(spellings) if own[0] and case(own[part]) == case(plain(wanted))]
+        if len(found) == 1:
+            return found[0]
+        if found:
+            raise ValueError(f"{wanted!r} fits the columns {found} of {source}. Give one of those numbers.")
+    remedy = choices(wanted, filter(None, headings))
+    if name in headings:
+        remedy = f"Put the problem's name first, as in columns={{{wanted!r}: {name!r}}}."
+    raise ValueError(f"{source} has no column {wanted!r}. {remedy}")

@@ -1,8 +1,7 @@
-"""Numbers that are not readings: loggers' codes for a failed one, and rows that sum up the others."""
+"""Numbers that are not readings: loggers' codes for a failed one, and dates that have lost their format."""
 
 import re
 import warnings
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -11,11 +10,6 @@ _SURE = (-999, -999.9, -999.99, -999.25, -9999, -9999.9, -9999.99, -99999, -9999
 _LIKELY = (-99, -99.9, -99.99, -127, 999, 999.9, 999.99, 9999, 9999.9, 99999, 999999, 32767, 65535)
 _HUGE, _OVERLOAD = 1e20, 9e36
 _DAYS_TO_2000, _DAYS_TO_2050 = 36526, 54789
-_SUMMARY = re.compile(
-    r"^(?:(?:grand |sub)?total|sum|average|avg|mean|median|min|max|minimum|maximum|std|stdev|std\.? ?dev"
-    r"|standard deviation|count|summe|gesamt|mittelwert|moyenne|promedio|media)s?[.: ]*(?:\(.*\))?$",
-    re.IGNORECASE | re.MULTILINE,
-)
 
 
 def without_codes(values: np.ndarray, rows: np.ndarray, what: str, remedy: str, drop: bool) -> np.ndarray:
@@ -49,11 +43,7 @@ def _far(codes: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def note_day_numbers(values: np.ndarray, heading: str, what: str) -> None:
     """A spreadsheet's date that has lost its format is a count of days since 1900."""
-    if (
-        heading.lower() not in ("t", "time", "date", "timestamp", "datetime")
-        or heading == "T"
-        or not values.size
-    ):
+    if not re.fullmatch("t|(?i:time|date|timestamp|datetime)", heading) or not values.size:
         return
     least, most = np.fmin.reduce(values), np.fmax.reduce(values)
     if _DAYS_TO_2000 < least <= most < min(least + 1000, _DAYS_TO_2050):
@@ -62,8 +52,3 @@ def note_day_numbers(values: np.ndarray, heading: str, what: str) -> None:
             f"read so. Format it as dates to get seconds, or add its unit, as in '{heading} (s)'.",
             stacklevel=2,
         )
-
-
-def summary_labels(cells: Iterable[str]) -> list[str]:
-    """Those among the cells that are words such as Average."""
-    return _SUMMARY.findall("\n".join({cell for cell in cells if cell >= "A"}))  # digits sort before letters
