@@ -19,7 +19,7 @@ def lowered(monkeypatch):
     found = {}
 
     def export(algorithm, state, *, key, steps, stage, devices=loop._ONE_DEVICE, **_):
-        own = algorithm.algorithm(0) if isinstance(algorithm, loop.Rounds) else algorithm
+        own = algorithm.algorithm(0) if isinstance(algorithm, loop.Streaming) else algorithm
         leaves, structure = jax.tree.flatten((own, state))
 
         def step(*arrays):

@@ -21,9 +21,9 @@ def ctrl_c(stage, step):
             raise KeyboardInterrupt
         keep(keeper, run, after_seconds)
 
-    keep = loop._Keeper.save
+    keep = loop._CheckpointWriter.save
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop._Keeper, "save", save)
+        patch.setattr(loop._CheckpointWriter, "save", save)
         patch.setattr(loop, "_SECONDS_PER_CHUNK", 0)
         yield
 

@@ -37,7 +37,7 @@ class Inspection:
 def inspect(values: Values, labels: Labels, lengths: np.ndarray) -> Inspection:
     statistics, repeated = Statistics(values.shape), []
     seen: dict[int, set[int]] = {}
-    ends = {name: _Ends(axis) for axis, name in enumerate(labels.space, start=2)}
+    ends = {name: _AxisEnds(axis) for axis, name in enumerate(labels.space, start=2)}
     for first_run, first_frame, block in blocks(values, lengths):
         statistics.add(first_run, first_frame, block)
         seen = {run: seen.get(run, set()) for run in range(first_run, first_run + len(block))}
@@ -69,7 +69,7 @@ def inspect(values: Values, labels: Labels, lengths: np.ndarray) -> Inspection:
     return Inspection(*found, "\n".join(lines))
 
 
-class _Ends:
+class _AxisEnds:
     """The two ends of an axis. If they are equal only because they are held fixed, their slopes differ."""
 
     def __init__(self, axis: int) -> None:

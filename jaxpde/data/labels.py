@@ -27,7 +27,7 @@ _KEPT_ATTRIBUTES = (
 
 
 @dataclass(frozen=True)
-class Quantity:
+class VariableLabel:
     """A variable, whose `components` are its channels. `order` is that of its dimensions in the file."""
 
     name: str
@@ -45,7 +45,7 @@ class Labels:
     """
 
     dimensions: Mapping[str, str]
-    quantities: tuple[Quantity, ...]
+    quantities: tuple[VariableLabel, ...]
     coordinates: Mapping[str, "xr.Variable"] = field(default_factory=dict)
     times: np.ndarray | None = None
     time_attributes: Mapping[str, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Labels:
     @classmethod
     def plain(cls, shape: tuple[int, ...]) -> "Labels":
         letters = "nt" + SPACE[: len(shape) - 3]
-        return cls(dict(zip(letters, letters, strict=True)), (Quantity("u", {"c": shape[-1]}),))
+        return cls(dict(zip(letters, letters, strict=True)), (VariableLabel("u", {"c": shape[-1]}),))
 
     @classmethod
     def named(cls, shape: tuple[int, ...], channels: Any) -> "Labels":
@@ -67,18 +67,20 @@ class Labels:
                 f"channels has {len(names)} names, and the array has {shape[-1]} channels. "
                 'Give one name for each, and name their axis in axes, as in "n t x c".'
             )
-        return replace(cls.plain(shape), quantities=tuple(Quantity(str(name), {}) for name in names))
+        return replace(cls.plain(shape), quantities=tuple(VariableLabel(str(name), {}) for name in names))
 
     def without(self, channels: Sequence[str]) -> "Labels":
         """A variable that loses only some of its components becomes one variable for each of the others."""
         for name in channels:
             check_choice("channel", name, self.channels())
-        kept: list[Quantity] = []
+        kept: list[VariableLabel] = []
         for one in self.quantities:
             own = list(replace(self, quantities=(one,)).channels())
             left = [name for name in own if name not in channels]
             order = tuple(name for name in one.order if name not in one.components)
-            kept += [one] if left == own else [Quantity(name, {}, one.attributes, order) for name in left]
+            kept += (
+                [one] if left == own else [VariableLabel(name, {}, one.attributes, order) for name in left]
+            )
         return replace(self, quantities=tuple(kept))
 
     @property

@@ -19,7 +19,7 @@ _BYTES_PER_BLOCK = 2**24
 
 
 @dataclass(frozen=True)
-class Series:
+class Concatenation:
     """One variable, in pieces from one or more files. Their dimensions are letters, then components.
 
     Each row of `runs` and of `frames` is a piece's number and an index into it. Pieces follow each other
@@ -51,19 +51,19 @@ class Series:
                 values[runs, frames] = block.reshape(*block.shape[: len(where)], -1)
 
 
-class Lazy(NDArrayOperatorsMixin):
+class LazyArray(NDArrayOperatorsMixin):
     """An array (n, t, *space, c). Indexing reads just that part; anything else reads it all."""
 
-    def __init__(self, series: Sequence[Series], space: dict[str, int], dtype: np.dtype) -> None:
+    def __init__(self, series: Sequence[Concatenation], space: dict[str, int], dtype: np.dtype) -> None:
         self._series, self._space, self.dtype = series, space, dtype
         channels = sum(one.channels for one in series)
         self.shape = (len(series[0].runs), len(series[0].frames), *space.values(), channels)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
         self.nbytes = self.size * dtype.itemsize
 
-    def select(self, runs: Any, frames: Any) -> "Lazy":
+    def select(self, runs: Any, frames: Any) -> "LazyArray":
         series = [replace(one, runs=one.runs[runs], frames=one.frames[frames]) for one in self._series]
-        return Lazy(series, self._space, self.dtype)
+        return LazyArray(series, self._space, self.dtype)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -72,9 +72,9 @@ class Lazy(NDArrayOperatorsMixin):
         return np.asarray(self[:], dtype)
 
     def __array_ufunc__(self, ufunc: Any, method: str, /, *inputs: Any, **options: Any) -> Any:
-        if any(isinstance(target, Lazy) for target in options.get("out", ())):
+        if any(isinstance(target, LazyArray) for target in options.get("out", ())):
             raise ValueError("These values are in a file, and cannot change. Copy them with np.array.")
-        return getattr(ufunc, method)(*(x[:] if isinstance(x, Lazy) else x for x in inputs), **options)
+        return getattr(ufunc, method)(*(x[:] if isinstance(x, LazyArray) else x for x in inputs), **options)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(np.ndarray, name):
@@ -117,7 +117,7 @@ class Lazy(NDArrayOperatorsMixin):
         return values
 
 
-Values: TypeAlias = np.ndarray | Lazy
+Values: TypeAlias = np.ndarray | LazyArray
 
 
 def in_parts(values: np.ndarray) -> np.ndarray:
@@ -129,7 +129,7 @@ def in_parts(values: np.ndarray) -> np.ndarray:
 
 def select(values: Values, runs: Any = slice(None), frames: Any = slice(None)) -> Values:
     """Some trajectories and frames, which are not read yet if they were not before."""
-    return values.select(runs, frames) if isinstance(values, Lazy) else values[:, frames][runs]
+    return values.select(runs, frames) if isinstance(values, LazyArray) else values[:, frames][runs]
 
 
 def blocks(values: Values, lengths: np.ndarray | None = None) -> Iterator[tuple[int, int, np.ndarray]]:

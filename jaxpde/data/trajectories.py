@@ -11,7 +11,7 @@ from jaxpde.data import ragged, times
 from jaxpde.data.axes import AXES, parse_axes
 from jaxpde.data.inspection import Inspection, inspect
 from jaxpde.data.labels import Labels
-from jaxpde.data.lazy import Lazy, Values, in_parts, select
+from jaxpde.data.lazy import LazyArray, Values, in_parts, select
 from jaxpde.validation import check_mapping
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Trajectories:
     ) -> None:
         if not values.size:
             raise ValueError(f"There are no values: the shape (n, t, *space, c) is {values.shape}.")
-        self.values: np.ndarray = values  # type: ignore[assignment]  # a Lazy acts as one
+        self.values: np.ndarray = values  # type: ignore[assignment]  # a LazyArray acts as one
         self._given_labels = labels
         self._lengths = lengths if lengths is not None and lengths.min() < values.shape[1] else None
         self.parameters = {name: np.asarray(column) for name, column in parameters.items()}
@@ -204,5 +204,5 @@ def real_array(what: str, array: ArrayLike) -> np.ndarray:
     """`array` in its `real_type`, with masked entries as NaN."""
     values = np.asarray(array)
     values = values.astype(real_type(what, values.dtype), copy=False)
-    masked = not isinstance(array, Lazy) and np.ma.is_masked(array)
+    masked = not isinstance(array, LazyArray) and np.ma.is_masked(array)
     return np.where(np.ma.asarray(array).mask, np.nan, values) if masked else values

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpde.data.axes import SPACE
-from jaxpde.data.labels import Labels, Quantity
+from jaxpde.data.labels import Labels, VariableLabel
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.datasets.workers import Request, solve_all
 from jaxpde.geometry.pointset import TIME, Columns
@@ -101,7 +101,7 @@ def simulate(
     space = first.formulation.names.space
     labels = Labels(
         {"n": "n", "t": TIME, **dict(zip(SPACE, space, strict=False))},
-        tuple(Quantity(name, {}) for name in first.fields),
+        tuple(VariableLabel(name, {}) for name in first.fields),
         {name: xr.Variable(name, request.axes[name]) for name in space},
         request.axes[TIME],
     )

@@ -7,7 +7,7 @@ from functools import lru_cache
 import jax
 import numpy as np
 
-from jaxpde.data.lazy import Lazy, blocks
+from jaxpde.data.lazy import LazyArray, blocks
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano.data import checks, periodicity
@@ -111,6 +111,6 @@ def _read_through(parts: Split, digest: bool) -> tuple[Statistics, np.ndarray]:
     statistics = Statistics(training.shape)
     for run, frame, block in blocks(training, parts.ends):
         statistics.add(run, frame, block)
-        if digest and isinstance(training, Lazy):
+        if digest and isinstance(training, LazyArray):
             digests.append(fingerprint(block))
-    return statistics, np.array(digests, "S") if isinstance(training, Lazy) else training
+    return statistics, np.array(digests, "S") if isinstance(training, LazyArray) else training

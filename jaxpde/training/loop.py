@@ -57,7 +57,7 @@ class Callback(Generic[State]):
 
 
 @dataclass(frozen=True)
-class Rounds(Generic[State]):
+class Streaming(Generic[State]):
     """For data that does not fit on the device: `algorithm(number)` holds the data of one round of steps."""
 
     steps: int
@@ -77,7 +77,7 @@ class DivergenceError(FloatingPointError):
 
 
 def train(
-    algorithm: Algorithm[State] | Rounds[State],
+    algorithm: Algorithm[State] | Streaming[State],
     state: State,
     *,
     key: PRNGKeyArray,
@@ -105,10 +105,10 @@ def train(
     if run.stopped_early or run.step >= steps:
         return run
 
-    rounds = algorithm if isinstance(algorithm, Rounds) else Rounds(steps, lambda _: algorithm)
+    rounds = algorithm if isinstance(algorithm, Streaming) else Streaming(steps, lambda _: algorithm)
     of_round = lru_cache(maxsize=1)(lambda number: devices.replicated(rounds.algorithm(number)))
     callbacks = [*getattr(of_round(run.step // rounds.steps), "callbacks", ()), *callbacks]
-    keeper = _Keeper(checkpoints if devices.leads else None, stage, run.step, so_far)
+    keeper = _CheckpointWriter(checkpoints if devices.leads else None, stage, run.step, so_far)
     earlier, seconds_per_step = run, math.inf
     with (
         postponed(enabled=checkpoints is not None) as signals,
@@ -174,7 +174,7 @@ def _scan(
 
 
 @dataclass
-class _Keeper:
+class _CheckpointWriter:
     """Saves a stage's snapshots, each at most once."""
 
     checkpoints: Checkpoints | None

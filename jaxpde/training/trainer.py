@@ -9,7 +9,7 @@ from jaxtyping import PRNGKeyArray
 
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
-from jaxpde.training.loop import Algorithm, Callback, DivergenceError, Rounds, SoFar, State, train
+from jaxpde.training.loop import Algorithm, Callback, DivergenceError, SoFar, State, Streaming, train
 
 Delivered = TypeVar("Delivered", bound=Result | Sequence[Result])
 
@@ -34,7 +34,7 @@ class Trainer:
 
     def train(
         self,
-        algorithm: Algorithm[State] | Rounds[State],
+        algorithm: Algorithm[State] | Streaming[State],
         state: State,
         *,
         key: PRNGKeyArray,

@@ -10,7 +10,7 @@ from hypothesis import given, strategies
 
 import jaxpde as jp
 from jaxpde.data import readers
-from jaxpde.data.lazy import Lazy
+from jaxpde.data.lazy import LazyArray
 
 N, T, X, Y, C = SHAPE = (3, 7, 4, 5, 2)
 VALUES = np.random.default_rng(0).random(SHAPE, np.float32)
@@ -265,7 +265,7 @@ def test_lazy_values_index_as_an_array_does(lazy, keys, count):
 
 
 def test_lazy_values_serve_programs_written_for_arrays(lazy):
-    assert isinstance(lazy, Lazy)
+    assert isinstance(lazy, LazyArray)
     np.testing.assert_array_equal((2 * lazy).max(axis=0), 2 * lazy.max(axis=0))
     np.testing.assert_array_equal(lazy[VALUES > 0.5], VALUES[VALUES > 0.5])
 

@@ -9,16 +9,16 @@ import xarray as xr
 
 from jaxpde.data import times
 from jaxpde.data.axes import SPACE, letter_of, parse_axes
-from jaxpde.data.files.pieces import VECTORS, Piece, piece_of
-from jaxpde.data.files.source import GROUPS, Source, are_numbered, is_unnamed
+from jaxpde.data.files.pieces import VECTORS, FileVariable, piece_of
+from jaxpde.data.files.source import GROUPS, OpenFile, are_numbered, is_unnamed
 from jaxpde.validation import choices
 
 _MOST_LISTED = 40
 
 
 def choose_pieces(
-    sources: Sequence[Source], variable: str | Sequence[str] | None, axes: str | None, fields: bool = True
-) -> list[list[Piece]]:
+    sources: Sequence[OpenFile], variable: str | Sequence[str] | None, axes: str | None, fields: bool = True
+) -> list[list[FileVariable]]:
     """For each variable, its piece in every file that holds it. `fields` must have time and space."""
     names = _chosen_names(sources, variable)
     for source in sources:
@@ -51,7 +51,7 @@ def _names_own_runs(axes: str | None, array: xr.DataArray) -> bool:
     return "n" in letters and len(letters) == array.ndim - 1 and is_unnamed(array.dims[-1])
 
 
-def _chosen_names(sources: Sequence[Source], variable: str | Sequence[str] | None) -> list[str]:
+def _chosen_names(sources: Sequence[OpenFile], variable: str | Sequence[str] | None) -> list[str]:
     where = sources[0].name + (f" and {len(sources) - 1} more" if len(sources) > 1 else "")
     arrays = {
         str(name): (source, own)
@@ -102,7 +102,7 @@ def _check_alike(where: str, groups: list[str], fields: list[xr.DataArray]) -> N
         )
 
 
-def _may_be_a_field(source: Source, array: xr.DataArray) -> bool:
+def _may_be_a_field(source: OpenFile, array: xr.DataArray) -> bool:
     """Not a vector, which MATLAB stores as a matrix, nor a variable that is known to lack time or space."""
     letters = {_letter(source, dimension) for dimension in array.dims}
     if None not in letters:
@@ -112,14 +112,14 @@ def _may_be_a_field(source: Source, array: xr.DataArray) -> bool:
     return sum(size > 1 for dimension, size in array.sizes.items() if dimension != GROUPS) > 1
 
 
-def _letter(source: Source, dimension: object) -> str | None:
+def _letter(source: OpenFile, dimension: object) -> str | None:
     name, coordinate = str(dimension), source.dataset.variables.get(dimension)
     if coordinate is None or coordinate.dims != (name,):
         return source.letters.get(name) or letter_of(name, {}, dated=False)
     return source.letters.get(name) or letter_of(name, coordinate.attrs, times.is_dated(coordinate.values))
 
 
-def _letters(source: Source, array: xr.DataArray, axes: str | None, fullest: xr.DataArray) -> list[str]:
+def _letters(source: OpenFile, array: xr.DataArray, axes: str | None, fullest: xr.DataArray) -> list[str]:
     if axes is not None:
         like = fullest if set(array.dims) < set(fullest.dims) else array
         stacked = like.dims[0] == GROUPS and is_unnamed(like.dims[-1]) and "n" not in str(axes)
@@ -136,7 +136,7 @@ def _letters(source: Source, array: xr.DataArray, axes: str | None, fullest: xr.
     return letters
 
 
-def _unknown_axes(source: Source, array: xr.DataArray) -> ValueError:
+def _unknown_axes(source: OpenFile, array: xr.DataArray) -> ValueError:
     if any(map(is_unnamed, array.dims)):
         fault = f"{source.name} does not say what the axes {array.shape} of {array.name} are"
     else:

@@ -11,16 +11,18 @@ import numpy as np
 from jaxpde.data import limits, ragged, times
 from jaxpde.data.axes import SPACE
 from jaxpde.data.files.levels import by_level, side_by_side
-from jaxpde.data.files.pieces import Piece
+from jaxpde.data.files.pieces import FileVariable
 from jaxpde.data.labels import Labels
-from jaxpde.data.lazy import Lazy, Series
+from jaxpde.data.lazy import Concatenation, LazyArray
 from jaxpde.data.trajectories import part_type
 
 Parameters = dict[str, np.ndarray]
 _ROWS = {"n": "runs", "t": "frames"}
 
 
-def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, Labels, Parameters, np.ndarray]:
+def joined(
+    given: Sequence[Sequence[FileVariable]], join: str | None
+) -> tuple[LazyArray, Labels, Parameters, np.ndarray]:
     """The values, their labels, the parameters, and the frames of each trajectory."""
     levels = [by_level(pieces, join) for pieces in given]
     variables = [group for groups, _ in levels for group in groups]
@@ -66,16 +68,18 @@ def joined(given: Sequence[Sequence[Piece]], join: str | None) -> tuple[Lazy, La
         shared = [name for name in parameters if all(name in piece.parameters for piece in leader)]
         parameters = {name: np.concatenate([piece.parameters[name] for piece in leader]) for name in shared}
     dtype = np.result_type(*{part_type("", piece.variable.dtype) for pieces in variables for piece in pieces})
-    return Lazy(series, space, dtype), labels, parameters, _lengths(main, along)
+    return LazyArray(series, space, dtype), labels, parameters, _lengths(main, along)
 
 
-def _lengths(series: Series, along: str) -> np.ndarray:
+def _lengths(series: Concatenation, along: str) -> np.ndarray:
     frames = len(series.frames)
     each = [min(piece.sizes.get("t", frames), frames) if along == "n" else frames for piece in series.pieces]
     return np.array(each)[series.runs[:, 0]]
 
 
-def _is_alone(pieces: Sequence[Piece], levels: Sequence[tuple[list[list[Piece]], Labels]]) -> bool:
+def _is_alone(
+    pieces: Sequence[FileVariable], levels: Sequence[tuple[list[list[FileVariable]], Labels]]
+) -> bool:
     """Whether this is a variable's only level, so that its one file can stand for all."""
     return any(len(groups) == 1 and groups[0] is pieces for groups, _ in levels)
 
@@ -90,7 +94,7 @@ def _agreed(labels: Sequence[Labels]) -> dict:
     return {name: value for name, value in found.items() if name not in disputed}
 
 
-def _direction(pieces: Sequence[Piece]) -> str:
+def _direction(pieces: Sequence[FileVariable]) -> str:
     """Files follow each other in time if their times do. Otherwise each holds trajectories of its own."""
     stamps = [piece.labels.times for piece in pieces if piece.labels.times is not None]
     if len(stamps) < max(len(pieces), 2) or len({times.is_dated(own) for own in stamps}) > 1:
@@ -122,10 +126,12 @@ def _starts_afresh(stamps: np.ndarray) -> bool:
     return bool(stamps[0] == 0 or np.isclose(stamps[1], 2 * stamps[0], rtol=1e-4, atol=0))
 
 
-def _series(pieces: Sequence[Piece], along: str, leader: Sequence[Piece]) -> tuple[Series, np.ndarray | None]:
+def _series(
+    pieces: Sequence[FileVariable], along: str, leader: Sequence[FileVariable]
+) -> tuple[Concatenation, np.ndarray | None]:
     beside = {other.file: other for other in reversed(leader)}
 
-    def size(piece: Piece, letter: str) -> int:
+    def size(piece: FileVariable, letter: str) -> int:
         return piece.variable.sizes.get(letter) or beside.get(piece.file, leader[0]).variable.sizes.get(
             letter, 1
         )
@@ -150,7 +156,7 @@ def _series(pieces: Sequence[Piece], along: str, leader: Sequence[Piece]) -> tup
         if len(order) == len(stamps) or (along == "t" and times.is_dated(stamps)):
             rows["t"], stamps = rows["t"][order], stamps[order]
     channels = math.prod(pieces[0].labels.quantities[0].components.values())
-    return Series([piece.variable for piece in pieces], rows["n"], rows["t"], channels), stamps
+    return Concatenation([piece.variable for piece in pieces], rows["n"], rows["t"], channels), stamps
 
 
 def _rows(counts: Sequence[int]) -> np.ndarray:
@@ -160,7 +166,9 @@ def _rows(counts: Sequence[int]) -> np.ndarray:
     )
 
 
-def _times(pieces: Sequence[Piece], along: str, counts: Sequence[int], width: int) -> np.ndarray | None:
+def _times(
+    pieces: Sequence[FileVariable], along: str, counts: Sequence[int], width: int
+) -> np.ndarray | None:
     stamps = [own for piece in pieces if (own := piece.labels.times) is not None]
     if len(stamps) < len(pieces):
         return None
@@ -185,7 +193,7 @@ def _times(pieces: Sequence[Piece], along: str, counts: Sequence[int], width: in
     return np.concatenate([np.broadcast_to(own, (n, width)) for own, n in zip(stamps, counts, strict=True)])
 
 
-def _check_grid(piece: Piece, leader: Piece) -> None:
+def _check_grid(piece: FileVariable, leader: FileVariable) -> None:
     for letter in filter(piece.variable.dims.__contains__, SPACE):
         sizes = [each.variable.sizes.get(letter) for each in (piece, leader)]
         ours, theirs = (each.labels.along(each.labels.dimensions.get(letter, "")) for each in (piece, leader))
@@ -201,14 +209,14 @@ def _check_grid(piece: Piece, leader: Piece) -> None:
             raise ValueError(f"{_name(piece)} and {_name(leader)} differ in {name}. Put them on one grid.")
 
 
-def _check_same_units(piece: Piece, first: Piece) -> None:
+def _check_same_units(piece: FileVariable, first: FileVariable) -> None:
     (ours,), (theirs,) = piece.labels.quantities, first.labels.quantities
     units = {own.attributes["units"] for own in (ours, theirs) if "units" in own.attributes}
     if len(units) > 1:
         raise ValueError(f"{_name(piece)} and {_name(first)} have the units {sorted(units)}. Convert one.")
 
 
-def _check_same_channels(piece: Piece, first: Piece) -> None:
+def _check_same_channels(piece: FileVariable, first: FileVariable) -> None:
     layouts = [
         ([*each.labels.channels()], {d for d in each.variable.dims if d in set(SPACE)})
         for each in (piece, first)
@@ -225,5 +233,5 @@ def _agree(ours: np.ndarray | None, theirs: np.ndarray | None) -> bool:
     return np.allclose(ours, theirs, rtol=0, atol=1e-5 * np.abs(np.nan_to_num(theirs)).max(), equal_nan=True)
 
 
-def _name(piece: Piece) -> str:
+def _name(piece: FileVariable) -> str:
     return f"{piece.labels.quantities[0].name} in {piece.file}"

@@ -12,13 +12,13 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data.axes import OF_EACH_RUN, SPACE
-from jaxpde.data.files.source import GROUPS, Source, is_unnamed, on_disk, unnamed
+from jaxpde.data.files.source import GROUPS, OpenFile, is_unnamed, on_disk, unnamed
 
 _COMPONENTS = ("component", "second_component")
 _COMPRESSIBLE = ("density", "pressure", "Vx", "Vy", "Vz")
 
 
-def recognised(source: Source) -> Source:
+def recognised(source: OpenFile) -> OpenFile:
     """With named dimensions if it has one of the layouts, and every size agrees with that. Else as it is."""
     for layout in (
         _well,
@@ -37,7 +37,7 @@ def recognised(source: Source) -> Source:
     return source
 
 
-def _well(source: Source) -> Source:
+def _well(source: OpenFile) -> OpenFile:
     given, attributes = source.dataset.variables, source.dataset.attrs
     space = _listed(attributes["dimensions/spatial_dims"])
     variables, state, constants = dict[str, xr.Variable](), [], {}
@@ -64,7 +64,7 @@ def _well(source: Source) -> Source:
     return replace(found, letters=letters, constants={**found.constants, **constants}) if state else source
 
 
-def _coordinates_at_the_root(source: Source) -> Source:
+def _coordinates_at_the_root(source: OpenFile) -> OpenFile:
     """PDEBench's `tensor`, or its compressible fields, of many runs or of one."""
     given = source.dataset.variables
     sizes = {
@@ -83,7 +83,7 @@ def _coordinates_at_the_root(source: Source) -> Source:
     return _laid_out(source, variables, coordinates, list(variables))
 
 
-def _data_and_grid(source: Source) -> Source:
+def _data_and_grid(source: OpenFile) -> OpenFile:
     """PDEBench's `data` beside `grid`: in a group for each run, or of one run at the root."""
     given = source.dataset.variables
     runs = [GROUPS] * (given["data"].dims[:1] == (GROUPS,))
@@ -94,7 +94,7 @@ def _data_and_grid(source: Source) -> Source:
     return _laid_out(source, known | {"data": _named(given["data"], dimensions)}, coordinates, ["data"])
 
 
-def _incompressible(source: Source) -> Source:
+def _incompressible(source: OpenFile) -> OpenFile:
     given = source.dataset.variables
     dimensions = {"velocity": "n t x y component", "particles": "n t x y c", "force": "n x y component"}
     single = given["velocity"].ndim == 4
@@ -102,7 +102,7 @@ def _incompressible(source: Source) -> Source:
     return _laid_out(source, variables, {"t": given["t"]}, ["velocity", "particles"])
 
 
-def _arena(source: Source) -> Source:
+def _arena(source: OpenFile) -> OpenFile:
     given = source.dataset.variables
     (split,) = {str(name).partition("/")[0] for name in given}
     variables = {f"{split}/{name}": _named(given[f"{split}/{name}"], "ntxy") for name in ("u", "vx", "vy")}
@@ -110,7 +110,7 @@ def _arena(source: Source) -> Source:
     return _laid_out(source, variables | known, {d: given[f"{split}/{d}"] for d in "txy"}, list(variables))
 
 
-def _inputs_and_outputs(source: Source) -> Source:
+def _inputs_and_outputs(source: OpenFile) -> OpenFile:
     """neuraloperator's `x` and `y`: a first state, and either the frames from it on or one later state."""
     given = source.dataset.variables
     x, y = given["x"], given["y"]
@@ -136,11 +136,11 @@ def _inputs_and_outputs(source: Source) -> Source:
 
 
 def _laid_out(
-    source: Source,
+    source: OpenFile,
     variables: Mapping[str, xr.Variable],
     coordinates: Mapping[str, xr.Variable],
     state: Sequence[str],
-) -> Source:
+) -> OpenFile:
     """A coordinate may have a row for each trajectory, and PDEBench's times one entry too many."""
     if not state:
         return source

@@ -8,13 +8,13 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data.axes import letter_of
-from jaxpde.data.files.pieces import Piece
+from jaxpde.data.files.pieces import FileVariable
 from jaxpde.data.labels import Labels
 
 _PRESSURES = ("hPa", "Pa", "mb", "mbar", "millibar", "millibars")
 
 
-def by_level(pieces: Sequence[Piece], join: str | None) -> tuple[list[list[Piece]], Labels]:
+def by_level(pieces: Sequence[FileVariable], join: str | None) -> tuple[list[list[FileVariable]], Labels]:
     """One variable's pieces in groups that follow each other as channels, and the labels of them all.
 
     Where files differ in any other single value, such as a member's number, that is a parameter.
@@ -30,7 +30,7 @@ def by_level(pieces: Sequence[Piece], join: str | None) -> tuple[list[list[Piece
     if not levels:
         return [pieces], first
     name, (quantity,) = levels[0], first.quantities
-    groups: dict[tuple, list[Piece]] = {}
+    groups: dict[tuple, list[FileVariable]] = {}
     for piece, own in zip(pieces, marks, strict=True):
         groups.setdefault(own[name], []).append(piece)
     values = [value for group in groups for value in group]
@@ -90,7 +90,7 @@ def _is_level(name: str, attributes: Mapping[Any, Any]) -> bool:
     )
 
 
-def _as_parameters(piece: Piece, names: Sequence[str]) -> Piece:
+def _as_parameters(piece: FileVariable, names: Sequence[str]) -> FileVariable:
     coordinates, runs = dict(piece.labels.coordinates), piece.variable.sizes.get("n", 1)
     parameters = {name: np.repeat(coordinates.pop(name).values, runs) for name in names}
     return replace(

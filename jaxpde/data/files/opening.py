@@ -21,7 +21,7 @@ from jaxpde.data.files.formats.matlab import open_mat
 from jaxpde.data.files.formats.stores import open_netcdf, open_zarr
 from jaxpde.data.files.layouts import recognised
 from jaxpde.data.files.masking import masked
-from jaxpde.data.files.source import NAMELESS, Raw, Source, in_natural_order, is_unnamed
+from jaxpde.data.files.source import NAMELESS, OpenFile, RawFile, in_natural_order, is_unnamed
 from jaxpde.data.writing import with_own_names
 from jaxpde.validation import as_path, install
 
@@ -35,7 +35,7 @@ _DECODING: dict[str, Any] = {"decode_times": False, "decode_timedelta": False, "
 _TORCH = (".pt", ".pth")
 _EXTRAS = {"netCDF4": "netcdf", "zarr": "zarr", "torch": "torch"}
 # By suffix: the opener, what to say if it fails, and the optional package that it may need.
-_OPENERS: dict[str, tuple[Callable[[Path], Raw], str, str]] = {
+_OPENERS: dict[str, tuple[Callable[[Path], RawFile], str, str]] = {
     ".npy": (open_npy, "is not a NumPy array of numbers", ""),
     ".npz": (open_npz, "could not be opened as a NumPy archive", ""),
     ".mat": (open_mat, "could not be opened as a MATLAB file", ""),
@@ -46,13 +46,13 @@ _OPENERS: dict[str, tuple[Callable[[Path], Raw], str, str]] = {
 }
 
 
-def open_sources(given: Any) -> list[Source]:
+def open_sources(given: Any) -> list[OpenFile]:
     """Of a path, a pattern, a folder, an xarray object, or a list of them."""
     if isinstance(given, xr.DataArray):
         given = given.to_dataset(name=NAMELESS if given.name is None else given.name)
     if isinstance(given, xr.Dataset):
         fields = {name: masked(own.variable, is_netcdf=False, is_stored=False) for name, own in given.items()}
-        return [Source("the xarray object", xr.decode_cf(given.assign(fields), **_DECODING))]
+        return [OpenFile("the xarray object", xr.decode_cf(given.assign(fields), **_DECODING))]
     if isinstance(given, str | os.PathLike):
         return [_open(file) for file in files_at(given)]
     if isinstance(given, np.ndarray | bytes | Mapping) or not hasattr(given, "__iter__"):
@@ -92,7 +92,7 @@ def _is_zarr(path: Path) -> bool:
     return any((path / marker).is_file() for marker in _ZARR_MARKERS)
 
 
-def _open(file: Path) -> Source:
+def _open(file: Path) -> OpenFile:
     suffix = ".zarr" if _is_zarr(file) else file.suffix.lower()
     if suffix not in _OPENERS:
         raise ValueError(
@@ -110,10 +110,10 @@ def _open(file: Path) -> Source:
         if extra and not importlib.util.find_spec(extra):
             remedy = f"If it is whole, it needs {extra}. {install(_EXTRAS[extra])}"
         raise ValueError(f"{file} {fault}. {remedy}.") from error
-    return recognised(Source(str(file), dataset, raw.groups))
+    return recognised(OpenFile(str(file), dataset, raw.groups))
 
 
-def _decoded(raw: Raw, file: Path) -> xr.Dataset:
+def _decoded(raw: RawFile, file: Path) -> xr.Dataset:
     """Sizes are checked first, because a data set reads its coordinates as it is made."""
     variables = {}
     for name, variable in raw.variables.items():

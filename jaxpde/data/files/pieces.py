@@ -10,8 +10,8 @@ import xarray as xr
 
 from jaxpde.data import limits, times
 from jaxpde.data.axes import OF_EACH_RUN, PARTS, SPACE, VERSIONS, angle_of, letter_of
-from jaxpde.data.files.source import GROUPS, Source, is_unnamed
-from jaxpde.data.labels import Labels, Quantity, kept
+from jaxpde.data.files.source import GROUPS, OpenFile, is_unnamed
+from jaxpde.data.labels import Labels, VariableLabel, kept
 from jaxpde.data.trajectories import part_type
 
 # What files without named dimensions call their coordinates.
@@ -19,7 +19,7 @@ VECTORS = {"t": ("t", "tt", "time", "times"), "x": ("x",), "y": ("y",), "z": ("z
 
 
 @dataclass(frozen=True)
-class Piece:
+class FileVariable:
     """One variable of one file. Its dimensions are renamed to letters, and its components to c0, c1, ..."""
 
     file: str
@@ -28,7 +28,7 @@ class Piece:
     parameters: dict[str, np.ndarray]
 
 
-def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piece:
+def piece_of(source: OpenFile, name: str, label: str, axes: Sequence[str]) -> FileVariable:
     """The variable `name`, whose dimensions are the letters `axes`, and whose channels go by `label`."""
     array, what = source.dataset[name], f"{name} in {source.name}"
     part_type(what, array.dtype)
@@ -71,7 +71,7 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
     attributes = kept(array.attrs) | ({"grid_mapping": _grid_mapping(array)} if projections else {})
     labels = Labels(
         {letter: renamed[dimension] for letter, dimension in dimension_of.items()},
-        (Quantity(label, components, attributes, tuple(renamed.values())),),
+        (VariableLabel(label, components, attributes, tuple(renamed.values())),),
         coordinates | projections,
         None if stamps is None else stamps.values,
         {} if stamps is None else kept(stamps.attrs),
@@ -85,12 +85,12 @@ def piece_of(source: Source, name: str, label: str, axes: Sequence[str]) -> Piec
         columns = {k.removeprefix(name.rpartition("/")[0] + "/"): own for k, own in columns.items()}
     variable = array.variable.copy(deep=False)
     variable.dims = tuple(f"c{at}" if letter == "c" else letter for at, letter in enumerate(letters.values()))
-    return Piece(
+    return FileVariable(
         source.name, variable, labels, columns | {k: own for k, own in parameters.items() if k not in columns}
     )
 
 
-def _periodic(source: Source, space: Sequence[str], coordinates: dict[str, xr.Variable]) -> dict[str, bool]:
+def _periodic(source: OpenFile, space: Sequence[str], coordinates: dict[str, xr.Variable]) -> dict[str, bool]:
     """By The Well's boundary conditions, a coordinate's attribute, or degrees of latitude or longitude."""
     said, attributes = dict[str, bool](), source.dataset.attrs
     for key, kind in attributes.items():
@@ -120,7 +120,7 @@ def _grid_mapping(array: xr.DataArray) -> str:
     return str(array.encoding.get("grid_mapping") or array.attrs.get("grid_mapping", ""))
 
 
-def _projections(source: Source, array: xr.DataArray) -> dict[str, xr.Variable]:
+def _projections(source: OpenFile, array: xr.DataArray) -> dict[str, xr.Variable]:
     """The variables that `grid_mapping` names, as in "crs" or "crs: x y", with all their attributes."""
     named = (
         (name, source.dataset.variables.get(name)) for name in _grid_mapping(array).replace(":", " ").split()
@@ -133,7 +133,7 @@ def _projections(source: Source, array: xr.DataArray) -> dict[str, xr.Variable]:
 
 
 def _coordinate(
-    source: Source, array: xr.DataArray, dimension_of: dict[str, str], letter: str
+    source: OpenFile, array: xr.DataArray, dimension_of: dict[str, str], letter: str
 ) -> xr.Variable | None:
     """The values along an axis, with a row for each trajectory if theirs differ.
 

@@ -17,7 +17,7 @@ _UNNAMED = "axis {} of {}"
 
 
 @dataclass(frozen=True)
-class Raw:
+class RawFile:
     """A file as it is stored, before anything is read, masked or unpacked.
 
     The attributes of a group go by "group/name". `groups` are those that were stacked.
@@ -31,7 +31,7 @@ class Raw:
 
 
 @dataclass(frozen=True)
-class Source:
+class OpenFile:
     """A file's variables.
 
     A known layout adds the `letters` of its dimensions, the `state` to forecast, and `constants` that are
@@ -73,7 +73,7 @@ def are_numbered(names: Sequence[str]) -> bool:
     return len(stems) == 1 and stems != set(names)
 
 
-def of_arrays(arrays: Mapping[str, Any], attributes: Mapping[str, Any] | None = None) -> Raw:
+def of_arrays(arrays: Mapping[str, Any], attributes: Mapping[str, Any] | None = None) -> RawFile:
     """Of arrays by their paths. Numbered groups that hold the same arrays are stacked."""
     arrays = {name: a for name, a in arrays.items() if getattr(a, "dtype", np.dtype("O")).kind in "biufc"}
     members: dict[str, dict[str, Any]] = {}
@@ -87,11 +87,11 @@ def of_arrays(arrays: Mapping[str, Any], attributes: Mapping[str, Any] | None = 
             name: on_disk(unnamed(name, a.ndim), a.shape, a.dtype, a.__getitem__)
             for name, a in arrays.items()
         }
-        return Raw(variables, attributes or {})
+        return RawFile(variables, attributes or {})
     variables = {
         name: stacked(name, [members[group][name] for group in groups]) for name in members[groups[0]]
     }
-    return Raw(variables, attributes or {}, groups)
+    return RawFile(variables, attributes or {}, groups)
 
 
 def stacked(name: str, arrays: Sequence[Any], dimension: str = GROUPS) -> xr.Variable:

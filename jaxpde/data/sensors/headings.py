@@ -1,7 +1,7 @@
 """What a heading says, and which heading holds each of a problem's names."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Integral
@@ -131,7 +131,8 @@ def _position(name: str, wanted: str | int, headings: list[str], source: str) ->
         )
     spellings = [(plain(heading), Heading.of(heading).stem) for heading in headings]
     # The case of one letter matters, as t and T show.
-    for case, part in product((str, str.lower) if len(wanted) > 1 else (str,), (0, 1)):
+    cases: list[Callable[[str], str]] = [str, str.lower] if len(wanted) > 1 else [str]
+    for case, part in product(cases, (0, 1)):
         found = [at for at, own in enumerate(spellings) if own[0] and case(own[part]) == case(plain(wanted))]
         if len(found) == 1:
             return found[0]

@@ -61,7 +61,7 @@ def parse(
             )
     largest = np.fmax.reduce(np.abs(values[~ambiguous]), initial=0)
     if ambiguous.any() and not is_stated and (not mark or 0 < largest < _NEAR_THOUSANDS):
-        at = ambiguous.argmax()
+        at = int(ambiguous.argmax())
         raise ValueError(
             f"has {cells[at]!r} in row {rows[at]}, which could be decimals or thousands. Correct it, or pass "
             'decimal="," or ".".'

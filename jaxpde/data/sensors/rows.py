@@ -114,7 +114,7 @@ def _check_aligned(cells: pd.DataFrame, filled: pd.DataFrame, preamble: Preamble
 
 def _summaries(texts: pd.DataFrame, filled: pd.DataFrame, source: str) -> list[int]:
     """The rows that are headed Average or the like."""
-    found = {}
+    found: dict[int, str] = {}
     for at, column in texts.items():
         for label in filter(_SUMMARY.fullmatch, set(column[np.asarray(column) >= "A"])):
             rows = column.index[column == label]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxpde.data.lazy import Lazy, Values, select
+from jaxpde.data.lazy import LazyArray, Values, select
 from jaxpde.data.ragged import padded
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.pools import VALUES_PER_POOL, Pool, random_box
@@ -91,7 +91,7 @@ def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Sha
     runs = np.intersect1d(runs, stretches.at_least(2 * window).runs)
     values = values if len(runs) == n else select(values, runs)
     pool = Pool.of(
-        values, stretches.of_runs(runs).at_least(2 * window), window, tile, isinstance(values, Lazy)
+        values, stretches.of_runs(runs).at_least(2 * window), window, tile, isinstance(values, LazyArray)
     )
     span = pool.frames if many else min(pool.frames, _WINDOWS_OF_STEADY_PHYSICS * window)
     cases = _validation_cases(validation, window, pool, whole=many)
@@ -110,7 +110,7 @@ def _validation_cases(data: Cut, window: int, pool: Pool, whole: bool) -> Cases:
     frames = int(stretches.lengths.max())
     ahead = frames - window if whole else max((frames - window) // (4 * window), 1) * window
     length, most = min(window + min(ahead, _MOST_VALIDATION_CALLS * window), frames), None
-    if pool.rotate or isinstance(values, Lazy):
+    if pool.rotate or isinstance(values, LazyArray):
         length = min(length, pool.frames)
         most = VALUES_PER_POOL // 4 // (length * math.prod(pool.grid) * values.shape[-1])
         most = min(max(most, 2), _MOST_VALIDATION_CASES)

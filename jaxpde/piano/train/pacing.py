@@ -6,7 +6,7 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jaxpde.training.loop import Callback, Rounds
+from jaxpde.training.loop import Callback, Streaming
 
 _STEPS_BETWEEN_LOOKS, _VALIDATIONS = 5, 20
 # The most of a stage's time that validation may take.
@@ -29,12 +29,12 @@ class Pace:
         )
         return min(max(step / self.steps, passed), 1.0)
 
-    def rounds(self, data: Rounds[Any]) -> Rounds[Any]:
+    def rounds(self, data: Streaming[Any]) -> Streaming[Any]:
         def algorithm(number: int) -> Any:
             step = number * _STEPS_BETWEEN_LOOKS
             return replace(data.algorithm(step // data.steps), share=jnp.float32(self.share(step)))  # type: ignore[type-var]
 
-        return Rounds(_STEPS_BETWEEN_LOOKS, algorithm)
+        return Streaming(_STEPS_BETWEEN_LOOKS, algorithm)
 
     def callback(self, validate: Callable[[int, Any], tuple[Any, bool]] | None = None) -> Callback[Any]:
         def look(step: int, state: Any) -> tuple[Any, bool]:

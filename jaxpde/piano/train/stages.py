@@ -23,7 +23,7 @@ from jaxpde.piano.train.predictive import Predictive
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.training.checkpoints import Result, Snapshot
-from jaxpde.training.loop import Callback, Rounds, SoFar
+from jaxpde.training.loop import Callback, SoFar, Streaming
 from jaxpde.training.trainer import Trainer
 
 # An operator's stage: its best weights, and the steps that it took.
@@ -96,7 +96,7 @@ class Stages:
 
         init_key, key = jax.random.split(jax.random.fold_in(key, number))
         name, steps = shape.stage, settings.descent.steps
-        rounds = Rounds(self.pool.steps_per_round(settings.window, settings.batch, steps), algorithm)
+        rounds = Streaming(self.pool.steps_per_round(settings.window, settings.batch, steps), algorithm)
         return self._train(name, rounds, algorithm(0).init(init_key), key, steps).state.weights["encoder"]
 
     def operators(
@@ -148,7 +148,7 @@ class Stages:
             operator = traverse_util.unflatten_dict(fresh | trained)
             state = algorithm(0).start(Weights(operator, state.weights.encoders))
         validate, steps = self.validation(shape, encoders), plan.operator.descent.steps
-        rounds = Rounds(self.pool.steps_per_round(shape.window, plan.operator.batch, steps), algorithm)
+        rounds = Streaming(self.pool.steps_per_round(shape.window, plan.operator.batch, steps), algorithm)
 
         def outcome(run: Snapshot[Any]) -> Outcome:
             is_due = run.step % plan.validate_every or (run.step and self.end is not None)
@@ -162,7 +162,7 @@ class Stages:
     def _train(
         self,
         name: str,
-        rounds: Rounds[Any],
+        rounds: Streaming[Any],
         state: Any,
         key: PRNGKeyArray,
         steps: int,

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxpde.data.files.source import NAMELESS, Raw, of_arrays, on_disk, unnamed
+from jaxpde.data.files.source import NAMELESS, RawFile, of_arrays, on_disk, unnamed
 from jaxpde.data.limits import check_memory
 
 
-def open_npy(file: Path) -> Raw:
+def open_npy(file: Path) -> RawFile:
     mapped = np.lib.format.open_memmap(file, "r")
     dimensions = unnamed(NAMELESS, mapped.ndim)
-    return Raw({NAMELESS: on_disk(dimensions, mapped.shape, mapped.dtype, partial(_read_npy, file))})
+    return RawFile({NAMELESS: on_disk(dimensions, mapped.shape, mapped.dtype, partial(_read_npy, file))})
 
 
 def _read_npy(file: Path, index: tuple) -> np.ndarray:
@@ -26,7 +26,7 @@ def _read_npy(file: Path, index: tuple) -> np.ndarray:
     return np.lib.format.open_memmap(file, "r")[index]
 
 
-def open_npz(file: Path) -> Raw:
+def open_npz(file: Path) -> RawFile:
     """Pickled objects, such as a dict of settings, are passed over."""
     with zipfile.ZipFile(file) as archive:
         members = [member for member in archive.infolist() if _holds_numbers(archive, member)]
@@ -51,7 +51,7 @@ def _holds_numbers(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
     return dtype.kind in "biufc"
 
 
-def open_torch(file: Path) -> Raw:
+def open_torch(file: Path) -> RawFile:
     """A tensor, or dicts and lists of them. The loader builds nothing else, so it runs no stored code."""
     import torch
 

@@ -11,7 +11,7 @@ import xarray as xr
 
 from jaxpde.data.files.source import (
     GROUPS,
-    Raw,
+    RawFile,
     are_numbered,
     in_natural_order,
     number_type,
@@ -24,7 +24,7 @@ from jaxpde.data.limits import MOST_ALONG_AN_AXIS
 _NO_COORDINATE = "This is a netCDF dimension but not"
 
 
-def open_hdf5(file: Path, matlab: bool = False) -> Raw:
+def open_hdf5(file: Path, matlab: bool = False) -> RawFile:
     """MATLAB stores every axis in reverse."""
     with h5py.File(file, "r") as root:
         groups = _numbered_groups(root)
@@ -45,7 +45,7 @@ def open_hdf5(file: Path, matlab: bool = False) -> Raw:
         variables |= of_one_length(lists)
         if groups:
             _add_from_groups([_attributes(root[group]) for group in groups], variables, attributes)
-    return Raw(variables, attributes, groups, is_netcdf="_NCProperties" in attributes)
+    return RawFile(variables, attributes, groups, is_netcdf="_NCProperties" in attributes)
 
 
 def _add_from_groups(each: list[dict], variables: dict[str, xr.Variable], attributes: dict[str, Any]) -> None:

@@ -11,13 +11,13 @@ import numpy as np
 import scipy.io
 
 from jaxpde.data.files.formats.hdf5 import open_hdf5
-from jaxpde.data.files.source import Raw, of_arrays, of_one_length, stacked
+from jaxpde.data.files.source import RawFile, of_arrays, of_one_length, stacked
 from jaxpde.data.limits import check_memory
 
 _BEST_COMPRESSION = 1100  # zlib's
 
 
-def open_mat(file: Path) -> Raw:
+def open_mat(file: Path) -> RawFile:
     if h5py.is_hdf5(file):
         return open_hdf5(file, matlab=True)
     declared = sum(

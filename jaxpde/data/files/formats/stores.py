@@ -13,14 +13,14 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data.files.formats.hdf5 import open_hdf5
-from jaxpde.data.files.source import NAMELESS, Raw, of_arrays, on_disk, unnamed
+from jaxpde.data.files.source import NAMELESS, RawFile, of_arrays, on_disk, unnamed
 
 _DIMENSIONS = "_ARRAY_DIMENSIONS"
 # Numbers that stand for a gap by custom: nines, the ends of 16 and 32 bits, and anything from 1e20 on.
 _CODE = re.compile(r"-?(?:99+(?:\.9+|\.25)?|3276[78]|65535|214748364[78]|\S+e\+(?:[2-9]\d|\d{3})|inf)")
 
 
-def open_netcdf(file: Path) -> Raw:
+def open_netcdf(file: Path) -> RawFile:
     is_hdf5, has_library = h5py.is_hdf5(file), importlib.util.find_spec("netCDF4")
     if is_hdf5 and not has_library:
         return replace(open_hdf5(file), is_netcdf=True)
@@ -34,10 +34,10 @@ def open_netcdf(file: Path) -> Raw:
     except BaseException:
         store.close()
         raise
-    return Raw(variables, attributes, is_netcdf=True, close=store.close)
+    return RawFile(variables, attributes, is_netcdf=True, close=store.close)
 
 
-def open_zarr(folder: Path) -> Raw:
+def open_zarr(folder: Path) -> RawFile:
     """A lone array or a group, with or without the names of dimensions."""
     import zarr
 
