@@ -59,7 +59,7 @@ def convection(beta: float, recipe: jp.pinn.Recipe, learned: bool = False) -> fl
 
 def forecasts(backbone: str) -> float:
     """A short fit's validation error over that of persistence."""
-    recipe = jp.piano.Recipe(backbone=backbone, steps=300, encoder_steps=100)
+    recipe = jp.piano.Recipe(equation=False, backbone=backbone, steps=300, encoder_steps=100)
     report = jp.piano.fit(
         jp.datasets.generate("e1", n=60, frames=60), recipe=recipe, devices=jax.device_count()
     ).report
@@ -70,7 +70,7 @@ def forecast_rounding() -> float:
     """A model with an input, on this device against the CPU. Products rounded to 10 bits would fail."""
     data, recipe = (
         systems.forced_burgers(24, 30, 0, periodic=False),
-        jp.piano.Recipe(steps=200, encoder_steps=50),
+        jp.piano.Recipe(equation=False, steps=200, encoder_steps=50),
     )
     model, request = jp.piano.fit(data, window=5, inputs=["force"], recipe=recipe), (data[:4, :5], 10)
     here = np.asarray(model.function(*request, inputs=data[:4, 5:]))
@@ -81,7 +81,7 @@ def forecast_rounding() -> float:
 
 def equation() -> float:
     """The validation error on Kuramoto-Sivashinsky, over a short span."""
-    recipe = jp.piano.Recipe(equation=True, encoder_steps=10)
+    recipe = jp.piano.Recipe(encoder_steps=10)
     return jp.piano.fit(
         systems.kuramoto_sivashinsky(24, 24, 0), window=6, recipe=recipe
     ).report.validation_error

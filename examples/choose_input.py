@@ -22,7 +22,7 @@ def rod(power):
 logged = rng.uniform(0, 1, (300, 10)).repeat(4, axis=1) * rng.uniform(0, 100, (300, 40))
 data = jp.Trajectories(rod(logged), "n t x c", channels=["T", "power"])
 recipe = jp.piano.Recipe(steps=2000, width=8, learning_rate=0.02)
-model = jp.piano.fit(data, window=4, invariant=None, inputs=["power"], recipe=recipe)
+model = jp.piano.fit(data, method="network", window=4, invariant=None, inputs=["power"], recipe=recipe)
 
 history, target = rod(np.zeros((1, 4))), 293 + np.interp(np.arange(32), [0, 12, 20, 31], [0, 25, 25, 15])
 

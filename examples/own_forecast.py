@@ -25,7 +25,7 @@ if __name__ == "__main__":
     runs = [problem.with_coefficients(speed=rng.uniform(-1, 1), start=start) for start in starts]
     data = jp.datasets.simulate(runs, points=32, frames=25, tolerance=1e-3, cache_dir="runs/own_forecast")
     recipe = jp.piano.Recipe(steps=1000, width=16, encoder_steps=300)
-    model = jp.piano.fit(data[:120], window=5, invariant="spatiotemporal", recipe=recipe)
+    model = jp.piano.fit(data[:120], method="network", window=5, invariant="spatiotemporal", recipe=recipe)
     forecast, truth = model.forecast(data[120:, :5], frames=20), data.values[120:, 5:]
     print(f"Relative L2 error on new runs: {jp.metrics.relative_l2(forecast, truth):.1%}")
     jp.plot.forecast(forecast[0, ..., 0], truth[0, ..., 0]).savefig("own_forecast.png", dpi=100)

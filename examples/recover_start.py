@@ -14,7 +14,9 @@ modes = (
 runs = (modes @ np.exp(1j * np.outer(k, x))).real  # a dye that drifts round a ring and spreads
 
 recipe = jp.piano.Recipe(steps=1500, width=8, unroll=4)
-model = jp.piano.fit(jp.Trajectories(runs[:300], "n t x"), window=1, invariant=None, recipe=recipe)
+model = jp.piano.fit(
+    jp.Trajectories(runs[:300], "n t x"), method="network", window=1, invariant=None, recipe=recipe
+)
 
 truth, sensors = runs[300], np.array([0, 11, 21])
 readings = truth[10:, sensors] + 0.01 * rng.normal(size=(15, 3))

@@ -34,7 +34,9 @@ def run(page):
 @pytest.fixture
 def small_budgets(monkeypatch, tmp_path):
     def fit(data, fit=jp.piano.fit, **options):
-        recipe = jp.piano.Recipe(backbone="fno", width=8, modes=4, steps=300, encoder_steps=0, unroll=1)
+        recipe = jp.piano.Recipe(
+            equation=False, backbone="fno", width=8, modes=4, steps=300, encoder_steps=0, unroll=1
+        )
         return fit(data, **options | {"recipe": recipe})
 
     monkeypatch.chdir(tmp_path)

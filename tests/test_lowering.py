@@ -62,7 +62,7 @@ class Whichever:
 def test_the_stages_of_a_fit(lowered, backbone, stages):
     data, recipe = (
         jp.datasets.generate("e1", n=6, frames=12, points=16),
-        jp.piano.Recipe(backbone=backbone, width=4),
+        jp.piano.Recipe(equation=False, backbone=backbone, width=4),
     )
     programs = lowered(lambda: jp.piano.fit(data, window=3, recipe=recipe), last=["operator"])
     assert len(programs) == stages

@@ -49,7 +49,8 @@ FOLDERS = {
         adapting forecasting
         trained planning preparation
         predict
-        train recipe report
+        train report migrations
+        recipe
         networks equation
         data
     """,

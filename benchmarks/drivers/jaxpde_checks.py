@@ -13,7 +13,7 @@ import optax
 import jaxpde as jp
 from benchmarks.works import Meta, Operator, Pinn
 from experiments.piano.stages import operator_of
-from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights
 from jaxpde.pinn.gradient.objective import Objective
 from jaxpde.pinn.network.initial import fresh_model
 from jaxpde.pinn.run import Run
@@ -60,5 +60,5 @@ def operator(work: Operator, recipe: jp.piano.Recipe) -> dict[str, float]:
     for layer, kernel in enumerate(work.kernels):
         params[f"spectral_{layer}"] = {"kernel": np.concatenate([kernel.real, kernel.imag], axis=-1)}
     batch = stage.sample(jax.random.key(0), runs=jnp.arange(work.batch))
-    loss, gradient = jax.jit(type(stage).loss_and_gradient)(stage, Weights({"params": params}), batch)
+    loss, gradient = jax.jit(type(stage).loss_and_gradient)(stage, NetworkWeights({"params": params}), batch)
     return {"loss": float(loss), "gradient": float(optax.tree.norm(gradient.operator["params"]["lift"]))}

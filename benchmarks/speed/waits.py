@@ -64,7 +64,9 @@ def _fit_and_save(folder: str) -> float:
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, took, **_: seconds.update({event: took})
     )
-    jp.piano.fit(data, recipe=jp.piano.Recipe(steps=200, encoder_steps=200)).save(Path(folder, "model"))
+    jp.piano.fit(data, recipe=jp.piano.Recipe(equation=False, steps=200, encoder_steps=200)).save(
+        Path(folder, "model")
+    )
     data[:1].to_xarray().to_netcdf(Path(folder, "runs.nc"))
     return seconds["/jax/core/compile/backend_compile_duration"]
 
@@ -94,5 +96,5 @@ def _fit() -> float:
     }
     for _ in range(2):
         began = time.perf_counter()
-        jp.piano.fit(data, recipe=jp.piano.Recipe(steps=20), **options)
+        jp.piano.fit(data, recipe=jp.piano.Recipe(equation=False, steps=20), **options)
     return time.perf_counter() - began

@@ -12,6 +12,7 @@ from experiments.piano.runs import TEST, TRAINING, VALIDATION, Run
 from experiments.piano.scores import forecast_errors
 
 SMOKE = {name: value for name, value in asdict(PRESETS["smoke"]["e1"].recipe).items() if value is not None}
+del SMOKE["equation"]
 
 
 @dataclass(frozen=True, eq=False)

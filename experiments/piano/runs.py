@@ -54,6 +54,7 @@ class Run:
         """A finished run is read from its checkpoints, which refuse any other settings."""
         return jp.piano.fit(
             self.data(TRAINING),
+            method="network",
             window=WINDOW,
             invariant=self.invariant,
             validation=self.data(VALIDATION),
@@ -64,7 +65,7 @@ class Run:
         )
 
     def cell(self, experiment: str, measure: Callable[["Run"], Figures]) -> Cell:
-        default = asdict(jp.piano.Recipe(backbone="fno"))
+        default = asdict(jp.piano.Recipe(backbone="fno", equation=self.recipe.equation))
         settings = {
             "data": self.data_set,
             "trajectories": self.study.counts,

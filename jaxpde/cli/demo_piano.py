@@ -19,7 +19,7 @@ def run(folder: Path, progress: bool) -> list[Path]:
     training, test = data[:800], data[800:]
     # An FNO trains in a fifth of the default backbone's time.
     recipe = jp.piano.Recipe(backbone="fno", steps=4000, encoder_steps=2000)
-    model = jp.piano.fit(training, window=_WINDOW, recipe=recipe, progress=progress)
+    model = jp.piano.fit(training, method="network", window=_WINDOW, recipe=recipe, progress=progress)
 
     history, truth = test.values[:, :_WINDOW], test.values[:, _WINDOW:]
     # Among so many ordinary histories, a few have a novelty above 1.

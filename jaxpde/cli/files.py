@@ -46,12 +46,13 @@ def read_for(
     time: str,
 ) -> "Trajectories":
     """By default the variables that the model was trained on, if the files have those."""
-    if not variable and (
-        names := model._trained.layout.get("variables") or _variables(model._trained.reader.channels)
-    ):
+    from jaxpde.piano.model import trained_of
+
+    reader = trained_of(model).reader
+    if not variable and (names := reader.layout.get("variables") or _variables(reader.channels)):
         with suppress(ValueError):
             data = read_frames(paths, names, axes, join, time)
-            if len(data.channels) == model._trained.shape.channels:
+            if len(data.channels) == reader.shape.channels:
                 return data
     return read_frames(paths, variable, axes, join, time)
 

@@ -51,6 +51,7 @@ def forecast(
     import numpy as np
 
     from jaxpde.data.readers import write_netcdf
+    from jaxpde.piano.model import trained_of
 
     files.check_output_file(out, ".nc", ".npy", sources=[*file, *[inputs] * bool(inputs)])  # type: ignore[list-item]
     if figure:
@@ -63,16 +64,16 @@ def forecast(
     if labelled:
         files.check_writes(data, out)
     if resample:
-        data = trained._trained.reader.at_own_step(data)  # type: ignore[assignment]
+        data = trained_of(trained).reader.at_own_step(data)  # type: ignore[assignment]
     history, frames = data[:, -trained.window :], trained.window if frames is None else frames
     options: dict[str, Any] = {
         "inputs": inputs and files.read_inputs(trained, inputs, axes),
         "resample": resample,
     }
     values, bounds = trained.forecast(history, frames, **options), {}
-    if coverage is None and trained._trained.calibration and (labelled or drawn):
+    if coverage is None and trained_of(trained).calibration and (labelled or drawn):
         coverage = _COVERAGE
-    given = [data.channels[at] for at in trained._trained.shape.inputs]
+    given = [data.channels[at] for at in trained_of(trained).shape.inputs]
     if coverage:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(unlike the training data|blew up)")  # said once already

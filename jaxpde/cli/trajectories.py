@@ -97,6 +97,9 @@ def train(
     ] = None,
     resample: Resample = False,
     tile: Annotated[int | None, Option(help="Train on parts of the grid with this side.")] = None,
+    method: Annotated[
+        str, Option(help="network, equation or stencil. auto takes the one that validates best.")
+    ] = "auto",
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
     backbone: Annotated[
         str | None, Option(help="gated, fno, unet or ffno; or, with --invariant none, mwt or lordnet.")
@@ -113,6 +116,7 @@ def train(
 ) -> None:
     """Learn to forecast the trajectories in a file."""
     from jaxpde.data.files.opening import files_at
+    from jaxpde.data.trajectories import labels_of
 
     runs.offer_devices(devices)
     recipes: dict[str, Callable[..., jp.piano.Recipe]] = {
@@ -137,6 +141,7 @@ def train(
     }
     wraps = periodic == ["all"] if periodic in (["all"], ["none"]) else periodic
     later = {"inputs": input, "periodic": wraps, "resample": resample or None, "max_seconds": max_seconds}
+    later["method"] = None if method == "auto" else method
     options |= {name: value for name, value in later.items() if value not in (None, [])}
     inputs = [found for pattern in file for found in files_at(pattern)]
     with runs.checkpoints(checkpoint_dir, out, inputs, variable, axes, join, time, options) as folder:
@@ -144,7 +149,7 @@ def train(
         model.save(out)
     report = model.report
     print(f"Validation error {report.validation_error:.3g}; persistence has {report.persistence_error:.3g}.")
-    axes_named = [name for name, own in zip(data._labels.space, report.periodic, strict=True) if own]
+    axes_named = [name for name, own in zip(labels_of(data).space, report.periodic, strict=True) if own]
     print(
         f"Periodic axes: {', '.join(axes_named) or 'none'}. Kept: {', '.join(report.conserved) or 'nothing'}."
     )

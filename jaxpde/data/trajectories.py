@@ -163,6 +163,22 @@ class Trajectories:
         return f"Trajectories(n={n}, frames={span}, grid={tuple(space)}, channels={channels})"
 
 
+def labels_of(data: Trajectories) -> Labels:
+    """Its names, units and coordinates, which are plain ones for a bare array."""
+    return data._labels
+
+
+def has_labels(data: Trajectories) -> bool:
+    return data._given_labels is not None
+
+
+def labelled(
+    values: Values, labels: Labels, parameters: Mapping[str, Any], lengths: Any = None
+) -> Trajectories:
+    """From values that are already (n, t, *space, c)."""
+    return Trajectories._labelled(values, labels, parameters, lengths)
+
+
 def _laid_out(array: Any, axes: str) -> np.ndarray:
     is_complex = np.iscomplexobj(array)
     values = np.ma.filled(np.ma.asarray(array), np.nan) if is_complex else real_array("The array", array)

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from jaxpde.datasets.family import Draw, Family, Physics
+from jaxpde.datasets.distribution import Distribution, Draw, Physics
 from jaxpde.solvers import vorticity
 
 
@@ -31,7 +31,7 @@ def _viscosities_and_amplitudes(generator: np.random.Generator, n: int) -> Physi
 
 
 _family = partial(
-    Family,
+    Distribution,
     dimensions=2,
     frame_interval=0.1,
     refinement=4,

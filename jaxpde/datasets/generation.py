@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.datasets import flows, intervals
-from jaxpde.datasets.family import Family, Physics
+from jaxpde.datasets.distribution import Distribution, Physics
 from jaxpde.training.drafts import replacing
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import check_fits
@@ -90,7 +90,9 @@ def generate(
     return Trajectories(values, axes="ntxy"[: values.ndim], parameters=physics)
 
 
-def _solve(family: Family, starts: np.ndarray, physics: Physics, frames: int, stride: int) -> np.ndarray:
+def _solve(
+    family: Distribution, starts: np.ndarray, physics: Physics, frames: int, stride: int
+) -> np.ndarray:
     fine = family.solve(starts, family.frame_interval * np.arange(1, frames + 1), **physics)
     return fine[np.s_[:, :] + (np.s_[::stride],) * family.dimensions].astype(np.float32)
 

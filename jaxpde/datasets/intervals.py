@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from jaxpde.datasets.family import Draw, Family
+from jaxpde.datasets.distribution import Distribution, Draw
 from jaxpde.solvers import burgers, reaction_diffusion
 from jaxpde.solvers.linear import WALLS
 
@@ -77,7 +77,7 @@ def _one_of(name: str, count: int, first: int = 0) -> Draw:
 
 
 _family = partial(
-    Family,
+    Distribution,
     dimensions=1,
     frame_interval=0.025,
     refinement=2,

@@ -17,11 +17,11 @@ from jaxpde.piano.data.layout import cell_widths
 from jaxpde.piano.data.pools import VALUES_PER_POOL, Pieces, Pool
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.data.splitting import FEWEST_TO_SPLIT_BY_TRAJECTORY, VALIDATION_SHARE, Cut, cases_of
-from jaxpde.piano.networks.forecaster import Weights
+from jaxpde.piano.networks.forecaster import NetworkWeights
 from jaxpde.piano.recipe import Recipe, check_is_recipe
 from jaxpde.piano.train import adaptation
 from jaxpde.piano.train.pushforward import Best, Pushforward
-from jaxpde.piano.train.search import Found, obstacle, search
+from jaxpde.piano.train.search import Found, methods_to_try, search
 from jaxpde.piano.train.stages import window_embeddings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.piano.trained import Trained
@@ -37,7 +37,7 @@ _VALIDATIONS, _MOST_WINDOWS_AHEAD, _CALIBRATION_CASES = 10, 10, 400
 
 
 @dataclass(frozen=True)
-class Options(Generic[Made]):
+class TrainingOptions(Generic[Made]):
     """`model` wraps what has been trained for the user."""
 
     steps: int | None
@@ -72,7 +72,7 @@ class Options(Generic[Made]):
             yield trainer
 
 
-def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made]) -> Made:
+def adapted(start: Trained, data: Trajectories, part: str, options: TrainingOptions[Made]) -> Made:
     chosen, predictor, shape = options.chosen(adaptation.SETTINGS), start.predictor, start.shape
     whole, known = _pieces(start, "examples", data, options.seed)
     training, rows, cases, case_rows = _held_back(whole, shape.window, shape.inputs)
@@ -80,11 +80,6 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
     judge = Validation(
         predictor.forecaster, predictor.weights, cases, known[case_rows], conserved, chosen.get("patience", 0)
     )
-    why_not = obstacle(shape, _lengths(training).min())
-    if chosen.get("equation") and (why_not or part != "weights"):
-        raise ValueError(
-            f"An equation cannot be sought for {why_not or 'a context'}. Leave out equation=True."
-        )
     found, stands = Found(), False
     if predictor.law:
         # It never saw the examples, so all their frames can judge it. Their ends may be too calm to tell.
@@ -96,11 +91,12 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
             judge = on_all
         else:
             found = Found(predictor.law, judge.error_of(predictor.law))
-    if chosen.get("equation", bool(predictor.law) and not stands) and part == "weights" and not why_not:
+    rivals = methods_to_try("auto", chosen.get("equation", True), shape, _lengths(training).min())
+    if predictor.law and not stands and part == "weights":
         seen = training._replace(
             lengths=(~np.isnan(training.values).any(tuple(range(2, cases.ndim)))).sum(axis=1)
         )
-        fresh = search(seen, cell_widths(data), judge, options.seed, options.progress)
+        fresh = search(rivals, seen, cell_widths(data), judge, options.seed, options.progress)
         found = min(found, fresh, key=lambda own: own.error)
     novelty = start.novelty and start.novelty.including(
         predictor.embed, shape.window, (whole.values, known, whole.lengths)
@@ -130,14 +126,14 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
         return Trained(changed, start.units, report, novelty, start.layout, extremes)
 
     with options.trainer("adapt", start, whole, part=part, recipe=sorted(chosen.items())) as trainer:
-        if found.is_convincing(judge) and not chosen.keys() - {"equation"}:
+        if found.is_convincing(judge):
             final = result(None, 0)
         else:
             examples = _examples(start, training, known[rows], chosen, hidden=len(rows) == len(whole.values))
-            weights = Weights(predictor.weights.operator)
+            weights = NetworkWeights(predictor.weights.operator)
             if part == "context":
                 examples = replace(examples, frozen=weights.operator)
-                weights = Weights(None, shift=jnp.zeros(shape.embedding_size, jnp.float32))
+                weights = NetworkWeights(None, shift=jnp.zeros(shape.embedding_size, jnp.float32))
             elif "learning_rate" not in chosen:
                 examples = adaptation.at_fitting_rate(examples, weights.operator)
 
@@ -160,7 +156,7 @@ def adapted(start: Trained, data: Trajectories, part: str, options: Options[Made
         )
 
 
-def meta_trained(start: Trained, data: Trajectories, options: Options[Made]) -> Made:
+def meta_trained(start: Trained, data: Trajectories, options: TrainingOptions[Made]) -> Made:
     chosen, predictor = options.chosen(adaptation.META_SETTINGS), start.predictor
     pieces, known = _pieces(start, "data", data, options.seed)
     examples, operator = _examples(start, pieces, known, chosen), predictor.weights.operator

@@ -3,8 +3,7 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +15,10 @@ from jaxpde.piano.data.layout import cell_widths, layout_of
 from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.data.stretches import evenly_stepped, time_step
-from jaxpde.piano.model import Model
+from jaxpde.piano.migrations import FitCall, as_begun
+from jaxpde.piano.model import Model, trained_of
 from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
 from jaxpde.piano.planning import check_memory, for_the_clock, make_plan, warn_of_unused
 from jaxpde.piano.predict.intervals import with_later_starts
 from jaxpde.piano.predict.novelty import Novelty
@@ -26,14 +26,14 @@ from jaxpde.piano.predict.predictor import Predictor
 from jaxpde.piano.preparation import Choices, Prepared, prepared
 from jaxpde.piano.recipe import Recipe, check_is_recipe
 from jaxpde.piano.report import Report
-from jaxpde.piano.train.search import Found, obstacle, search
-from jaxpde.piano.train.stages import Outcome, Plan, Stages
+from jaxpde.piano.train.search import METHODS, Found, methods_to_try, search
+from jaxpde.piano.train.stages import Outcome, Stages
 from jaxpde.piano.trained import Trained
-from jaxpde.training.checkpoints import Checkpoints, stored_settings
+from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.trainer import Trainer
-from jaxpde.validation import check_count, check_positive
+from jaxpde.validation import check_choice, check_count, check_positive
 
 # Of `max_seconds`: the most for the search for an equation, and what is kept for calibration.
 _SEARCH_SHARE, _FINISH_SHARE = 0.4, 0.08
@@ -42,6 +42,7 @@ _SEARCH_SHARE, _FINISH_SHARE = 0.4, 0.08
 def fit(
     data: Trajectories,
     *,
+    method: str = "auto",
     window: int = 20,
     invariant: str | Sequence[str] | None = "temporal",
     parameters: str | Sequence[str] = (),
@@ -61,6 +62,8 @@ def fit(
 
     Args:
         data: Many trajectories, or one long series, in physical units. NaN marks missing values.
+        method: What forecasts: a "network", an "equation" that is found in periodic data, or a "stencil" on
+            a line. "auto" takes whichever validates best, and trains no operator if another is all but exact.
         window: The frames that the model reads, and predicts with each call.
         invariant: Where the hidden physics lies: "temporal" (fixed in time, varying in space, like a
             force), "spatiotemporal" (the same everywhere, like a viscosity), "boundary" or "global". A
@@ -83,13 +86,14 @@ def fit(
     >>> import jaxpde as jp
     >>> data = jp.datasets.generate("e1", n=8, frames=12, points=16)
     >>> tiny = jp.piano.Recipe(backbone="fno", steps=10, width=4)  # leave this out for a real fit
-    >>> model = jp.piano.fit(data, window=4, invariant=None, recipe=tiny)
+    >>> model = jp.piano.fit(data, method="network", window=4, invariant=None, recipe=tiny)
     >>> model.forecast(data[:2, :4], frames=6).shape
     (2, 6, 16, 1)
     >>> model.evaluate(data, frames=3)["lead"].tolist()
     [1, 2, 3]
     """
     began, recipe = time.monotonic(), Recipe() if recipe is None else check_is_recipe(recipe)
+    check_choice("method", method, METHODS)
     check_count("window", window)
     check_count("seed", seed, minimum=0)
     check_positive("max_seconds", 1 if max_seconds is None else max_seconds)
@@ -103,18 +107,16 @@ def fit(
         step = time_step(data)
         data, validation = evenly_stepped(data, step), validation and evenly_stepped(validation, step)
     trainer, resumes = Trainer(devices=Devices.first(devices), progress=progress), checkpoint_dir is not None
-    earlier = [own for own in stored_settings(checkpoint_dir) if "data" in own] if checkpoint_dir else []
-    if first_release := any(map(_is_from_the_first_release, earlier)):
-        recipe = replace(recipe, backbone="fno") if recipe.backbone == Recipe.backbone else recipe
-    # A run resumes as it began, though later releases judge periodicity better and look for an equation.
-    if periodic is None and earlier and (guessed := earlier[0].get("architecture", {}).get("periodic")):
-        stated = tuple(guessed) if len(guessed) == len(stated) else stated
+    call, settings = as_begun(FitCall(data, validation, recipe, method, stated), checkpoint_dir)
+    data, validation, recipe, method, stated = call
 
-    how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes, first_release)
+    how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes)
     found = prepared(data, validation, how)
     reads = found.periodic, found.masked, found.known, given
     plan = make_plan(recipe, found.parts, window, invariants, *reads, timed=max_seconds is not None)
-    seeks = _seeks_equation(recipe, plan, found) and all("seeks_equation" in own for own in earlier)
+    rivals = methods_to_try(
+        method, recipe.equation, plan.architecture, found.parts.pool.stretches.lengths.min()
+    )
     warn_of_unused(recipe, plan)
     check_memory(plan, devices)
     work, end = plan.work(), None
@@ -122,13 +124,7 @@ def fit(
         trainer.deadline = trainer.devices.now() + max_seconds - (time.monotonic() - began)
         plan, end = for_the_clock(plan, recipe), trainer.deadline - _FINISH_SHARE * max_seconds
     if checkpoint_dir is not None:
-        settings = {
-            "seed": seed,
-            "recipe": asdict(recipe),
-            "first_release": first_release,
-        }
-        settings |= {"seeks_equation": seeks} if all("seeks_equation" in own for own in earlier) else {}
-        settings |= found.identity | plan.identity() | {"timed": end is not None}
+        settings |= found.identity | plan.identity() | {"seed": seed, "timed": end is not None}
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
 
     changes = ChangeSizes.of(np.asarray(found.draw(0)[0]), window) if recipe.differences else None
@@ -138,15 +134,18 @@ def fit(
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
     with resumable(checkpoint_dir):
         judge, (values, _, lengths) = stages.validation(plan.architecture, ()), found.draw(0)
-        if seeks:
+        if rivals:
             spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
             pieces, has_time = (
                 Pieces(np.asarray(values), found.parts.runs, lengths),
                 lambda: trainer.seconds_left > spare,
             )
-            assembly.equation = search(pieces, cell_widths(data), judge, seed, progress, has_time)
+            assembly.equation = search(rivals, pieces, cell_widths(data), judge, seed, progress, has_time)
         del values  # so that its round can leave memory
-        if settled := assembly.equation.is_convincing(judge) and recipe.contrastive:
+        if method in rivals and not assembly.equation.law:
+            raise ValueError(f'No {method} forecasts this data better than persistence. Use method="auto".')
+        assembly.forced = method in rivals
+        if settled := (assembly.forced or assembly.equation.is_convincing(judge)) and recipe.contrastive:
             stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
         encoders = [stages.encoder(number, encoder_key) for number in range(len(plan.encoders))]
         outcomes = [stages.untrained(init_key)] if settled else stages.operators(encoders, init_key, step_key)
@@ -161,13 +160,14 @@ class _Assembly:
     found: Prepared
     stages: Stages = field(init=False)
     equation: Found = field(default_factory=Found)
+    forced: bool = False
     novelties: dict[Architecture, Novelty] = field(default_factory=dict)
 
     def model(self, shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome]) -> Model:
         (*plain, (best, steps)), found, (law, law_error) = outcomes, self.found, self.equation
         operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
-        chosen = law if law_error < best.error else None
-        weights = Weights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
+        chosen = law if self.forced or law_error < best.error else None
+        weights = NetworkWeights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
         predictor = Predictor(Forecaster(shape, self.stages.changes), weights, chosen, found.conserved)
         report = Report(
             parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
@@ -187,29 +187,13 @@ class _Assembly:
             held_out = found.cases, found.known_of_cases, found.parts.cases.lengths
             self.novelties[shape] = Novelty.of(predictor.embed, shape.window, found.draw(0), held_out)
         novelty = self.novelties[shape]
-        return Model._of(
-            Trained(predictor, found.units, report, novelty, layout_of(self.data), found.extremes)
-        )
+        return Model(Trained(predictor, found.units, report, novelty, layout_of(self.data), found.extremes))
 
     def calibrated(self, model: Model) -> Model:
         found, held_out = self.found, self.found.parts.cases
         cases, rows, later = found.cases, np.arange(len(found.cases)), None
         if found.parts.many_trajectories:
             cases, rows, later = with_later_starts(cases, held_out.lengths, model.window)
-        return Model._of(
-            model._trained.calibrated(cases, held_out.runs[rows], found.known_of_cases[rows], later)
+        return Model(
+            trained_of(model).calibrated(cases, held_out.runs[rows], found.known_of_cases[rows], later)
         )
-
-
-def _seeks_equation(recipe: Recipe, plan: Plan, found: Prepared) -> bool:
-    why_not = obstacle(plan.architecture, found.parts.pool.stretches.lengths.min())
-    if recipe.equation and why_not:
-        raise ValueError(
-            f"An equation cannot be sought for {why_not}. Leave equation=True out of the recipe."
-        )
-    return not why_not and (recipe.equation or recipe == Recipe())
-
-
-def _is_from_the_first_release(settings: dict[str, Any]) -> bool:
-    """Such a run resumes as it began: all in memory, and with an FNO as the default backbone."""
-    return settings.get("first_release", "favor_early" in settings and "plain_first" not in settings)

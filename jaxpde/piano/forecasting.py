@@ -8,7 +8,7 @@ import numpy as np
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.networks.rollout import by_window
 from jaxpde.piano.predict.drift import first_strange_frames
-from jaxpde.piano.predict.histories import Request
+from jaxpde.piano.predict.histories import ForecastRequest
 from jaxpde.piano.predict.intervals import second_opinion, signs_of_difficulty
 from jaxpde.piano.predict.predictor import Reading
 from jaxpde.piano.trained import Trained
@@ -19,13 +19,13 @@ class Forecast:
     """`history` and `standard` are in standard units and have every channel. `standard` is whole windows."""
 
     trained: Trained
-    request: Request
+    request: ForecastRequest
     history: np.ndarray
     reading: Reading
     standard: np.ndarray
 
     @classmethod
-    def of(cls, trained: Trained, request: Request) -> "Forecast":
+    def of(cls, trained: Trained, request: ForecastRequest) -> "Forecast":
         units, shape = trained.units, trained.shape
         history = units.to_standard(request.history)
         given = by_window(units.parted(shape.inputs)[1].to_standard(request.given), shape.window, np)

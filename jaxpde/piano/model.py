@@ -3,7 +3,6 @@
 import numbers
 import os
 import warnings
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import jax
@@ -13,18 +12,13 @@ from jaxtyping import Float
 
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.nn.layers import unit_length
-from jaxpde.piano.data.layout import Layout
-from jaxpde.piano.data.scaling import ChangeSizes, Units, separated
+from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.forecasting import Forecast
-from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
 from jaxpde.piano.predict.evaluation import errors_by_lead
 from jaxpde.piano.predict.futures import Inputs
 from jaxpde.piano.predict.histories import History, Parameters
-from jaxpde.piano.predict.novelty import Novelty
-from jaxpde.piano.predict.predictor import Predictor, Reading
+from jaxpde.piano.predict.predictor import Reading
 from jaxpde.piano.recipe import Recipe
-from jaxpde.piano.report import Report
 from jaxpde.piano.trained import Trained
 from jaxpde.training import storage
 from jaxpde.validation import check_choice, check_count
@@ -44,26 +38,8 @@ class Model:
     `Trajectories`, or from `parameters`.
     """
 
-    def __init__(
-        self,
-        architecture: Architecture,
-        units: Units,
-        changes: ChangeSizes | None,
-        encoders: Sequence[Params],
-        operator: Params,
-        report: Report,
-        novelty: Novelty | None = None,
-        layout: Layout | None = None,
-    ) -> None:
-        weights = Weights(operator, list(encoders), jnp.zeros(architecture.embedding_size, jnp.float32))
-        predictor = Predictor(Forecaster(architecture, changes), weights)
-        self._trained, self.report = Trained(predictor, units, report, novelty, layout or {}), report
-
-    @classmethod
-    def _of(cls, trained: Trained) -> "Model":
-        model = cls.__new__(cls)
-        model._trained, model.report = trained, trained.report
-        return model
+    def __init__(self, trained: Trained) -> None:
+        self._trained, self.report = trained, trained.report
 
     @property
     def window(self) -> int:
@@ -122,8 +98,8 @@ class Model:
         trained = self._trained
         if trained.calibration is None:
             raise ValueError(
-                "This model has no calibrated intervals, since it is from an older release or an unfinished "
-                "fit. Use model.calibrate(data), with trajectories that it was not trained on."
+                "This model has no calibrated intervals, as after an unfinished fit. "
+                "Use model.calibrate(data), with trajectories that it was not trained on."
             )
         found = Forecast.of(trained, trained.reader.request(history, frames, parameters, inputs, resample))
         found.warn("intervals may not hold")
@@ -142,7 +118,7 @@ class Model:
         """
         from jaxpde.piano import adapting
 
-        return self._of(adapting.calibrated(self._trained, data, frames))
+        return Model(adapting.calibrated(self._trained, data, frames))
 
     def function(
         self, history: History, frames: int, *, inputs: Inputs = None, parameters: Parameters = None
@@ -220,7 +196,7 @@ class Model:
         check_choice("part", part, ("weights", "context"))
         if part == "context" and not self._trained.shape.embedding_size:
             raise ValueError('This model has no embedding, and so no context. Use part="weights".')
-        options = adapting.Options(steps, recipe, seed, checkpoint_dir, progress, self._of)
+        options = adapting.TrainingOptions(steps, recipe, seed, checkpoint_dir, progress, Model)
         return adapting.adapted(self._trained, examples, part, options)
 
     def meta_train(
@@ -236,7 +212,7 @@ class Model:
         """A new model, trained on `data` by MAML and GLO to be a start for `adapt`."""
         from jaxpde.piano import adapting
 
-        options = adapting.Options(steps, recipe, seed, checkpoint_dir, progress, self._of)
+        options = adapting.TrainingOptions(steps, recipe, seed, checkpoint_dir, progress, Model)
         return adapting.meta_trained(self._trained, data, options)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -261,9 +237,14 @@ class Model:
     def from_stored(cls, stored: storage.Stored, **options: Any) -> "Model":
         if options:
             raise ValueError(f"A forecasting model loads by itself. Leave out {', '.join(options)}.")
-        return cls._of(Trained.from_stored(stored))
+        return cls(Trained.from_stored(stored))
 
     def _read(self, history: History, parameters: Parameters) -> Reading:
         trained, physical = self._trained, self._trained.reader.history(history)
         known = trained.reader.known(history, parameters, len(physical))
         return trained.predictor.read(trained.units.to_standard(physical), known)
+
+
+def trained_of(model: Model) -> Trained:
+    """For the library's own commands."""
+    return model._trained

@@ -18,7 +18,7 @@ from jaxpde.piano.train.contrastive import ContrastiveSettings
 from jaxpde.piano.train.losses import microbatch
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.piano.train.pushforward import PushforwardSettings
-from jaxpde.piano.train.stages import Plan
+from jaxpde.piano.train.stages import TrainingPlan
 from jaxpde.training.machine import check_fits, on_cpu
 
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
@@ -50,7 +50,7 @@ def make_plan(
     known: tuple[KnownParameter, ...] = (),
     inputs: tuple[int, ...] = (),
     timed: bool = False,
-) -> Plan:
+) -> TrainingPlan:
     (*space, channels), lengths = data.training.shape[2:], data.pool.stretches.lengths
     grid, paper = data.pool.grid, recipe.sizes == "paper"
     passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
@@ -62,7 +62,7 @@ def make_plan(
         raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
     sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
     if timed and not (masked or inputs) and _favours_regression(recipe, data, window, invariants):
-        given["encoder"] = REGRESSION
+        given.setdefault("encoder", REGRESSION)
     if given.get("encoder") == REGRESSION:
         # An operator that has learned to do without the code is slow to take it up.
         given.setdefault("plain_first", False)
@@ -125,7 +125,7 @@ def make_plan(
             None if paper and not on_cpu() else microbatch(grid, free=True, in_cache=backbone.points_in_cache)
         ),
     )
-    return Plan(
+    return TrainingPlan(
         architecture,
         tuple(map(first_stage, encoders)),
         operator,
@@ -137,14 +137,14 @@ def make_plan(
     )
 
 
-def for_the_clock(plan: Plan, recipe: Recipe) -> Plan:
+def for_the_clock(plan: TrainingPlan, recipe: Recipe) -> TrainingPlan:
     """With steps that no longer stand for a time, and only keep a long fit from repeating little data."""
     steps = recipe.steps or _STRETCH * plan.operator.descent.steps
     operator = replace(plan.operator, descent=replace(plan.operator.descent, steps=steps))
     return plan if recipe.sizes == "paper" else replace(plan, operator=operator)
 
 
-def warn_of_unused(recipe: Recipe, plan: Plan) -> None:
+def warn_of_unused(recipe: Recipe, plan: TrainingPlan) -> None:
     """Name each setting that the plan cannot use, if it differs from the nearer of the two presets."""
     shape, operator, why = plan.architecture, plan.operator, dict[str, str]()
     first_stage = ["encoder_batch", "encoder_learning_rate", "temperature"]
@@ -177,7 +177,7 @@ def warn_of_unused(recipe: Recipe, plan: Plan) -> None:
         warnings.warn(f"The fit ignores the recipe's {'; '.join(unused)}. Leave that out.", stacklevel=3)
 
 
-def check_memory(plan: Plan, devices: int) -> None:
+def check_memory(plan: TrainingPlan, devices: int) -> None:
     """Before the encoders train. The training loop checks each stage more exactly, once it is compiled."""
     shape, batch = plan.architecture, math.ceil(plan.operator.batch / devices)
     windows = min(plan.operator.microbatch or batch, batch)
@@ -189,11 +189,11 @@ def check_memory(plan: Plan, devices: int) -> None:
 
 
 def _favours_regression(recipe: Recipe, data: Split, window: int, invariants: tuple[str, ...]) -> bool:
-    """Where that encoder has been measured to beat the contrastive one, and the recipe asks for nothing."""
+    """Where that encoder has been measured to beat the contrastive one."""
     grid = data.pool.grid
     is_whole_line = len(grid) == 1 and grid == tuple(data.training.shape[2:-1])
-    is_default = recipe == Recipe(equation=recipe.equation) and invariants == ("temporal",)
-    return is_default and is_whole_line and data.many_trajectories and window > 1
+    was_measured = (recipe.backbone, recipe.sizes, invariants) == ("gated", "auto", ("temporal",))
+    return was_measured and is_whole_line and data.many_trajectories and window > 1
 
 
 def _paper_sizes(backbone: Backbone, grid: Shape, encoders: int) -> dict[str, Any]:

@@ -25,7 +25,7 @@ _VALUES_JUDGED = 2**21
 
 @dataclass(frozen=True)
 class Choices:
-    """How the data is to be read. `whole` holds it all in memory, and `digest` is for checkpoints."""
+    """How the data is to be read. `digest` is for checkpoints."""
 
     window: int
     tile: tuple[int, ...] | None
@@ -35,7 +35,6 @@ class Choices:
     standardize: bool
     seed: int
     digest: bool
-    whole: bool
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Prepared:
 
 def prepared(data: Trajectories, validation: Trajectories | None, how: Choices) -> Prepared:
     def cut(what: str, own: Trajectories, step: float | None) -> tuple[np.ndarray, Stretches]:
-        return np.asarray(own.values) if how.whole else own.values, Stretches.of(what, own, step)
+        return own.values, Stretches.of(what, own, step)
 
     training, held_out = cut("The data", data, time_step(data)), None
     if validation is not None:

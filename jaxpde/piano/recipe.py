@@ -29,8 +29,8 @@ class Recipe:
         optimizer: "soap" or "adam".
         loss: "relative" weighs each frame's error by the frame's size; "absolute" does not.
         encoder: "gated", or the paper's "fourier", which both learn by contrast; or "regression", which
-            learns the form of a law and fits its coefficients to each history. A fit with `max_seconds`
-            and no other setting takes "regression" for the temporal invariant of runs on a line.
+            learns the form of a law and fits its coefficients to each history. Left at None, it is
+            "regression" for the temporal invariant of runs on a line, by "gated", with `max_seconds`.
         plain_first: Train the plain backbone first and personalise that, so that on validation data the
             embedding never loses to it. Left at None, this and the three above take the first value
             with the backbone "gated", and the second with the others. "regression" turns this off.
@@ -45,8 +45,7 @@ class Recipe:
         embed_from: Train on embeddings of each trajectory's "start", or of any "earlier" window.
         favor_early: Train more often on the first frames of trajectories, where transients are brief
             and forecasts begin. It has no effect on fewer than six trajectories.
-        equation: Also look for an equation that explains periodic data, or a stencil for data on a line,
-            and forecast by it if it validates better. Left at None, a recipe with no other setting does.
+        equation: Whether `method="auto"` also tries equations, of any kind, beside the network.
     """
 
     backbone: str = "gated"
@@ -75,7 +74,7 @@ class Recipe:
     differences: bool = True
     embed_from: Literal["start", "earlier"] = "earlier"
     favor_early: bool = True
-    equation: bool | None = None
+    equation: bool = True
 
     @classmethod
     def paper(cls, **overrides: Any) -> "Recipe":
@@ -95,6 +94,7 @@ class Recipe:
             "differences": False,
             "embed_from": "start",
             "favor_early": False,
+            "equation": False,
         }
         return cls(**published | overrides)
 
@@ -105,9 +105,7 @@ class Recipe:
                 continue
             if name in _CHOICES:
                 check_choice(name, value, _CHOICES[name])
-            if (isinstance(field.default, bool) or name in ("plain_first", "equation")) and not isinstance(
-                value, bool
-            ):
+            if (isinstance(field.default, bool) or name == "plain_first") and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")
             if name in _LEAST_COUNTS:
                 check_count(name, value, _LEAST_COUNTS[name])

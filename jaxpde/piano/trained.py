@@ -1,4 +1,4 @@
-"""All that a model holds, and its form in a save. An entry that older saves lack has a default."""
+"""All that a model holds, and its form in a save."""
 
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -11,10 +11,11 @@ import numpy as np
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.layout import Layout
 from jaxpde.piano.data.scaling import ChangeSizes, Units
-from jaxpde.piano.equation.law import Law
-from jaxpde.piano.equation.stencil import Stencil
+from jaxpde.piano.equation.law import EquationStepper
+from jaxpde.piano.equation.stencil import StencilStepper
+from jaxpde.piano.migrations import upgraded
 from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights
 from jaxpde.piano.predict import intervals
 from jaxpde.piano.predict.histories import HistoryReader
 from jaxpde.piano.predict.intervals import Calibration
@@ -22,6 +23,8 @@ from jaxpde.piano.predict.novelty import Novelty, View
 from jaxpde.piano.predict.predictor import Predictor
 from jaxpde.piano.report import Report
 from jaxpde.training.storage import Stored, with_tuples
+
+_STEPPERS: dict[str, Any] = {kind.method: kind for kind in (EquationStepper, StencilStepper)}
 
 
 @dataclass(frozen=True)
@@ -85,26 +88,26 @@ class Trained:
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "Trained":
-        description, arrays = stored.description, stored.arrays
+        description, arrays = upgraded(stored)
         shape = Architecture.from_json(description["architecture"])
-        on_device, law = partial(jax.tree.map, jnp.asarray), description.get("law")
+        on_device, law = partial(jax.tree.map, jnp.asarray), description["law"]
         views = {name: View(**view) for name, view in arrays.get("novelty", {}).items()}
         predictor = Predictor(
             Forecaster(shape, ChangeSizes(**on_device(arrays["changes"])) if shape.differences else None),
-            Weights(
+            NetworkWeights(
                 on_device(arrays["operator"]),
                 [on_device(arrays["encoders"][str(number)]) for number in range(len(shape.encoders))],
-                on_device(arrays.get("shift", np.zeros(shape.embedding_size, np.float32))),
+                on_device(arrays["shift"]),
             ),
-            (Stencil if "method" in law else Law).from_stored(law, arrays["law"]) if law else None,
-            Conserved(**with_tuples(description.get("conserved", {}))),
+            _STEPPERS[law["method"]].from_stored(law, arrays["law"]) if law else None,
+            Conserved(**with_tuples(description["conserved"])),
         )
         return cls(
             predictor,
             Units(**arrays["units"]),
-            Report(**{"periodic": shape.periodic} | with_tuples(description["report"])),
+            Report(**with_tuples(description["report"])),
             Novelty(views) if views else None,
-            description.get("layout") or {},
+            description["layout"],
             arrays.get("extremes"),
             Calibration(**arrays["calibration"]) if arrays.get("calibration") else None,
         )

@@ -1,7 +1,5 @@
 """Two-dimensional Navier-Stokes on the periodic unit square: pseudo-spectral, with ETDRK4 steps."""
 
-import math
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -11,9 +9,9 @@ from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 from jaxpde.solvers.arguments import check_steps, initial_state, intervals_between
+from jaxpde.solvers.etdrk import etdrk4
 from jaxpde.validation import check_positive
 
-_SERIES_TERMS = 12
 _STABLE_COURANT = 2.8
 
 
@@ -94,7 +92,7 @@ def _integrate(intervals: Array, courant: float, w0: Array, viscosity: Array, fo
         # From rest, it is the force that sets the time scale.
         pace = jnp.maximum(sweep, 20 * jnp.sqrt(jnp.abs(force).max()))
         dt = left / jnp.maximum(jnp.ceil(left * pace / courant), 1)
-        w = _exponential_step(w, rate(v), lambda w: rate(velocity(w)), -viscosity * squares, dt)
+        w = etdrk4(-viscosity * squares, dt)(w, rate(v), lambda w, _: rate(velocity(w)))
         return w, left - dt
 
     def frame(w: Array, interval: Array) -> tuple[Array, Array]:
@@ -102,31 +100,3 @@ def _integrate(intervals: Array, courant: float, w0: Array, viscosity: Array, fo
         return w, jnp.fft.irfft2(w, grid)
 
     return jax.lax.scan(frame, jnp.fft.rfft2(w0), intervals)[1]
-
-
-def _exponential_step(
-    w: Array, first: Array, rate: Callable[[Array], Array], linear: Array, dt: Array
-) -> Array:
-    """Cox and Matthews' ETDRK4 for w_t = linear * w + rate(w), where `first` is `rate(w)`."""
-    z = linear * dt
-    half, push = jnp.exp(z / 2), dt / 2 * _phi(z / 2)[0]
-    a = half * w + push * first
-    second = rate(a)
-    third = rate(half * w + push * second)
-    fourth = rate(half * a + push * (2 * third - first))
-    p1, p2, p3 = _phi(z)
-    weighted = (p1 - 3 * p2 + 4 * p3) * first + (2 * p2 - 4 * p3) * (second + third) + (4 * p3 - p2) * fourth
-    return half**2 * w + dt * weighted
-
-
-def _phi(z: Array) -> tuple[Array, Array, Array]:
-    """The sums over n of z^n / (n + k)! for k = 1, 2, 3. Near zero their closed forms cancel."""
-    near = z > -0.5
-    far = jnp.where(near, -1, z)
-    p1 = (jnp.exp(far) - 1) / far
-    p2 = (p1 - 1) / far
-    s3 = jnp.zeros_like(z)
-    for n in reversed(range(_SERIES_TERMS)):
-        s3 = s3 * z + 1 / math.factorial(n + 3)
-    s2 = 1 / 2 + z * s3
-    return jnp.where(near, 1 + z * s2, p1), jnp.where(near, s2, p2), jnp.where(near, s3, (p2 - 1 / 2) / far)

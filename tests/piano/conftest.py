@@ -28,7 +28,9 @@ def waves(travelling):
 
 @pytest.fixture(scope="session")
 def small_recipe():
-    return jp.piano.Recipe(steps=300, width=8, modes=4, batch=8, encoder_steps=300, encoder_batch=16)
+    return jp.piano.Recipe(
+        equation=False, steps=300, width=8, modes=4, batch=8, encoder_steps=300, encoder_batch=16
+    )
 
 
 @pytest.fixture(scope="session")
@@ -76,5 +78,5 @@ def rods():
 
 @pytest.fixture(scope="session")
 def driven(rods):
-    recipe = jp.piano.Recipe(steps=800, width=8, modes=4, batch=8, learning_rate=0.02)
+    recipe = jp.piano.Recipe(equation=False, steps=800, width=8, modes=4, batch=8, learning_rate=0.02)
     return jp.piano.fit(rods(240), window=4, invariant=None, inputs=["power"], recipe=recipe)

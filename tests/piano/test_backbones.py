@@ -88,7 +88,9 @@ def test_the_linear_multiwavelets_are_the_published_ones():
 @pytest.mark.parametrize(("backbone", "width"), [("unet", 4), ("ffno", 8), ("mwt", 2), ("lordnet", 8)])
 def test_a_backbone_learns_saves_and_loads(waves, tmp_path, backbone, width):
     data = jp.Trajectories(waves.values[:, :, :4], "n t x c")
-    recipe = jp.piano.Recipe(backbone=backbone, steps=300, width=width, modes=2, unroll=1, learning_rate=5e-3)
+    recipe = jp.piano.Recipe(
+        equation=False, backbone=backbone, steps=300, width=width, modes=2, unroll=1, learning_rate=5e-3
+    )
     model = jp.piano.fit(data[:, :8], window=4, invariant=None, recipe=recipe)
     assert model.report.validation_error < 0.3 * model.report.persistence_error
     model.save(tmp_path / "model")

@@ -30,7 +30,9 @@ def command(tmp_path, monkeypatch):
 
 def test_from_generated_data_to_a_forecast(command):
     command("generate e1 --n 12 --frames 16 --out e1.nc")
-    command("train e1.nc --window 4 --time :12 --invariant none --backbone fno --steps 40 --out runs/model")
+    command(
+        "train e1.nc --window 4 --time :12 --invariant none --method network --backbone fno --steps 40 --out runs/model"
+    )
     command("forecast runs/model e1.nc --time :12 --out next.npy")
     printed = command("evaluate runs/model e1.nc --time 8: --out errors.csv")
 
@@ -47,7 +49,7 @@ def test_from_generated_data_to_a_forecast(command):
 @pytest.mark.slow
 def test_train_makes_its_own_devices_and_gives_the_result_of_one(command, python):
     command("generate e1 --n 6 --frames 12 --out e1.nc")
-    train = "train e1.nc --window 4 --invariant none --backbone fno --steps 3"
+    train = "train e1.nc --window 4 --invariant none --method network --backbone fno --steps 3"
     command(f"{train} --out alone")
     python("-m", "jaxpde", *f"{train} --out shared --devices 2".split())
     history = jp.read_trajectories("e1.nc")[:, -4:]

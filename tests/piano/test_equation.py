@@ -8,11 +8,11 @@ import jaxpde as jp
 from benchmarks.forecasting.systems import kuramoto_sivashinsky
 from jaxpde.piano.equation.discovery import discover
 from jaxpde.piano.equation.integrator import Integrator
-from jaxpde.piano.equation.terms import Factor
+from jaxpde.piano.equation.terms import Derivative
 from jaxpde.piano.networks.rollout import Rollout
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
-RECIPE = jp.piano.Recipe(equation=True, encoder_steps=2)
+RECIPE = jp.piano.Recipe(encoder_steps=2)
 
 
 def drifting(n, seed, frames=24, diffusivities=(0.002, 0.02)):
@@ -79,7 +79,7 @@ def test_burgers_is_found_from_its_cole_hopf_solution():
     modes = 0.4 * np.exp(1j * generator.uniform(0, 7, (16, 1, 2)) - 0.3 * np.outer(t, k**2))
     waves = np.exp(1j * np.outer(k, x))
     values = np.float32(-0.6 * (1j * k * modes @ waves).real / (1 + (modes @ waves).real))[..., None]
-    law = discover(values[:12], np.full(12, 40), (), (1.0,), personal=True, seed=0)
+    law = discover(values[:12], np.full(12, 40), (), (1.0,), seed=0)
     assert law.described(["u"])[0].startswith("u_t: u_xx, u * u_x")
     forecast = Rollout(law)(values[12:, :4], np.zeros((4, 0)), values[12:, 4:, :, :0])
     np.testing.assert_allclose(forecast, values[12:, 4:], atol=1e-3)
@@ -88,13 +88,13 @@ def test_burgers_is_found_from_its_cole_hopf_solution():
 @pytest.mark.slow
 def test_a_stiff_equation_is_found_with_its_coefficients():
     values = kuramoto_sivashinsky(12, 40, seed=5).values
-    law, cell, interval = discover(values, np.full(12, 40), (), (1.0,), True, seed=0), 50 / 64, 0.5
+    law, cell, interval = discover(values, np.full(12, 40), (), (1.0,), seed=0), 50 / 64, 0.5
     assert law.described(["u"]) == ("u_t: u_xx, u_xxxx, u * u_x",)
     np.testing.assert_allclose(law.coefficients[0], -interval / cell ** np.array([2, 4, 1]), rtol=3e-3)
 
 
 def test_a_flow_far_faster_than_its_substeps_were_chosen_for_stays_bounded():
-    value, slope, bend = (Factor(0, (order,)) for order in range(3))
+    value, slope, bend = (Derivative(0, (order,)) for order in range(3))
     burgers = Integrator((32,), (1.0,), 1, ((bend,), (value, slope)))
     start = burgers.to_spectra(20 + np.sin(np.arange(32, dtype=np.float32) * np.pi / 16)[:, None])
     drive = burgers.drives(np.zeros((3, 32, 0)))[0]
@@ -110,14 +110,14 @@ def test_a_flow_far_faster_than_its_substeps_were_chosen_for_stays_bounded():
 def test_an_equation_is_refused_where_it_cannot_be_sought():
     plates = jp.Trajectories(np.random.default_rng(0).normal(size=(8, 12, 8, 8)), "n t x y")
     with pytest.raises(ValueError, match="axes that do not all wrap round"):
-        jp.piano.fit(plates, window=4, periodic=False, recipe=RECIPE)
+        jp.piano.fit(plates, method="equation", window=4, periodic=False, recipe=RECIPE)
 
 
 @pytest.mark.slow
 def test_the_network_forecasts_what_no_equation_explains():
     starts = np.random.default_rng(0).normal(size=(40, 1, 16))
     flipping = jp.Trajectories(np.concatenate([starts, starts[..., ::-1]] * 8, axis=1), "n t x")
-    recipe = jp.piano.Recipe(equation=True, steps=400, width=4)
+    recipe = jp.piano.Recipe(steps=400, width=4)
     # In a longer window a stencil is sought too, and rightly copies the frame before the last.
     report = jp.piano.fit(flipping, window=3, invariant=None, periodic=True, recipe=recipe).report
     assert report.method == "network" and report.validation_error < report.persistence_error / 4

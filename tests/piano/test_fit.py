@@ -11,7 +11,7 @@ import pytest
 import jaxpde as jp
 from jaxpde.piano import Recipe
 from jaxpde.piano.train.optimizer import OptimizerSettings
-from jaxpde.piano.train.pacing import Pace
+from jaxpde.piano.train.pacing import TimedSchedule
 from jaxpde.piano.train.validation import Validation
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "piano-0.1"
@@ -189,7 +189,7 @@ def test_recipes_are_frozen_checked_and_take_overrides():
 
 def test_a_stage_that_follows_the_clock_ends_on_time_with_its_rate_at_zero():
     clock, settings = [0.0], OptimizerSettings("cosine", 1.0, 1000, 1, 1, 0.9)
-    pace, rates = Pace(lambda: clock[0], end=50.0, steps=1000), []
+    pace, rates = TimedSchedule(lambda: clock[0], end=50.0, steps=1000), []
     look = pace.callback()
     for step in itertools.count(look.every, look.every):
         clock[0] += 20 if step == look.every else 1  # the first steps compile

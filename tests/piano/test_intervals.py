@@ -100,7 +100,7 @@ def test_a_long_forecast_keeps_the_mean_and_one_that_outgrows_its_data_warns_wit
     runs = generator.normal(size=(40, 1, 1)) + np.exp(t / 10) * np.sin(
         x + generator.uniform(0, 7, (40, 1, 1))
     )
-    recipe = jp.piano.Recipe(steps=200, width=4, modes=2, batch=8)
+    recipe = jp.piano.Recipe(equation=False, steps=200, width=4, modes=2, batch=8)
     model = jp.piano.fit(jp.Trajectories(runs, "n t x"), window=4, invariant=None, recipe=recipe)
     history = runs[:1, :4, :, None]
     with warnings.catch_warnings(action="error"):

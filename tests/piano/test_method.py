@@ -12,7 +12,7 @@ from jaxpde.piano import Recipe
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.splitting import split
-from jaxpde.piano.networks.forecaster import Forecaster, Operator, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator
 from jaxpde.piano.networks.rollout import Rollout
 from jaxpde.piano.planning import make_plan
 from jaxpde.piano.train.contrastive import Contrastive, contrastive_loss
@@ -173,7 +173,7 @@ def test_validation_keeps_the_best_weights_and_runs_out_of_patience(model, waves
     cases, predictor = model._trained.units.to_standard(waves.values[:8]), model._trained.predictor
     operator = predictor.weights.operator
     validate = Validation(predictor.forecaster, predictor.weights, cases, np.zeros((8, 0)), Conserved(), 20)
-    good, bad = Weights(operator), Weights(jax.tree.map(np.zeros_like, operator))
+    good, bad = NetworkWeights(operator), NetworkWeights(jax.tree.map(np.zeros_like, operator))
 
     state, stop = validate(10, OperatorState(good, None, Best(bad, np.inf, 0)))
     assert not stop

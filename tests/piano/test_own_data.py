@@ -17,7 +17,9 @@ from jaxpde.piano.data.splitting import split
 from jaxpde.piano.predict.tiling import Tiling
 from jaxpde.training import loop
 
-QUICK = Recipe(backbone="fno", steps=400, width=8, modes=3, unroll=1, learning_rate=5e-3, loss="relative")
+QUICK = Recipe(
+    equation=False, backbone="fno", steps=400, width=8, modes=3, unroll=1, learning_rate=5e-3, loss="relative"
+)
 
 
 @pytest.fixture(scope="module")

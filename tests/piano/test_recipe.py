@@ -45,3 +45,17 @@ def test_fit_names_the_settings_that_it_ignores(settings, options, ignored, monk
         jp.piano.fit(DATA, window=2, recipe=settings, **options)
     assert [name for one in caught for name in re.findall(r"(\w+)=\S+ \(", str(one.message))] == ignored
     assert all(one.filename == __file__ for one in caught)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"method": "dmd"}, "method"),
+        ({"method": "stencil"}, "a window below 4"),
+        ({"method": "equation", "parameters": "k"}, "told its parameters"),
+        ({"method": "stencil", "window": 4, "recipe": Recipe.paper()}, "equation=False"),
+    ],
+)
+def test_a_method_that_cannot_serve_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        jp.piano.fit(DATA, **{"window": 2} | options)

@@ -38,7 +38,9 @@ def test_a_steady_rise_is_read_as_its_rate_in_any_window(frames):
 @pytest.mark.slow
 def test_a_diffusivity_is_read_from_new_histories_also_after_saving(tmp_path):
     (data, known), (new, truth) = diffusing(120, 0), diffusing(30, 1)
-    recipe = jp.piano.Recipe(encoder="regression", encoder_steps=1000, encoder_batch=16, steps=10, width=4)
+    recipe = jp.piano.Recipe(
+        equation=False, encoder="regression", encoder_steps=1000, encoder_batch=16, steps=10, width=4
+    )
     jp.piano.fit(data, window=6, invariant=["temporal", "spatiotemporal"], recipe=recipe).save(tmp_path / "m")
     model = jp.load(tmp_path / "m")
     codes, new_codes = (model.embed(own[:, :6]) for own in (data, new))
@@ -51,7 +53,7 @@ def test_a_window_of_one_frame_is_refused():
         jp.piano.fit(diffusing(12, 0)[0], window=1, recipe=jp.piano.Recipe(encoder="regression"))
 
 
-TINY = jp.piano.Recipe(encoder="regression", encoder_steps=3, steps=3, width=4)
+TINY = jp.piano.Recipe(equation=False, encoder="regression", encoder_steps=3, steps=3, width=4)
 
 
 @pytest.mark.slow

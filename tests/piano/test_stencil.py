@@ -28,8 +28,8 @@ def heated(n, seed, frames=30):
 
 @pytest.fixture(scope="module")
 def found():
-    recipe = jp.piano.Recipe(equation=True, encoder_steps=2, steps=2)
-    return jp.piano.fit(heated(36, 0), window=6, recipe=recipe)
+    recipe = jp.piano.Recipe(encoder_steps=2, steps=2)
+    return jp.piano.fit(heated(36, 0), method="stencil", window=6, recipe=recipe)
 
 
 def test_a_saved_model_forecasts_sources_that_it_never_saw(found, tmp_path):
@@ -55,7 +55,7 @@ def test_adapting_leaves_it_no_worse(found):
 
 
 def test_runs_are_sorted_into_their_two_kinds():
-    groups = stencils(cooling(40, 0), np.full(40, 30), (), window=6, personal=True, seed=0)
+    groups = stencils(cooling(40, 0), np.full(40, 30), (), window=6, seed=0)
     two = next(group[-1] for group in groups if group[0].kinds == 2 and not group[0].own_force)
     fresh = cooling(4, 1, frames=66)
     forecast = Rollout(two)(fresh[:, :6], np.zeros((4, 0)), fresh[:, 6:, :, :0])
@@ -75,7 +75,7 @@ def test_two_channels_and_an_input_between_them():
             )
         return np.float32(frames)
 
-    (group,), fresh = stencils(driven(30, 0), np.full(30, 30), (1,), 4, False, seed=0), driven(2, 1)
+    group, fresh = next(stencils(driven(30, 0), np.full(30, 30), (1,), 4, seed=0)), driven(2, 1)
     forecast = Rollout(group[-1])(fresh[:, :4], np.zeros((2, 0)), fresh[:, 4:, :, 1:2])
     np.testing.assert_allclose(forecast, fresh[:, 4:], atol=1e-3)
 
@@ -83,5 +83,5 @@ def test_two_channels_and_an_input_between_them():
 @pytest.mark.parametrize("level", [0, 300])
 def test_columns_that_repeat_each_other_leave_the_weights_finite(level):
     values = np.full((16, 8, 8, 1), level, np.float32)
-    found = [own for group in stencils(values, np.full(16, 8), (), 4, True, seed=0) for own in group]
+    found = [own for group in stencils(values, np.full(16, 8), (), 4, seed=0) for own in group]
     assert found and all(np.isfinite(own.weights).all() for own in found)

@@ -30,7 +30,7 @@ def wave(times, points=16, phases=(0.0,), length=2 * np.pi, stamps=None, **attri
 @pytest.fixture(scope="module")
 def timed():
     whole = wave(np.delete(np.arange(30.0), 13), phases=np.arange(24.0), units="s")
-    recipe = jp.piano.Recipe(steps=600, width=4, modes=2, batch=8, learning_rate=0.03)
+    recipe = jp.piano.Recipe(equation=False, steps=600, width=4, modes=2, batch=8, learning_rate=0.03)
     return jp.piano.fit(whole, window=4, invariant=None, recipe=recipe)
 
 
@@ -114,7 +114,7 @@ def test_a_list_of_runs_trains_is_scored_and_is_forecast_from_each_end():
     runs = [wave(np.arange(8.0 + run), phases=phase).values[0] for run, phase in enumerate(phases)]
     data, recipe = (
         jp.Trajectories(runs, "t x c"),
-        jp.piano.Recipe(steps=600, width=4, modes=2, encoder_steps=5, learning_rate=0.03),
+        jp.piano.Recipe(equation=False, steps=600, width=4, modes=2, encoder_steps=5, learning_rate=0.03),
     )
     model = jp.piano.fit(data, window=4, recipe=recipe)
     expected = [wave(8.0 + run + np.arange(3), phases=phase).values[0] for run, phase in enumerate(phases)]

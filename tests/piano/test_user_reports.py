@@ -19,7 +19,7 @@ from jaxpde.nn.layers import crop_to, pad_to
 from jaxpde.piano.data.splitting import split
 from jaxpde.piano.data.stretches import Stretches
 from jaxpde.piano.networks.backbones import BACKBONES
-from jaxpde.piano.networks.forecaster import Forecaster, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights
 from jaxpde.piano.planning import make_plan
 from jaxpde.piano.predict import evaluation
 from jaxpde.piano.train.losses import errors_of, loss_of, mean_squares
@@ -135,7 +135,7 @@ def test_a_sparse_file_of_8_gb_trains_in_under_1_gb(tmp_path, python):
     script = """
 import re, sys, jaxpde as jp
 data = jp.read_trajectories(sys.argv[1], axes="n t x")
-recipe = jp.piano.Recipe(backbone="fno", steps=2, width=2, modes=2, unroll=1)
+recipe = jp.piano.Recipe(equation=False, backbone="fno", steps=2, width=2, modes=2, unroll=1)
 print(data.values.nbytes, jp.piano.fit(data, window=4, invariant=None, recipe=recipe).report.steps)
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 """
@@ -151,7 +151,7 @@ def test_a_gradient_taken_in_parts_equals_the_whole_batchs():
     settings = PushforwardSettings(plan.operator.descent, batch=6, span=8, unroll=1)
     whole = Pushforward(jnp.asarray(values), jnp.zeros((6, 1, 0)), Forecaster(shape, None), settings)
     blanks = jax.eval_shape(whole.init, KEY).weights.operator
-    weights = Weights(jax.tree.map(lambda leaf: 0.3 * normal(*leaf.shape), blanks))
+    weights = NetworkWeights(jax.tree.map(lambda leaf: 0.3 * normal(*leaf.shape), blanks))
     plain = jax.jit(lambda own: jax.value_and_grad(own.loss)(weights, own.sample(KEY)))
     summed = jax.jit(lambda own: own.loss_and_gradient(weights, own.sample(KEY)))
     at_once, in_pairs = plain(whole), whole.replace(settings=replace(settings, microbatch=2))

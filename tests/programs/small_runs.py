@@ -21,7 +21,15 @@ ADAM = jp.pinn.Recipe.paper(
 )
 GAUSS_NEWTON = jp.pinn.Recipe(steps=24, hidden=(3,), points=25, tolerance=1e-12)
 PIANO = jp.piano.Recipe(
-    backbone="fno", encoder="gated", steps=12, batch=5, encoder_steps=12, encoder_batch=7, width=2, modes=2
+    equation=False,
+    backbone="fno",
+    encoder="gated",
+    steps=12,
+    batch=5,
+    encoder_steps=12,
+    encoder_batch=7,
+    width=2,
+    modes=2,
 )
 
 

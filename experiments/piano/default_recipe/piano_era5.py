@@ -20,6 +20,7 @@ def measure(job: Job) -> Figures:
     data = jp.Trajectories(data.values[:, :, :3, :4], "n t x y c") if smoke else data
     model = jp.piano.fit(
         data[:, :TRAINING_HOURS],
+        method="network",
         window=DAY,
         invariant=None if smoke else "temporal",
         recipe=jp.piano.Recipe(**(SMOKE if smoke else {})),

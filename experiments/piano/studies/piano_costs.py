@@ -44,7 +44,7 @@ def measure(job: Job, data_set: str) -> Figures:
         for name, stage_of in [("encoder", encoder_of), ("operator", operator_of)][not invariants :]:
             stage = stage_of(values, recipe, WINDOW, invariants)
             calls[f"{model} {name}"] = training(stage, stage.init(jax.random.key(0)), UPDATES[name])
-        briefly = replace(recipe, steps=1, encoder_steps=0)
+        briefly = replace(recipe, steps=1, encoder_steps=0, equation=False)
         fitted = jp.piano.fit(data, invariant=invariants, validation=data[:1], recipe=briefly)
         calls[f"{model} forecast"] = partial(fitted.forecast, data[:batch, :WINDOW], 11 * WINDOW)
         sizes[f"{model} parameters"] = fitted.report.parameters

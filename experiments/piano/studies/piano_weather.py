@@ -50,6 +50,7 @@ def measure(job: Job) -> Figures:
     anywhere = rng.integers(np.array(hours.shape[1:]) - SIDE + 1, size=(count, 2))
     model = jp.piano.fit(
         series(earlier, anywhere, frames, rng),
+        method="network",
         window=WINDOW,
         invariant="temporal",
         recipe=RECIPES[job.preset],

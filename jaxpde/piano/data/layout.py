@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxpde.data import times
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, has_labels, labels_of
 from jaxpde.piano.data.stretches import RESAMPLE, has_times, time_step
 
 # It is saved as JSON. Any entry may be absent, since arrays have no labels and older saves have fewer.
@@ -16,8 +16,9 @@ _SPACING_TOLERANCE = 0.01
 
 
 def layout_of(data: Trajectories) -> Layout:
-    if (labels := data._given_labels) is None:
+    if not has_labels(data):
         return {}
+    labels = labels_of(data)
     axes = {name: labels.along(name) for name in labels.space}
     found = {
         "channels": labels.channels(),
@@ -35,7 +36,7 @@ def layout_of(data: Trajectories) -> Layout:
 
 def points_of(data: Trajectories) -> list[np.ndarray | None]:
     """Along each axis of space, where its coordinates are numbers."""
-    axes = [data._labels.along(name) for name in data._labels.space]
+    axes = [labels_of(data).along(name) for name in labels_of(data).space]
     return [None if own is None or own.dtype.kind not in "iuf" else own.astype(float) for own in axes]
 
 
@@ -79,7 +80,7 @@ def check_step(what: str, data: Trajectories, trained: Layout) -> None:
     """Of the usual step. Single steps are checked where the data is cut into stretches."""
     if (step := trained_step(data, trained)) and (own := time_step(data)):
         tolerance = 0.11 if times.is_dated(np.asarray(data.times)) else 0.01
-        counts = times.steps_of(np.atleast_2d(data.times)[0], step, data._labels.time_units)  # type: ignore[arg-type]
+        counts = times.steps_of(np.atleast_2d(data.times)[0], step, labels_of(data).time_units)  # type: ignore[arg-type]
         if abs(own / step - 1) > tolerance and np.median(counts) != 1:
             raise ValueError(
                 f"{what} has a time step of {layout_of(data)['step']['shown']}, and the training data had "
@@ -104,4 +105,6 @@ def _check_spacing(what: str, given: Layout, trained: Layout) -> None:
 
 def _unit(data: Trajectories) -> float | None:
     """The seconds in a unit of its times: 0 for dates and durations, and None if that is not known."""
-    return times.seconds_in(data._labels.time_units) if times.kind(np.asarray(data.times)) == "number" else 0
+    return (
+        times.seconds_in(labels_of(data).time_units) if times.kind(np.asarray(data.times)) == "number" else 0
+    )

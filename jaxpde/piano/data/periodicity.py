@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.data.axes import SPACE
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, labels_of
 from jaxpde.piano.data.scaling import mean_where_known
 
 Stated = tuple[bool | None, ...]
@@ -19,7 +19,7 @@ _NOISE_ORDER, _MEDIAN_OF_A_SQUARE = 6, 0.455
 
 def stated(periodic: Any, data: Trajectories, tile: Sequence[int] | None) -> Stated:
     """For each axis, or None where nobody says. An axis that a tile cuts does not wrap."""
-    labels, grid = data._labels, data.values.shape[2:-1]
+    labels, grid = labels_of(data), data.values.shape[2:-1]
     names = {letter: axis for axis, letter in enumerate(SPACE[: len(grid)])}
     names |= {name: axis for axis, name in enumerate(labels.space)}
     given = [periodic] if isinstance(periodic, str) else periodic

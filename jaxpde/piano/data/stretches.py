@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxpde.data import ragged, times
 from jaxpde.data.resampling import evenly
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, labelled, labels_of
 
 RESAMPLE = "pass resample=True (--resample)"
 
@@ -30,9 +30,9 @@ class Stretches:
             return cls.whole(data.lengths)
         if different := times.different_steps(data.times):
             raise ValueError(f"{different} Use each alone, or {RESAMPLE}.")
-        found, rows = [], np.broadcast_to(data._labels.times, data.values.shape[:2])  # type: ignore[arg-type]
+        found, rows = [], np.broadcast_to(labels_of(data).times, data.values.shape[:2])  # type: ignore[arg-type]
         for run, (row, length) in enumerate(zip(rows, data.lengths, strict=True)):
-            counts = times.steps_of(row[:length], step, data._labels.time_units)
+            counts = times.steps_of(row[:length], step, labels_of(data).time_units)
             if not counts.all():
                 frame = int(counts.argmin())
                 raise ValueError(
@@ -89,7 +89,7 @@ def time_step(data: Trajectories) -> float | None:
     """The usual one, as `times.elapsed` counts, if the data has times that advance."""
     if not has_times(data):
         return None
-    steps = np.sort(np.diff(times.elapsed(np.asarray(data.times), data._labels.time_units)), axis=None)
+    steps = np.sort(np.diff(times.elapsed(np.asarray(data.times), labels_of(data).time_units)), axis=None)
     step = float(steps[(len(steps) - 1) // 2])
     return step if np.isfinite(step) and step else None
 
@@ -98,7 +98,7 @@ def evenly_stepped(data: Trajectories, step: float | None, last: int | None = No
     """Interpolated to every `step`: from each first frame on, or the `last` so many frames up to each end."""
     if not (step and has_times(data)):
         return data
-    labels, rows = data._labels, np.broadcast_to(np.asarray(data.times), data.values.shape[:2])
+    labels, rows = labels_of(data), np.broadcast_to(np.asarray(data.times), data.values.shape[:2])
     runs, stamps = zip(
         *(
             evenly(np.asarray(data.values[run, :length]), rows[run, :length], step, labels.time_units, last)
@@ -108,4 +108,4 @@ def evenly_stepped(data: Trajectories, step: float | None, last: int | None = No
     )
     values, lengths = ragged.padded(runs), np.array([len(run) for run in runs])
     labels = replace(labels, times=ragged.padded_times(stamps, values.shape[1]))
-    return Trajectories._labelled(values, labels, data.parameters, lengths)
+    return labelled(values, labels, data.parameters, lengths)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.equation.integrator import COURANT, Integrator
-from jaxpde.piano.equation.law import Law
+from jaxpde.piano.equation.law import EquationStepper
 from jaxpde.piano.equation.misfit import Pairs, misfit
 from jaxpde.piano.equation.selection import fitted, needed_terms, varying_terms
 from jaxpde.piano.equation.terms import candidates
@@ -42,14 +42,13 @@ def discover(
     lengths: np.ndarray,
     inputs: tuple[int, ...],
     cells: tuple[float, ...],
-    personal: bool,
     seed: int,
     has_time: Callable[[], bool] = lambda: True,
-) -> Law | None:
+) -> EquationStepper | None:
     """From two windows of each of some runs, in standard units. None if no equation could be integrated.
 
     Each round integrates the last round's equation from frame to frame, and regresses its miss on all the
-    candidates. Unless the law is `personal`, it leaves nothing to be fitted to a history.
+    candidates.
     """
     grid, states = values.shape[2:-1], values.shape[-1] - len(inputs)
     integrator = Integrator(grid, cells, states, candidates(states, len(inputs), len(grid)))
@@ -93,8 +92,8 @@ def discover(
     if not (kept := coefficients.any(axis=(0, 1))).any():
         return None
     force = np.median(forces.real, axis=0) + 1j * np.median(forces.imag, axis=0)
-    own_force, spread = _agreed(forces, force) & personal, coefficients.std(axis=0) * varies * personal
-    return Law(
+    own_force, spread = _agreed(forces, force), coefficients.std(axis=0) * varies
+    return EquationStepper(
         jnp.asarray(np.median(coefficients, axis=0)[:, kept], jnp.float32),
         spread[:, kept].astype(np.float32),
         force.astype(np.complex64),

@@ -11,7 +11,8 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from jaxpde.data.resampling import between_grids
-from jaxpde.piano.equation.terms import Factor, Term
+from jaxpde.piano.equation.terms import Derivative, Term
+from jaxpde.solvers.etdrk import etdrk4
 
 Spectra = Complex[Array, "fields *modes"]
 # Each input's mean over a step, its change, and its second difference.
@@ -22,7 +23,6 @@ _REFINEMENT = 1.5
 # In cycles per cell of the data: waves that are compared with it, and waves that may grow.
 _COMPARED, _GROWING = 0.45, 0.3
 _FILTER_RATE, _FILTER_ORDER, _MOST_GROWTH = 100, 24, 2
-_SERIES_TERMS = 8
 # The most that an explicit term may turn a wave in a substep, in radians, for the scheme to be stable.
 COURANT = 2.8
 
@@ -53,7 +53,7 @@ class Integrator:
         return np.flatnonzero(np.abs(self.cycles).max(axis=0) <= _COMPARED)
 
     @cached_property
-    def factors(self) -> tuple[Factor, ...]:
+    def factors(self) -> tuple[Derivative, ...]:
         return tuple(dict.fromkeys(factor for term in self.terms if len(term) > 1 for factor in term))
 
     @cached_property
@@ -63,7 +63,7 @@ class Integrator:
         return np.arange(self.states)[:, None] == np.array(alone, int)
 
     @cached_property
-    def feedbacks(self) -> list[tuple[int, Factor, Term]]:
+    def feedbacks(self) -> list[tuple[int, Derivative, Term]]:
         """Each way that a wave acts on itself: a term's number, the wave's factor, and the other factors."""
         return [
             (number, factor, term[:at] + term[at + 1 :])
@@ -72,7 +72,7 @@ class Integrator:
             if factor.field < self.states and not factor.potential
         ]
 
-    def symbol(self, factor: Factor) -> np.ndarray:
+    def symbol(self, factor: Derivative) -> np.ndarray:
         waves = [2j * np.pi * along / cell for along, cell in zip(self.cycles, self.cells, strict=True)]
         symbol = reduce(np.multiply, map(np.power, waves, factor.orders))
         if factor.potential:
@@ -98,7 +98,7 @@ class Integrator:
         return jnp.stack([(before + after) / 2, after - before, after - 2 * before + earlier], axis=1)
 
     def fields(self, state: Spectra, drive: Drive, time: Any) -> Spectra:
-        """All that a `Factor` can name, at a `time` from 0 to 1 within a step."""
+        """All that a `Derivative` can name, at a `time` from 0 to 1 within a step."""
         mean, change, bend = drive
         return jnp.concatenate([state, mean + (time - 0.5) * change, change, (time - 0.5) * change, bend])
 
@@ -136,10 +136,7 @@ class Integrator:
     ) -> Any:
         """`step(state, drive)`, through one frame. A gradient needs `substeps` as a plain number."""
         size = 1 / jnp.float32(substeps)
-        rates = self.linear_rates(coefficients) * size
-        p1, p2, p3 = phi(rates)
-        half, push = jnp.exp(rates / 2), size / 2 * phi(rates / 2)[0]
-        shares = size * jnp.stack([p1 - 3 * p2 + 4 * p3, 2 * p2 - 4 * p3, 4 * p3 - p2])
+        scheme = etdrk4(self.linear_rates(coefficients), size)
         by_term = jnp.expand_dims(coefficients * ~self.diagonal, range(2, 2 + len(self.grid))).swapaxes(0, 1)
 
         def rate(state: Spectra, drive: Drive, time: Array, brake: Any) -> Spectra:
@@ -155,12 +152,10 @@ class Integrator:
             brake = self._brake(coefficients, self.fields(state, drive, 0.5), size) if braked else 1
 
             def substep(number: Array, state: Spectra) -> Spectra:
-                first = rate(state, drive, number * size, brake)
-                halfway, middle = half * state + push * first, (number + 0.5) * size
-                second = rate(halfway, drive, middle, brake)
-                third = rate(half * state + push * second, drive, middle, brake)
-                fourth = rate(half * halfway + push * (2 * third - first), drive, (number + 1) * size, brake)
-                return half**2 * state + shares[0] * first + shares[1] * (second + third) + shares[2] * fourth
+                def within(own: Spectra, share: float) -> Spectra:
+                    return rate(own, drive, (number + share) * size, brake)
+
+                return scheme(state, within(state, 0), within)
 
             return jax.lax.fori_loop(
                 jnp.int32(0) if isinstance(substeps, jax.Array) else 0, substeps, substep, state
@@ -200,20 +195,3 @@ class Integrator:
             matrix = np.float32(between_grids(points, wanted, periodic=True))
             fields = jnp.moveaxis(jnp.tensordot(fields, matrix, (axis, 1), precision="highest"), -1, axis)
         return fields
-
-
-def phi(z: Array) -> tuple[Array, Array, Array]:
-    """The sums over n of z^n / (n + k)! for k = 1, 2, 3. Near zero their closed forms cancel."""
-    near = z.real**2 + z.imag**2 < 1
-    far, small = jnp.where(near, -1, z), jnp.where(near, z, 0)
-    p1 = (jnp.exp(far) - 1) / far
-    p2 = (p1 - 1) / far
-    s3 = reduce(
-        lambda total, n: total * small + 1 / math.factorial(n + 3), reversed(range(_SERIES_TERMS)), 0 * z
-    )
-    s2 = 1 / 2 + small * s3
-    return (
-        jnp.where(near, 1 + small * s2, p1),
-        jnp.where(near, s2, p2),
-        jnp.where(near, s3, (p2 - 1 / 2) / far),
-    )

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.piano.data.scaling import separated
-from jaxpde.piano.equation.stencil import LAGS, STEPS_READ, Stencil, neighbours, reaches, steps_of
+from jaxpde.piano.equation.stencil import LAGS, STEPS_READ, StencilStepper, neighbours, reaches, steps_of
 
 _MOST_KINDS, _FEWEST_OF_A_KIND, _MOST_STEPS = 6, 3, 200
 _MOST_ENTRIES, _FEWEST_RUNS = 2**25, 12
@@ -18,7 +18,7 @@ _WORTH_A_KIND, _SORTINGS = 0.4, 6
 _LIMIT = 1.5
 
 # At each point, the weights of the features, and below them -1 for each channel's own change.
-Weights = Float[np.ndarray, "x columns states"]
+Taps = Float[np.ndarray, "x columns states"]
 
 
 def runs_that_fit(points: int, channels: int, inputs: tuple[int, ...]) -> int:
@@ -36,11 +36,11 @@ class _Sums:
     states: int
     own_force: bool = False
 
-    def times(self, weights: Weights) -> Float[np.ndarray, "runs x columns states"]:
+    def times(self, weights: Taps) -> Float[np.ndarray, "runs x columns states"]:
         found, means = self.products @ weights, self.products[..., :1]
         return found - self.own_force * means / means[..., :1, :] * found[..., :1, :]
 
-    def misses(self, weights: Weights) -> Float[np.ndarray, "runs x"]:
+    def misses(self, weights: Taps) -> Float[np.ndarray, "runs x"]:
         return np.maximum((self.times(weights) * weights).sum(axis=(2, 3)), 1e-16)
 
     def pooled(self, shares: Float[np.ndarray, "runs x"]) -> Float[np.ndarray, "x columns columns"]:
@@ -50,7 +50,7 @@ class _Sums:
         means = (self.products[..., 0] * np.sqrt(shares / self.products[..., 0, 0])[..., None]).swapaxes(0, 1)
         return pooled - self.own_force * means.swapaxes(1, 2) @ means
 
-    def solved(self, pooled: np.ndarray, ridge: float) -> Weights:
+    def solved(self, pooled: np.ndarray, ridge: float) -> Taps:
         """The ridge pulls towards a next frame of zero, which damps what the data does not show."""
         points, states, count = len(pooled), self.states, pooled.shape[-1] - self.states
         itself = neighbours(points, reaches(states)[0]) == np.arange(points)[:, None]
@@ -60,10 +60,10 @@ class _Sums:
         found = np.linalg.solve(matrix, pooled[:, :count, count:] + ridge**2 * prior)
         return np.concatenate([found, np.broadcast_to(-np.eye(states), (points, states, states))], axis=1)
 
-    def plainly(self, members: np.ndarray) -> Weights:
+    def plainly(self, members: np.ndarray) -> Taps:
         return self.solved(self.pooled(members[:, None] * np.ones(self.products.shape[1])), _SORTING_RIDGE)
 
-    def robustly(self, members: np.ndarray) -> list[Weights]:
+    def robustly(self, members: np.ndarray) -> list[Taps]:
         """For each ridge. A run counts less where it is missed more than the usual one."""
         misses = self.misses(self.plainly(members))
         pooled = self.pooled(members[:, None] / (misses + np.median(misses[members], axis=0)))
@@ -80,10 +80,9 @@ def stencils(
     lengths: np.ndarray,
     inputs: tuple[int, ...],
     window: int,
-    personal: bool,
     seed: int,
-) -> Iterator[list[Stencil]]:
-    """Candidates in standard units, in groups of ever more kinds. Unless `personal`, all runs are alike."""
+) -> Iterator[list[StencilStepper]]:
+    """Candidates in standard units, in groups of ever more kinds."""
     most = runs_that_fit(values.shape[2], values.shape[3], inputs)
     chosen = np.random.default_rng(seed).permutation(len(values))[:most]
     runs = [values[run, : lengths[run]] for run in chosen]
@@ -93,17 +92,17 @@ def stencils(
     for own, run in zip(shared.products, runs, strict=True):
         own[...] = _products(run, window, inputs, limit)
 
-    sortings = [(sums, _sortings(sums)) for sums in [shared, replace(shared, own_force=True)][: 1 + personal]]
-    for _ in range(_MOST_KINDS if personal else 1):
+    sortings = [(sums, _sortings(sums)) for sums in (shared, replace(shared, own_force=True))]
+    for _ in range(_MOST_KINDS):
         for sums, sorting in sortings:
             if (labels := next(sorting, None)) is None:
                 continue
             kinds = np.array([sums.robustly(labels == kind) for kind in range(labels.max() + 1)], np.float32)
             facts = np.float32(sums.own_force), np.float32(limit), np.int32(len(kinds)), inputs
             # Filled up with repeats, so that all candidates share a compilation.
-            size = (_MOST_KINDS if personal else 1) * len(_RIDGES), *kinds[0, 0, :, : -len(limit)].shape
+            size = _MOST_KINDS * len(_RIDGES), *kinds[0, 0, :, : -len(limit)].shape
             yield [
-                Stencil(np.resize(kinds[:, :levels, :, : -len(limit)], size), *facts)  # type: ignore[arg-type]
+                StencilStepper(np.resize(kinds[:, :levels, :, : -len(limit)], size), *facts)  # type: ignore[arg-type]
                 for levels in range(1, len(_RIDGES) + 1)
             ]
 

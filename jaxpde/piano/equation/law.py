@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float
 from jaxpde.piano.data.scaling import joined, separated
 from jaxpde.piano.equation.integrator import Integrator
 from jaxpde.piano.equation.misfit import InBand, Pairs, misfit, on_all_modes
-from jaxpde.piano.equation.terms import Factor, spelled
+from jaxpde.piano.equation.terms import Derivative, spelled
 from jaxpde.training.storage import with_tuples
 
 # For each correction, the prior's width over the spread of the training runs. It only settles what a history
@@ -23,7 +23,7 @@ _LOOSENESS = (1000, 1000, 1000, 10, 10)
 _FLOOR = 3e-3
 
 
-class Course(NamedTuple):
+class EquationState(NamedTuple):
     """Where a forecast stands: its spectra, its own coefficients and force, and its last two inputs."""
 
     state: Array
@@ -33,7 +33,7 @@ class Course(NamedTuple):
 
 
 @struct.dataclass
-class Law:
+class EquationStepper:
     """A coefficient with a `spread` above zero differs between runs, as the force does in its `free` modes.
 
     `inputs` are the channels that are given. `fits_history` is whether anything differs.
@@ -50,15 +50,15 @@ class Law:
 
     method = "equation"
 
-    def begin(self, windows: Float[Array, "batch window *grid c"], embeddings: Array) -> Course:
+    def begin(self, windows: Float[Array, "batch window *grid c"], embeddings: Array) -> EquationState:
         return jax.vmap(self._begin)(windows)
 
     def advance(
-        self, course: Course, given: Float[Array, "batch window *grid inputs"]
-    ) -> tuple[Course, Array]:
+        self, course: EquationState, given: Float[Array, "batch window *grid inputs"]
+    ) -> tuple[EquationState, Array]:
         return jax.vmap(self._advance)(course, given)
 
-    def continued(self, course: Course, frames: Array) -> Course:
+    def continued(self, course: EquationState, frames: Array) -> EquationState:
         """Its own state is finer than the frames."""
         return course
 
@@ -81,16 +81,19 @@ class Law:
         facts = {"inputs": self.inputs, "fits_history": self.fits_history, "substeps": self.substeps}
         arrays = {name: getattr(self, name) for name in ("coefficients", "spread", "free")}
         parts = np.stack([np.real(self.force), np.imag(self.force)])
-        return facts | {"integrator": asdict(self.integrator)}, arrays | {"force": parts}
+        return facts | {"method": self.method, "integrator": asdict(self.integrator)}, arrays | {
+            "force": parts
+        }
 
     @classmethod
-    def from_stored(cls, description: dict[str, Any], arrays: dict[str, Any]) -> "Law":
+    def from_stored(cls, description: dict[str, Any], arrays: dict[str, Any]) -> "EquationStepper":
         facts, (real, imaginary) = with_tuples(description), arrays["force"]
-        terms = tuple(tuple(Factor(*factor) for factor in term) for term in facts["integrator"]["terms"])
+        del facts["method"]
+        terms = tuple(tuple(Derivative(*factor) for factor in term) for term in facts["integrator"]["terms"])
         integrator = Integrator(**facts["integrator"] | {"terms": terms})
         return cls(**facts | arrays | {"integrator": integrator, "force": real + 1j * imaginary})
 
-    def _begin(self, window: Array) -> Course:
+    def _begin(self, window: Array) -> EquationState:
         states, inputs = separated(window, self.inputs)
         found = jnp.asarray(self.coefficients), jnp.asarray(self.force)
         if self.fits_history:
@@ -99,7 +102,7 @@ class Law:
                 lambda so_far, own: (correct(*so_far, own), None), found, jnp.array(_LOOSENESS, jnp.float32)
             )[0]
         latest = inputs[np.array([max(len(inputs) - 2, 0), -1])]
-        return Course(self.integrator.to_spectra(states[-1]), *found, latest)
+        return EquationState(self.integrator.to_spectra(states[-1]), *found, latest)
 
     def _corrected(
         self, pairs: Pairs, coefficients: Array, force: Array, looseness: Array
@@ -113,7 +116,7 @@ class Law:
         change = scale * jnp.linalg.solve(matrix, (gram[..., -1] - strayed)[..., None])[..., 0]
         return coefficients + change, force + found.force_change(change)
 
-    def _advance(self, course: Course, given: Array) -> tuple[Course, Array]:
+    def _advance(self, course: EquationState, given: Array) -> tuple[EquationState, Array]:
         integrator, inputs = self.integrator, jnp.concatenate([course.inputs, given])
         force = on_all_modes(integrator, course.force)
         step = integrator.stepper(course.coefficients, force, self.substeps, braked=True)

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Complex, Float
 
-from jaxpde.piano.equation.integrator import Integrator, phi
+from jaxpde.piano.equation.integrator import Integrator
+from jaxpde.solvers.etdrk import phi
 
 _MOST_PAIRS = 10
 # Waves of which more than this share of the power stays unexplained are noise, or are not resolved.

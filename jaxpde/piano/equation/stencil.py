@@ -1,6 +1,6 @@
 """A found stencil as a forecaster: each point's change is a polynomial in its neighbours' last two frames.
 
-Every point has its own weights, so it serves a line between walls, where `Law` cannot.
+Every point has its own weights, so it serves a line between walls, where `EquationStepper` cannot.
 """
 
 import itertools
@@ -69,7 +69,7 @@ def steps_of(
     return features(states[:, :-1], given, limit, library), states[:, -1] - states[:, -2]
 
 
-class Course(NamedTuple):
+class StencilState(NamedTuple):
     """Where a forecast stands: its own weights and force, and its last two frames."""
 
     weights: Array
@@ -78,7 +78,7 @@ class Course(NamedTuple):
 
 
 @struct.dataclass
-class Stencil:
+class StencilStepper:
     """A history takes the set of `weights` that explains it best.
 
     The sets are for each of `kinds` of run at several levels of noise, and some are repeats. If `own_force`
@@ -93,13 +93,15 @@ class Stencil:
 
     method = "stencil"
 
-    def begin(self, windows: Float[Array, "batch window x c"], embeddings: Array) -> Course:
+    def begin(self, windows: Float[Array, "batch window x c"], embeddings: Array) -> StencilState:
         return jax.vmap(self._begin)(windows)
 
-    def advance(self, course: Course, given: Float[Array, "batch window x inputs"]) -> tuple[Course, Array]:
+    def advance(
+        self, course: StencilState, given: Float[Array, "batch window x inputs"]
+    ) -> tuple[StencilState, Array]:
         return course, jax.vmap(self._advance)(course, given)
 
-    def continued(self, course: Course, frames: Array) -> Course:
+    def continued(self, course: StencilState, frames: Array) -> StencilState:
         return course._replace(recent=frames[:, -LAGS:])
 
     def described(self, channels: list[str]) -> tuple[str, ...]:
@@ -112,18 +114,18 @@ class Stencil:
         return {"method": self.method, "inputs": self.inputs}, {name: getattr(self, name) for name in names}
 
     @classmethod
-    def from_stored(cls, description: dict[str, Any], arrays: dict[str, Any]) -> "Stencil":
+    def from_stored(cls, description: dict[str, Any], arrays: dict[str, Any]) -> "StencilStepper":
         return cls(**arrays, inputs=tuple(description["inputs"]))
 
-    def _begin(self, window: Array) -> Course:
+    def _begin(self, window: Array) -> StencilState:
         ends = np.arange(LAGS, len(window))[-STEPS_READ:]
         columns, changes = steps_of(window, ends, self.inputs, self.limit, jnp)
         misses = changes - jnp.einsum("txf,kxfs->ktxs", columns, self.weights, precision="highest")
         forces = self.own_force * misses.mean(axis=1)
         best = jnp.argmin(jnp.sum((misses - forces[:, None]) ** 2, axis=(1, 2, 3)))
-        return Course(jnp.asarray(self.weights)[best], forces[best], window[-LAGS:])
+        return StencilState(jnp.asarray(self.weights)[best], forces[best], window[-LAGS:])
 
-    def _advance(self, course: Course, given: Array) -> Array:
+    def _advance(self, course: StencilState, given: Array) -> Array:
         def step(recent: Array, coming: Array) -> tuple[Array, Array]:
             states, inputs = separated(recent, self.inputs)
             columns = features(states, jnp.concatenate([inputs, coming[None]]), self.limit, jnp)

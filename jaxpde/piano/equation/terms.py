@@ -9,7 +9,7 @@ from typing import NamedTuple
 INPUT_PARTS = ("{}", "change of {}", "ramp of {}", "bend of {}")
 
 
-class Factor(NamedTuple):
+class Derivative(NamedTuple):
     """A derivative of one field or, if `potential`, of its inverse Laplacian.
 
     The fields are the forecast channels, and then all the inputs once for each of `INPUT_PARTS`.
@@ -20,7 +20,7 @@ class Factor(NamedTuple):
     potential: bool = False
 
 
-Term = tuple[Factor, ...]
+Term = tuple[Derivative, ...]
 
 
 def candidates(states: int, inputs: int, dimensions: int) -> tuple[Term, ...]:
@@ -32,17 +32,17 @@ def candidates(states: int, inputs: int, dimensions: int) -> tuple[Term, ...]:
 
     fields, driven = range(states), range(states + inputs)
     higher = [each for each in orders(3, 4) if max(each) > 2 or 1 not in each]
-    linear = [Factor(field, each) for field in fields for each in orders(0, 1, 2) + higher]
-    linear += [Factor(states + part, value) for part in range(len(INPUT_PARTS) * inputs)]
-    factors = [Factor(field, each) for field in driven for each in orders(0, 1)]
-    factors += [Factor(field, each) for field in fields for each in orders(2) if 2 in each]
+    linear = [Derivative(field, each) for field in fields for each in orders(0, 1, 2) + higher]
+    linear += [Derivative(states + part, value) for part in range(len(INPUT_PARTS) * inputs)]
+    factors = [Derivative(field, each) for field in driven for each in orders(0, 1)]
+    factors += [Derivative(field, each) for field in fields for each in orders(2) if 2 in each]
     # These give the velocity of a vorticity, or the force of a charge.
-    factors += [Factor(field, each, True) for field in fields for each in orders(1) if dimensions > 1]
+    factors += [Derivative(field, each, True) for field in fields for each in orders(1) if dimensions > 1]
     pairs = itertools.combinations_with_replacement(factors, 2)
     return (
         *((factor,) for factor in linear),
         *(pair for pair in pairs if sum(sum(factor.orders) for factor in pair) <= 2),
-        *itertools.combinations_with_replacement([Factor(field, value) for field in fields], 3),
+        *itertools.combinations_with_replacement([Derivative(field, value) for field in fields], 3),
     )
 
 
@@ -50,7 +50,7 @@ def spelled(term: Term, states: Sequence[str], inputs: Sequence[str]) -> str:
     """As in "u * u_x". The potential of u is the field whose Laplacian is u."""
     names = [*states, *(part.format(name) for part in INPUT_PARTS for name in inputs)]
 
-    def one(factor: Factor) -> str:
+    def one(factor: Derivative) -> str:
         axes = "".join(axis * order for axis, order in zip("xyz", factor.orders, strict=False))
         name = f"potential({names[factor.field]})" if factor.potential else names[factor.field]
         return f"{name}_{axes}" if axes else name

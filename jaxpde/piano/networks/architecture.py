@@ -78,7 +78,7 @@ class Architecture:
     @classmethod
     def from_json(cls, description: dict[str, Any]) -> "Architecture":
         encoders = tuple(EncoderShape(**with_tuples(encoder)) for encoder in description["encoders"])
-        known = tuple(KnownParameter(**with_tuples(parameter)) for parameter in description.get("known", ()))
+        known = tuple(KnownParameter(**with_tuples(parameter)) for parameter in description["known"])
         return cls(**with_tuples(description) | {"encoders": encoders, "known": known})
 
     @property

@@ -25,7 +25,7 @@ def applied(network: linen.Module, params: Params, *inputs: Array) -> Array:
         return network.apply(params, *inputs)  # type: ignore[return-value]
 
 
-class Weights(NamedTuple):
+class NetworkWeights(NamedTuple):
     """The Flax parameters of each network, and the `shift` of the embeddings that adaptation can fit."""
 
     operator: Params
@@ -65,7 +65,7 @@ class Forecaster:
             parts.append(unit_length(jnp.concatenate(jnp.split(codes, len(tiles)), axis=-1)))
         return unit_length(jnp.concatenate(parts, axis=-1))
 
-    def advance(self, weights: Weights, windows: Windows, embedding: Array, given: Array) -> Windows:
+    def advance(self, weights: NetworkWeights, windows: Windows, embedding: Array, given: Array) -> Windows:
         """The next window, in which the inputs are as `given`: one call of the operator."""
         shape, changes = self.architecture, self.changes
         windows, absent = filled(windows) if shape.masked else (windows, None)
@@ -90,7 +90,7 @@ class Operator:
     """
 
     forecaster: Forecaster
-    weights: Weights
+    weights: NetworkWeights
 
     def begin(self, windows: Windows, embeddings: Array) -> tuple[Array, Array]:
         return windows, embeddings

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data import times
-from jaxpde.data.trajectories import Trajectories, real_array
+from jaxpde.data.trajectories import Trajectories, has_labels, labels_of, real_array
 from jaxpde.piano.data.stretches import has_times, time_step
 
 Inputs = ArrayLike | Trajectories | Mapping[str, ArrayLike] | None
@@ -66,7 +66,7 @@ def _spread(what: str, values: Any, shape: tuple[int, ...]) -> Any:
 
 def _of_trajectories(data: Trajectories, names: Sequence[str], frames: int, history: Any, step: Any) -> Any:
     """By name if its channels have names, and by time if both it and the history have times."""
-    named = data._given_labels is not None and set(names) & set(data.channels)
+    named = has_labels(data) and set(names) & set(data.channels)
     if (lacking := set(names) - set(data.channels)) and (named or len(data.channels) != len(names)):
         raise ValueError(
             f"The inputs have the channels {data.channels}, and lack {', '.join(sorted(lacking))}."
@@ -93,10 +93,10 @@ def _following(data: Trajectories, history: Trajectories, frames: int, step: flo
     firsts = []
     for run in range(len(history) if len(ends) > 1 else len(data)):
         end, row = ends[run % len(ends)], stamps[run % len(stamps)]
-        ahead = times.elapsed(np.concatenate([[end], row]), data._labels.time_units)[1:] / step
+        ahead = times.elapsed(np.concatenate([[end], row]), labels_of(data).time_units)[1:] / step
         first = int(np.abs(ahead - 1).argmin())
         steps = times.steps_of(
-            np.concatenate([[end], row[first : first + frames]]), step, data._labels.time_units
+            np.concatenate([[end], row[first : first + frames]]), step, labels_of(data).time_units
         )
         if (steps != 1).any():
             raise ValueError(

@@ -25,7 +25,7 @@ History = ArrayLike | Trajectories
 Parameters = Mapping[str, ArrayLike] | None
 
 
-class Request(NamedTuple):
+class ForecastRequest(NamedTuple):
     """A forecast's history and inputs, on the model's grid and in physical units."""
 
     history: Any
@@ -49,7 +49,7 @@ class HistoryReader:
 
     def request(
         self, history: History, frames: int, parameters: Parameters, inputs: Inputs, resample: bool = False
-    ) -> Request:
+    ) -> ForecastRequest:
         check_count("frames", frames)
         _check_not_traced(history, inputs)
         grids, source = Regridding([], []), history
@@ -67,16 +67,18 @@ class HistoryReader:
         shape = (len(physical), frames, *(values if resample else physical).shape[2:-1])
         given = grids.onto_model(self._future(inputs, shape, source))
         self.check_values("The inputs' future", given)
-        return Request(physical, self.known(source, parameters, len(physical)), given, grids)
+        return ForecastRequest(physical, self.known(source, parameters, len(physical)), given, grids)
 
-    def traced(self, history: History, frames: int, parameters: Parameters, inputs: Inputs) -> Request:
+    def traced(
+        self, history: History, frames: int, parameters: Parameters, inputs: Inputs
+    ) -> ForecastRequest:
         """Under a transformation, only the shapes can be checked."""
         check_count("frames", frames)
         is_traced = isinstance(history, jax.core.Tracer)
         checked = self.history(np.broadcast_to(np.float32(0), np.shape(history)) if is_traced else history)  # type: ignore[arg-type]
         given = self._future(inputs, (len(checked), frames, *checked.shape[2:-1]), history)
         known = self.known(history, parameters, len(checked))
-        return Request(history if is_traced else checked, known, given, Regridding([], []))
+        return ForecastRequest(history if is_traced else checked, known, given, Regridding([], []))
 
     def at_own_step(self, history: History) -> History:
         """Its last window, interpolated to the model's time step if it has times."""

@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.piano.data.conservation import Conserved
-from jaxpde.piano.equation.law import Law
-from jaxpde.piano.equation.stencil import Stencil
-from jaxpde.piano.networks.forecaster import Forecaster, Operator, Weights
+from jaxpde.piano.equation.law import EquationStepper
+from jaxpde.piano.equation.stencil import StencilStepper
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator
 from jaxpde.piano.networks.rollout import Rollout
 from jaxpde.piano.predict.tiling import Tiling
 
@@ -28,8 +28,8 @@ class Predictor:
     """A `law` forecasts in place of the operator. `given` is the inputs' future, (n, frames, *space, k)."""
 
     forecaster: Forecaster
-    weights: Weights
-    law: Law | Stencil | None = None
+    weights: NetworkWeights
+    law: EquationStepper | StencilStepper | None = None
     conserved: Conserved = field(default_factory=Conserved)
 
     def embed(self, windows: np.ndarray, known: np.ndarray) -> np.ndarray:

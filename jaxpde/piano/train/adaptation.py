@@ -16,7 +16,7 @@ from scipy.spatial.distance import cdist
 
 from jaxpde.optim import glo, linear_gate, maml_loss
 from jaxpde.piano.data.pools import Pieces
-from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
 from jaxpde.piano.train.losses import microbatch
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.piano.train.pushforward import Pushforward, PushforwardSettings
@@ -61,7 +61,7 @@ def on_examples(
 
 def at_fitting_rate(examples: Pushforward, operator: Params) -> Pushforward:
     """The rate follows the error: large steps from a nearly right model would only overfit the examples."""
-    error = float(_error(examples, Weights(operator)))
+    error = float(_error(examples, NetworkWeights(operator)))
     wanted = np.clip(_RATE_PER_ERROR * error, _LEAST_RATE, _MOST_RATE) if math.isfinite(error) else _MOST_RATE
     rate = 10 ** (round(2 * math.log10(wanted)) / 2)  # few rates, since each compiles
     settings = replace(examples.settings, descent=replace(examples.settings.descent, rate=rate))
@@ -69,7 +69,7 @@ def at_fitting_rate(examples: Pushforward, operator: Params) -> Pushforward:
 
 
 @jax.jit
-def _error(examples: Pushforward, weights: Weights) -> Array:
+def _error(examples: Pushforward, weights: NetworkWeights) -> Array:
     keys = jax.random.split(jax.random.key(0), 8)
     return jax.lax.map(lambda key: examples.loss(weights, examples.sample(key)), keys).mean()
 
@@ -100,7 +100,7 @@ class MetaTraining:
         runs = jnp.full(self.examples.settings.batch, jax.random.choice(choice, self.lookalikes[own]))
         batch = self.examples.sample(key, runs)
         embedding = jnp.broadcast_to(self.examples.embeddings[stranger, 0], batch.embedding.shape)
-        return self.examples.loss(Weights(operator), batch._replace(embedding=embedding)), ()
+        return self.examples.loss(NetworkWeights(operator), batch._replace(embedding=embedding)), ()
 
 
 def meta_training(examples: Pushforward, operator: Params, rate: float | None) -> MetaTraining:

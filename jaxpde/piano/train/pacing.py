@@ -14,7 +14,7 @@ _VALIDATION_SHARE = 0.1
 
 
 @dataclass
-class Pace:
+class TimedSchedule:
     """A stage ends at `end` on the clock `now`, or after `steps`. Its schedule starts once it compiled."""
 
     now: Callable[[], float]

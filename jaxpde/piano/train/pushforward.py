@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.nn.layers import first_weights
 from jaxpde.piano.data.cropping import cut, random_starts
 from jaxpde.piano.data.scaling import separated
-from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
 from jaxpde.piano.train.losses import errors_of, in_parts, loss_of, mean_squares
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.training.devices import sharing, summed
@@ -43,13 +43,13 @@ class PushforwardSettings:
 class Best(NamedTuple):
     """The weights with the least validation error so far."""
 
-    weights: Weights
+    weights: NetworkWeights
     error: Array
     step: Array
 
 
 class OperatorState(NamedTuple):
-    weights: Weights
+    weights: NetworkWeights
     optimizer: optax.OptState
     best: Best
 
@@ -96,9 +96,9 @@ class Pushforward:
     def init(self, key: PRNGKeyArray, encoders: Sequence[Params] = ()) -> OperatorState:
         shape = self.forecaster.architecture
         inputs = (1, *shape.grid, shape.features_read), (1, self.embeddings.shape[-1])
-        return self.start(Weights(first_weights(shape.operator(), key, *inputs), encoders))
+        return self.start(NetworkWeights(first_weights(shape.operator(), key, *inputs), encoders))
 
-    def start(self, weights: Weights) -> OperatorState:
+    def start(self, weights: NetworkWeights) -> OperatorState:
         best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
         return OperatorState(weights, self.settings.descent.optimizer().init(weights), best)
 
@@ -124,19 +124,19 @@ class Pushforward:
         histories = cut(self.values, batch.runs, batch.starts, self.window)
         return histories, cut(self.values, batch.runs, batch.starts + ends - scored, scored)
 
-    def loss(self, weights: Weights, batch: Batch) -> Array:
+    def loss(self, weights: NetworkWeights, batch: Batch) -> Array:
         rows, size = jnp.arange(self.settings.batch), self.settings.microbatch
         errors = in_parts(lambda part: self._errors(weights, batch.at(part)), [rows], size)
         return loss_of(errors.mean(), self.settings.loss)
 
-    def loss_and_gradient(self, weights: Weights, batch: Batch) -> tuple[Array, Weights]:
+    def loss_and_gradient(self, weights: NetworkWeights, batch: Batch) -> tuple[Array, NetworkWeights]:
         """As `value_and_grad(loss)`, by parts of the batch: they fit a cache, and none is computed twice."""
         count = self.settings.batch
         share = -(-count // sharing())
         parts = -(-share // (self.settings.microbatch or share))
         size = -(-share // parts)
 
-        def of_part(number: Array) -> tuple[Array, Weights]:
+        def of_part(number: Array) -> tuple[Array, NetworkWeights]:
             rows = number * size + jnp.arange(size)
             part, counts = batch.at(jnp.minimum(rows, count - 1)), (rows < count) / count
             return jax.value_and_grad(lambda own: jnp.sum(self._errors(own, part) * counts))(weights)
@@ -152,12 +152,12 @@ class Pushforward:
         weights = optax.apply_updates(state.weights, updates)
         return OperatorState(weights, optimizer, state.best), {"loss": value}
 
-    def _errors(self, weights: Weights, batch: Batch) -> Float[Array, " batch"]:
+    def _errors(self, weights: NetworkWeights, batch: Batch) -> Float[Array, " batch"]:
         (history, target), with_gradient = self.frames(batch), self.settings.gradient_calls
 
         shape = self.forecaster.architecture
 
-        def call(own: Weights, windows: Array, number: Array) -> Array:
+        def call(own: NetworkWeights, windows: Array, number: Array) -> Array:
             embedding = batch.embedding
             if own.encoders:
                 embedded = cut(self.values, batch.runs, batch.embedded_from, self.window)

@@ -10,19 +10,20 @@ import numpy as np
 from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.equation.discovery import FEWEST_FRAMES, discover, is_affordable
 from jaxpde.piano.equation.kinds import runs_that_fit, stencils
-from jaxpde.piano.equation.law import Law
-from jaxpde.piano.equation.stencil import Stencil
+from jaxpde.piano.equation.law import EquationStepper
+from jaxpde.piano.equation.stencil import StencilStepper
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.train.validation import Validation
 
 # An equation that leaves less than this share of persistence's error needs no network as its rival.
 # A network comes nearer to a stencil, which only approximates.
-_CONVINCING = {Law.method: 0.003, Stencil.method: 0.001}
+_CONVINCING = {EquationStepper.method: 0.003, StencilStepper.method: 0.001}
 _CASES_TO_CHOOSE_BY = 32
+METHODS = ("auto", "network", EquationStepper.method, StencilStepper.method)
 
 
 class Found(NamedTuple):
-    law: Law | Stencil | None = None
+    law: EquationStepper | StencilStepper | None = None
     error: float = np.inf
 
     def is_convincing(self, validation: Validation) -> bool:
@@ -32,39 +33,39 @@ class Found(NamedTuple):
         )
 
 
-def obstacle(shape: Architecture, shortest: int) -> str:
-    """Why no equation can be sought in this data, or nothing."""
-    wraps = all(shape.periodic or [False])
+def obstacle(method: str, shape: Architecture, shortest: int) -> str:
+    """Why this method cannot serve this data, or nothing."""
     reasons = {
         "a model of tiles": shape.tiled,
         "data with missing values": shape.masked,
         "a model that is told its parameters": bool(shape.known),
-        f"axes that do not all wrap round (periodic={shape.periodic})": not wraps and len(shape.grid) > 1,
-        f"a window below {4 - wraps}, or trajectories below {FEWEST_FRAMES} frames": shape.window < 4 - wraps
-        or shortest < FEWEST_FRAMES,
-        "so many channels, or so large or small a grid": not (
-            _suits_equation(shape) or _suits_stencil(shape)
-        ),
+        f"trajectories below {FEWEST_FRAMES} frames": shortest < FEWEST_FRAMES,
     }
+    if method == "equation":
+        wraps = all(shape.periodic or [False])
+        reasons[f"axes that do not all wrap round (periodic={shape.periodic})"] = not wraps
+        reasons["a window below 3"] = shape.window < 3
+        fits = is_affordable(shape.grid, shape.channels, len(shape.inputs))
+    else:  # also on a line that was taken to wrap round, as one between two cold walls may be
+        reasons |= {"more than one axis of space": len(shape.grid) > 1, "a window below 4": shape.window < 4}
+        fits = shape.grid[0] >= 8 and runs_that_fit(shape.grid[0], shape.channels, shape.inputs) > 0
+    reasons["so many channels, or so large or small a grid"] = not fits
     return next((reason for reason, holds in reasons.items() if holds), "")
 
 
-def _suits_equation(shape: Architecture) -> bool:
-    return all(shape.periodic or [False]) and is_affordable(shape.grid, shape.channels, len(shape.inputs))
-
-
-def _suits_stencil(shape: Architecture) -> bool:
-    """Also on a line that was taken to wrap round, as one between two cold walls may be."""
-    points, *others = shape.grid
-    return (
-        not others
-        and points >= 8
-        and shape.window >= 4
-        and runs_that_fit(points, shape.channels, shape.inputs) > 0
-    )
+def methods_to_try(method: str, allowed: bool, shape: Architecture, shortest: int) -> list[str]:
+    """Those other than the network. `allowed` is the recipe's `equation`."""
+    if method in ("auto", "network"):
+        return [
+            own for own in METHODS[2:] if method == "auto" and allowed and not obstacle(own, shape, shortest)
+        ]
+    if why_not := obstacle(method, shape, shortest) or (not allowed and "a recipe with equation=False"):
+        raise ValueError(f'method="{method}" cannot serve {why_not}. Use method="auto".')
+    return [method]
 
 
 def search(
+    methods: list[str],
     pieces: Pieces,
     cells: tuple[float, ...],
     validation: Validation,
@@ -76,11 +77,11 @@ def search(
     lengths = np.full(len(values), values.shape[1]) if pieces.lengths is None else pieces.lengths
     if progress:
         print("equation: searching", file=sys.stderr)
-    personal, found = bool(shape.encoders), Found()
-    if _suits_equation(shape):
-        found = _judged(discover(values, lengths, shape.inputs, cells, personal, seed, has_time), validation)
-    if _suits_stencil(shape) and has_time() and not found.is_convincing(validation):
-        groups = stencils(values, lengths, shape.inputs, shape.window, personal, seed)
+    found = Found()
+    if "equation" in methods:
+        found = _judged(discover(values, lengths, shape.inputs, cells, seed, has_time), validation)
+    if "stencil" in methods and has_time() and not found.is_convincing(validation):
+        groups = stencils(values, lengths, shape.inputs, shape.window, seed)
         stencil = _best_of(groups, _on_the_first(validation, _CASES_TO_CHOOSE_BY), has_time)
         found = min(found, _judged(stencil, validation), key=lambda own: own.error)
     if progress:
@@ -91,7 +92,7 @@ def search(
     return found
 
 
-def _judged(law: Law | Stencil | None, validation: Validation) -> Found:
+def _judged(law: EquationStepper | StencilStepper | None, validation: Validation) -> Found:
     """A wrong equation shows on the first cases, and a forecast by it can be slow."""
     first = _on_the_first(validation, 2)
     return (
@@ -102,8 +103,8 @@ def _judged(law: Law | Stencil | None, validation: Validation) -> Found:
 
 
 def _best_of(
-    groups: Iterable[list[Stencil]], judge: Validation, has_time: Callable[[], bool]
-) -> Law | Stencil | None:
+    groups: Iterable[list[StencilStepper]], judge: Validation, has_time: Callable[[], bool]
+) -> EquationStepper | StencilStepper | None:
     best = Found()
     for group in groups:
         best = min(best, *(Found(own, judge.error_of(own)) for own in group), key=lambda own: own.error)

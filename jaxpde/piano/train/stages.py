@@ -16,9 +16,9 @@ from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.pools import Pool
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.networks.architecture import REGRESSION, Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, Params, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
 from jaxpde.piano.train.contrastive import Contrastive, ContrastiveSettings
-from jaxpde.piano.train.pacing import Pace
+from jaxpde.piano.train.pacing import TimedSchedule
 from jaxpde.piano.train.predictive import Predictive
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
@@ -36,7 +36,7 @@ _VALUES_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingPlan:
     """A recipe with nothing left open. `encoders` follows `architecture.encoders`."""
 
     architecture: Architecture
@@ -74,7 +74,7 @@ class Stages:
     If there is an `end` on the trainer's clock, the stages that are `left` share the time until then.
     """
 
-    plan: Plan
+    plan: TrainingPlan
     pool: Pool
     draw: Callable[[int], Drawn]
     cases: np.ndarray
@@ -117,7 +117,7 @@ class Stages:
         return stage.init(key).best, 0
 
     def validation(self, shape: Architecture, encoders: Sequence[Params]) -> Validation:
-        forecaster, fixed = Forecaster(shape, self.changes), Weights(None, encoders)
+        forecaster, fixed = Forecaster(shape, self.changes), NetworkWeights(None, encoders)
         return Validation(
             forecaster, fixed, self.cases, self.known_of_cases, self.conserved, self.plan.patience
         )
@@ -146,7 +146,7 @@ class Stages:
                 traverse_util.flatten_dict, (state.weights.operator, plain[0].weights.operator)
             )
             operator = traverse_util.unflatten_dict(fresh | trained)
-            state = algorithm(0).start(Weights(operator, state.weights.encoders))
+            state = algorithm(0).start(NetworkWeights(operator, state.weights.encoders))
         validate, steps = self.validation(shape, encoders), plan.operator.descent.steps
         rounds = Streaming(self.pool.steps_per_round(shape.window, plan.operator.batch, steps), algorithm)
 
@@ -173,7 +173,7 @@ class Stages:
         later = sum(self.left.values()) / max(work, 1)
         callbacks = [Callback(self.plan.validate_every, validate)] if validate else []
         if self.end is not None:
-            pace = Pace(now, now() + (self.end - now()) / (1 + later), max(steps, 1))
+            pace = TimedSchedule(now, now() + (self.end - now()) / (1 + later), max(steps, 1))
             rounds, callbacks = pace.rounds(rounds), [pace.callback(validate)]
         return self.trainer.train(
             rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks, so_far=so_far, later=later

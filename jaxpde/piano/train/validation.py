@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.scaling import held, latest, mean_where_known, separated
-from jaxpde.piano.networks.forecaster import Forecaster, Operator, Params, Weights
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator, Params
 from jaxpde.piano.networks.rollout import Rollout, Stepper
 from jaxpde.piano.train.pushforward import Best, OperatorState
 
@@ -18,7 +18,7 @@ class Validation:
     """Each of `cases` is a history and what follows, in standard units. `fixed` is what is not trained."""
 
     forecaster: Forecaster
-    fixed: Weights
+    fixed: NetworkWeights
     cases: np.ndarray
     known: np.ndarray
     conserved: Conserved
@@ -54,10 +54,10 @@ class Validation:
         error = self.error(Rollout(stepper, self.conserved.rules(shape.grid))(histories, embeddings, given))
         return error if np.isfinite(error) else np.inf
 
-    def error_with(self, trained: Weights) -> float:
+    def error_with(self, trained: NetworkWeights) -> float:
         operator, encoders, shift = self.fixed
         shift = shift if trained.shift is None else trained.shift + (0 if shift is None else shift)
-        weights = Weights(trained.operator or operator, (), shift)
+        weights = NetworkWeights(trained.operator or operator, (), shift)
         return self.error_of(Operator(self.forecaster, weights), trained.encoders or encoders)
 
     def __call__(self, step: int, state: OperatorState) -> tuple[OperatorState, bool]:

@@ -10,7 +10,7 @@ Draw = Callable[[np.random.Generator, int], Physics]
 
 
 @dataclass(frozen=True)
-class Family:
+class Distribution:
     """`draw(generator, n)` gives hidden values, and `solve(starts, times, **values)` their trajectories.
 
     Starts are Gaussian, with the deviation `spectrum(|k|^2)` at each wavenumber k. The solver's grid is by
