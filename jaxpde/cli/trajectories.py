@@ -138,10 +138,10 @@ def train(
         "tile": tile,
         "recipe": recipes[recipe](steps=steps, encoder_steps=encoder_steps, **chosen),
         "seed": seed,
+        "method": method,
     }
     wraps = periodic == ["all"] if periodic in (["all"], ["none"]) else periodic
     later = {"inputs": input, "periodic": wraps, "resample": resample or None, "max_seconds": max_seconds}
-    later["method"] = None if method == "auto" else method
     options |= {name: value for name, value in later.items() if value not in (None, [])}
     inputs = [found for pattern in file for found in files_at(pattern)]
     with runs.checkpoints(checkpoint_dir, out, inputs, variable, axes, join, time, options) as folder:

@@ -16,7 +16,7 @@ from jaxpde.training.storage import Stored
 
 def upgraded(stored: Stored) -> tuple[dict[str, Any], dict[str, Any]]:
     """A model's description and arrays, with the entries that later releases added."""
-    description = {"conserved": {}, "law": None} | stored.description
+    description: dict[str, Any] = {"conserved": {}, "law": None} | stored.description
     description["layout"] = description.get("layout") or {}
     shape = description["architecture"] = {"known": ()} | description["architecture"]
     description["report"] = {"periodic": shape.get("periodic", ())} | description["report"]

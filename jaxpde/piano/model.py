@@ -19,6 +19,7 @@ from jaxpde.piano.predict.futures import Inputs
 from jaxpde.piano.predict.histories import History, Parameters
 from jaxpde.piano.predict.predictor import Reading
 from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.report import Report
 from jaxpde.piano.trained import Trained
 from jaxpde.training import storage
 from jaxpde.validation import check_choice, check_count
@@ -39,7 +40,8 @@ class Model:
     """
 
     def __init__(self, trained: Trained) -> None:
-        self._trained, self.report = trained, trained.report
+        self._trained = trained
+        self.report: Report = trained.report
 
     @property
     def window(self) -> int:

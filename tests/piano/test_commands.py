@@ -30,9 +30,8 @@ def command(tmp_path, monkeypatch):
 
 def test_from_generated_data_to_a_forecast(command):
     command("generate e1 --n 12 --frames 16 --out e1.nc")
-    command(
-        "train e1.nc --window 4 --time :12 --invariant none --method network --backbone fno --steps 40 --out runs/model"
-    )
+    network = "--invariant none --method network --backbone fno --steps 40"
+    command(f"train e1.nc --window 4 --time :12 {network} --out runs/model")
     command("forecast runs/model e1.nc --time :12 --out next.npy")
     printed = command("evaluate runs/model e1.nc --time 8: --out errors.csv")
 

@@ -73,6 +73,7 @@ def measure(job: Job) -> Figures:
 
 def cells(job: Job) -> list[Cell]:
     recipe = {name: value for name, value in asdict(RECIPES[job.preset]).items() if value is not None}
+    del recipe["equation"]
     return [Cell(NAME, {"sizes": SIZES[job.preset], "recipe": recipe, "seed": 0}, partial(measure, job))]
 
 

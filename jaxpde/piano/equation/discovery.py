@@ -97,7 +97,7 @@ def discover(
         jnp.asarray(np.median(coefficients, axis=0)[:, kept], jnp.float32),
         spread[:, kept].astype(np.float32),
         force.astype(np.complex64),
-        own_force,
+        jnp.asarray(own_force),
         substeps,
         replace(integrator, terms=tuple(integrator.terms[at] for at in np.flatnonzero(kept))),
         inputs,
