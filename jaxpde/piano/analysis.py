@@ -3,12 +3,13 @@
 Every function takes embeddings (n, d), from `Model.embed` or from anywhere else.
 """
 
-import importlib
-from types import ModuleType
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from jaxtyping import Float
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from jaxpde import metrics
 from jaxpde.data.trajectories import real_array
@@ -28,13 +29,15 @@ def probe_classes(
         _labelled(embeddings, labels), _labelled(test_embeddings, test_labels)
     )
     _check_varies(y)
-    regression = _extra("sklearn.linear_model").LogisticRegression(max_iter=2000)
+    with _extra():
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import GridSearchCV
+    regression = LogisticRegression(max_iter=2000)
     folds = min(np.unique(y, return_counts=True)[1].min(), _MOST_FOLDS)
     if folds > 1:
-        search = _extra("sklearn.model_selection").GridSearchCV
-        regression = search(regression, {"C": [1, 0.1, 10, 100]}, cv=int(folds))
+        regression = GridSearchCV(regression, {"C": [1, 0.1, 10, 100]}, cv=int(folds))
     # NumPy's and SciPy's threads would spin against each other between these small products.
-    with _extra("threadpoolctl").threadpool_limits(1):
+    with threadpool_limits(1):
         return float(np.mean(regression.fit(x, y).predict(test_x) == test_y))
 
 
@@ -46,7 +49,9 @@ def probe_values(
         _measured(embeddings, values), _measured(test_embeddings, test_values)
     )
     _check_varies(y)
-    regression = _extra("sklearn.linear_model").RidgeCV(np.logspace(-4, 4, 9))
+    with _extra():
+        from sklearn.linear_model import RidgeCV
+    regression = RidgeCV(np.logspace(-4, 4, 9))
     return float(metrics.relative_l2(regression.fit(x, y).predict(test_x), test_y))
 
 
@@ -58,10 +63,12 @@ def cluster_scores(embeddings: ArrayLike, labels: ArrayLike, *, seed: int = 0) -
     """
     x, y = _labelled(embeddings, labels)
     _check_varies(y)
-    count, scores = len(np.unique(y)), _extra("sklearn.metrics")
-    if count == len(y):
+    with _extra():
+        from sklearn import cluster
+        from sklearn import metrics as scores
+    if (count := len(np.unique(y))) == len(y):
         raise ValueError("No two rows share a label. For a quantity, use correlations or probe_values.")
-    found = _extra("sklearn.cluster").KMeans(count, n_init=10, random_state=seed).fit_predict(x)
+    found = cluster.KMeans(count, n_init=10, random_state=seed).fit_predict(x)
     return {
         "silhouette": float(scores.silhouette_score(x, found)) if np.ptp(found) else 0.0,
         "adjusted_rand": float(scores.adjusted_rand_score(y, found)),
@@ -77,7 +84,9 @@ def umap(embeddings: ArrayLike, dimensions: int = 2, *, seed: int = 0) -> Float[
     check_count("The number of embeddings", len(x), dimensions + 2)
     # On a line, points cannot pass each other, and with few neighbours UMAP tears a curve into pieces.
     wanted = int(np.clip(len(x) // 2, _NEIGHBOURS, _MOST_NEIGHBOURS)) if dimensions == 1 else _NEIGHBOURS
-    reducer = _extra("umap").UMAP(
+    with _extra():
+        from umap import UMAP
+    reducer = UMAP(
         min(wanted, len(x) - 1), dimensions, random_state=seed, n_jobs=1, compatibility_layout=True
     )
     return reducer.fit_transform(x).astype(float)
@@ -126,7 +135,9 @@ def _standardised(*parts: tuple[np.ndarray, np.ndarray]) -> list[tuple[np.ndarra
     """Each part in the units of the first."""
     if len(widths := {x.shape[1] for x, _ in parts}) > 1:
         raise ValueError(f"The embeddings have the lengths {sorted(widths)}. Take all from one model.")
-    scaler = _extra("sklearn.preprocessing").StandardScaler().fit(parts[0][0])
+    with _extra():
+        from sklearn.preprocessing import StandardScaler
+    scaler = StandardScaler().fit(parts[0][0])
     return [(scaler.transform(x), y) for x, y in parts]
 
 
@@ -135,8 +146,9 @@ def _check_varies(y: np.ndarray) -> None:
         raise ValueError("Every row has the same label or value. Give at least two different ones.")
 
 
-def _extra(module: str) -> ModuleType:
+@contextmanager
+def _extra() -> Iterator[None]:
     try:
-        return importlib.import_module(module)
+        yield
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(f"{error}. {install('analysis')}") from error
