@@ -6,7 +6,8 @@ from typing import Any
 
 from jaxtyping import Array
 
-from jaxpde.equations.loads import COMPONENTS, Function, Loads, axes_of, check_apart, checked_axes
+from jaxpde.equations.axes import COMPONENTS, axes_of, checked_axes, on_the_axis, weighted
+from jaxpde.equations.loads import Function, Loads, check_apart
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Integral
@@ -14,7 +15,7 @@ from jaxpde.physics.problem import Coefficient, Problem
 
 
 def navier_stokes(domain: Domain, viscosity: Coefficient, advection: Coefficient = 1.0) -> Problem:
-    """The velocity u, v and the pressure p over x, y and t, at unit density.
+    """The velocity u, v and the pressure p over x, y and t, at unit density; or u, w and p over r, z and t.
 
     It has no conditions: give it readings by `with_observations`. Those of velocity alone fix the
     pressure up to a function of time.
@@ -28,7 +29,13 @@ def navier_stokes(domain: Domain, viscosity: Coefficient, advection: Coefficient
             at.u_x + at.v_y,
         )
 
+    def revolved(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
+        radial, axial, mass = _revolved(at, c["advection"], c["viscosity"])
+        return at.r * at.u_t + radial, at.r * at.w_t + axial, mass
+
     coefficients = {"advection": advection, "viscosity": viscosity}
+    if isinstance(domain, Domain) and on_the_axis(domain, domain.boundaries):
+        return Problem(domain, ("u", "w", "p"), revolved, coefficients=coefficients)
     return Problem(domain, ("u", "v", "p"), residual, coefficients=coefficients)
 
 
@@ -42,7 +49,8 @@ def steady_flow(
 ) -> Problem:
     """The velocity u, v and w along x, y and z, and the pressure p, of a fluid of one dynamic viscosity.
 
-    A boundary that is not listed is a wall at rest. A density of zero gives Stokes flow.
+    A boundary that is not listed is a wall at rest. A density of zero gives Stokes flow. The
+    coordinates r and z mean a flow about the axis z with no swirl, with u along r and w along z.
 
     Args:
         inlets: By boundary, the velocity as a vector or as a function of `at` and `c`. A moving wall is
@@ -50,10 +58,13 @@ def steady_flow(
         outlets: Where the fluid leaves freely, with viscosity * u_n = p * n. Without any, the mean
             pressure is zero.
     """
-    axes, loads = checked_axes(domain), Loads(domain, viscosity=viscosity, density=density)
+    axes = checked_axes(domain, "xy", "xyz", "rz")
+    loads = Loads(domain, viscosity=viscosity, density=density)
     velocity, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
 
     def residual(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
+        if axes == "rz":
+            return _revolved(at, c["density"], c["viscosity"])
         momentum = [
             c["density"] * sum(at.d(COMPONENTS[along]) * at.d(field, along) for along in axes)
             + at.d("p", axis)
@@ -63,7 +74,7 @@ def steady_flow(
         return *momentum, sum(map(at.d, velocity, axes))
 
     def outflow(at: At, c: Mapping[str, Array]) -> list[Array]:
-        return [c["viscosity"] * at.d(COMPONENTS[axis], "n") - at.p * at.normal(axis) for axis in axes]
+        return [weighted(at, c["viscosity"] * at.d(COMPONENTS[a], "n") - at.p * at.normal(a)) for a in axes]
 
     for edge, value in loads.on_edges("inlets", inlets):
         conditions[f"inlet {edge}"] = Condition(
@@ -71,10 +82,16 @@ def steady_flow(
         )
     exits = dict(loads.on_edges("outlets", dict.fromkeys([outlets] if isinstance(outlets, str) else outlets)))
     check_apart(inlets=inlets, outlets=exits)
+    for edge in *inlets, *loads.free:
+        loads.check_holdable(edge)
+    if loads.axis:
+        conditions["axis"] = Condition(loads.axis, lambda at, c: (at.u, c["viscosity"] * at.w_n))
     if loads.free:
         conditions["walls"] = Condition(loads.free, lambda at, c: tuple(map(at.d, velocity)))
     conditions |= (
-        {"outlets": Condition([*exits], outflow)} if exits else {"level": Integral(lambda at, c: at.p)}
+        {"outlets": Condition([*exits], outflow)}
+        if exits
+        else {"level": Integral(lambda at, c: weighted(at, at.p))}
     )
     return Problem(
         domain, (*velocity, "p"), residual, coefficients=loads.coefficients, conditions=conditions, regions={}
@@ -89,6 +106,18 @@ def fluid_force(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
         - c["viscosity"] * sum((at.d(COMPONENTS[a], b) + at.d(COMPONENTS[b], a)) * at.normal(b) for b in axes)
         for a in axes
     )
+
+
+def _revolved(at: At, inertia: Array, viscosity: Array) -> tuple[Array, Array, Array]:
+    """The steady balances of momentum along r and z, and of mass, on a ring: each has the factor r."""
+
+    def momentum(axis: str) -> Array:
+        field = COMPONENTS[axis]
+        fluxes = {b: viscosity * at.d(field, b) - (at.p if b == axis else 0.0) for b in "rz"}
+        carried = at.u * at.d(field, "r") + at.w * at.d(field, "z")
+        return at.r * inertia * carried - sum(at.d(at.r * flux, b) for b, flux in fluxes.items())
+
+    return momentum("r") + viscosity * at.u / at.r - at.p, momentum("z"), at.r * (at.u_r + at.w_z) + at.u
 
 
 def _moving(velocity: Function, at: At, c: Any) -> list[Array]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxtyping import Array
 
+from jaxpde.equations.axes import weighted
 from jaxpde.equations.loads import Function, Loads, check_apart
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
@@ -29,7 +30,7 @@ def conduction(
     """The temperature T in capacity T_t = div(k grad T) + source. The conductivity is `c["k"]`.
 
     A boundary that is not listed is insulated. Any value but the conductivity and the capacity may also
-    be a function of `at` and `c`.
+    be a function of `at` and `c`. The coordinates r and z mean a body of revolution, and r alone a cylinder.
 
     Args:
         source: The heat released in a unit of volume.
@@ -45,17 +46,19 @@ def conduction(
     heating, conditions = loads.scalar("source", source), dict[str, Any]()
 
     def residual(at: At, c: Mapping[str, Array]) -> Array:
-        gain = sum(at.d(c["k"] * at.d("T", axis), axis) for axis in space) + heating(at, c)
-        return gain - c["capacity"] * at.T_t if evolves else gain
+        conducted = sum(at.d(weighted(at, c["k"] * at.d("T", axis)), axis) for axis in space)
+        gain = conducted + weighted(at, heating(at, c))
+        return gain - weighted(at, c["capacity"] * at.T_t) if evolves else gain
 
     if evolves:
         conditions["initial"] = Condition("t_min", partial(_held, loads.scalar("initial", initial)))
     for edge, value in loads.on_edges("temperatures", temperatures):
+        loads.check_holdable(edge)
         conditions[f"temperature on {edge}"] = Condition(
             edge, partial(_held, loads.scalar(f"T_{edge}", value))
         )
     gains: dict[str, list[Function]] = {}
-    for edge, value in loads.on_edges("fluxes", fluxes):
+    for edge, value in loads.on_edges("fluxes", fluxes, symmetry=0):
         gains[edge] = [loads.scalar(f"flux_{edge}", value)]
     for edge, pair in loads.on_edges("convection", convection):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
@@ -66,6 +69,8 @@ def conduction(
     conditions |= {f"flux on {edge}": Condition(edge, partial(_balanced, own)) for edge, own in gains.items()}
     if loads.free:
         conditions["insulated"] = Condition(loads.free, partial(_balanced, []))
+    if loads.axis:
+        conditions["axis"] = Condition(loads.axis, lambda at, c: c["k"] * at.T_n)
     for (first, second), value in (contacts or {}).items():
         drop = partial(_drop, loads.scalar(f"resistance_{first}_{second}", value))
         conditions[f"contact of {first} and {second}"] = Interface(first, second, _continuous, drop)
@@ -85,11 +90,11 @@ def _convected(film: Function, ambient: Function, at: At, c: Any) -> Array:
 
 
 def _balanced(gains: list[Function], at: At, c: Any) -> Array:
-    return c["k"] * at.T_n - sum(gain(at, c) for gain in gains)
+    return weighted(at, c["k"] * at.T_n - sum(gain(at, c) for gain in gains))
 
 
 def _continuous(at: At, c: Any) -> tuple[Array, Array]:
-    return at.T, c["k"] * at.T_n
+    return at.T, weighted(at, c["k"] * at.T_n)
 
 
 def _drop(resistance: Function, at: At, c: Any) -> tuple[Array, float]:

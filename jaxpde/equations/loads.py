@@ -1,24 +1,33 @@
-"""What the engineering problems share: values on named boundaries, and the directions of space."""
+"""What the engineering problems share: values on named boundaries."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from jaxpde.equations.axes import on_the_axis
 from jaxpde.geometry.domain import Domain
-from jaxpde.physics.at import At
 from jaxpde.validation import check_choice, check_mapping
 
 Function = Callable[[Any, Any], Any]
-# The component of a displacement or a velocity along each axis.
-COMPONENTS = {"x": "u", "y": "v", "z": "w"}
 
 
 class Loads:
-    """Gathers values into `coefficients`, so that each can be a table, an unknown, or changed later."""
+    """Gathers values into `coefficients`, so that each can be a table, an unknown, or changed later.
+
+    `axis` has the boundaries that lie on r = 0, which are no surface of the body and are never `free`.
+    """
 
     def __init__(self, domain: Domain, **coefficients: Any) -> None:
         self.coefficients = coefficients
-        self.free = [name for name in domain.boundaries if name not in ("t_min", "t_max")]
-        self._boundaries = tuple(self.free)
+        self._boundaries = [name for name in domain.boundaries if name not in ("t_min", "t_max")]
+        self._shares = on_the_axis(domain, self._boundaries)
+        self.axis = [name for name, share in self._shares.items() if share == 1]
+        self.free = [name for name in self._boundaries if name not in self.axis]
+
+    @property
+    def reaches_axis(self) -> bool:
+        return any(self._shares.values())
 
     def scalar(self, name: str, value: Any) -> Function:
         if callable(value):
@@ -34,13 +43,30 @@ class Loads:
             return lambda at, c: [part(at, c) for part in parts]
         return value
 
-    def on_edges(self, what: str, given: Mapping[str, Any] | None) -> Iterable[tuple[str, Any]]:
-        """The entries of a dict by boundary. Those boundaries are no longer `free`."""
+    def on_edges(
+        self, what: str, given: Mapping[str, Any] | None, symmetry: Any = ...
+    ) -> Iterable[tuple[str, Any]]:
+        """The entries of a dict by boundary. Those boundaries are no longer `free`.
+
+        `symmetry` is the value that holds on the axis anyway, and so the only one that it takes.
+        """
         check_mapping(what, given := {} if given is None else given, '{"x_min": ...}')
         for edge in given:
             check_choice(f"boundary in {what}:", edge, self._boundaries)
+            if edge in self.axis and not np.array_equal(given[edge], symmetry):
+                raise ValueError(
+                    f"The boundary {edge!r} is the axis r = 0, which is no surface. Leave it out of {what}."
+                )
         self.free = [edge for edge in self.free if edge not in given]
-        return given.items()
+        return [(edge, value) for edge, value in given.items() if edge not in self.axis]
+
+    def check_holdable(self, edge: str) -> None:
+        """A load vanishes on the axis with its factor r, but a value that is held would pin the axis too."""
+        if self._shares.get(edge):
+            raise ValueError(
+                f"The boundary {edge!r} lies partly on the axis r = 0, where nothing can be held. "
+                "Give the edge on the axis a name of its own."
+            )
 
 
 def check_apart(**groups: Iterable[str] | None) -> None:
@@ -49,18 +75,3 @@ def check_apart(**groups: Iterable[str] | None) -> None:
     for name, edges in others:
         if both := [edge for edge in edges or () if edge in (fixed or ())]:
             raise ValueError(f"The boundary {both[0]!r} is in both {first} and {name}. Keep one.")
-
-
-def checked_axes(domain: Domain) -> str:
-    axes = "".join(sorted(domain.coordinates)) if isinstance(domain, Domain) else ""
-    if axes not in ("xy", "xyz"):
-        raise ValueError(f"The domain must have the coordinates x and y, or x, y and z. It is {domain!r}.")
-    return axes
-
-
-def axes_of(at: At) -> str:
-    try:
-        at.z  # noqa: B018
-    except ValueError:
-        return "xy"
-    return "xyz"

@@ -1,18 +1,26 @@
 """Small deformations of isotropic elastic solids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxpde.equations.loads import COMPONENTS, Function, Loads, axes_of, checked_axes
+from jaxpde.equations.axes import COMPONENTS, axes_of, checked_axes, is_radial, weighted
+from jaxpde.equations.loads import Function, Loads
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Interface
 from jaxpde.physics.problem import Coefficient, Problem
 from jaxpde.validation import check_choice, check_mapping
+
+# Within this share of the largest radius, a stress takes its hoop strain u / r from the limit u_r. The
+# quotient magnifies an error in u by the inverse of the share, and the limit errs by its square.
+_CORE = 1e-4
+# Each axis' row in a stress. That of a body of revolution has r, the hoop direction and z.
+_INDEX = {"x": 0, "y": 1, "z": 2, "r": 0}
 
 
 def elasticity(
@@ -30,36 +38,43 @@ def elasticity(
     """The displacements u, v and w along x, y and z, in div(stress) + body_force = 0.
 
     What is not listed is free of load, and regions are bonded. A displacement or a load may also be a
-    function of `at` and `c`. The moduli are `c["E"]` and `c["nu"]`.
+    function of `at` and `c`. The moduli are `c["E"]` and `c["nu"]`. The coordinates r and z mean a body of
+    revolution, with u along r and w along z, and r alone a cylinder.
 
     Args:
         displacements: By boundary, the components that are held: `{"x_min": {"u": 0, "v": 0}}` is a
             clamp, and `{"x_min": {"u": 0}}` a roller or a plane of symmetry.
         tractions, pressures: By boundary, the force on a unit of area: a vector, or an inward pressure.
-        plane: In two dimensions, "stress" (the default) for a thin plate or "strain" for a long body.
+        plane: "stress" for a thin plate or disk, or "strain" for a long body. In x and y the default is
+            "stress", and in r alone it is "strain".
     """
-    axes, loads = checked_axes(domain), Loads(domain, E=young, nu=poisson)
+    axes, loads = checked_axes(domain, "xy", "xyz", "rz", "r"), Loads(domain, E=young, nu=poisson)
     fields, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
-    if isinstance(poisson, int | float) and not -1 < poisson < 0.5 + 1e-9 * (
-        axes == "xy" and plane != "strain"
-    ):
-        raise ValueError(f"Poisson's ratio must lie between -1 and 0.5, not at {poisson}.")
-    if axes == "xy":
-        check_choice("plane", plane or "stress", ("stress", "strain"))
+    if "z" not in axes:
+        check_choice("plane", plane := plane or ("strain" if axes == "r" else "stress"), ("stress", "strain"))
         loads.coefficients["plane_strain"] = float(plane == "strain")
     elif plane is not None:
-        raise ValueError("plane applies to two dimensions, and the domain has three. Leave it out.")
+        raise ValueError("plane says what happens along z, and the domain has that coordinate. Leave it out.")
+    if isinstance(poisson, int | float) and not -1 < poisson < 0.5 + 1e-9 * (plane == "stress"):
+        raise ValueError(f"Poisson's ratio must lie between -1 and 0.5, not at {poisson}.")
+    if loads.reaches_axis:
+        loads.coefficients["core_radius"] = _CORE * domain.bounds["r"][1]
     weight = loads.vector("body_force", [0.0] * len(axes) if body_force is None else body_force, axes)
 
     def residual(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
-        return tuple(
-            sum(at.d(entry, axis) for entry, axis in zip(row, axes, strict=False)) + force
-            for row, force in zip(_stress(at, c)[: len(axes)], weight(at, c), strict=True)
-        )
+        tensor = _fluxes(at, c)
+        balances = [
+            sum(at.d(tensor[_INDEX[a]][_INDEX[b]], b) for b in axes) + weighted(at, force)
+            for a, force in zip(axes, weight(at, c), strict=True)
+        ]
+        if "r" in axes:  # the hoop stress pulls a ring inward
+            balances[0] -= tensor[1][1] / at.r
+        return tuple(balances)
 
     held: dict[str, dict[str, Function]] = {}
     forces: dict[str, list[Function]] = {}
-    for edge, values in loads.on_edges("displacements", displacements):
+    for edge, values in loads.on_edges("displacements", displacements, symmetry={"u": 0}):
+        loads.check_holdable(edge)
         check_mapping(f"The displacements of {edge!r}", values, '{"u": 0, "v": 0}')
         for field in values:
             check_choice(f"displacement of {edge!r}:", field, fields)
@@ -75,26 +90,27 @@ def elasticity(
             edge, partial(_supported, held.get(edge, {}), forces.get(edge, []))
         )
     if loads.free:
-        conditions["unloaded"] = Condition(loads.free, traction)
+        conditions["unloaded"] = Condition(loads.free, _outflux)
+    if loads.axis:
+        conditions["axis"] = Condition(loads.axis, _symmetric)
     if regions or getattr(domain, "regions", None):
-        conditions["bond"] = Interface(..., ..., lambda at, c: (*map(at.d, fields), *traction(at, c)))
+        conditions["bond"] = Interface(..., ..., lambda at, c: (*map(at.d, fields), *_outflux(at, c)))
     return Problem(
         domain, fields, residual, coefficients=loads.coefficients, conditions=conditions, regions=regions
     )
 
 
 def stress(at: At, c: Mapping[str, Array]) -> Float[Array, "3 3"]:
-    """The stress of an `elasticity` problem: `solution.evaluate(lambda at, c: stress(at, c)[0, 0], ...)`."""
+    """The stress of an `elasticity` problem: `solution.evaluate(lambda at, c: stress(at, c)[0, 0], ...)`.
+
+    Its rows are x, y and z; or r, the hoop direction and z.
+    """
     return jnp.array(_stress(at, c))
 
 
 def traction(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
     """The force on a unit of area of the solid's boundary. Its integral over a support is the reaction."""
-    axes = axes_of(at)
-    return tuple(
-        sum(entry * at.normal(axis) for entry, axis in zip(row, axes, strict=False))
-        for row in _stress(at, c)[: len(axes)]
-    )
+    return _on_normal(at, axes_of(at), _stress(at, c))
 
 
 def von_mises(at: At, c: Mapping[str, Array]) -> Array:
@@ -104,17 +120,44 @@ def von_mises(at: At, c: Mapping[str, Array]) -> Array:
 
 
 def _stress(at: At, c: Mapping[str, Array]) -> list[list[Any]]:
+    if not is_radial(at):
+        return _hooke(at, c, at.d)
+    core = c.get("core_radius", 0.0)
+    return _hooke(at, c, at.d, (at.r * at.u + core**2 * at.u_r) / (at.r**2 + core**2))
+
+
+def _fluxes(at: At, c: Mapping[str, Array]) -> list[list[Any]]:
+    """The stress, times r where there is one. That needs no quotient, and so is finite on the axis."""
+    return _hooke(at, c, lambda *read: weighted(at, at.d(*read)), at.u if is_radial(at) else None)
+
+
+def _hooke(at: At, c: Mapping[str, Array], slope: Callable[..., Any], hoop: Any = None) -> list[list[Any]]:
     axes, confined = axes_of(at), c.get("plane_strain", 1.0)
     shear = c["E"] / (2 * (1 + c["nu"]))
     # A thin plate is free to change its thickness, which softens it.
     lame = 2 * shear * c["nu"] / (1 - (1 + confined) * c["nu"])
-    swelling = lame * sum(at.d(COMPONENTS[axis], axis) for axis in axes)
+    dilation = sum(slope(COMPONENTS[axis], axis) for axis in axes)
+    swelling = lame * (dilation if hoop is None else dilation + hoop)
     rows: list[list[Any]] = [[0.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.0, 0.0, confined * swelling]]
-    for i, a in enumerate(axes):
-        for j, b in enumerate(axes):
-            strained = shear * (at.d(COMPONENTS[a], b) + at.d(COMPONENTS[b], a))
-            rows[i][j] = strained + swelling if i == j else strained
+    for a, b in product(axes, repeat=2):
+        strained = shear * (slope(COMPONENTS[a], b) + slope(COMPONENTS[b], a))
+        rows[_INDEX[a]][_INDEX[b]] = strained + swelling if a == b else strained
+    if hoop is not None:
+        rows[1][1] = 2 * shear * hoop + swelling
     return rows
+
+
+def _on_normal(at: At, axes: str, tensor: list[list[Any]]) -> tuple[Any, ...]:
+    return tuple(sum(tensor[_INDEX[a]][_INDEX[b]] * at.normal(b) for b in axes) for a in axes)
+
+
+def _outflux(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
+    return _on_normal(at, axes_of(at), _fluxes(at, c))
+
+
+def _symmetric(at: At, c: Any) -> tuple[Array, ...]:
+    """On the axis nothing moves outward, and nothing is sheared."""
+    return (at.u,) if axes_of(at) == "r" else (at.u, at.w_r + at.u_z)
 
 
 def _pressed(pressure: Function, at: At, c: Any) -> list[Array]:
@@ -125,5 +168,7 @@ def _supported(held: Mapping[str, Function], forces: list[Function], at: At, c: 
     fields = [COMPONENTS[axis] for axis in axes_of(at)]
     if len(held) == len(fields):
         return tuple(at.d(field) - held[field](at, c) for field in fields)
-    parts = zip(fields, traction(at, c), *(force(at, c) for force in forces), strict=True)
-    return tuple(at.d(f) - held[f](at, c) if f in held else own - sum(given) for f, own, *given in parts)
+    parts = zip(fields, _outflux(at, c), *(force(at, c) for force in forces), strict=True)
+    return tuple(
+        at.d(f) - held[f](at, c) if f in held else own - weighted(at, sum(given)) for f, own, *given in parts
+    )

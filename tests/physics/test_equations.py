@@ -142,3 +142,102 @@ def test_a_drum_of_fluid_that_turns_has_a_mean_pressure_of_zero():
 def test_bad_input_is_named(make, message):
     with pytest.raises(ValueError, match=message):
         make(jp.Box(x=(0, 1), y=(0, 1)))
+
+
+CAN = jp.Box(r=(0, 1), z=(0, 2))
+BALL = jp.Disk({"r": 0, "z": 0}, 1) - jp.Box(r=(-2, 0), z=(-2, 2), name="axis")
+
+
+@pytest.mark.parametrize("length", [{}, {"z": (0, 0.02)}])
+def test_a_tube_conducts_as_the_logarithm_of_its_radius(length):
+    problem = equations.conduction(
+        jp.Box(r=(0.01, 0.05), **length), 15.0, temperatures={"r_min": 400, "r_max": 300}
+    )
+    solution, where = jp.solve(problem, progress=False), dict.fromkeys(length, 0.01)
+    assert solution(r=0.03, **where)["T"] == pytest.approx(400 - 100 * np.log(3) / np.log(5), rel=1e-6)
+    heat = solution.integral(lambda at, c: 2 * np.pi * at.r * c["k"] * at.T_n, on="r_min", **where)
+    assert heat == pytest.approx(2 * np.pi * 15 * 100 / np.log(5), rel=1e-4)
+
+
+def test_a_heated_ball_needs_no_condition_on_its_axis_whatever_that_is_called():
+    problem = equations.conduction(BALL, 2.0, source=12.0, convection={"rim": (4.0, 0.0)})
+    solution = jp.solve(problem, progress=False)
+    assert solution.report.converged and solution(r=0, z=0)["T"] == pytest.approx(2, rel=1e-5)
+    solved(
+        equations.conduction(jp.Box(r=(0, 1), name="skin"), 2.0, source=8.0, convection={"skin": (4.0, 0.0)}),
+        lambda r, _: [2 - r**2],
+    )
+
+
+def test_a_coated_wire_warms_evenly():
+    problem = equations.conduction(
+        jp.Box(r=(0, 2), t=(0, 1)),
+        jp.ByRegion(core=2.0, coat=1.0),
+        regions={"coat": jp.Box(r=(0, 2)), "core": jp.Box(r=(0, 1))},
+        capacity=8.0,
+        initial=lambda at, c: jnp.maximum(at.r**2, 2 * at.r**2 - 1),
+        fluxes={"r_max": 8.0, "r_min": 0},
+    )
+    solved(problem, lambda r, t, region: [t + jnp.where(region == 1, r**2, 2 * r**2 - 1)])
+
+
+def test_a_hollow_ball_under_pressure_has_lames_stresses_on_its_axis_too():
+    shell = BALL - jp.Disk({"r": 0, "z": 0}, 0.5, "bore") - jp.Box(r=(-2, 2), z=(-2, 0), name="equator")
+    problem = equations.elasticity(
+        shell, 3.0, 0.25, displacements={"equator": {"w": 0}}, pressures={"bore": 7}
+    )
+
+    def lame(r, z, _):
+        stretch = (0.5 + 1.25 / 2 / (r**2 + z**2) ** 1.5) / 3
+        return stretch * r, stretch * z
+
+    solution = solved(problem, lame)
+    diagonal = solution.evaluate(
+        lambda at, c: tuple(jnp.diag(equations.stress(at, c))), r=[0.5, 0], z=[0, 0.5]
+    )
+    np.testing.assert_allclose(diagonal, [[-7, 5], [5, 5], [5, -7]], rtol=1e-6)
+    pull = solution.integral(lambda at, c: 2 * np.pi * at.r * equations.traction(at, c)[1], on="equator")
+    assert pull == pytest.approx(-7 * np.pi / 4, rel=1e-6)
+
+
+@pytest.mark.parametrize(("plane", "middle"), [("stress", 3.3 / 8), (None, 2.4 / 0.7 / 8)])
+def test_a_spinning_disk_and_a_spinning_shaft(plane, middle):
+    problem = equations.elasticity(
+        jp.Box(r=(0, 1)), 5.0, 0.3, displacements={}, body_force=lambda at, c: [at.r], plane=plane
+    )
+    solution = jp.solve(problem, progress=False)
+    value, place = solution.peak(lambda at, c: equations.stress(at, c)[1, 1])
+    assert solution.report.converged and value == pytest.approx(middle, rel=1e-5) and place["r"] < 0.01
+
+
+def test_flow_in_a_pipe_and_against_a_wall():
+    inlet = {"z_min": lambda at, c: (0, 1 - at.r**2)}
+    pipe = solved(
+        equations.steady_flow(CAN, 0.3, 1000, inlets=inlet, outlets="z_max"),
+        lambda r, z, _: (0 * r, 1 - r**2, 1.2 * (2 - z)),
+    )
+    drag = pipe.integral(lambda at, c: 2 * np.pi * at.r * equations.fluid_force(at, c)[1], on="r_max")
+    assert drag == pytest.approx(2.4 * np.pi)
+
+    def stagnation(r, z, _):
+        return r, -2 * z, 3 * (1 / 4 + 8 / 3 - r**2 / 2 - 2 * z**2)
+
+    given = dict.fromkeys(["r_max", "z_min", "z_max"], lambda at, c: (at.r, -2 * at.z))
+    solved(equations.steady_flow(CAN, 0.3, 3, inlets=given), stagnation)
+    solved(
+        equations.navier_stokes(CAN * jp.Box(t=(0, 1)), 0.3), lambda r, z, t, _: (0 * r, r**2 + t, 0.2 * z)
+    )
+
+
+@pytest.mark.parametrize(
+    ("domain", "held", "message"),
+    [
+        (CAN, "r_min", "is the axis"),
+        (jp.Box(r=(0, 1), z=(0, 1), name="all"), "all", "partly on the axis"),
+        (jp.Box(r=(-1, 1)), "r_max", "only the half"),
+        (jp.Box(r=(1, 2), theta=(0, 1)), "r_max", "beside 'theta'"),
+    ],
+)
+def test_what_cannot_be_revolved_is_refused(domain, held, message):
+    with pytest.raises(ValueError, match=message):
+        equations.conduction(domain, 1.0, temperatures={held: 300})
