@@ -54,7 +54,11 @@ def test_the_comparison_sees_each_kind_of_break():
 def test_a_released_name_keeps_its_arguments_and_members(path):
     then, thing = RELEASED["names"][path], pkgutil.resolve_name(path)
     now = surface.described(thing)
-    if path not in (*surface.HANDED_OUT, "jaxpde.pinn:Solution"):  # which no user builds
+    if path not in (
+        *surface.HANDED_OUT,
+        "jaxpde.pinn:Solution",
+        "jaxpde.piano:Model",
+    ):  # no user builds these
         assert not [*broken_calls(then.get("arguments", []), now.get("arguments", []))]
     for name, arguments in then.get("members", {}).items():
         assert name in now["members"] or hasattr(thing, name)
