@@ -11,7 +11,7 @@ from jaxpde.geometry.mesh.mesh import INSIDE, Mesh
 
 # A surface that passes a vertex by less than this share of an edge goes through it.
 _THROUGH = 1e-9
-_HALVINGS = 44
+_HALVINGS = 52
 _KEY = 2**31
 
 # A function's values at points, each of which lies in the given cell.

@@ -1,12 +1,14 @@
 """A user's function as it was when its problem was made, with each `at.d(expression, axis)` kept whole."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 from jaxtyping import Array
 
@@ -43,22 +45,42 @@ class Recording:
 
     inputs: tuple[Input, ...]
     programs: Mapping[str, ClosedJaxpr]
+    _walks: dict[tuple[str, str], Any] = field(default_factory=dict)
 
     def __call__(self, at: At, c: Mapping[str, Array]) -> Array:
         return self._replay(self._outputs[jnp.result_type(float).name][-1], at, c)
 
     @property
     def switches(self) -> tuple[Switch, ...]:
-        return self._walked["float64"][0]
+        return self.watched("switches")
 
-    def levels(self, at: At, c: Mapping[str, Array]) -> Array:
-        """A function like the recorded one, which gives the level of each of the `switches`."""
-        _, program = self._walked[jnp.result_type(float).name]
-        return self._replay(only(program, 0), at, c)
+    def watched(self, kind: str) -> tuple[Switch, ...]:
+        """Its "switches", "poles" or "ramps"."""
+        with jax.enable_x64():
+            return self._walked(kind)[0]
+
+    def levels(self, at: At, c: Mapping[str, Array], kind: str = "switches") -> Array:
+        """A function like the recorded one, which gives the level of each that is `watched`."""
+        return self._replay(only(self._walked(kind)[1], 0), at, c)
+
+    def expression(self, number: int, fetch: Callable[[Input], Array]) -> Array:
+        """What stands in a call of `at.d`, or with -1 the result. Only the inputs that it needs are fetched."""
+        return self._run(self._outputs[jnp.result_type(float).name][number], fetch)
+
+    def needs(self, number: int) -> list[Input]:
+        """The inputs of an `expression`."""
+        return list(compress(self.inputs, self._outputs["float64"][number][1]))
+
+    def _run(self, part: tuple[ClosedJaxpr, list[bool]], fetch: Callable[[Input], Array]) -> Array:
+        program, needs = part
+        triples = zip(self.inputs, needs, program.in_avals, strict=True)
+        given = [
+            jnp.asarray(fetch(key), own.dtype) if need else np.zeros(own.shape, own.dtype)
+            for key, need, own in triples
+        ]
+        return jaxpr_as_fun(program)(*given)[0]
 
     def _replay(self, part: tuple[ClosedJaxpr, list[bool]], at: At, c: Mapping[str, Array]) -> Array:
-        outputs = self._outputs[jnp.result_type(float).name]
-
         @cache
         def fetch(key: Input) -> Array:
             if isinstance(key, str):
@@ -66,15 +88,10 @@ class Recording:
             if isinstance(key, Axis):
                 return at.normal(key.name) if key.of_normal else getattr(at, key.name)
             if isinstance(key, Derived):
-                return at.d(run(*outputs[key.number]), *key.directions)
+                return at.d(self.expression(key.number, fetch), *key.directions)
             return at.laplacian(key[0]) if key[1] == LAPLACIAN else at.d(key[0], *key[1])
 
-        def run(program: ClosedJaxpr, needs: list[bool]) -> Array:
-            triples = zip(self.inputs, needs, program.in_avals, strict=True)
-            given = [fetch(key) if need else jnp.zeros(own.shape) for key, need, own in triples]
-            return jaxpr_as_fun(program)(*map(jnp.asarray, given, [own.dtype for own in program.in_avals]))[0]
-
-        return run(*part)
+        return self._run(part, fetch)
 
     @cached_property
     def _outputs(self) -> dict[str, list[tuple[ClosedJaxpr, list[bool]]]]:
@@ -83,8 +100,12 @@ class Recording:
             for dtype, program in self.programs.items()
         }
 
-    @cached_property
-    def _walked(self) -> dict[str, tuple[tuple[Switch, ...], ClosedJaxpr]]:
+    def _walked(self, kind: str) -> tuple[tuple[Switch, ...], ClosedJaxpr]:
+        if (key := (kind, jnp.result_type(float).name)) not in self._walks:
+            self._walks[key] = find_switches(self.programs[key[1]], self._sources(), kind)
+        return self._walks[key]
+
+    def _sources(self) -> list[Sources]:
         sources: list[Sources] = []
         for key in self.inputs:
             if isinstance(key, Derived):  # which comes after all that its expression reads
@@ -97,7 +118,7 @@ class Recording:
             else:
                 kind = "coordinates" if isinstance(key, Axis) else "fields"
                 sources.append(Sources(**{kind: frozenset([key[0]])}))
-        return {dtype: find_switches(program, sources) for dtype, program in self.programs.items()}
+        return sources
 
 
 def record(

@@ -39,8 +39,10 @@ def _gap(first: Array, second: Array) -> Array:
     return first - second
 
 
-# For each primitive that switches: whether it jumps, whether it repeats, and its level.
-_RULES: dict[str, tuple[bool, bool, Callable[..., Array]]] = {
+# For each primitive that is watched: whether it jumps, whether it repeats, and its level.
+Rules = dict[str, tuple[bool, bool, Callable[..., Array]]]
+
+_SWITCHES: Rules = {
     **dict.fromkeys(("lt", "le", "gt", "ge"), (True, False, _gap)),
     **dict.fromkeys(("max", "min"), (False, False, _gap)),
     **dict.fromkeys(("floor", "ceil", "convert_element_type"), (True, True, lambda x: x)),
@@ -53,15 +55,23 @@ _RULES: dict[str, tuple[bool, bool, Callable[..., Array]]] = {
     "gather": (True, True, lambda table, index: index + 0.5),
     "dynamic_slice": (True, True, lambda table, *indices: jnp.stack(indices) + 0.5),
 }
+# A pole's level is a denominator. A ramp is smooth, but does all its changing where its level is small.
+_POLES: Rules = {"div": (True, False, lambda _, below: below), "integer_pow": (True, False, lambda x: x)}
+_RAMPS: Rules = dict.fromkeys(("tanh", "logistic", "erf", "erfc", "atan", "exp"), (False, False, lambda x: x))
+_RULES = {"switches": _SWITCHES, "poles": _POLES, "ramps": _RAMPS}
+# These are decided by their later operands alone.
+_BY_THE_REST = ("gather", "dynamic_slice", "div")
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat"}
 
 
-def find_switches(program: ClosedJaxpr, sources: Sequence[Sources]) -> tuple[tuple[Switch, ...], ClosedJaxpr]:
-    """The switches, and a program with the same inputs that gives the level of each."""
+def find_switches(
+    program: ClosedJaxpr, sources: Sequence[Sources], kind: str
+) -> tuple[tuple[Switch, ...], ClosedJaxpr]:
+    """The "switches", "poles" or "ramps", and a program with the same inputs that gives their levels."""
     found: list[tuple[Switch, Array]] = []
 
     def levels(*inputs: Array) -> Array:
-        _walk(program, list(zip(inputs, sources, strict=True)), found)
+        _walk(program, list(zip(inputs, sources, strict=True)), _RULES[kind], found)
         return jnp.array([level for _, level in found], float)
 
     with jax.enable_x64(program.in_avals[0].dtype == "float64"):
@@ -69,7 +79,9 @@ def find_switches(program: ClosedJaxpr, sources: Sequence[Sources]) -> tuple[tup
     return tuple(switch for switch, _ in found), walked
 
 
-def _walk(closed: Any, inputs: Sequence[tuple[Any, Sources]], found: list[Any]) -> list[tuple[Any, Sources]]:
+def _walk(
+    closed: Any, inputs: Sequence[tuple[Any, Sources]], rules: Rules, found: list[Any]
+) -> list[tuple[Any, Sources]]:
     """Run the program, with the sources of each value beside it."""
     program = getattr(closed, "jaxpr", closed)
     constants = zip(program.constvars, getattr(closed, "consts", ()), strict=True)
@@ -83,15 +95,15 @@ def _walk(closed: Any, inputs: Sequence[tuple[Any, Sources]], found: list[Any]) 
         given, name = list(map(read, equation.invars)), equation.primitive.name
         inner = list(programs_in(tuple(equation.params.values())))
         if name in _CALLS:
-            known |= zip(equation.outvars, _walk(inner[0], given, found), strict=True)
+            known |= zip(equation.outvars, _walk(inner[0], given, rules, found), strict=True)
             continue
         values, sources = [value for value, _ in given], Sources.of_all([own for _, own in given])
-        if _switches(equation):
-            deciding = Sources.of_all([own for _, own in given[name in ("gather", "dynamic_slice") :]])
-            jumps, repeats, level = _RULES[name]
+        if _is_watched(equation, rules):
+            deciding = Sources.of_all([own for _, own in given[name in _BY_THE_REST :]])
+            jumps, repeats, level = rules[name]
             if any(deciding):
                 found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values))]
-        elif any(sources) and any(_switches(own) for each in inner for own in each.eqns):
+        elif any(sources) and any(_is_watched(own, rules) for each in inner for own in each.eqns):
             found.append((Switch(sources, True, hidden=True), jnp.nan))
         results = equation.primitive.bind(*values, **equation.params)
         results = results if equation.primitive.multiple_results else [results]
@@ -99,10 +111,12 @@ def _walk(closed: Any, inputs: Sequence[tuple[Any, Sources]], found: list[Any]) 
     return list(map(read, program.outvars))
 
 
-def _switches(equation: Any) -> bool:
+def _is_watched(equation: Any, rules: Rules) -> bool:
     """Arithmetic on whole numbers only follows the switch that made them."""
-    if (name := equation.primitive.name) in ("gather", "dynamic_slice"):
-        return len(equation.invars) > 1
-    if name not in _RULES or not jnp.issubdtype(equation.invars[0].aval.dtype, jnp.floating):
+    if (name := equation.primitive.name) not in rules:
         return False
-    return name != "convert_element_type" or jnp.issubdtype(equation.params["new_dtype"], jnp.integer)
+    if name in ("gather", "dynamic_slice"):
+        return len(equation.invars) > 1
+    if name == "convert_element_type" and not jnp.issubdtype(equation.params["new_dtype"], jnp.integer):
+        return False
+    return jnp.issubdtype(equation.invars[0].aval.dtype, jnp.floating) and equation.params.get("y", -1) < 0
