@@ -64,6 +64,7 @@ FOLDERS = {
     """,
     "geometry": """
         descriptions
+        meshing
         meshes regions
         quadrature
         *

@@ -65,6 +65,10 @@ class Domain(PointSet):
         inside = self._inside(first)
         return inside, self._inside(second), np.full(len(inside), id(self))
 
+    def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
+        """The name of the edge between each two close points, which this plain shape parts."""
+        raise NotImplementedError
+
     def _reaches(self, points: Columns, margins: Mapping[str, float]) -> Bool[np.ndarray, " n"]:
         """Whether a step of at most the margin on each coordinate takes a point inside."""
         found = np.zeros(len(next(iter(points.values()))), bool)
@@ -219,6 +223,13 @@ class Box(Domain):
 
     def _fills_bounds(self) -> bool:
         return True
+
+    def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
+        names = np.full(len(next(iter(first.values()))), "", object)
+        for c, (low, high) in self.bounds.items():
+            names[np.minimum(first[c], second[c]) < low] = self._face(c, "min")
+            names[np.maximum(first[c], second[c]) > high] = self._face(c, "max")
+        return names
 
     def _face(self, coordinate: str, side: str) -> str:
         return self.name or f"{coordinate}_{side}"

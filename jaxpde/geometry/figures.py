@@ -38,6 +38,15 @@ class Flat(Domain):
             for start, end, name, radius, center, quadrant in self._outline.edges
         ]
 
+    def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
+        names = []
+        for x0, x1, y0, y1 in zip(
+            *(own[c].tolist() for c in self.bounds for own in (first, second)), strict=True
+        ):
+            near = self._outline.near(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
+            names.append(min(near, key=lambda edge: edge.distance((x0, y0))).name)
+        return np.array(names, object)
+
     def _columns(self, points: np.ndarray) -> Columns:
         return dict(zip(self.bounds, (points.real, points.imag), strict=True))
 

@@ -109,6 +109,11 @@ class Part(Domain):
         part = Part(whole, present, name)
         return part if all(low < high for low, high in part.bounds.values()) else None
 
+    @property
+    def layers(self) -> list[Domain]:
+        """The region's own shape, and the later ones that may cover some of it."""
+        return list(self._regions.values())[self._own :]
+
     def _labels(self, points: Columns) -> np.ndarray:
         labels = np.full(len(next(iter(points.values()))), -1)
         for index, shape in enumerate(self._regions.values()):

@@ -45,6 +45,9 @@ class Disk(Domain):
         area = areas.get(dimension) or dimension * self._filled_volume() / self.radius
         return [BoundaryPiece(self.name, area, self._on_rim, self.bounds)]
 
+    def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
+        return np.full(len(next(iter(first.values()))), self.name, object)
+
     def _fill(self, unit: np.ndarray) -> Columns:
         if len(self.center) <= 3:
             return super()._fill(unit)

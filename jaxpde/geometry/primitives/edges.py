@@ -90,6 +90,12 @@ class Edge(NamedTuple):
             direction = -1j * (complex(*self.end) - complex(*self.start))
         return direction / abs(direction)
 
+    def distance(self, point: Point) -> float:
+        """From the edge's whole line or circle."""
+        if self.radius:
+            return abs(math.dist(point, self.center) - self.radius)
+        return abs(((complex(*point) - complex(*self.start)) / self.normal(point)).real)
+
     def spans(self, point: Point, slack: Sequence[float]) -> bool:
         (x0, y0), (x1, y1) = self.start, self.end
         return (
