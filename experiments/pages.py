@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.cells import Job
@@ -25,6 +26,7 @@ def rewritten(page: str, pictures: Path) -> str:
     return BLOCK.sub(fill, page)
 
 
-def main(description: str | None, page: Path) -> None:
+def main(description: str | None, pages: Sequence[Path]) -> None:
     argparse.ArgumentParser(description=description).parse_args()
-    page.write_text(rewritten(page.read_text(encoding="utf-8"), DOCS / "figures"), encoding="utf-8")
+    for page in pages:
+        page.write_text(rewritten(page.read_text(encoding="utf-8"), DOCS / "figures"), encoding="utf-8")

@@ -48,13 +48,11 @@ def report(results: Mapping[str, Figures]) -> str:
     def row(name: str, found: Figures) -> list[str]:
         reference = found.get("reference", "")
         if reference != "exact" and reference:
-            reference += f", good to {digits(found.get('file error', found['reference error']))}"
+            reference += f" {digits(found.get('file error', found['reference error']))}"
         error, *rest = outcome(found)
         if error and "file" in found.get("errors", {}):
-            error = f"{digits(found['errors']['file'])} ({digits(found['errors']['own'])} from our own)"
-        figures = digits(found.get("published")), digits(found.get("target"))
-        return [name, found.get("title", ""), reference, *figures, error, *rest]
+            error = f"{digits(found['errors']['file'])} (own: {digits(found['errors']['own'])})"
+        return [f"{name} {found.get('title', '')}", reference, digits(found.get("published")), error, *rest]
 
     rows = [row(name, found) for name, found in results.items()]
-    header = ["#", "Case", "Reference", "Best published, second-hand", "Target", *OUTCOME]
-    return f"{table(header, rows)}\n\n{sum(row[-1] == 'yes' for row in rows)} of {len(rows)} meet the target."
+    return table(["Case", "Reference", "Best published", *OUTCOME], rows)

@@ -74,8 +74,7 @@ def report(results: Mapping[str, Figures]) -> str:
         return [*start, *errors, f"{furthest:.2g}", verdict, f"{found['seconds']:.1f}"]
 
     header = ["Name", "Problem", "Tolerance", "Error", "Estimate", "Their ratio", "Converged", "Seconds"]
-    each = table(header, [row(name, found) for name, found in results.items()])
-    return f"<details><summary>Each problem</summary>\n\n{each}\n\n</details>\n\n{summary(results)}"
+    return f"{table(header, [row(name, found) for name, found in results.items()])}\n\n{summary(results)}"
 
 
 if __name__ == "__main__":
@@ -83,4 +82,5 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     parser.set_defaults(here=True, max_seconds=30.0)
     given = parser.parse_args()
-    running.main("benchmarks.solving.estimates", list(cases(given.seed)), report, parser, given)
+    shown = summary if given.docs else report
+    running.main("benchmarks.solving.estimates", list(cases(given.seed)), shown, parser, given)

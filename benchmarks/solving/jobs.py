@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.solving import running
 from benchmarks.solving.running import ROOT, Figures
 
-DRAWS, COVERED = 20, 17
+DRAWS = 20
 
 
 @dataclass(frozen=True)
@@ -108,23 +108,24 @@ def _coverage(fit: Callable) -> Figures:
 def report(results: Mapping[str, Figures]) -> str:
     from experiments.cells import table
 
-    numbers = [
-        [found["title"], name, f"{value:.8g}", f"{found['truth'][name]['value']:.8g}"]
-        + [running.digits(error) for error in (found["errors"][name], found["truth"][name]["own error"])]
-        for found in results.values()
-        for name, value in found.get("numbers", {}).items()
-    ]
-    parts = [
-        running.against_targets({name: found for name, found in results.items() if name in JOBS}),
-        table(["Job", "Number, in SI units", "Found", "Reference", "Error", "The reference's own"], numbers),
-    ]
+    def row(name: str, found: Figures) -> list[str]:
+        error, *rest = running.outcome(found)
+        each = [
+            f"{number} {running.digits(found['errors'][number])} ({running.digits(truth['own error'])})"
+            for number, truth in found.get("truth", {}).items()
+            if number in found.get("numbers", {})
+        ]
+        return [found.get("title", name), ", ".join(each) or error, *rest]
+
+    header = ["Job", "Error (the reference's own)", *running.OUTCOME[1:]]
+    parts = [table(header, [row(name, found) for name, found in results.items() if name in JOBS])]
     if (fits := results.get("two_conductivities")) and "failure" in fits:
         parts.append(f"The two conductivities failed: {fits['failure']}")
     elif fits:
         counts = " and ".join(f"{count} for the {name}" for name, count in fits["covered"].items())
         parts.append(
             f"Of {DRAWS} draws of the noise, two standard errors cover the true conductivity in "
-            f"{counts}; the target is {COVERED}. Exact least squares "
+            f"{counts}. Exact least squares "
             f"covers it in {' and '.join(map(str, fits['exactly'].values()))}. The conductivities are within "
             f"{running.digits(fits['values apart'])} of its own, and the standard errors within "
             f"{running.digits(fits['errors apart'])}. One fit takes {fits['seconds']:.0f} s."

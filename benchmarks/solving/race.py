@@ -127,41 +127,24 @@ def report(results: Mapping[str, Figures]) -> str:
         times = [_time_to(runs, error, clock) for clock in ("compiled", "cold")]
         return "{:.3g} ({:.3g})".format(*times) if math.isfinite(times[0]) else "not reached"
 
-    def lead(ours: list[Figures], theirs: list[Figures], error: float, clock: str = "compiled") -> float:
-        return _time_to(theirs, error, clock) / _time_to(ours, error, clock)
-
-    meshes, networks = [], []
+    meshes, networks, trained = [], [], ("network", "deepxde", "jinns")
     for title, runs in _gathered(results).items():
-        ours, theirs = runs["jaxpde"], runs["skfem"]
-        for error in (1e-4, 1e-8) if theirs else ():
-            order = [r["order"] for r in theirs if r["compiled"] == _time_to(theirs, error, "compiled")]
-            ratio = f"{lead(ours, theirs, error):.2g}".replace("nan", "").replace("inf", "")
-            cells = seconds(ours, error), seconds(theirs, error), "".join(map(str, order[:1])), ratio
-            meshes.append([title, digits(error), *cells])
-        for library in filter(runs.get, ("network", "deepxde", "jinns")):
-            errors = [run["error"] for run in runs[library]]
-            best, useful = min(errors), [error for error in errors if error < 0.1] or [min(errors)]
-            leads = lead(ours, runs[library], best), min(lead(ours, runs[library], e) for e in useful)
-            cells = seconds(runs[library], best), seconds(ours, best), *(f"{x:.3g}" for x in leads)
-            networks.append([title, LIBRARIES[library], digits(best), *cells])
-    pinn = [
-        "Problem",
-        "Library",
-        "Its least error",
-        "Its seconds",
-        "Ours",
-        "Our lead",
-        "Least lead below 10%",
-    ]
+        if runs["skfem"]:
+            times = (
+                seconds(runs[library], error) for error in (1e-4, 1e-8) for library in ("jaxpde", "skfem")
+            )
+            meshes.append([title, *times])
+        least = [min((run["error"] for run in runs[library]), default=math.nan) for library in trained]
+        best = min((error for error in least if not math.isnan(error)), default=math.inf)
+        networks.append([title, *map(digits, least), seconds(runs["jaxpde"], best)])
     failures = [
         f"`{name}` failed: {found['failure']}" for name, found in results.items() if "failure" in found
     ]
     return "\n\n".join(
         [
-            table(["Problem", "Error", "jaxpde", "scikit-fem", "Its order", "Our lead"], meshes),
-            table(pinn, networks),
-            "Seconds are once compiled, with those of a cold process in brackets. A lead is their time over "
-            "ours, once compiled.",
+            table(["Seconds", "jaxpde to 1e-4", "scikit-fem", "jaxpde to 1e-8", "scikit-fem"], meshes),
+            table(["Least error", *map(LIBRARIES.get, trained), "Seconds for `jp.solve` to match"], networks),
+            "Seconds are once compiled, with those of a cold process in brackets.",
             *failures,
         ]
     )

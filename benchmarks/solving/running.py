@@ -162,38 +162,28 @@ def digits(value: float | None) -> str:
 def outcome(found: Figures) -> list[str]:
     """The cells under `OUTCOME`."""
     if "failure" in found:
-        return ["", "", "", "", "", "", f"no: {found['failure'].replace('|', '/')}"]
-    error = worst(found["errors"])
-    limits = {
-        "error": error <= found["target"],
-        "time": found["seconds"] <= (found["within"] or math.inf),
-        "memory": found["gigabytes"] < 4,
-    }
-    missed = ", ".join(name for name, kept in limits.items() if not kept)
+        return ["", "", f"no: {found['failure'].replace('|', '/')}", "", "", ""]
     return [
-        digits(error),
+        digits(worst(found["errors"])),
         digits(worst(found["estimates"])),
         "yes" if found["converged"] else "no",
         found["method"],
         f"{found['seconds']:.1f}" if found["seconds"] < 100 else f"{found['seconds']:.0f}",
         f"{found['gigabytes']:.1f}",
-        f"no: {missed}" if missed else "yes",
     ]
 
 
-OUTCOME = ["Error", "Estimate", "Converged", "Method", "Seconds", "GB", "Target met"]
+OUTCOME = ["Error", "Estimate", "Converged", "Method", "Seconds", "GB"]
 
 
-def against_targets(results: Mapping[str, Figures]) -> str:
+def outcomes(results: Mapping[str, Figures]) -> str:
     from experiments.cells import table
 
     rows = [
-        [found.get("title", name), f"{digits(found['target'])} in {found['within']:g} s", *outcome(found)]
-        if "target" in found
-        else [name, "", *outcome(found)]
+        [found.get("title", name), digits(found.get("tolerance")), *outcome(found)]
         for name, found in results.items()
     ]
-    return table(["Problem", "Target", *OUTCOME], rows)
+    return table(["Problem", "Tolerance", *OUTCOME], rows)
 
 
 def _measured(suite: str, name: str, options: Options) -> Iterator[Figures]:

@@ -222,4 +222,4 @@ def measure(name: str, options: running.Options) -> Iterator[running.Figures]:
 
 if __name__ == "__main__":
     parser = running.arguments(__doc__, CASES)
-    running.main("benchmarks.solving.targets", list(CASES), running.against_targets, parser)
+    running.main("benchmarks.solving.targets", list(CASES), running.outcomes, parser)

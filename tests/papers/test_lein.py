@@ -99,5 +99,5 @@ def test_every_baseline_uses_the_best_weight_that_it_tried(tmp_path, family):
 
 
 def test_the_published_tables_are_those_of_the_result_files(tmp_path):
-    page = lein_report.PAGE.read_text(encoding="utf-8")
-    assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page
+    for page in (path.read_text(encoding="utf-8") for path in lein_report.PAGES):
+        assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page

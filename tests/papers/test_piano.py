@@ -72,8 +72,8 @@ def test_errors_are_split_at_the_end_of_the_training_domain():
 
 
 def test_the_published_tables_are_those_of_the_result_files(tmp_path):
-    page = piano_report.PAGE.read_text(encoding="utf-8")
-    assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page
+    for page in (path.read_text(encoding="utf-8") for path in piano_report.PAGES):
+        assert pages.BLOCK.search(page) and pages.rewritten(page, tmp_path) == page
 
 
 def test_no_experiment_imports_the_benchmarks():

@@ -1,8 +1,8 @@
-"""Rewrite the tables of docs/lein-pinn.md, and redraw its figures, from the published result files."""
+"""Rewrite the tables of docs/lein-pinn.md and experiments/lein/README.md from the published results."""
 
 from experiments import pages
 
-PAGE = pages.DOCS / "lein-pinn.md"
+PAGES = pages.DOCS / "lein-pinn.md", pages.DOCS.parent / "experiments/lein/README.md"
 
 if __name__ == "__main__":
-    pages.main(__doc__, PAGE)
+    pages.main(__doc__, PAGES)

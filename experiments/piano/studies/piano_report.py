@@ -1,8 +1,8 @@
-"""Rewrite the tables of docs/piano.md, and redraw its figures, from the published result files."""
+"""Rewrite the tables of docs/piano.md and experiments/piano/README.md from the published results."""
 
 from experiments import pages
 
-PAGE = pages.DOCS / "piano.md"
+PAGES = pages.DOCS / "piano.md", pages.DOCS.parent / "experiments/piano/README.md"
 
 if __name__ == "__main__":
-    pages.main(__doc__, PAGE)
+    pages.main(__doc__, PAGES)
