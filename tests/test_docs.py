@@ -17,7 +17,11 @@ from benchmarks.__main__ import PAGE, rewritten
 from jaxpde.cli.main import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = sorted(page for pattern in ("*.md", "docs/*.md", "benchmarks/*.md", "experiments/*/*.md") for page in ROOT.glob(pattern))
+PAGES = sorted(
+    page
+    for pattern in ("*.md", "docs/*.md", "benchmarks/*.md", "experiments/*/*.md")
+    for page in ROOT.glob(pattern)
+)
 
 
 def blocks(page, language):

@@ -144,8 +144,8 @@ def report(results: Mapping[str, Figures]) -> str:
         spectrum = f"{own['spectrum']:.0%}" if "spectrum" in own else ""
         return [f"{own['finite']} of {own['runs']}", "yes" if own["warned"] else "no", spectrum]
 
-    results = {
-        name: {k: v for k, v in own.items() if (name, k) != ("era5", "error")}
+    results = {  # the errors on these four are in docs/piano.md
+        name: {k: v for k, v in own.items() if k != "error" or name not in ("e1", "e2", "e4", "era5")}
         for name, own in results.items()
     }
     parts = [

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given, strategies
 
 import jaxpde as jp
+from jaxpde.cli.files import read_readings
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -397,6 +398,13 @@ def test_units_converts_from_the_unit_in_the_heading(read, text, options, t):
 def test_units_that_cannot_be_honoured_are_refused(read, units, message):
     with pytest.raises(ValueError, match=message):
         read("x,t (min),T\n0,5,1\n", units=units)
+
+
+def test_the_command_takes_units(tmp_path):
+    (tmp_path / "a.csv").write_text("x,t (min),T\n0,5,1\n")
+    assert read_readings(tmp_path / "a.csv", None, ["t = s"])["t"].tolist() == [300]
+    with pytest.raises(ValueError, match="NAME=UNIT"):
+        read_readings(tmp_path / "a.csv", None, ["s"])
 
 
 def test_readings_that_would_fit_the_domain_in_si_are_refused_until_the_unit_is_given(tmp_path):
