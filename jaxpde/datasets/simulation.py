@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxpde.data.axes import SPACE
 from jaxpde.data.labels import Labels, VariableLabel
-from jaxpde.data.trajectories import Trajectories
+from jaxpde.data.trajectories import Trajectories, labelled
 from jaxpde.datasets.workers import Request, solve_all
 from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.problem import Problem
@@ -105,7 +105,7 @@ def simulate(
         {name: xr.Variable(name, request.axes[name]) for name in space},
         request.axes[TIME],
     )
-    return Trajectories._labelled(values, labels, _varying(problems))
+    return labelled(values, labels, _varying(problems))
 
 
 def _checked(problems: Iterable[Problem]) -> list[Problem]:

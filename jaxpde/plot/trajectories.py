@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data import times
-from jaxpde.data.trajectories import Trajectories, check_is_trajectories
+from jaxpde.data.trajectories import Trajectories, check_is_trajectories, labels_of
 from jaxpde.plot.canvas import literal, new_figure
 
 if TYPE_CHECKING:
@@ -95,7 +95,7 @@ class _View:
 
     def __init__(self, data: Trajectories) -> None:
         check_is_trajectories("data", data)
-        labels, values = data._labels, data.values[0, : data.lengths[0], ..., :_MOST_CHANNELS]
+        labels, values = labels_of(data), data.values[0, : data.lengths[0], ..., :_MOST_CHANNELS]
         self.values = values[:, :, :, values.shape[3] // 2] if values.ndim == 5 else values
         self.is_map, self.times = self.values.ndim == 4, data[:1].times
         self.space = [literal(name) for name in labels.space]
