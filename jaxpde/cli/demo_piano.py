@@ -7,6 +7,7 @@ import numpy as np
 
 import jaxpde as jp
 from jaxpde.plot import forecasts
+from jaxpde.plot.canvas import save_figure
 
 _WINDOW = 20
 
@@ -44,5 +45,5 @@ def run(folder: Path, progress: bool) -> list[Path]:
     bottom.suptitle("New trajectories by their hidden force, which training never saw as a label")
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "forecast.png"
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path, dpi=110)
     return [path]

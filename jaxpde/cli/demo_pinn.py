@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import jaxpde as jp
+from jaxpde.plot.canvas import save_figure
 
 # Learned on (1, 1) to (1, 5). To remake it:
 #   python -m experiments.lein_helmholtz --save-start jaxpde/cli/starts/helmholtz
@@ -37,5 +38,5 @@ def run(folder: Path, progress: bool, steps: int = 8000) -> list[Path]:
     figure.colorbar(image, ax=row)
     figure.suptitle(f"Helmholtz (6, 6): one network, {steps} Adam steps, two starts")
     path = folder / "helmholtz.png"
-    figure.savefig(path, dpi=110)
+    save_figure(figure, path, dpi=110)
     return [path]

@@ -52,6 +52,7 @@ def forecast(
 
     from jaxpde.data.readers import write_netcdf
     from jaxpde.piano.model import trained_of
+    from jaxpde.plot.canvas import save_animation, save_figure
 
     files.check_output_file(out, ".nc", ".npy", sources=[*file, *[inputs] * bool(inputs)])  # type: ignore[list-item]
     if figure:
@@ -90,6 +91,6 @@ def forecast(
     with_bounds = f", with its {coverage:.0%} bounds as NAME_low and NAME_high" if bounds and labelled else ""
     print(f"Wrote a forecast (n, frames, *space, c) = {values.shape} to {out}{with_bounds}")
     if following and figure and drawn:
-        jp.plot.frames(following, bounds=both if bounds else None).savefig(figure)
+        save_figure(jp.plot.frames(following, bounds=both if bounds else None), figure)
     elif following and figure:
-        jp.plot.animation(following).save(figure, writer="pillow")
+        save_animation(jp.plot.animation(following), figure)

@@ -202,6 +202,8 @@ def embed(
     """Embed the hidden physics of each trajectory, from its last frames."""
     import pandas as pd
 
+    from jaxpde.plot.canvas import save_figure
+
     files.check_output_file(out, ".csv", sources=file)
     if figure:
         files.check_output_file(figure, ".png", option="--figure")
@@ -226,7 +228,7 @@ def embed(
             raise ValueError("One embedding makes no figure. Embed many windows of the series with --every.")
         drawn = jp.plot.embedding(embeddings, known[color].to_numpy())
         drawn.axes[0].set_title(f"Embedding, by {color}", parse_math=False)
-        drawn.savefig(figure)  # type: ignore[union-attr]
+        save_figure(drawn, figure)  # type: ignore[arg-type]
 
 
 @app.command()

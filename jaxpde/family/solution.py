@@ -262,8 +262,8 @@ class _Swept:
     def coordinates(self) -> tuple[str, ...]:
         return tuple(self.bounds)
 
-    def contains(self, points: Columns) -> np.ndarray:
-        return self.domain.contains({name: points[name] for name in self.domain.coordinates})
+    def contains(self, points: Columns, tolerance: float = 1e-9) -> np.ndarray:
+        return self.domain.contains({name: points[name] for name in self.domain.coordinates}, tolerance)
 
     def __repr__(self) -> str:
         return repr(self.domain)

@@ -287,6 +287,24 @@ def combine(first: Domain, symbol: str, second: Domain) -> Domain:
     return result
 
 
+def is_box(domain: Domain) -> bool:
+    if isinstance(domain, Product):
+        return is_box(domain.first) and is_box(domain.second)
+    return domain._fills_bounds()
+
+
+def section_of(domain: Domain, coordinate: str, value: float) -> Domain | None:
+    """The domain at one value. Of a face in that plane it takes the upper side, except at the top."""
+    slack = domain._slack[coordinate]
+    is_top = value + slack >= domain._frame[coordinate][1]
+    return domain._section(coordinate, value, -slack if is_top else slack)
+
+
+def sampled_volume(domain: Domain, count: int) -> float:
+    trial = domain._fill(np.random.default_rng(0).random((count, len(domain.bounds))))
+    return domain._filled_volume() * float(domain._inside(trial).mean())
+
+
 def hull(boxes: Sequence[Bounds]) -> Bounds:
     return {name: (min(b[name][0] for b in boxes), max(b[name][1] for b in boxes)) for name in boxes[0]}
 

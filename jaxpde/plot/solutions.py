@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME, Bounds, Columns
-from jaxpde.plot.canvas import literal, new_figure
-from jaxpde.training.drafts import replacing
-from jaxpde.validation import as_path
+from jaxpde.plot.canvas import literal, new_figure, save_animation, save_figure
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
@@ -56,9 +54,8 @@ def panels(grid: Columns, fields: Columns, held: list[str], converged: bool, pat
     if not converged:
         figure.suptitle("Not converged", color="firebrick")
     if path is not None:
-        as_path(path).parent.mkdir(parents=True, exist_ok=True)
-        figure.savefig(as_path(path), dpi=110, bbox_inches="tight")
         plt.close(figure)  # or a sweep that saves many would keep them all
+        save_figure(figure, path, dpi=110, bbox_inches="tight")
     return figure
 
 
@@ -85,11 +82,7 @@ def film(grid: Columns, fields: Columns, held: list[str], converged: bool, path:
 
     animation = FuncAnimation(figure, show, len(titles), interval=120)
     if path is not None:
-        as_path(path).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            animation.save(
-                draft, "pillow" if draft.suffix.lower() in (".gif", ".webp", ".png") else None, dpi=80
-            )
+        save_animation(animation, path, dpi=80)
     return animation
 
 

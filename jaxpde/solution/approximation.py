@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxpde.geometry.domain import Domain
-from jaxpde.geometry.pointset import Columns
+from jaxpde.geometry.pointset import TIME, Columns, rows_of
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution.ansatz import Ansatz
@@ -17,8 +18,10 @@ from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.training.machine import check_fits
 
-# The share of the domain's extent by which a point may lie beyond it.
-MARGIN = 0.01
+# A point that misses the domain by one of these shares of its extent is taken for a point of the edge that
+# a file has rounded. All but the last hold only where the gap is so many times as wide, so that a small
+# hole or a slit stays empty.
+ROUNDINGS, _WIDE = (1e-3, 1e-4, 1e-5), 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +44,30 @@ class Approximation:
     def quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
         return Quantity(function, self.scope, self.ansatz, on_edge, self.ranged)
 
+    def holds(self, points: Float[np.ndarray, "n d"], part: Domain | None = None) -> Bool[np.ndarray, " n"]:
+        """Whether points lie in the domain, or in a `part` of it, but for rounding and whole periods."""
+        columns = dict(zip(self.domain.coordinates, points.T, strict=True))
+        for name in self.ansatz.periodic:
+            low, high = self.domain.bounds[name]
+            beyond = (columns[name] < low) | (columns[name] > high)
+            columns[name] = np.where(beyond, low + (columns[name] - low) % (high - low), columns[name])
+        if TIME in columns:
+            low, high = self.domain.bounds[TIME]
+            is_near = np.abs(columns[TIME] - (low + high) / 2) <= (0.5 + ROUNDINGS[0]) * (high - low)
+            columns[TIME] = np.where(is_near, columns[TIME].clip(low, high), columns[TIME])
+        return _within(part or self.domain, columns)
+
     def at(
-        self, function: Callable[[np.ndarray], np.ndarray], size: int, coordinates: Mapping[str, ArrayLike]
+        self,
+        function: Callable[[np.ndarray], np.ndarray],
+        size: int,
+        coordinates: Mapping[str, ArrayLike],
+        holds: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> list[np.ndarray]:
-        """The columns of `function(points)`, each in the shape to which the coordinates broadcast."""
+        """The columns of `function(points)`, each in the shape to which the coordinates broadcast.
+
+        They are NaN outside the domain, or where a test of the caller's own does not hold.
+        """
         names, given = self.domain.coordinates, columns_of(self.domain, coordinates)
         if missing := [name for name in names if name not in given]:
             raise ValueError(f"The solution needs every coordinate, and {missing[0]!r} is missing.")
@@ -60,15 +83,35 @@ class Approximation:
         check_fits(
             f"Evaluating {count:,} points", 8 * count * (len(names) + 2 * size), "Ask for one part at a time."
         )
-        values = function(np.stack(columns, axis=-1).reshape(count, -1)) if count else np.zeros((0, size))
+        points = np.stack(columns, axis=-1).reshape(count, len(names))
+        inside, values = (holds or self.holds)(points), np.full((count, size), np.nan)
+        if inside.any():
+            kept: Any = slice(None) if inside.all() else inside
+            values[kept] = function(points[kept])
         return [column.reshape(columns[0].shape) for column in values.T]
 
     def _warn_if_beyond(self, columns: Columns) -> None:
         for name, (low, high) in self.domain.bounds.items():
-            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + MARGIN) * (high - low)
+            beyond = np.abs(columns[name] - (low + high) / 2) > (0.5 + ROUNDINGS[0]) * (high - low)
             if name not in self.ansatz.periodic and beyond.any():
                 warnings.warn(
                     f"{name} = {columns[name][beyond][0]:.6g} lies beyond the domain's {low:.6g} to "
-                    f"{high:.6g}, where the values mean nothing. Solve on a larger domain.",
+                    f"{high:.6g}, where the solution is NaN. Solve on a larger domain.",
                     stacklevel=4,
                 )
+
+
+def _within(shape: Domain, points: Columns) -> np.ndarray:
+    inside = shape.contains(points, 0)
+    rest = np.flatnonzero(~inside)
+    for share in ROUNDINGS:
+        if not len(rest):
+            break
+        rest = rest[shape.contains(rows_of(points, rest), share)]
+        for name in (name for name in shape.bounds if name != TIME):
+            for step in np.array([-_WIDE, _WIDE]) * share * np.ptp(shape.bounds[name]):
+                moved = rows_of(points, rest) | {name: points[name][rest] + step}
+                inside[rest] = ~shape.contains(moved, _WIDE / 2 * share)
+                rest = rest[~inside[rest]]
+    inside[rest] = True
+    return inside

@@ -3,15 +3,49 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
+from jaxpde.geometry.domain import Domain, is_box
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import is_traced
-from jaxpde.solution.approximation import MARGIN, Approximation
+from jaxpde.solution.approximation import ROUNDINGS, Approximation
 from jaxpde.solution.grids import numbers
 from jaxpde.validation import check_choice
+
+# The steps of float32 as shares of a coordinate's extent: beyond the first, numbers that still have their
+# digits are computed with in float64; beyond the second, those that have lost them are refused.
+_WORTH_KEEPING, _TOO_COARSE = 1e-6, 1e-4
+
+
+def call(
+    domain: Domain, compiled: Callable[[dict[str, Any]], dict[str, Array]], arguments: Mapping[str, Any]
+) -> dict[str, Array]:
+    """The result has JAX's own precision, and large coordinates are not rounded to it on the way."""
+    given = {
+        name: jnp.asarray(own, float) if is_traced(own) else numbers(name, own)
+        for name, own in arguments.items()
+    }
+    if jnp.result_type(float) == np.float64:
+        return compiled(given)
+    steps = {
+        keyword: float(np.spacing(np.float32(np.abs(ends).max())) / np.ptp(ends))
+        for keyword in given
+        if (ends := domain.bounds.get(as_typed(keyword, domain.coordinates)))
+    }
+    is_staged = any(map(is_traced, given.values()))
+    for name, step in steps.items():
+        if step > _TOO_COARSE and (is_staged or np.asarray(arguments[name]).dtype == np.float32):
+            raise ValueError(
+                f"So far from the origin, float32 rounds {name} to steps of {step:.1g} of the domain's "
+                'extent. Call jax.config.update("jax_enable_x64", True), or move the domain to the origin.'
+            )
+    if is_staged or max(steps.values(), default=0) <= _WORTH_KEEPING:
+        return compiled(given)
+    with jax.enable_x64(), jax.core.eval_context():  # at once, even within a jit that is in float32
+        return {name: own.astype(np.float32) for name, own in compiled(given).items()}
 
 
 def evaluate(
@@ -28,18 +62,29 @@ def evaluate(
     if 0 in shape:
         return {field: jnp.zeros(shape, given[names[0]].dtype) for field in approximation.fields}
     flat = [jnp.broadcast_to(own, shape).ravel() for own in (*(given[name] for name in names), *extras)]
-    inside = jnp.ones(len(flat[0]), bool)
-    for (name, (low, high)), own in zip(approximation.domain.bounds.items(), flat, strict=False):
-        if name not in approximation.ansatz.periodic:
-            inside &= jnp.abs(own - float(low + high) / 2) <= (0.5 + MARGIN) * float(high - low)
-    values = nan_unless(inside, traced(jnp.column_stack(flat[: len(names)]), *flat[len(names) :]))
+    points = jnp.column_stack(flat[: len(names)])
+    values = nan_unless(_holds(approximation, points), traced(points, *flat[len(names) :]))
     return {field: own.reshape(shape) for field, own in zip(approximation.fields, values.T, strict=True)}
 
 
-def as_arrays(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: jnp.asarray(own, float) if is_traced(own) else numbers(name, own) for name, own in given.items()
-    }
+def _holds(approximation: Approximation, points: Float[Array, "n d"]) -> Bool[Array, " n"]:
+    """Only a box is tested in JAX. Any other shape is asked on the host."""
+    if is_box(domain := approximation.domain):
+        low, high = np.transpose(list(domain.bounds.values()))
+        reach = np.where(
+            np.isin(domain.coordinates, approximation.ansatz.periodic), np.inf, 0.5 + ROUNDINGS[0]
+        )
+        return (jnp.abs(points - (low + high) / 2) <= reach * (high - low)).all(axis=1)
+
+    def on_host(words: np.ndarray) -> np.ndarray:
+        table = np.ascontiguousarray(words).view(points.dtype).astype(float)
+        return approximation.holds(table.reshape(-1, table.shape[-1])).reshape(table.shape[:-1])
+
+    # As raw words, since a thread that runs the callback may not know that x64 is on, and would round them.
+    words = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(points), np.uint32).reshape(len(points), -1)
+    return jax.pure_callback(
+        on_host, jax.ShapeDtypeStruct((len(points),), bool), words, vmap_method="expand_dims"
+    )
 
 
 def nan_unless(holds: Bool[Array, " n"], values: Float[Array, "n fields"]) -> Array:

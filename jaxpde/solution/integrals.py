@@ -198,6 +198,6 @@ def _climb_by_sampling(quantity: Quantity, site: Site) -> np.ndarray:
         if len(rule) and not values.max() <= height:
             height, point = values.max(), rule.points[np.argmax(values)]
         cloud = (point + 0.2 * 0.8**round_ * (high - low) * rng.normal(size=(2048, len(low)))).clip(low, high)
-        cloud = cloud[site.shape._inside(dict(zip(site.shape.bounds, cloud.T, strict=True)))]
+        cloud = cloud[site.shape.contains(dict(zip(site.shape.bounds, cloud.T, strict=True)), 0)]
         rule = Rule(cloud, np.ones(len(cloud)))
     return np.array([height, *site.lifted(point[None])[0]])

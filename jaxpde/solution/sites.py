@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.geometry import quadrature
-from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.domain import Domain, sampled_volume, section_of
 from jaxpde.geometry.quadrature.gauss import Rule, empty_rule, joined
 from jaxpde.geometry.regions import joint
 from jaxpde.solution.approximation import Approximation
@@ -57,8 +57,7 @@ class Site:
         if self.edges:
             points, normals = self.shape.sample_boundary(self.edges, count)
             return Rule(points, np.full(count, sum(map(self.shape.measure, self.edges)) / count), normals)
-        trial = self.shape._fill(np.random.default_rng(0).random((4 * count, len(self.axes))))
-        volume = self.shape._filled_volume() * self.shape._inside(trial).mean()
+        volume = sampled_volume(self.shape, 4 * count)
         return Rule(self.shape.sample(count), np.full(count, volume / count))
 
     def lifted(self, points: np.ndarray) -> np.ndarray:
@@ -201,11 +200,7 @@ def _section(part: Domain, fixed: Mapping[str, float], on_edges: bool) -> Domain
                 f"{name}, and has "
                 f"another coordinate. Leave {name} out."
             )
-        slack = part._slack[name]
-        if (
-            shape := shape
-            or part._section(name, value, -slack if value + slack >= part._frame[name][1] else slack)
-        ) is None:
+        if (shape := shape or section_of(part, name, value)) is None:
             return None
         part = shape
     return part

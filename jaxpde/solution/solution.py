@@ -106,17 +106,18 @@ class Solution:
         return self.scope.by_coefficient(leaves)
 
     def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
-        """Each field at the points, in float64. The arguments broadcast against each other."""
+        """Each field at the points, in float64, and NaN outside the domain. The arguments broadcast."""
         reads = tuple((name, ()) for name in self.fields)
         values = self.approximation.at(partial(self.ansatz.values, reads), len(reads), coordinates)
         return dict(zip(self.fields, values, strict=True))
 
     def function(self, /, **coordinates: ArrayLike) -> dict[str, Array]:
-        """The same call as pure JAX, for `jit`, `vmap` and `grad`. Beyond the domain's bounds it is NaN.
+        """The same call as pure JAX, for `jit`, `vmap` and `grad`.
 
-        It computes in float32, unless JAX's x64 mode is on.
+        It gives float32, unless JAX's x64 mode is on. Coordinates that are too large for float32, as on a
+        map, need that mode for `grad` and `jit`, and otherwise must come as NumPy's float64.
         """
-        found = self._compiled(functions.as_arrays(coordinates))
+        found = functions.call(self.domain, self._compiled, coordinates)
         return {name: found[name] for name in self.fields}
 
     def derivative(self, field: str, /, *directions: str, **coordinates: ArrayLike) -> np.ndarray:
@@ -124,26 +125,19 @@ class Solution:
         check_choice("field", field, self.fields)
         for direction in directions:
             check_choice("coordinate", direction, self.domain.coordinates)
-        return self.approximation.at(
-            partial(self.ansatz.values, ((field, tuple(sorted(directions))),)), 1, coordinates
-        )[0]
+        reads = ((field, tuple(sorted(directions))),)
+        return self.approximation.at(partial(self.ansatz.values, reads), 1, coordinates)[0]
 
     def evaluate(self, quantity: Residual, region: str | None = None, /, **coordinates: ArrayLike) -> Any:
         """Any function of `at` and `c` at the points: `evaluate(lambda at, c: -c["k"] * at.T_x, x=xs)`.
 
-        A tuple gives a tuple of arrays. For points on an interface, `region` names the side.
+        A tuple gives a tuple of arrays. For points on an interface, `region` names the side, and
+        points outside that region get NaN.
         """
-        traced, regions = self.approximation.quantity(quantity), list(self.scope.regions)
         if region is not None:
-            check_choice("region", region, regions)
-
-        def on_side(points: np.ndarray) -> np.ndarray:
-            return traced(
-                points, None, None if region is None else np.full(len(points), regions.index(region))
-            )
-
-        values = self.approximation.at(on_side, traced.formula.size, coordinates)
-        return tuple(values) if len(values) > 1 else values[0]
+            check_choice("region", region, list(self.scope.regions))
+        part = None if region is None else self.scope.regions[region]
+        return self._evaluated(quantity, region, coordinates, partial(self.approximation.holds, part=part))
 
     def integral(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Any:
         """The integral of a function of `at` and `c`: `integral(lambda at, c: -c["k"] * at.T_n, on="fins")`.
@@ -340,7 +334,26 @@ class Solution:
     ) -> np.ndarray:
         unused = {c: low for c, (low, _) in self.domain.bounds.items() if c not in of}
         side = [*self.scope.regions, None][region] if self.scope.regions else None
-        return self.evaluate(lambda at, c: c[name], side, **unused | coordinates)
+        # An unknown field means nothing outside the domain. Other coefficients hold wherever they are given.
+        is_field = (
+            not unused
+            and (self.scope.lookups[name].parts or [self.scope.lookups[name]])[region].name in self.fields
+        )
+        holds = None if is_field else lambda points: np.ones(len(points), bool)
+        return self._evaluated(lambda at, c: c[name], side, unused | coordinates, holds)
+
+    def _evaluated(
+        self, quantity: Residual, region: str | None, coordinates: Mapping[str, Any], holds: Any
+    ) -> Any:
+        traced, regions = self.approximation.quantity(quantity), list(self.scope.regions)
+
+        def on_side(points: np.ndarray) -> np.ndarray:
+            return traced(
+                points, None, None if region is None else np.full(len(points), regions.index(region))
+            )
+
+        values = self.approximation.at(on_side, traced.formula.size, coordinates, holds)
+        return tuple(values) if len(values) > 1 else values[0]
 
 
 def _titled(quantities: Residual | Mapping[str, Residual]) -> dict[str, Residual]:

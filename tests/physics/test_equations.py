@@ -51,7 +51,7 @@ def test_a_cooling_slab_is_drawn_in_slices_and_animated(tmp_path):
     solution = solved(problem, lambda x, t, _: [jnp.sin(x) * jnp.exp(-t / 2) + t**2])
     assert solution.coefficients["source"](t=0.25) == 3
     with pytest.raises(ValueError, match="outside its range"):
-        solution.evaluate(lambda at, c: c["source"], x=1, t=1.001)
+        solution.evaluate(lambda at, c: c["source"], x=1, t=1.0005)
     axes = solution.plot(tmp_path / "a.png", {"$x_{$": lambda at, c: at.T_x}, t=[0, 1]).axes[0]
     x, late = axes.lines[1].get_data()
     np.testing.assert_allclose(late, np.cos(x) * np.exp(-0.5), atol=1e-12)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from xml.etree import ElementTree
 
+import jax
 import jax.numpy as jnp
 import meshio
 import numpy as np
@@ -33,6 +34,9 @@ class Known:
             ("n",): lambda: self.function(*(points + 1e-30j * normals).T, regions).imag * 1e30,
         }
         return np.column_stack([read[derivative]() for _, derivative in reads])
+
+    def traced(self, points):
+        return self.function(*points.T, None)[:, None]
 
     def constants(self):
         return {}
@@ -66,6 +70,66 @@ def layers():
         coefficients={"k": jp.ByRegion(a=2.0, b=3.0)},
         conditions={"glue": jp.Interface("a", "b", lambda at, c: c["k"] * at.u_n)},
     )
+
+
+def test_every_question_gives_nan_outside_and_a_value_on_a_rounded_edge():
+    pin = jp.Disk({"x": 1.5, "y": 0.5}, 0.0008, name="pin")
+    solution = known((PLATE - pin) * TIME, lambda x, y, t, _: x + y * t)
+    angles = np.linspace(0, 6, 200)
+    edge = {
+        "x": np.r_[0.5 + 0.25 * np.cos(angles), 2.001, 1.5 + 0.00079].round(5),
+        "y": np.r_[0.5 + 0.25 * np.sin(angles), -0.0004, 0.5].round(3),
+        "t": 2.0001,
+    }
+    outside = {"x": np.array([0.5, 0.74, 1.5, np.nan]), "y": 0.5, "t": 2.0}
+    for ask in (
+        lambda at: solution(**at)["u"],
+        lambda at: solution.derivative("u", **at),
+        lambda at: solution.evaluate(u, **at),
+        lambda at: jax.jit(lambda at: solution.function(**at)["u"])(at),
+        lambda at: jax.vmap(lambda x, y: solution.function(x=x, y=y, t=at["t"])["u"])(
+            at["x"], np.resize(at["y"], len(at["x"]))
+        ),
+    ):
+        np.testing.assert_allclose(ask(edge), edge["x"] + edge["y"] * edge["t"], rtol=1e-6)
+        assert np.isnan(ask(outside)).all()
+    slope = jax.grad(lambda y: solution.function(x=0.5, y=y, t=2.0)["u"])
+    assert slope(0.1) == 2 and np.isnan(slope(0.5))
+    with pytest.warns(UserWarning, match="t = 2.01 lies beyond"):
+        assert np.isnan(solution(x=1, y=0.5, t=2.01)["u"])
+
+
+def test_a_region_has_values_only_on_its_own_side(layers):
+    np.testing.assert_array_equal(layers.evaluate(u, "a", x=[0.5, 1, 1.5], y=0), [1.5, 3, np.nan])
+
+
+def test_the_function_keeps_its_digits_on_a_map():
+    field = jp.Box(x=(5e6, 5e6 + 1), y=(0, 1)) - jp.Disk({"x": 5e6 + 0.5, "y": 0.5}, 0.1, name="well")
+    solution = known(field, lambda x, y, _: (x - 5e6) * y)
+    values = solution.function(x=5e6 + np.array([0.35, 0.5]), y=0.5)["u"]
+    assert values.dtype == np.float32 and values[0] == pytest.approx(0.175) and np.isnan(values[1])
+    scaled = jax.jit(lambda factor: factor * solution.function(x=5e6 + 0.35, y=1)["u"])
+    assert scaled(2.0) == pytest.approx(0.7)
+    slope = jax.grad(lambda x: solution.function(x=x, y=0.25)["u"] ** 2)
+    with pytest.raises(ValueError, match="float32 rounds x"):
+        slope(5e6 + 0.35)
+    with jax.enable_x64():
+        assert slope(5e6 + 0.35) == pytest.approx(0.35 / 8)
+
+
+@pytest.mark.parametrize(("draw", "name"), [("plot", "u.png"), ("animate", "u.gif")])
+def test_a_full_disk_leaves_the_old_figure_whole(plate, draw, name, tmp_path):
+    resource = pytest.importorskip("resource")
+    getattr(plate, draw)(tmp_path / name, t=[0, 1])
+    old = (tmp_path / name).read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="unchanged"):
+            getattr(plate, draw)(tmp_path / name, t=[0, 1])
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [(name, old)]
 
 
 def test_integrals_round_a_hole_are_exact(plate):
