@@ -1,4 +1,4 @@
-"""`jp.solve`: one door to both methods. It picks one, and tries the other if that fails."""
+"""`jp.solve`: one door to all methods. It picks one, and tries the network if a classical one fails."""
 
 import math
 import os
@@ -8,20 +8,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
+from jaxpde.classical import CLASSICAL, check_classically, obstacle
 from jaxpde.family import Family, solve_family
-from jaxpde.patches import Cause, Solved, check_by_patches, solve_by_patches, why_not_patches
+from jaxpde.patches import Cause, Solved
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump, missing_information
+from jaxpde.physics.posedness import hidden_jump
 from jaxpde.physics.problem import Problem
-from jaxpde.solution import Report, Solution
+from jaxpde.solution import Solution
+from jaxpde.solution.findings import Cause as Found
+from jaxpde.solution.findings import Finding
 from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import resumable
+from jaxpde.training.machine import within_memory
 from jaxpde.validation import check_choice, check_count, check_positive
 
-AUTO, PATCHES, NETWORK = METHODS = "auto", "patches", "network"
+AUTO, NETWORK = "auto", "network"
+METHODS = (AUTO, *CLASSICAL, NETWORK)
 DEFAULT_TOLERANCE = 1e-6
 _TIGHTEST = 1e-14
-# Patches that stall above this error have failed, rather than fallen short.
+# A method that stalls above this error has failed, rather than fallen short.
 _FAILED = 0.05
 _SECONDS_FOR_A_NETWORK = 20.0
 _SECONDS_TO_REPORT = 0.5
@@ -44,11 +49,12 @@ def solve(  # type: ignore[misc]
 ) -> Solution | list[Solution]:
     """Solve a problem and find its unknowns. `solution.report` has the estimated error and the verdict.
 
+    It has converged only if the problem has one answer and an estimate of the error meets the tolerance.
     A list of problems gives a list of solutions. One `Unknown` object in several of them is one unknown.
     A problem with a `Range` gives one solution for all its values, which takes the range as an argument.
 
     Args:
-        tolerance: The relative L2 error wanted in each field; 1e-6 by default.
+        tolerance: The L2 error wanted in each field, relative to its variation; 1e-6 by default.
         method: "patches", "network", or "auto", which takes patches wherever they can go.
         init: A solution to start from, or a list with one for each problem. A start from
             `jp.pinn.learn_init` is for the network.
@@ -91,17 +97,10 @@ def solve(  # type: ignore[misc]
 
     solutions: dict[int, Solution] = {}
     for group in groups:
-        solutions |= zip(
-            group, call.solve([problems[n] for n in group], [inits[n] for n in group]), strict=True
-        )
+        with within_memory():
+            solved = call.solve([problems[n] for n in group], [inits[n] for n in group])
+        solutions |= zip(group, solved, strict=True)
     return solutions[0] if isinstance(problem, Problem) else [solutions[n] for n in range(len(problems))]
-
-
-def review(problem: Formulation, solution: Solution, seconds: float) -> Report:
-    """A network's report, with the error that patches find in it where they can."""
-    if why_not_patches(problem) or _needs_its_readings(problem):
-        return solution.report
-    return check_by_patches(problem, solution, seconds)
 
 
 def check_tolerance(tolerance: float) -> None:
@@ -136,34 +135,46 @@ class _Call:
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
         if problems[0].ranges:
             return [self._family(problems[0], inits[0])]
-        began, obstacle = time.monotonic(), next(filter(None, map(_obstacle, problems, inits)), None)
-        if len(problems) > 1 and (obstacle or self.method == NETWORK):
-            raise ValueError(
-                f"Only patches can find unknowns that several problems share. {obstacle or ''}".strip()
-            )
-        if obstacle and self.method == PATCHES:
-            raise ValueError(f'{obstacle} Pass method="auto" or "network".')
-        if obstacle or self.method == NETWORK:
+        began, method = time.monotonic(), self._method_for(problems, inits)
+        if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
-        solutions, cause = self._by_patches(problems, inits)
+        solutions, cause = self._classically(method, problems, inits)
         if (
             self.method == AUTO
             and len(problems) == 1
             and self._deserves_a_network(problems[0], solutions[0], cause)
         ):
-            solutions = [self._second_try(problems[0], solutions[0], cause)]
-        return [_with_report(each, seconds=time.monotonic() - began) for each in solutions]
+            solutions = [self._second_try(method, problems[0], solutions[0], cause)]
+        return [
+            replace(each, report=replace(each.report, seconds=time.monotonic() - began)) for each in solutions
+        ]
 
-    def _by_patches(self, problems: list[Formulation], inits: list[Any], keep: bool = True) -> Solved:
+    def _method_for(self, problems: list[Formulation], inits: list[Any]) -> str:
+        """The first classical method that is allowed and can take the problems, or else the network."""
+        why_not = None
+        for method in (name for name in CLASSICAL if self.method in (AUTO, name)):
+            if not (why_not := _obstacle(method, problems, inits)):
+                return method
+        if len(problems) > 1:
+            raise ValueError(
+                f"The network cannot find unknowns that several problems share. {why_not or ''}".strip()
+            )
+        if self.method in CLASSICAL:
+            raise ValueError(f'{why_not} Pass method="auto" or "network".')
+        return NETWORK
+
+    def _classically(
+        self, method: str, problems: list[Formulation], inits: list[Any], keep: bool = True
+    ) -> Solved:
         jumps, checkpoints = list(map(hidden_jump, problems)), None
         for jump in filter(None, jumps):
             warnings.warn(jump, stacklevel=4)
         if keep and self.checkpoint_dir is not None:
-            settings = {"patches": [problem.identity for problem in problems], "seed": int(self.seed)}
-            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
+            settings = {method: [problem.identity for problem in problems], "seed": int(self.seed)}
+            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark=method)
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
-            return solve_by_patches(
+            return CLASSICAL[method].solve(
                 problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, jumps
             )
 
@@ -180,32 +191,17 @@ class _Call:
             )
 
     def _by_network(self, problem: Formulation, init: Any) -> Solution:
-        from jaxpde import pinn
-        from jaxpde.pinn.solving import fit
+        # Here, to spare the classical methods the import of Flax.
+        from jaxpde.pinn.fitting import FitOptions, fit
+        from jaxpde.pinn.lein.start import LearnedStart
+        from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 
-        recipe = init.recipe if isinstance(init, pinn.LearnedStart) else pinn.Recipe()
-        if self.tolerance and recipe.optimizer == pinn.Recipe().optimizer:
+        recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
+        if self.tolerance and recipe.optimizer == GAUSS_NEWTON:
             recipe = replace(recipe, tolerance=self.tolerance)
         seconds = self.max_seconds and max(self.seconds_left, 1e-3)
-        solution = fit(problem, init, recipe, self.seed, self.checkpoint_dir, self.progress, seconds)
-        return self._held_to_tolerance(solution) if solution.report.converged else solution
-
-    def _held_to_tolerance(self, solution: Solution) -> Solution:
-        report = solution.report
-        if report.error:
-            if (worst := max(report.error.values())) <= self.wanted:
-                return solution
-            reason = f"The estimated error is {worst:.1e}, above the tolerance of {self.wanted:.1e}."
-            return _with_report(
-                solution, converged=False, reason=f"{reason} Patches reach more digits than the network."
-            )
-        reason = f"{report.reason} Patches cannot check this fit, so there is no estimate of its error"
-        worst = max(value for name, value in report.residuals.items() if name != "observations")
-        if self.tolerance and worst > self.tolerance:
-            return _with_report(
-                solution, converged=False, reason=f"{reason}, and that residual is above the tolerance."
-            )
-        return _with_report(solution, reason=f"{reason}.")
+        options = FitOptions(check_classically, self.checkpoint_dir, self.progress, 1, seconds, self.wanted)
+        return fit(problem, init, recipe, self.seed, None, options)
 
     def _deserves_a_network(self, problem: Formulation, solution: Solution, cause: Cause | None) -> bool:
         has_failed = cause in (Cause.STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
@@ -214,28 +210,25 @@ class _Call:
             (has_failed or cause is Cause.DIVERGED) and self.seconds_left > _SECONDS_FOR_A_NETWORK
         )
 
-    def _second_try(self, problem: Formulation, failed: Solution, cause: Cause | None) -> Solution:
-        """The network's solution or, if they converge from it, the patches'."""
-        solution = self._by_network(problem, None)
-        if cause is Cause.MANY_SOLUTIONS or solution.report.converged:
-            return solution
-        (polished,), cause = self._by_patches([problem], [solution], keep=False)
+    def _second_try(
+        self, method: str, problem: Formulation, failed: Solution, cause: Cause | None
+    ) -> Solution:
+        """The network's solution or, if it converges from there, the classical method's."""
+        fitted = self._by_network(problem, None)
+        if cause is Cause.MANY_SOLUTIONS or fitted.report.converged:
+            return fitted
+        (polished,), cause = self._classically(method, [problem], [fitted], keep=False)
         if cause is None:
-            return _with_report(polished, reason=f"{polished.report.reason} A network's fit was their start.")
-        return _with_report(failed, reason=f"{failed.report.reason} The network did not converge either.")
+            return _with_remark(polished, Found.NETWORK_AS_START)
+        if max(fitted.report.error.values(), default=math.inf) < _FAILED:
+            return fitted
+        return _with_remark(failed, Found.NETWORK_FAILED_TOO)
 
 
-def _obstacle(problem: Formulation, init: Any) -> str | None:
-    """Why patches cannot take a problem, if they cannot."""
-    if not isinstance(init, Solution | None):
+def _obstacle(method: str, problems: Sequence[Formulation], inits: Sequence[Any]) -> str | None:
+    if not all(isinstance(init, Solution | None) for init in inits):
         return "A learned start is a network's."
-    if _needs_its_readings(problem):
-        return "The readings stand in for conditions that are missing, and patches need all the conditions."
-    return why_not_patches(problem)
-
-
-def _needs_its_readings(problem: Formulation) -> bool:
-    return problem.observations is not None and bool(missing_information(problem.with_observations(None)))
+    return obstacle(method, problems)
 
 
 def _check_init(problem: Formulation, init: Any, method: str) -> None:
@@ -261,8 +254,12 @@ def _check_family(problem: Formulation, init: Any, method: str) -> None:
         )
     if problem.observations is not None:
         problem.refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
-    if obstacle := "It cannot be solved by the network." if method == NETWORK else _obstacle(problem, init):
-        problem.refuse_ranges(f"A family is solved by patches. {obstacle}")
+    if (
+        why_not := "It cannot be solved by the network."
+        if method == NETWORK
+        else _obstacle("patches", [problem], [init])
+    ):
+        problem.refuse_ranges(f"A family is solved by patches. {why_not}")
     # A member at an end may have a fault that the middle one hides, such as a jump between regions.
     for name, own in problem.ranges.items():
         problem.member({other: float(problem.known[other]) for other in problem.ranges} | {name: own.low})
@@ -281,5 +278,9 @@ def _sharing_unknowns(problems: Sequence[Formulation]) -> list[list[int]]:
     return [numbers for numbers, _ in groups]
 
 
-def _with_report(solution: Solution, **changes: Any) -> Solution:
-    return replace(solution, report=replace(solution.report, **changes))
+def _with_remark(solution: Solution, cause: Found) -> Solution:
+    report, remark = solution.report, Finding.of(cause)
+    return replace(
+        solution,
+        report=replace(report, reason=f"{report.reason} {remark}", findings=(*report.findings, remark)),
+    )

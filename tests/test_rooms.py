@@ -16,6 +16,8 @@ ROOMS = """
     equations datasets loading
     solving sensitivity
     family
+    pinn/__init__ pinn/solving
+    classical
     pinn patches piano
     drivers
     solution
@@ -33,12 +35,14 @@ ROOMS = """
 FOLDERS = {
     "pinn": """
         __init__
-        solving diagnostics
-        lein reconstruction
+        solving
+        fitting diagnostics
+        lein reconstruction verdict
         newton gradient
         sampling
         network
         run
+        migration
         recipe
         tasks
     """,
@@ -117,7 +121,9 @@ def test_imports_go_down():
             package, other, within, *_ = *name.split("."), "__init__", "__init__"
             if package != "jaxpde" or room == "__init__":
                 continue
-            if climbs(ROOMS, room, other) or (
+            # The door of a method's package stands above the rest of it, and may join it to other rooms.
+            door = f"{room}/{folder}" if f"{room}/{folder}" in ROOMS.split() else room
+            if climbs(ROOMS, door, other) or (
                 room == other and room in FOLDERS and climbs(FOLDERS[room], folder, within)
             ):
                 faults.append(f"{path.relative_to(ROOT)} imports {name}")

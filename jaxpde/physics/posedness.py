@@ -6,16 +6,12 @@ import jax
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import linearise
-from jaxpde.physics.terms import Boundary, Joint, Pin, Total
-from jaxpde.physics.terms.joints import leading_slopes, smooth_joint
+from jaxpde.physics.terms import Pin, Seam, Total
+from jaxpde.physics.terms.joints import leading_slopes
 
-ZERO_SOLVES = (
-    "Zero solves this problem, since nothing in it sets the size of the fields. For another solution, such "
-    "as a mode, fix its size by jp.Integral(lambda at, c: at.u**2, equals=1) or by a Condition at a point. "
-    "Otherwise look for a missing source or boundary value."
-)
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
 
 
@@ -28,53 +24,13 @@ def is_initial_value_problem(problem: Formulation) -> bool:
     return evolves and forward and f"{TIME}_min" in edges and not edges & {f"{TIME}_max", TIME}
 
 
-def missing_information(problem: Formulation) -> str | None:
-    """A small residual proves nothing if other functions satisfy the problem too."""
-    if problem.observations is not None:
-        return None
-    equation, *conditions = problem.terms
-    if equation.size < len(problem.fields):
-        return (
-            f"There are {len(problem.fields)} fields but only {equation.size} equations, and no observations."
-        )
-    if gap := _missing_at_joints(problem):
-        return gap
-    domain, names = problem.domain, problem.names
-    conditions = [term for term in conditions if not isinstance(term, Joint)]
-    pins = [dict(term.fixed) for term in conditions if isinstance(term, Pin)]
-    covered = {edge for term in conditions if isinstance(term, Boundary) for edge in term.where}
-    covered |= {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
-    orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
-    samples = {edge: domain.sample_boundary(edge, 16) for edge in domain.boundaries}
-    faces = {edge: np.abs(normals).max(axis=0) > 0 for edge, (_, normals) in samples.items()}
-    for edge, (points, _) in samples.items():
-        columns = dict(zip(domain.coordinates, points.T, strict=True))
-        if any(all(np.allclose(columns[c], value, atol=0) for c, value in pin.items()) for pin in pins):
-            covered.add(edge)
-    # An integral may stand in for an ODE's initial value.
-    timed = [{TIME}] * (len(orders) == 1 and bool(conditions)) + [*map(set, pins)]
-    crossed = {
-        e: [c for c, crosses in zip(orders, face, strict=True) if crosses] for e, face in faces.items()
-    }
-    if orders.get(TIME) and {TIME} not in timed and not any(TIME in crossed[edge] for edge in covered):
-        return (
-            "There is no initial condition, so many functions satisfy the problem. Add a Condition on t_min."
-        )
-    if not conditions and any(orders.values()):
-        return "There is no condition and no observation, so many functions satisfy the problem."
-    for edge in domain.boundaries:
-        if (
-            edge not in covered
-            and any(orders[c] > 1 for c in crossed[edge] if c != TIME)
-            and orders.keys() - {TIME}
-        ):
-            if len(orders) == 1 and sum(term.size for term in conditions) >= max(orders.values()):
-                continue  # an ODE may have all its conditions at one end
-            return (
-                f"The boundary {edge!r} has no condition, so many functions satisfy the problem. "
-                "For an insulated edge or an axis of symmetry, add a Condition with the outward derivative."
-            )
-    return None
+def pressures(problem: Formulation) -> list[str]:
+    """The fields of a system that act by their gradient alone, so that their level means nothing."""
+    if len(problem.fields) < 2 or len(problem.names.space) < 2:
+        return []
+    gradient = {(name,) for name in (*problem.names.space, NORMAL)}
+    reads = [read for term in problem.terms if not isinstance(term, Seam) for read in term.reads]
+    return [field for field in problem.fields if all(d in gradient for name, d in reads if name == field)]
 
 
 def zero_solves(problem: Formulation) -> bool:
@@ -137,17 +93,3 @@ def _bisect(
         low, at_low = (np.where(first > second, *pair) for pair in ((low, middle), (at_low, at_middle)))
         high, at_high = (np.where(first > second, *pair) for pair in ((middle, high), (at_middle, at_high)))
     return low, high, np.max(np.abs(at_high - at_low) / size, axis=1) > _LEAST_JUMP
-
-
-def _missing_at_joints(problem: Formulation) -> str | None:
-    stated = [term for term in problem.terms if isinstance(term, Joint)]
-    for term in stated:
-        smooth = smooth_joint(problem.equation, problem.scope, term.sides).side_reads
-        # A field that is differentiated only once, such as a pressure, needs no condition of its own.
-        needed = sum((name, ("n",)) in smooth for name, _ in smooth)
-        if (given := sum(own.size for own in stated if set(own.sides) == set(term.sides))) < needed:
-            return (
-                f"The interface {term.name!r} holds {given} values equal, and the equation needs {needed}, "
-                "so many functions satisfy the problem. List each field and its flux."
-            )
-    return None

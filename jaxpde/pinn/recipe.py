@@ -3,7 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import jax
@@ -64,7 +64,7 @@ class Recipe:
             before. A gradient optimiser shares its steps equally among them and the problem.
         precision: "float64" or "float32".
         fused: Take derivatives in one forward pass, where the network allows, not by nested forward mode.
-        standard_errors: False leaves them out, and with them the check that the data determine the unknowns.
+        standard_errors: False leaves them out, which saves time on a large network.
         meta_steps, tasks_per_step, inner_steps, inner_rate, outer_rate, first_order: MAML's settings,
             which `learn_init` uses with every optimizer but Gauss-Newton.
         inner_direction: An optax transformation of MAML's inner gradients. None is plain descent.
@@ -168,22 +168,27 @@ class Recipe:
             if not isinstance(getattr(self, name), optax.GradientTransformation | None):
                 raise ValueError(f"{name} must be an optax transformation, not {getattr(self, name)!r}.")
 
-    def _warn_of_unused(self, starts: Sequence[Any] = ()) -> None:
-        """Name the settings that have no effect with this optimiser, or on the networks of the `starts`."""
+    def _unused(self) -> dict[str, str]:
+        """The settings that this optimiser has no use for, each with what makes it so."""
         name = self.optimizer if isinstance(self.optimizer, str) else "an optax optimiser"
         unused = {GAUSS_NEWTON: ("sampling", "learning_rate", *_MAML), ADAM: ("tolerance",)}
-        causes = dict.fromkeys(unused.get(name, ("tolerance", "learning_rate")), f"with {name}")
-        if self.outer_optimizer:
-            causes.setdefault("outer_rate", "with outer_optimizer")
-        for start in starts:
-            had = {"network": start.network, "hidden": getattr(start.network, "hidden", None)}
-            differing = [setting for setting, value in had.items() if getattr(self, setting) != value]
-            causes |= dict.fromkeys(differing, "on init, which brings its own network")
+        causes = dict.fromkeys(unused.get(name, ("tolerance", "learning_rate")), name)
+        return ({"outer_rate": "outer_optimizer"} if self.outer_optimizer else {}) | causes
+
+    def _refuse_unused(self, starts: Sequence[Any] = ()) -> None:
+        """A start's own network takes the place of the recipe's, with a warning."""
         defaults = {entry.name: entry.default for entry in fields(self)}
-        for setting, cause in causes.items():
+        for setting, cause in self._unused().items():
             if getattr(self, setting) != defaults[setting]:
-                message = f"The recipe's {setting} has no effect {cause}. Leave it out."
-                warnings.warn(message, stacklevel=3)
+                raise ValueError(f"The recipe's {setting} has no effect with {cause}. Leave it out.")
+        for start in starts:
+            for setting, own in (
+                ("network", start.network),
+                ("hidden", getattr(start.network, "hidden", None)),
+            ):
+                if getattr(self, setting) not in (None, own):
+                    message = f"The recipe's {setting} has no effect on init, which brings its own network."
+                    warnings.warn(f"{message} Leave it out.", stacklevel=4)
 
     def _settings(self) -> dict[str, Any]:
         """The recipe as JSON. Code cannot be stored, so it appears by name."""
@@ -214,12 +219,6 @@ class Recipe:
     def _lowered(self) -> list[str]:
         return [name for name, weight in self.weights.items() if isinstance(weight, AtMost)]
 
-    def _as_begun(self, earlier: Sequence[Mapping[str, Any]]) -> "Recipe":
-        """The first release's `paper()` had a fixed weight, with which its runs resume."""
-        if self._lowered and any(["residual", 0.01] in settings["weights"] for settings in earlier):
-            return replace(self, weights={**self.weights, "residual": 0.01})
-        return self
-
     def _behaviour(self) -> dict[str, str]:
         """What a checkpoint knows the user's own code by: a module's fields, an optimiser's first steps."""
         found = {"network": " ".join(re.sub(r" at 0x\w+", "", repr(self.network)).split())}
@@ -235,7 +234,8 @@ class Recipe:
         plain["weights"] = {name: AtMost(w) if mark else w for name, w, *mark in settings["weights"]}
         plain["curriculum"] = [task for task in settings.get("curriculum", ()) if isinstance(task, Mapping)]
         plain.setdefault("optimizer", ADAM)
-        return cls(**plain)
+        unused = cls(**plain)._unused()
+        return cls(**{name: value for name, value in plain.items() if name not in unused})
 
 
 def _first_steps(optimizer: optax.GradientTransformation) -> str:

@@ -13,13 +13,14 @@ import optax
 
 from jaxpde.optim.soap import scale_by_soap
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import missing_information
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.pinn.gradient.stages import Attempt, descend_stage
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import Outcome
 from jaxpde.pinn.newton.rounds import Fit, best, scored
 from jaxpde.pinn.run import Run
+from jaxpde.solution.completeness import missing_information
+from jaxpde.solution.findings import Cause, Finding
 
 _WIDTHS, _POINTS, _RATE = (48,) * 5, 256, 5e-3
 _FIRST_STEPS, _DEFAULT_STAGES, _MOST_STAGES = 10_000, 4, 9
@@ -27,7 +28,6 @@ _GOAL = 1e-3
 _LEAST_WEIGHT, _MOST_WEIGHT = 0.1, 3.0
 # With fewer, Gauss-Newton resolves the field, and gains digits that descent never reaches.
 _FEWEST_COORDINATES = 3
-_OWN_TO_GAUSS_NEWTON = ("steps", "network", "hidden", "points", "boundary_points")
 
 
 @dataclass
@@ -39,16 +39,19 @@ class Reconstruction:
     moves: dict[str, float] = field(default_factory=dict)
 
     def __call__(self, first: Fit) -> Outcome | None:
-        """The best model and what to do if it is not good enough; or None, to widen the `first` instead."""
+        """The best model and why training ended; or None, to widen the `first` instead."""
         if not self._suits(first):
             return None
         fits: list[Fit] = []
         timed, weight, seconds, spare = self.run.trainer.deadline < math.inf, _LEAST_WEIGHT, 0.0, 0.0
-        ending = "The default steps ran out while the fit was still improving. Give max_seconds to go on."
+        ending = Finding.of(Cause.DEFAULT_STEPS_USED)
         for number in range(_MOST_STAGES if timed else _DEFAULT_STAGES):
             # A stage that is cut off ends at a high rate, and so worse than the one before.
             if not (self._saved(number) or self.run.trainer.seconds_left > 2 * seconds + spare):
-                ending = "The time ran out while the fit was still improving. Raise max_seconds."
+                ending = Finding.of(Cause.TIME)
+                break
+            if not self._has_steps_for(number):
+                ending = Finding.of(Cause.STEPS_USED, steps=self.run.steps)
                 break
             began = self.run.trainer.devices.now()
             model, finished = self._stage(number, fits[-1].model if fits else None, weight)
@@ -76,9 +79,13 @@ class Reconstruction:
             and len(problem.domain.coordinates) >= _FEWEST_COORDINATES
             and first.error > _GOAL
             and recipe.auto_scale
-            and not any(getattr(recipe, name) for name in _OWN_TO_GAUSS_NEWTON)
-            and bool(missing_information(problem.with_observations(None)))
+            and not (recipe.network or recipe.hidden)  # which fix the network, so that no other may follow
+            and self._has_steps_for(0)
+            and bool(missing_information(problem))
         )
+
+    def _has_steps_for(self, number: int) -> bool:
+        return self.run.steps + _FIRST_STEPS * 2**number <= (self.run.recipe.steps or math.inf)
 
     def _saved(self, number: int) -> bool:
         return self.run.trainer.has_saved(_name(number))
@@ -91,8 +98,8 @@ class Reconstruction:
             self.run.recipe,
             optimizer=_soap(steps),
             hidden=_WIDTHS,
-            points=_POINTS,
-            boundary_points=_POINTS,
+            points=self.run.recipe.points or _POINTS,
+            boundary_points=self.run.recipe.boundary_points or _POINTS,
             precision="float32",
             weights={**given, **{name: weight * given.get(name, 1.0) for name in physics}},
         )

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxpde.physics.formulation import Formulation
+from jaxpde.pinn.migration import resumed
 from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint, stored_settings
 from jaxpde.training.devices import Devices
@@ -20,8 +21,6 @@ from jaxpde.training.trainer import Trainer
 from jaxpde.validation import check_choice, check_count
 
 _FEWEST_UNITS = 16
-# Among the settings of a run that began when `Recipe.paper()` took its weight from the problem.
-_MAY_LOWER = "weights may be lowered"
 
 
 def stream(seed: int, *purpose: object) -> np.random.Generator:
@@ -57,7 +56,8 @@ class Pace:
 class Run:
     """`snapshots` gathers every finished stage. `prefix` keeps the stages of different tasks apart.
 
-    `unfinished(models, run)` makes the result that is saved with a checkpoint.
+    `unfinished(models, run)` makes the result that is saved with a checkpoint. `wanted_error` is the
+    tolerance of `jp.solve`, which only an estimate of the error can meet.
     """
 
     recipe: Recipe
@@ -67,6 +67,7 @@ class Run:
     snapshots: list[Snapshot[Any]] = field(default_factory=list)
     pace: Pace = field(default_factory=Pace)
     unfinished: Callable[[Sequence[Any], "Run"], Result] | None = None
+    wanted_error: float | None = None
 
     @classmethod
     def begin(
@@ -93,10 +94,6 @@ class Run:
         if checkpoint_dir is None:
             return cls(recipe, seed, trainer)
         mark = next(iter(identity))
-        old = [
-            own["recipe"] for own in stored_settings(checkpoint_dir) if mark in own and _MAY_LOWER not in own
-        ]
-        recipe = recipe._as_begun(old)
         settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
@@ -108,10 +105,12 @@ class Run:
             "regions": str([part.describe() for part in problem.regions.values()]),
             "tables": fingerprint(problem.known),
             **identity,
-            **({} if old else {_MAY_LOWER: True}),
         }
-        if recipe.optimizer != ADAM:  # without a schedule, a finished run can be given more steps
-            del settings["recipe"]["steps"]
+        # Without a schedule, a finished run can be given more steps.
+        for name in [*recipe._unused(), *["steps"] * (recipe.optimizer != ADAM)]:
+            del settings["recipe"][name]
+        stored = [own for own in stored_settings(checkpoint_dir) if mark in own]
+        recipe, settings = resumed(recipe, settings, stored)
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark=mark)
         return cls(recipe, seed, trainer)
 

@@ -1,13 +1,12 @@
 """What a solution needs of the function that was fitted, and of the method that fitted it."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.physics.at import Names, Read
-from jaxpde.physics.formulation import Formulation
 
 
 class UnknownForm(NamedTuple):
@@ -49,12 +48,3 @@ class Ansatz(Protocol):
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A JSON description and a nested dict of arrays."""
-
-
-Fitted = TypeVar("Fitted", bound=Ansatz)
-
-
-class Method(Protocol[Fitted]):
-    """Fits an ansatz, from a start or afresh. The text says why it stopped, and what would get further."""
-
-    def __call__(self, problem: Formulation, start: Fitted | None, /) -> tuple[Fitted, str]: ...

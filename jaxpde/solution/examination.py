@@ -1,6 +1,6 @@
 """How well an ansatz meets a problem's terms, on points that its fit never saw."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +9,16 @@ import numpy as np
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
+from jaxpde.physics.posedness import pressures
+from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise, natural_size
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Term
 from jaxpde.physics.terms.rows import Rows
 from jaxpde.solution.ansatz import Ansatz
 
+ACCEPTED_RESIDUAL = 0.02
 _ROOM_FOR_SMOOTHING = 0.3
 _LEAST_IN_A_REGION = 1e-3
+_POINTS_TO_COMPARE = 8192
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class Examination:
         name = max(names, key=lambda n: np.nan_to_num(self.residuals[n], nan=np.inf))
         return name, self.residuals[name]
 
+    def size_of(self, unknown: str) -> float:
+        """An unknown constant's value or, if more, the change in it that would upset some term."""
+        return max(abs(float(self.constants[unknown])), natural_size(unknown, self.parts, self.scales))
+
 
 def examine(
     problem: Formulation, ansatz: Ansatz, rows: Mapping[Term, Rows], least: FieldScales
@@ -53,6 +60,33 @@ def examine(
         ratios = [_relative(own, scales, problem.observations is None) for _, own in part.by_region()]
         residuals[part.term.name] = float(np.max(ratios))
     return Examination(parts, scales, residuals, constants)
+
+
+def relative_errors(
+    problem: Formulation,
+    ansatz: Ansatz,
+    correction: Callable[[np.ndarray], np.ndarray],
+    floors: Mapping[str, float],
+) -> dict[str, float]:
+    """The L2 norm of a `correction` to each field, relative to the variation of the corrected field.
+
+    A field that varies by less than its floor, as a constant one does, is measured against that.
+    """
+    names, points = problem.names, problem.domain.sample(_POINTS_TO_COMPARE, method="uniform")
+    is_free = np.isin(names.fields, pressures(problem))
+
+    def both(points: np.ndarray) -> np.ndarray:
+        gaps = correction(points)
+        return np.stack([gaps, gaps + ansatz.values([(name, ()) for name in names.fields], points)])
+
+    values = both(points)
+    if is_free.any():  # its level is arbitrary at each time
+        values -= is_free * both(np.where(np.isin(names.coordinates, names.space), points[0], points))
+        values -= is_free * values.mean(axis=1, keepdims=True)
+    variations = np.maximum(values[1].std(axis=0), [max(floors[name], 1e-300) for name in names.fields])
+    return dict(
+        zip(names.fields, (np.sqrt(np.mean(values[0] ** 2, axis=0)) / variations).tolist(), strict=True)
+    )
 
 
 def _spread(parts: list[Linearised], name: str, floor: float, regions: int) -> Any:

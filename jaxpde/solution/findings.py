@@ -52,6 +52,34 @@ class Cause(StrEnum):
     UNBOUNDED = auto()
     UNDRIVEN = auto()
     FREE_LEVEL = auto()
+    # What the statement lacks.
+    TOO_FEW_EQUATIONS = auto()
+    TOO_FEW_CONDITIONS = auto()
+    NO_START = auto()
+    BARE_BOUNDARY = auto()
+    INCOMPLETE_INTERFACE = auto()
+    TOO_FEW_READINGS = auto()
+    ZERO_SOLVES = auto()
+    # The verdict on a network.
+    SMALL_RESIDUALS = auto()
+    EQUATION_UNMET = auto()
+    CONDITION_UNMET = auto()
+    COLLAPSED = auto()
+    FAR_OFF = auto()
+    NOT_VERIFIED = auto()
+    UNRESOLVED_ERROR = auto()
+    FEW_DIGITS = auto()
+    ARBITRARY_LEVEL = auto()
+    NETWORK_AS_START = auto()
+    NETWORK_FAILED_TOO = auto()
+    # Why its training ended.
+    TRAINING = auto()
+    UNFINISHED = auto()
+    STEPS_USED = auto()
+    DEFAULT_STEPS_USED = auto()
+    TRAINING_STALLED = auto()
+    LINE_SEARCH_STALLED = auto()
+    TRAINING_DIVERGED = auto()
     # Families.
     FAMILY_CHECKED = auto()
     MEMBER_FAILED = auto()
@@ -172,6 +200,61 @@ _SENTENCES = {
     ),
     Cause.UNDRIVEN: "Nothing drives the problem, so zero solves it.",
     Cause.FREE_LEVEL: "Nothing fixes the level of {field!r}, so it is taken as zero at {place}.",
+    Cause.TOO_FEW_EQUATIONS: "There are {fields} fields but only {equations} equations, and no observations.",
+    Cause.TOO_FEW_CONDITIONS: (
+        "The equation is of order {order} and has {given} of the conditions that it needs, so many functions "
+        "satisfy the problem."
+    ),
+    Cause.NO_START: (
+        "There is no initial condition, so many functions satisfy the problem. Add a Condition on t_min."
+    ),
+    Cause.BARE_BOUNDARY: (
+        "The boundary {boundary!r} has no condition, so many functions satisfy the problem. For an insulated "
+        "edge or an axis of symmetry, add a Condition with the outward derivative."
+    ),
+    Cause.INCOMPLETE_INTERFACE: (
+        "The interface {term!r} holds {given} values equal, and the equation needs {needed}, so many "
+        "functions satisfy the problem. List each field and its flux."
+    ),
+    Cause.TOO_FEW_READINGS: (
+        "The readings are too few to stand in for the missing conditions: a function that is largest{near} "
+        "can be added to {field!r} without changing the fit to them. Add readings there, or the conditions."
+    ),
+    Cause.ZERO_SOLVES: (
+        "Zero solves this problem, since nothing in it sets the size of the fields. For another solution, "
+        "such as a mode, fix its size by jp.Integral(lambda at, c: at.u**2, equals=1) or by a Condition at a "
+        "point. Otherwise look for a missing source or boundary value."
+    ),
+    Cause.SMALL_RESIDUALS: "The largest relative residual on fresh points is {residual:.1e}, in {term!r}.",
+    Cause.EQUATION_UNMET: "The equation is off by {residual:.1e} of its size on fresh points, most{near}.",
+    Cause.CONDITION_UNMET: (
+        "The condition {term!r} is off by {residual:.1e} of its size on fresh points, most{near}."
+    ),
+    Cause.COLLAPSED: "The solution seems to have collapsed to a nearly constant field.",
+    Cause.FAR_OFF: (
+        "The residuals are small, but the fit is {error:.0%} off the solution that a classical method finds "
+        "from it. Use jp.solve."
+    ),
+    Cause.NOT_VERIFIED: "The fit is not verified: there is no estimate of its error.",
+    Cause.UNRESOLVED_ERROR: (
+        "A second network could not solve for the error, which may be far above or below that residual."
+    ),
+    Cause.FEW_DIGITS: "A network gains digits slowly: ask for a looser tolerance, or raise max_seconds.",
+    Cause.ARBITRARY_LEVEL: "Nothing fixes the level of {field!r}, so only its differences at one time count.",
+    Cause.NETWORK_AS_START: "A network's fit was the start.",
+    Cause.NETWORK_FAILED_TOO: "The network did not converge either.",
+    Cause.TRAINING: "Training goes on.",
+    Cause.UNFINISHED: "The run has not finished. Make the same call again to resume it.",
+    Cause.STEPS_USED: "All {steps} steps were used. Allow more, or begin at a start from learn_init.",
+    Cause.DEFAULT_STEPS_USED: (
+        "The default steps ran out while the fit was still improving. Give max_seconds to go on."
+    ),
+    Cause.TRAINING_STALLED: (
+        "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. If there "
+        "is none, try a larger network, by Recipe(hidden=...), or start from an easier member."
+    ),
+    Cause.LINE_SEARCH_STALLED: "L-BFGS stalled: its line search found no lower loss. Try the default recipe.",
+    Cause.TRAINING_DIVERGED: "{error}",
     Cause.FAMILY_CHECKED: (
         "The family is fitted to {fitted} members. On {checks} more, its worst error is {error:.1e}, at "
         "{place}, against a tolerance of {tolerance:.1e}."

@@ -10,9 +10,12 @@ ByTerm = Mapping[str, np.ndarray]
 
 
 def standard_error(
-    residuals: ByTerm, response: ByTerm, readings: ByTerm | None, count: int, size: float
+    residuals: ByTerm, response: ByTerm, readings: ByTerm | None, count: float, size: float
 ) -> float:
-    """How far one of `count` unknowns would move under weighted `residuals` that were drawn anew.
+    """How far an unknown would move under weighted `residuals` that were drawn anew.
+
+    The fit has used up `count` of the readings. If that is all, only a stated uncertainty can tell their
+    noise, and without one the error is NaN.
 
     `response` is their change when it moves by one and all else adjusts. `readings` has the weighted
     rows of the observations, whose stated uncertainty is believed unless their scatter is larger.
@@ -20,9 +23,11 @@ def standard_error(
     """
     physics = sum(np.sum(part**2) for name, part in residuals.items() if name != OBSERVATIONS)
     scatter = {name: part**2 for name, part in residuals.items()}
+    is_known = True
     if readings is not None:
         seen = readings["seen"] > 0
         freedom = max(seen.sum() - count, 1) / seen.sum()
+        is_known = "noise" in readings or seen.sum() - count > 0.5
         if "noise" in readings:
             stated = seen * (readings["noise"] * readings["weight"]) ** 2
             scatter[OBSERVATIONS] = stated * max(
@@ -35,4 +40,6 @@ def standard_error(
             )
     effect = sum(np.sum(part**2) for part in response.values())
     variance = sum(np.sum(part**2 * scatter[name]) for name, part in response.items())
-    return float(np.sqrt(variance) / effect) if effect * size**2 > 10 * physics + 1e-18 else np.inf
+    if not effect * size**2 > 10 * physics + 1e-18:
+        return np.inf
+    return float(np.sqrt(variance) / effect) if is_known else np.nan

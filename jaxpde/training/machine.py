@@ -3,7 +3,8 @@
 import ctypes
 import math
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import jax
@@ -64,3 +65,17 @@ def check_fits(work: str, needed: float, remedy: str, on_device: bool = False) -
             f"{work} needs at least {needed / 1e9:,.1f} GB of memory, "
             f"and there are {there / 1e9:,.1f}. {remedy}"
         )
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    """For what `check_fits` let through: NumPy's or XLA's failure to allocate becomes the same refusal."""
+    try:
+        yield
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise ValueError(
+            "The solve needs more memory than there is. Ask for a looser tolerance, solve on a part of the "
+            "domain, or give a network fewer points or weights."
+        ) from error

@@ -54,7 +54,7 @@ def test_what_patches_cannot_take_goes_to_the_network_or_is_refused(stated):
         )
     solution = jp.solve(unheld, progress=False)
     assert solution.report.method == "network" and solution.report.converged
-    assert "no estimate" in solution.report.reason and solution(x=0.5)["u"] == pytest.approx(0.25, rel=1e-3)
+    assert solution.report.error["u"] < 1e-6 and solution(x=0.5)["u"] == pytest.approx(0.25, rel=1e-6)
 
 
 def test_a_solution_saves_loads_and_differentiates(burgers, tmp_path):

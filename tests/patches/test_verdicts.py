@@ -131,7 +131,10 @@ def test_a_network_gets_its_error_from_patches(stated, true_error):
     solution = jp.solve(problem, method="network", tolerance=1e-3, progress=False)
     true = true_error(solution, lambda x: 10 / 3 * (1 + x * (np.exp(3) - 1) - np.exp(3 * x)))
     assert solution.report.method == "network" and solution.report.converged
-    assert solution.report.error["u"] == pytest.approx(true, rel=0.2)
+    values = solution(x=np.linspace(0, 1, 1000))["u"]
+    assert solution.report.error["u"] == pytest.approx(
+        true * np.sqrt(np.mean(values**2)) / values.std(), rel=0.2
+    )
 
 
 def test_a_network_is_told_of_its_missing_condition(stated):

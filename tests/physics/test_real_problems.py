@@ -8,7 +8,8 @@ from scipy.interpolate import LinearNDInterpolator, RegularGridInterpolator
 
 import jaxpde as jp
 from jaxpde.physics.derivatives import nested
-from jaxpde.physics.posedness import hidden_jump, missing_information
+from jaxpde.physics.posedness import hidden_jump
+from jaxpde.solution.completeness import missing_information
 
 pytestmark = pytest.mark.usefixtures("x64")
 
@@ -152,7 +153,7 @@ def test_only_a_jump_that_carries_flux_needs_an_interface():
     with pytest.raises(ValueError, match="'q' jumps"):
         conduction(1.0, source=differing, residual=lambda at, c: at.d(at.T_x - c["q"], "x"))
     half = conduction(differing, ENDS | {"joint": jp.Interface("chip", "sink", lambda at, c: at.T)})
-    assert "holds 1 values equal, and the equation needs 2" in missing_information(half.formulation)
+    assert "holds 1 values equal, and the equation needs 2" in str(missing_information(half.formulation))
 
 
 @pytest.mark.parametrize(

@@ -59,10 +59,11 @@ WALLS = {"all": jp.Condition(["t_min", "x_min", "x_max", "y_min", "y_max"], lamb
         (None, Recipe(), 1e-4),
         (None, Recipe(hidden=(8, 8)), 0.1),
         (None, Recipe(steps=50), 0.1),
-        (None, Recipe(points=500), 0.1),
     ],
 )
-def test_gauss_newton_goes_on_where_it_does_well_or_was_given_settings(conditions, recipe, error):
+def test_gauss_newton_goes_on_where_it_does_well_or_descent_does_not_fit_the_recipe(
+    conditions, recipe, error
+):
     problem = spreading_spot(conditions=conditions)
     assert (
         reconstruction.Reconstruction(problem, Run.begin(problem, recipe, 0))(Fit(None, error, error)) is None

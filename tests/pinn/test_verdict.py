@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.physics.posedness import missing_information, zero_solves
+from jaxpde.physics.posedness import zero_solves
 from jaxpde.pinn import Recipe
 from jaxpde.pinn.newton import growth
+from jaxpde.solution.completeness import missing_information
 
 ENDS = ["x_min", "x_max"]
 INSULATED = jp.Problem(
@@ -60,7 +61,7 @@ def test_a_missing_condition_is_named(left_out, message):
 
     assert gap() is None
     del conditions[left_out]
-    assert message in gap()
+    assert message in str(gap())
 
 
 def rod(residual, left=lambda at, c: at.u, **others):
@@ -123,13 +124,16 @@ def test_the_default_cap_on_steps_is_not_called_a_contradiction(monkeypatch):
         (Recipe(inner_steps=2), "inner_steps"),
         (Recipe(optimizer="adam", tolerance=1e-3), "tolerance"),
         (Recipe(optimizer="lbfgs", learning_rate=0.1), "learning_rate"),
-        (Recipe(hidden=(9,)), "hidden"),
     ],
 )
-def test_a_setting_without_effect_causes_a_warning(recipe, setting, monkeypatch):
+def test_a_setting_without_effect_is_refused(recipe, setting):
+    with pytest.raises(ValueError, match=f"recipe's {setting} has no effect"):
+        jp.pinn.solve(jp.equations.convection(), recipe=recipe)
+
+
+def test_a_start_warns_that_it_brings_its_own_network():
     start = jp.load(Path(__file__).parents[1] / "fixtures/pinn-0.1/start")
-    monkeypatch.setattr("jaxpde.pinn.solving._attempt", lambda *_: pytest.fail("It went on without one."))
     with warnings.catch_warnings(action="error"):
-        start.recipe._warn_of_unused(start._models)
-        with pytest.raises(UserWarning, match=f"recipe's {setting} has no effect"):
-            jp.pinn.solve(jp.equations.convection(), init=start, recipe=recipe)
+        start.recipe._refuse_unused(start._models)
+        with pytest.raises(UserWarning, match="recipe's hidden has no effect"):
+            jp.pinn.solve(jp.equations.convection(), init=start, recipe=Recipe(hidden=(9,)))

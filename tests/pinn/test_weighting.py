@@ -66,6 +66,6 @@ def test_only_a_run_of_the_first_release_resumes_with_its_fixed_weight(tmp_path)
     with pytest.raises(ValueError, match="weights was"):
         losses(Recipe.paper(**TINY), checkpoint_dir=tmp_path)
     header = json.loads((path := tmp_path / "solve" / "jaxpde.json").read_text())
-    del header["description"]["settings"]["weights may be lowered"]
+    del header["description"]["settings"]["tables"]
     path.write_text(json.dumps(header))
     np.testing.assert_array_equal(losses(Recipe.paper(**TINY), checkpoint_dir=tmp_path), before)

@@ -50,11 +50,14 @@ class Linearised:
             yield slice(None), self
             return
         for index in (self.rows["region"] == region for region in np.unique(self.rows["region"])):
-            arrays = self.values, self.residuals, self.slopes, self.constant_slopes, self.fields
-            yield (
-                index,
-                Linearised(self.term, take(self.rows, index), *jax.tree.map(itemgetter(index), arrays)),
-            )
+            yield index, self.at(index)
+
+    def at(self, index: Any) -> "Linearised":
+        """Some of the rows. A term that takes all its rows as one keeps them."""
+        if self.term.is_global:
+            return self
+        arrays = self.values, self.residuals, self.slopes, self.constant_slopes, self.fields
+        return Linearised(self.term, take(self.rows, index), *jax.tree.map(itemgetter(index), arrays))
 
     def leverage(self, unknown: str) -> Float[np.ndarray, " size"]:
         """The mean slope of each residual in an unknown, be it a constant or a field."""

@@ -16,6 +16,7 @@ from jaxpde.pinn.network.initial import adopt, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
+from jaxpde.solution.findings import Cause, Finding
 from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Info
 
@@ -56,14 +57,7 @@ class StackedDescents:
         return (step + 1, states), {"loss": info["loss"].mean(), **each}
 
 
-def by_descent(
-    run: Run, watch: Any, problem: Formulation, start: NetworkAnsatz | None
-) -> tuple[NetworkAnsatz, str]:
-    (model,), ending = descend([Attempt(problem, run, start, watch)])
-    return model, ending
-
-
-def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
+def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], Finding]:
     """The trained models, and why training ended. The attempts share a recipe."""
     recipe = attempts[0].run.recipe
     steps = recipe.steps or _DEFAULT_STEPS
@@ -79,10 +73,8 @@ def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], str]:
     left = steps - share * len(recipe.curriculum)
     models, final = descend_stage("solve", attempts, left)
     if final.stopped_early:
-        return models, "L-BFGS stalled: its line search found no lower loss. Try the default recipe."
-    if final.step < left:
-        return models, "The time ran out. Raise max_seconds."
-    return models, f"All {steps} steps were used. Try more, a start from learn_init, or the default recipe."
+        return models, Finding.of(Cause.LINE_SEARCH_STALLED)
+    return models, Finding.of(Cause.TIME) if final.step < left else Finding.of(Cause.STEPS_USED, steps=steps)
 
 
 def descend_stage(

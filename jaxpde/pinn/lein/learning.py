@@ -18,6 +18,7 @@ from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import Task, listed_tasks, members_for, with_ranges
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
+from jaxpde.training.machine import within_memory
 from jaxpde.validation import check_count, check_positive
 
 
@@ -46,9 +47,9 @@ def learn_init(
     recipe = Recipe() if recipe is None else recipe
     run = Run.begin(family.middle_member, recipe, seed, checkpoint_dir, progress, devices, tasks=given)
     run = replace(run, unfinished=_start_of)
-    recipe._warn_of_unused()
+    recipe._refuse_unused()
 
-    with resumable(checkpoint_dir), jax.enable_x64():
+    with within_memory(), resumable(checkpoint_dir), jax.enable_x64():
         if run.recipe.optimizer == GAUSS_NEWTON:
             models = continuation(members, None, run)
         else:

@@ -94,6 +94,12 @@ class NetworkAnsatz:
         axes = self.network.periodic if isinstance(self.network, MLP) else ()
         return tuple(self.names.coordinates[axis] for axis in axes)
 
+    @property
+    def floors(self) -> dict[str, float]:
+        """The least variation against which each field's residuals and error are measured."""
+        floors = dict(zip(self.names.fields, self.scales.floor, strict=True))
+        return floors | {name: 0.1 * self.scales.step[name] for name in self.names.unknown_fields}
+
     def terms_to_fit(self, problem: Formulation) -> tuple[Term, ...]:
         """Every term but those that the network satisfies by construction."""
         if self.regions.parts:
@@ -115,10 +121,8 @@ class NetworkAnsatz:
             )
             for term in self.terms_to_fit(problem)
         }
-        floors = dict(zip(self.names.fields, self.scales.floor, strict=True))
-        floors |= {name: 0.1 * self.scales.step[name] for name in self.names.unknown_fields}
         half = np.ptp(list(problem.domain.bounds.values()), axis=1) / 2
-        return examine(problem, self, rows, FieldScales(self.names, half, floors))
+        return examine(problem, self, rows, FieldScales(self.names, half, self.floors))
 
     def residual(self, term: Term, known: Mapping[str, Array], row: Row) -> Float[Array, " size"]:
         return term.residual(self.read, row, {**known, **self.constants()})

@@ -13,8 +13,10 @@ from jaxpde.pinn.network.seeding import next_widths, widen
 from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress, best
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
-from jaxpde.solution.verdict import ACCEPTED_RESIDUAL
+from jaxpde.solution.examination import ACCEPTED_RESIDUAL
+from jaxpde.solution.findings import Cause, Finding
 from jaxpde.training.checkpoints import Result
+from jaxpde.training.machine import memory
 
 _MOST_WEIGHTS = 7000
 _MOST_STEPS = 100_000
@@ -24,11 +26,15 @@ _TRIAL_STEPS = 2 * STEPS_PER_ROUND
 _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 # An evolution accumulates its residual and may amplify it. A steady problem smooths it.
 _ROOM_WHEN_STEADY = 10
+# Where it is the error that must meet a tolerance, the residual is taken this much lower.
+_ERROR_PER_RESIDUAL = 4
 # A wider network has twice the weights and twice the points, and must be compiled.
 _COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
+# A step holds about five matrices of float64.
+_BYTES_PER_PAIR_OF_WEIGHTS = 40
 
-# The best model found, and what to do if it is not good enough.
-Outcome = tuple[NetworkAnsatz, str]
+# The best model found, and why training ended.
+Outcome = tuple[NetworkAnsatz, Finding]
 # Another way on from the first network than widening it. It returns None where it does not suit.
 Alternative = Callable[[Fit], Outcome | None]
 
@@ -156,14 +162,14 @@ class _Search:
     def effort(self, model: NetworkAnsatz) -> _Effort:
         effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
         if recipe.tolerance or self.timed:
-            goal = recipe.tolerance or _ROUNDING
+            goal = (recipe.tolerance or _ROUNDING) / (_ERROR_PER_RESIDUAL if self.run.wanted_error else 1)
             return replace(
                 effort,
                 goal=goal,
                 widen_above=goal,
                 steps=_MOST_STEPS if self.timed else recipe.steps or 2 * effort.steps,
             )
-        room = 1 if TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
+        room = 1 if self.run.wanted_error or TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
         return replace(
             effort,
             goal=room * effort.goal,
@@ -172,7 +178,7 @@ class _Search:
         )
 
     def wider(self, model: NetworkAnsatz) -> tuple[int, ...] | None:
-        """The next widths, if there are any and the time left would give them a few rounds."""
+        """The next widths, if there are any and the memory and time left would give them a few rounds."""
         widths = None if self.run.recipe.hidden else next_widths(model)
         if not widths or self.steps_left <= 0:
             return None
@@ -180,6 +186,7 @@ class _Search:
             return widths
         needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
         allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
+        allowed &= _BYTES_PER_PAIR_OF_WEIGHTS * (2 * model.size) ** 2 < memory(of_device=True)
         return widths if allowed and self.run.trainer.seconds_left > needed else None
 
 
@@ -203,20 +210,12 @@ def _minimise(
         return outcome
     fit = search.grow(fit)
     if search.steps_left <= 0:
-        return fit.model, f"All {run.steps} steps were used. Allow more."
+        return fit.model, Finding.of(Cause.STEPS_USED, steps=run.steps)
     # A wider network that has not yet gained on a stalled one is no reason to go on.
     stalls = [own.score for own in search.fits if own.stalled and own.horizon == fit.horizon]
     if search.fits[-1].stalled or min(stalls, default=math.inf) <= 1.3 * fit.score < math.inf:
-        return fit.model, (
-            "The fit stalled. Look for conditions that contradict each other, or a jump or singularity. "
-            "If there is none, try a larger network, by Recipe(hidden=...), or start from an easier member."
-        )
-    if search.timed:
-        return fit.model, "The time ran out while the fit was still improving. Raise max_seconds."
-    return (
-        fit.model,
-        "The default steps ran out while the fit was still improving. Give max_seconds to go on.",
-    )
+        return fit.model, Finding.of(Cause.TRAINING_STALLED)
+    return fit.model, Finding.of(Cause.TIME if search.timed else Cause.DEFAULT_STEPS_USED)
 
 
 def _while_marching(progress: Progress, widens: bool) -> Next:

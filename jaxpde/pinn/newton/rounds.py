@@ -14,12 +14,12 @@ from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, gauss_newton_step
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import missing_information
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.rows import Row, Rows
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.sampling.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
+from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.examination import Examination
 from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Info
@@ -188,7 +188,7 @@ class NewtonStage:
 
     @cached_property
     def _determined(self) -> bool:
-        return not missing_information(self.problem.with_observations(None))
+        return not missing_information(self.problem)
 
 
 def _begun(params: Any, horizon: float, error_before: float = 0.0) -> Progress:

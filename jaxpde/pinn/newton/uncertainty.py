@@ -13,7 +13,6 @@ from jaxtyping import Array
 
 from jaxpde.optim.gauss_newton import gauss_newton_matrix
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.scales.linearised import natural_size
 from jaxpde.physics.terms import OBSERVATIONS
 from jaxpde.physics.terms.rows import Rows
 from jaxpde.pinn.network.model import NetworkAnsatz
@@ -23,6 +22,8 @@ from jaxpde.solution.uncertainty import standard_error
 
 _MOST_FREE_WEIGHTS = 5500
 _RIDGE = 1e-15
+# Among more readings than this, those that the fit uses up make little difference to their scatter.
+_FEW_READINGS = 256
 
 Path = tuple[str, ...]
 
@@ -36,16 +37,16 @@ def standard_errors(problem: Formulation, model: NetworkAnsatz, run: Run) -> dic
     stage = NewtonStage(problem, model, run, "standard errors")
     found = stage.examine(model.params, 0, 1)
     rows = stage.rows(found, 0)
-    residuals, responses = jax.device_get(
+    residuals, responses, used = jax.device_get(
         _responses(LeastSquares.of(problem, model), rows, free, tuple(s.name for s in sought))
     )
     errors, values = {}, {name: abs(float(value)) for name, value in model.constants().items()}
     for number, (name, positive, _) in enumerate(sought):
         unit = values[name] if positive else float(model.scales.step[name])
-        size = unit if positive else max(values[name], natural_size(name, found.parts, found.scales))
+        size = unit if positive else found.size_of(name)
         response = {term: part[number] for term, part in responses.items()}
         errors[name] = unit * standard_error(
-            residuals, response, rows.get(OBSERVATIONS), len(sought), size / unit
+            residuals, response, rows.get(OBSERVATIONS), max(len(sought), used), size / unit
         )
     return errors
 
@@ -63,8 +64,11 @@ def _free_paths(model: NetworkAnsatz) -> tuple[Path, ...]:
 @partial(jax.jit, static_argnums=(2, 3))
 def _responses(
     fit: LeastSquares, rows: Mapping[str, Rows], free: tuple[Path, ...], names: tuple[str, ...]
-) -> tuple[dict[str, Array], dict[str, Array]]:
-    """The weighted residuals, and their change when one unknown moves by one and all else adjusts."""
+) -> tuple[dict[str, Array], dict[str, Array], Any]:
+    """The weighted residuals, and their change when one unknown moves by one and all else adjusts.
+
+    Last is the number of readings that the fit uses up, on its unknowns and on any missing conditions.
+    """
     leaves = traverse_util.flatten_dict(fit.model.params)
     weights, unravel = ravel_pytree({path: leaves[path] for path in free})
 
@@ -84,4 +88,9 @@ def _responses(
         weights,
     )
     moves = jax.scipy.linalg.cho_solve((factor, True), units.T).T
-    return residuals, jax.vmap(respond)(moves / jnp.sum(moves * units, axis=1, keepdims=True))
+    used: Any = 0
+    if OBSERVATIONS in residuals and residuals[OBSERVATIONS].size <= _FEW_READINGS:
+        function, own = blocks[OBSERVATIONS]
+        slopes = jax.vmap(jax.jacrev(function), (None, 0))(weights, own).reshape(-1, len(weights))
+        used = jnp.sum(jax.scipy.linalg.solve_triangular(factor, slopes.T, lower=True) ** 2)
+    return residuals, jax.vmap(respond)(moves / jnp.sum(moves * units, axis=1, keepdims=True)), used

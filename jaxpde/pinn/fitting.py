@@ -1,0 +1,193 @@
+"""From problems to judged networks."""
+
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import jax
+
+from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.posedness import hidden_jump
+from jaxpde.pinn.gradient.stages import Attempt, descend
+from jaxpde.pinn.lein.start import LearnedStart
+from jaxpde.pinn.network.initial import begin_from
+from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.newton.growth import by_gauss_newton
+from jaxpde.pinn.newton.uncertainty import standard_errors
+from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
+from jaxpde.pinn.reconstruction import Reconstruction
+from jaxpde.pinn.run import Run
+from jaxpde.pinn.tasks import check_one_family, identity
+from jaxpde.pinn.verdict.estimate import SECONDS_TO_ESTIMATE
+from jaxpde.pinn.verdict.judging import Check, Judgement
+from jaxpde.solution.examination import ACCEPTED_RESIDUAL
+from jaxpde.solution.findings import Cause, Finding
+from jaxpde.solution.solution import Solution
+from jaxpde.solution.verdict import Report, with_findings
+from jaxpde.training.checkpoints import fingerprint
+from jaxpde.training.interruptions import resumable
+from jaxpde.training.machine import within_memory
+from jaxpde.validation import check_positive
+
+Init = LearnedStart | Solution | None
+Monitor = Callable[[int, Solution], object]
+
+# Kept back from max_seconds for the report, without and with standard errors, and at most this share of it.
+_SECONDS_TO_JUDGE, _SHARE_TO_JUDGE = {False: 3.0, True: 15.0}, 0.15
+# The same for an estimate of the error, which may fall to a second network after a classical check.
+_SECONDS_TO_VERIFY, _SHARE_TO_VERIFY = 3 * SECONDS_TO_ESTIMATE, 0.4
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """What a door passes beside the problem and the recipe. `wanted_error` is the tolerance of `jp.solve`."""
+
+    check: Check
+    checkpoint_dir: str | os.PathLike[str] | None
+    progress: bool
+    devices: int = 1
+    max_seconds: float | None = None
+    wanted_error: float | None = None
+    began: float = field(default_factory=time.monotonic)
+
+    @property
+    def deadline(self) -> float:
+        return self.began + (self.max_seconds or math.inf)
+
+    def begin(self, problem: Formulation, recipe: Recipe, seed: int, **identity: Any) -> Run:
+        run = Run.begin(problem, recipe, seed, self.checkpoint_dir, self.progress, self.devices, **identity)
+        if self.max_seconds is not None:
+            check_positive("max_seconds", self.max_seconds)
+            kept_back = min(_SECONDS_TO_JUDGE[bool(problem.unknowns)], _SHARE_TO_JUDGE * self.max_seconds)
+            if self.wanted_error:
+                kept_back += min(_SECONDS_TO_VERIFY, _SHARE_TO_VERIFY * self.max_seconds)
+            run.trainer.deadline = run.trainer.devices.now() + self.max_seconds - kept_back
+        return replace(run, wanted_error=self.wanted_error)
+
+
+def fit(
+    problem: Formulation,
+    init: Init,
+    recipe: Recipe | None,
+    seed: int,
+    monitor: Monitor | None,
+    options: FitOptions,
+) -> Solution:
+    if recipe is None:
+        recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
+    run = options.begin(problem, recipe, seed, init=fingerprint(_start_models(init)))
+    recipe._refuse_unused(_start_models(init))
+    if monitor and recipe.optimizer == GAUSS_NEWTON:
+        raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
+
+    with within_memory(), resumable(options.checkpoint_dir), jax.enable_x64():
+        attempt = _attempt(options, problem, run, init, monitor)
+        reconstruction = Reconstruction(problem, attempt.run)
+        if recipe.optimizer == GAUSS_NEWTON:
+            model, ending = by_gauss_newton(attempt.run, reconstruction, problem, attempt.start)
+        else:
+            (model,), ending = descend([attempt])
+        return run.trainer.delivered(_judged(options, attempt, model, ending, reconstruction.moves))
+
+
+def fit_many(
+    members: Sequence[Formulation],
+    inits: Sequence[Init],
+    recipe: Recipe,
+    seeds: Sequence[int],
+    monitors: Sequence[Monitor | None],
+    options: FitOptions,
+) -> list[Solution]:
+    runs = [Run.begin(p, recipe, s) for p, s in zip(members, seeds, strict=True)]
+    if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
+        raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
+    check_one_family("problem", members)
+    recipe._refuse_unused([model for each in inits for model in _start_models(each)])
+    runs[0] = options.begin(
+        members[0],
+        recipe,
+        seeds[0],
+        init=fingerprint([_start_models(each) for each in inits]),
+        members=[f"{identity(p)}, seed {s}" for p, s in zip(members, seeds, strict=True)],
+    )
+    runs = [replace(run, recipe=runs[0].recipe) for run in runs]
+    with within_memory(), resumable(options.checkpoint_dir), jax.enable_x64():
+        attempts = list(map(partial(_attempt, options), members, runs, inits, monitors))
+        models, ending = descend(attempts)
+        solutions = [
+            _judged(options, a, model, ending, {}) for a, model in zip(attempts, models, strict=True)
+        ]
+        return runs[0].trainer.delivered(solutions)
+
+
+def _attempt(
+    options: FitOptions, problem: Formulation, run: Run, init: Init, monitor: Monitor | None
+) -> Attempt:
+    if not (monitor is None or callable(monitor)):
+        raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
+
+    def watch(step: int, model: NetworkAnsatz) -> None:
+        assert monitor
+        monitor(step, Solution.of(problem, model, _unjudged(options, Cause.TRAINING, {}, step)))
+
+    def unfinished(models: Sequence[NetworkAnsatz], run: Run) -> Solution:
+        residuals = models[-1].examine(problem, run.rng("verdict")).residuals
+        report = _unjudged(options, Cause.UNFINISHED, residuals, run.steps)
+        return Solution.of(problem, models[-1], report, {}, run.history())
+
+    if jump := hidden_jump(problem):
+        warnings.warn(jump, stacklevel=4)
+    start = begin_from(_start_models(init), problem, run)
+    return Attempt(problem, replace(run, unfinished=unfinished), start, watch if monitor else None)
+
+
+def _unjudged(options: FitOptions, cause: Cause, residuals: dict[str, float], steps: int) -> Report:
+    return with_findings(
+        Report(False, "", residuals, steps, time.monotonic() - options.began), Finding.of(cause)
+    )
+
+
+def _judged(
+    options: FitOptions, attempt: Attempt, model: NetworkAnsatz, ending: Finding, moves: Mapping[str, float]
+) -> Solution:
+    """`moves` says how far each unknown may still go, beyond its linearised standard error."""
+    problem, run = attempt.problem, attempt.run
+    found = model.examine(problem, run.rng("verdict"))
+    if run.trainer.divergence:
+        ending = Finding.of(Cause.TRAINING_DIVERGED, error=str(run.trainer.divergence))
+    errors = {}
+    if run.recipe.standard_errors:
+        errors = dict.fromkeys(problem.scope.sought, math.nan)
+        # Those of a fit that has failed are not worth overrunning the time for.
+        if found.worst[1] <= ACCEPTED_RESIDUAL or time.monotonic() < options.deadline:
+            errors = {
+                n: math.hypot(e, moves.get(n, 0)) for n, e in standard_errors(problem, model, run).items()
+            }
+    report = _unjudged(options, Cause.UNFINISHED, found.residuals, run.steps)
+    solution = Solution.of(problem, model, report, errors, run.history())
+    report = Judgement(problem, model, found, errors, run).report(
+        solution, ending, options.check, options.deadline
+    )
+    return replace(solution, report=replace(report, seconds=time.monotonic() - options.began))
+
+
+def _start_models(init: Init) -> tuple[NetworkAnsatz, ...]:
+    if isinstance(init, LearnedStart):
+        return init._models
+    if isinstance(init, Solution):
+        if not isinstance(init.ansatz, NetworkAnsatz):
+            raise ValueError(
+                f"init was solved by {init.report.method}, and a network starts only from a network. "
+                "Leave init out, or pass it to jp.solve."
+            )
+        return (init.ansatz,)
+    if init is not None:
+        raise ValueError(
+            f"init must come from learn_init or solve, not be {init!r}. Open a saved one with jp.load."
+        )
+    return ()

@@ -1,0 +1,162 @@
+"""Whether a problem states enough to have one answer, by counting. It holds in any number of dimensions."""
+
+import jax
+import numpy as np
+
+from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.posedness import pressures
+from jaxpde.physics.scales.linearised import linearise
+from jaxpde.physics.terms import Boundary, Joint, Pin
+from jaxpde.physics.terms.joints import smooth_joint
+from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Cause, Finding
+
+_POINTS_ON_AN_EDGE = 64
+# A factor this much smaller than its fellows is a rounded zero.
+_NOTHING = 1e-9
+# A characteristic that crosses less of the domain than this, in the whole time, does not count as entering.
+_SLOWEST_INFLOW = 0.01
+
+
+def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Finding | None:
+    """What the equation and the conditions lack, whatever readings there are.
+
+    Where a flow enters may depend on the fields, so that is only looked at given a `fit`.
+    """
+    equation, *conditions = problem.stated
+    if equation.size < len(problem.fields):
+        return Finding.of(Cause.TOO_FEW_EQUATIONS, fields=len(problem.fields), equations=equation.size)
+    if gap := _missing_at_joints(problem):
+        return gap
+    domain, names = problem.domain, problem.names
+    orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
+    conditions = [term for term in conditions if not isinstance(term, Joint)]
+    if len(orders) == 1:  # An ordinary differential equation may have its conditions anywhere.
+        given = sum(term.size * (len(term.where) if isinstance(term, Boundary) else 1) for term in conditions)
+        order = max(orders.values())
+        return Finding.of(Cause.TOO_FEW_CONDITIONS, given=given, order=order) if given < order else None
+    seams = {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
+    edges = [_Edge(problem, name) for name in domain.boundaries if name not in seams]
+    if orders.get(TIME) and TIME not in problem.periodic and (gap := _missing_at_start(problem, edges)):
+        return gap
+    if not conditions and any(orders.values()):
+        return Finding.of(Cause.TOO_FEW_CONDITIONS, given=0, order=max(orders.values()))
+    for edge in edges:
+        order = max((orders[c] for c in edge.crossed if c != TIME), default=0)
+        if order > 1 and not edge.given:
+            return Finding.of(Cause.BARE_BOUNDARY, boundary=edge.name)
+        if equation.size > len(problem.fields) or edge.given >= equation.size * max(order // 2, order > 0):
+            continue
+        needed = edge.needed_by_order() if order > 1 else edge.needed_by_inflow(fit) if fit else 0
+        if edge.given < needed:
+            figures = {"boundary": edge.name, "given": edge.given, "needed": needed}
+            return Finding.of(Cause.MISSING_CONDITION, fields=list(problem.fields), **figures)
+    return None
+
+
+class _Edge:
+    """A boundary, with the number of conditions that it is `given` and the numbers that it needs."""
+
+    def __init__(self, problem: Formulation, name: str) -> None:
+        self.problem, self.name = problem, name
+        self.points, self.normals = problem.domain.sample_boundary(name, _POINTS_ON_AN_EDGE)
+        coordinates = problem.domain.coordinates
+        self.crossed = [c for c, own in zip(coordinates, self.normals.T, strict=True) if own.any()]
+        columns = dict(zip(coordinates, self.points.T, strict=True))
+        self.given = sum(
+            term.size
+            for term in problem.stated
+            if (isinstance(term, Boundary) and name in term.where)
+            or (isinstance(term, Pin) and all(np.allclose(columns[c], at, atol=0) for c, at in term.fixed))
+        )
+
+    def needed_by_order(self) -> int:
+        """One for each two orders of derivative across it, in each independent combination of the fields."""
+        orders, factors = self._across()
+        symbol = self.slopes() * factors[:, None]
+        return sum(_rank(self.problem, symbol * (orders >= order)) for order in range(2, orders.max() + 1, 2))
+
+    def needed_by_inflow(self, fit: Ansatz) -> int:
+        """One for each characteristic of a first-order evolution that enters there."""
+        bounds, (in_space, factors), in_time = (
+            self.problem.domain.bounds,
+            self._across(),
+            _in_time(self.problem),
+        )
+        if in_space.max() != 1 or in_time.max() != 1 or TIME in self.crossed:
+            return 0
+        slopes = self.slopes(fit) * factors[:, None]
+        transport, storage = (
+            _by_field(self.problem, slopes * own) for own in (in_space > in_time, in_time > in_space)
+        )
+        speeds = np.linalg.eigvals(np.linalg.pinv(storage) @ transport).real
+        length = max(np.ptp(bounds[name]) for name in self.crossed)
+        return int(np.sum(speeds * np.ptp(bounds[TIME]) < -_SLOWEST_INFLOW * length, axis=1).max())
+
+    def slopes(self, fit: Ansatz | None = None) -> np.ndarray:
+        """The equation's, at each point: under the fit, or else for arbitrary fields."""
+        problem, reads = self.problem, self.problem.equation.reads
+        rows = {"point": self.points} | (
+            {"region": problem.scope.locate(self.points)} if problem.regions else {}
+        )
+        values = np.random.default_rng(0).uniform(0.5, 1, (len(self.points), len(reads)))
+        constants = {name: problem.unknowns[name].guess or 1.0 for name in problem.scope.sought}
+        with jax.enable_x64():
+            if fit:
+                values, constants = fit.values(reads, self.points), dict(fit.constants())
+            slopes = linearise(problem.equation, values, rows, problem.known | constants).slopes
+        return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+    def _across(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each read's order in space, and the share of it that lies along the normal at each point."""
+        names, reads = self.problem.names, self.problem.equation.reads
+        normals = self.normals * np.isin(names.coordinates, names.space) * (np.abs(self.normals) > _NOTHING)
+        powers = np.array([[d.count(c) * (c != TIME) for c in names.coordinates] for _, d in reads])
+        is_laplacian = np.array([d == LAPLACIAN for _, d in reads])
+        return powers.sum(axis=1) + 2 * is_laplacian, np.prod(normals[:, None] ** powers, axis=2)
+
+
+def _missing_at_start(problem: Formulation, edges: list[_Edge]) -> Finding | None:
+    """Each order in time needs a condition at one time. A pressure's constraint stands in for one."""
+    ends, orders = [edge for edge in edges if TIME in edge.crossed], _in_time(problem)
+    pins = [term for term in problem.stated if isinstance(term, Pin) and dict(term.fixed).keys() == {TIME}]
+    inner = [term for term in pins if dict(term.fixed)[TIME] not in problem.domain.bounds[TIME]]
+    if not (given := sum(edge.given for edge in ends) + sum(term.size for term in inner)):
+        return Finding.of(Cause.NO_START)
+    if not ends or given >= len(problem.fields) * orders.max() or problem.equation.size > len(problem.fields):
+        return None
+    slopes = ends[0].slopes()
+    needed = sum(_rank(problem, slopes * (orders > order)) for order in range(orders.max()))
+    if given >= needed - len(pressures(problem)):
+        return None
+    figures = {"boundary": ends[0].name, "given": given, "needed": needed}
+    return Finding.of(Cause.MISSING_CONDITION, fields=list(problem.fields), **figures)
+
+
+def _missing_at_joints(problem: Formulation) -> Finding | None:
+    stated = [term for term in problem.terms if isinstance(term, Joint)]
+    for term in stated:
+        smooth = smooth_joint(problem.equation, problem.scope, term.sides).side_reads
+        # A field that is differentiated only once, such as a pressure, needs no condition of its own.
+        needed = sum((name, ("n",)) in smooth for name, _ in smooth)
+        if (given := sum(own.size for own in stated if set(own.sides) == set(term.sides))) < needed:
+            return Finding.of(Cause.INCOMPLETE_INTERFACE, term=term.name, given=given, needed=needed)
+    return None
+
+
+def _in_time(problem: Formulation) -> np.ndarray:
+    return np.array([derivative.count(TIME) for _, derivative in problem.equation.reads])
+
+
+def _by_field(problem: Formulation, slopes: np.ndarray) -> np.ndarray:
+    return slopes @ np.equal.outer([name for name, _ in problem.equation.reads], problem.fields)
+
+
+def _rank(problem: Formulation, slopes: np.ndarray) -> int:
+    """Of the matrix of equations by fields at most of the points, whatever their units."""
+    matrices = _by_field(problem, slopes)
+    for axis in 2, 1:
+        matrices = matrices / np.maximum(np.abs(matrices).max(axis=axis, keepdims=True), 1e-300)
+    return int(np.median(np.linalg.matrix_rank(matrices, tol=_NOTHING)))
