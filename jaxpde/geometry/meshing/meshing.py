@@ -4,16 +4,19 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxpde.geometry.domain import Box, Domain
+from jaxpde.geometry.domain import Box, Domain, Layers
 from jaxpde.geometry.figures import Flat
 from jaxpde.geometry.mesh import INSIDE, Facets, Mesh, simplex
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.meshing import netgen
+from jaxpde.geometry.meshing.arcs import along_sides, turns_through, with_arcs
 from jaxpde.geometry.meshing.csg import Blueprint
-from jaxpde.geometry.pointset import TIME, Columns
+from jaxpde.geometry.meshing.extrusion import extruded
+from jaxpde.geometry.pointset import TIME, Columns, touch
 from jaxpde.geometry.primitives.outline import snapped
 from jaxpde.geometry.quadrature.tracing import plain_shapes
 from jaxpde.geometry.regions import locate
@@ -23,10 +26,20 @@ from jaxpde.geometry.shapes import Disk
 _PLAIN_GRID, _LARGEST_GRID = 48, 2000
 # Cells that are longer than this, over their width, stay so as they are refined.
 _STRETCHED = 4
-# Netgen's longest edge, as a share of the domain's extent, and of a period.
-_SIZE, _SIZE_IN_PERIOD = 0.4, 0.25
+# Beyond this many cells, small features have drawn needles through an extrusion, and Netgen does better.
+_LARGEST_EXTRUSION = 4000
+# Netgen's longest edge, as a share of a period.
+_SIZE_IN_PERIOD = 0.25
+# The degree at which Netgen's curves are right to rounding.
+_EXACT_DEGREE = 20
 # As a share of the extent: how closely vertices at the two ends of a period must agree.
 _MATCHED = 1e-6
+
+
+class _Options(NamedTuple):
+    wraps: Sequence[int]
+    degree: int
+    seconds: float
 
 
 def why_no_mesh(domain: Domain, regions: Mapping[str, Domain]) -> str | None:
@@ -62,15 +75,20 @@ def mesh_of(
     """
     if reason := why_no_mesh(domain, regions):
         raise ValueError(reason)
-    degree = netgen.degree_for(accuracy, max(len(domain.bounds), 2))
+    degree = netgen.degree_for(accuracy, len(domain.bounds))
     key = "mesh", str([shape.describe() for shape in (*regions.values(), *seams)]), tuple(periodic), degree
     if key not in domain._cache:
         parts, wraps = list(regions.values()), sorted(map(domain.coordinates.index, periodic))
+        seams = [seam for seam in seams if touch(seam.bounds, domain.bounds) and netgen.is_installed()]
         shapes = _shapes_in(domain, *parts, *seams)
-        mesh = _grid(domain, shapes, wraps)
-        if mesh is None:
-            mesh = _by_netgen(domain, parts, seams, Blueprint(domain, shapes), wraps, degree, seconds)
-        domain._cache[key] = _wrapped(_tagged(_in_regions(mesh, parts), domain), domain, wraps)
+        options = _Options(wraps, degree, seconds)
+        mesh = (
+            _grid(domain, shapes, wraps)
+            or _extrusion(domain, parts, seams, options)
+            or _by_netgen(domain, parts or [domain], seams, options)
+        )
+        mesh = _wrapped(_in_regions(mesh, parts), domain, wraps)
+        domain._cache[key] = _tagged(mesh, domain)
     return domain._cache[key]
 
 
@@ -80,20 +98,14 @@ def _shapes_in(*domains: Domain) -> list[Domain]:
 
 def _grid(domain: Domain, shapes: Sequence[Domain], wraps: Sequence[int]) -> Mesh | None:
     """A grid with a line at every side of a box, unless Netgen would do better."""
-    if not all(isinstance(shape, Box) for shape in shapes) and len(domain.bounds) > 1:
-        if netgen.is_installed():
-            return None
-        shapes = [shape for shape in shapes if isinstance(shape, Box)]
+    if not all(isinstance(shape, Box) for shape in shapes):
+        return None
     lengths = np.ptp(list(domain.bounds.values()), axis=1)
     size = lengths.min() / (2 if len(lengths) > 1 else 4)
     while np.prod(np.maximum(np.round(lengths / size), 1)) > _PLAIN_GRID:
         size *= 1.1
-    sizes, axes = np.minimum(size, lengths / np.where(np.isin(range(len(lengths)), wraps), 3, 1)), []
-    for (name, (low, high)), step in zip(domain.bounds.items(), sizes, strict=True):
-        ends = np.clip([low, high, *(end for s in shapes for end in s.bounds.get(name, ()))], low, high)
-        stops = np.unique(snapped(ends, domain._slack[name]))
-        runs = [np.linspace(a, b, max(round((b - a) / step), 1) + 1)[1:] for a, b in pairwise(stops)]
-        axes.append(np.concatenate([stops[:1], *runs]))
+    sizes = np.minimum(size, lengths / np.where(np.isin(range(len(lengths)), wraps), 3, 1))
+    axes = [_divided(_stops(domain, shapes, c), step) for c, step in zip(domain.bounds, sizes, strict=True)]
     # A box that is small on two axes would draw slivers right across the grid.
     narrow = sum(
         np.diff(axis).min() < step / (2 * _STRETCHED) for axis, step in zip(axes, sizes, strict=True)
@@ -102,52 +114,91 @@ def _grid(domain: Domain, shapes: Sequence[Domain], wraps: Sequence[int]) -> Mes
         return None
     mesh = grid_mesh(axes, ())
     units = sizes if sizes.max() > _STRETCHED * sizes.min() else np.ones(len(sizes))
-    return replace(mesh, units=units).select(domain._inside(_columns(domain, mesh.corners.mean(axis=1))))
+    return replace(mesh, units=units).select(domain._inside(_columns(domain, _middles(mesh))))
 
 
-def _by_netgen(
-    domain: Domain,
-    parts: Sequence[Domain],
-    seams: Sequence[Domain],
-    plan: Blueprint,
-    wraps: Sequence[int],
-    degree: int,
-    seconds: float,
-) -> Mesh:
-    """Its `regions` number the bodies, each of which lies in one part."""
-    dimension = len(domain.bounds)
+def _by_netgen(domain: Domain, parts: Sequence[Domain], seams: Sequence[Domain], options: _Options) -> Mesh:
+    """Of the `parts`, which fill the domain and may overlap."""
+    plan, dimension = Blueprint(domain, _shapes_in(domain, *parts, *seams)), len(domain.bounds)
     ends = (np.transpose(list(domain.bounds.values())) - plan.origin) / plan.units
+    # Netgen traces a circle unevenly, which takes a high degree. In a plane its middles are enough.
     found = netgen.run(
         "shapes",
         repr(domain),
-        seconds,
-        shapes=[
-            *map(plan.tree, parts or [domain]),
-            *(("common", plan.tree(domain), plan.tree(s)) for s in seams),
-        ],
+        options.seconds,
+        shapes=[*map(plan.tree, parts), *(("common", plan.tree(domain), plan.tree(seam)) for seam in seams)],
         dimension=dimension,
-        periods={axis: ends[:, axis].tolist() for axis in wraps},
-        nodes=simplex.nodes(dimension, degree),
-        degree=degree,
+        periods={axis: ends[:, axis].tolist() for axis in options.wraps},
+        nodes=simplex.nodes(dimension, options.degree if dimension == 3 else 2),
+        degree=options.degree if dimension == 3 else _EXACT_DEGREE,
         turn=netgen.TURN,
-        size=min([_SIZE, *(_SIZE_IN_PERIOD * np.ptp(ends[:, axis]) for axis in wraps)]),
+        size=min([netgen.SIZE, *(_SIZE_IN_PERIOD * np.ptp(ends[:, axis]) for axis in options.wraps)]),
     )
-    cells = found["cells"]
-    mesh = Mesh.of(
-        cells,
-        found["corners"],
-        found["bodies"],
-        0 * cells,
-        (),
-        place=lambda _: found["places"],
-        degree=degree,
-    )
-    return replace(
-        mesh,
-        corners=plan.origin + plan.units * mesh.corners,
-        bends=plan.units * mesh.bends,
-        units=plan.units / plan.units.max(),
-    )
+    mesh = netgen.as_mesh(found)
+    if dimension == 2:
+        mesh = with_arcs(mesh, turns_through(along_sides(mesh, np.linspace(0, 1, 3))), options.degree)
+    return netgen.moved(mesh, plan.origin, plan.units)
+
+
+def _extrusion(
+    domain: Domain, parts: Sequence[Domain], seams: Sequence[Domain], options: _Options
+) -> Mesh | None:
+    """Layers of prisms, if all the shapes are swept along one axis. Thin walls then cost few cells."""
+    shapes = _shapes_in(domain, *parts, *seams)
+    planes = {frozenset(shape.bounds) for shape in shapes if not isinstance(shape, Box)}
+    if len(domain.bounds) != 3 or len(planes) != 1 or len(rest := set(domain.bounds) - planes.pop()) != 1:
+        return None
+    axis = domain.coordinates.index(name := rest.pop())
+    stops = _stops(domain, shapes, name)
+
+    def sections(solids: Sequence[Domain]) -> list[Domain]:
+        middles = (stops[1:] + stops[:-1]) / 2
+        cuts = [
+            s._section(name, middle, 0.0) if name in s.bounds else s for s in solids for middle in middles
+        ]
+        return list({str(cut.describe()): cut for cut in cuts if cut and cut.bounds}.values())
+
+    layers, across = sections([domain]), {c: ends for c, ends in domain.bounds.items() if c != name}
+    plane = Layers(tuple(layers), (True,) * len(layers), across)
+    if _caps_differ(domain, name, stops):
+        seams = [*seams, *(s for s in _shapes_in(domain) if s.coordinates != (name,))]
+    wraps = [own - (own > axis) for own in options.wraps if own != axis]
+    base = _by_netgen(plane, sections(parts) or layers, sections(seams), options._replace(wraps=wraps))
+    units = Blueprint(domain, shapes).units
+    sides = (base.corners - np.roll(base.corners, 1, axis=1)) / np.delete(units, axis)
+    step = units[axis] * min(netgen.SIZE, _STRETCHED * np.linalg.norm(sides, axis=2).max(axis=1).min())
+    heights = _divided(stops, min(step, np.ptp(stops) / (3 if axis in options.wraps else 1)))
+    if len(heights) > len(stops) and 3 * len(base) * (len(heights) - 1) > _LARGEST_EXTRUSION:
+        return None
+    mesh = replace(extruded(_wrapped(base, plane, wraps), heights, axis), units=units / units.max())
+    return mesh.select(domain._inside(_columns(domain, _middles(mesh))))
+
+
+def _caps_differ(domain: Domain, name: str, stops: np.ndarray) -> bool:
+    """Whether faces with different names lie at one height, where no section shows the edge between them."""
+    caps = {
+        (int(np.abs(stops - end).argmin()), shape._face(name, side))
+        for shape, _, sign in domain._shapes(domain.bounds)
+        if isinstance(shape, Box) and name in shape.bounds
+        for side, end in zip(("min", "max"), shape.bounds[name], strict=True)
+        if sign > 0 or stops[0] < end < stops[-1]
+    }
+    return len(caps) > len(dict(caps))
+
+
+def _stops(domain: Domain, shapes: Sequence[Domain], name: str) -> np.ndarray:
+    """Where the shapes begin and end along a coordinate."""
+    ends = [end for shape in (domain, *shapes) for end in shape.bounds.get(name, ())]
+    return np.unique(snapped(np.clip(ends, *domain.bounds[name]), domain._slack[name]))
+
+
+def _divided(stops: np.ndarray, step: float) -> np.ndarray:
+    runs = [np.linspace(a, b, max(round((b - a) / step), 1) + 1)[1:] for a, b in pairwise(stops)]
+    return np.concatenate([stops[:1], *runs])
+
+
+def _middles(mesh: Mesh) -> np.ndarray:
+    return mesh.place(np.full((1, mesh.dimension + 1), 1 / (mesh.dimension + 1)))[:, 0]
 
 
 def _columns(domain: Domain, points: np.ndarray) -> Columns:
@@ -157,8 +208,7 @@ def _columns(domain: Domain, points: np.ndarray) -> Columns:
 def _in_regions(mesh: Mesh, parts: Sequence[Domain]) -> Mesh:
     if len(parts) < 2:
         return replace(mesh, regions=0 * mesh.regions)
-    middles = mesh.place(np.full((1, mesh.dimension + 1), 1 / (mesh.dimension + 1)))[:, 0]
-    return replace(mesh, regions=locate(parts, middles).astype(np.int32))
+    return replace(mesh, regions=locate(parts, _middles(mesh)).astype(np.int32))
 
 
 def _tagged(mesh: Mesh, domain: Domain) -> Mesh:
@@ -200,38 +250,38 @@ def _tagged(mesh: Mesh, domain: Domain) -> Mesh:
 
 def _wrapped(mesh: Mesh, domain: Domain, wraps: Sequence[int]) -> Mesh:
     """With each vertex at the high end of a period numbered as the one at the low end."""
-    if not wraps:
-        return mesh
-    from scipy.spatial import KDTree
-
     low, high = np.transpose(list(domain.bounds.values()))
-    shares, numbers, tags = (mesh.corners - low) / (high - low), np.arange(mesh.cells.max() + 1), mesh.tags
-    points = np.full((len(numbers), mesh.dimension), 0.5)
-    points[mesh.cells] = shares
     for axis in wraps:
-        first, last = (np.flatnonzero(np.abs(points[:, axis] - end) < _MATCHED) for end in (0, 1))
-        misses, twins = KDTree(points[first]).query(points[last] - np.eye(mesh.dimension)[axis])
-        if (
-            len(first) != len(last)
-            or misses.max() > _MATCHED
-            or np.ptp(shares[..., axis], axis=1).max() > 0.499
-        ):
+        if not mesh.periods[axis]:
+            mesh = _joined(mesh, axis, low, high)
+        shares = (mesh.corners[..., axis] - low[axis]) / (high - low)[axis]
+        there = np.abs(np.abs(shares - 0.5) - 0.5) < _MATCHED
+        bare = (there.sum(axis=1, keepdims=True) - there == mesh.dimension) & (mesh.neighbours < 0)
+        if not mesh.periods[axis] or bare.any() or np.ptp(shares, axis=1).max() > 0.5 - _MATCHED:
             raise ValueError(
                 f"The mesh cannot be periodic in {domain.coordinates[axis]}: its two ends must be flat and "
                 "have the same shape and nodes, with three cells or more between them."
             )
-        numbers[last] = numbers[first[twins]]
-    for _ in wraps:
-        numbers = numbers[numbers]
-    joined = Mesh.of(
+    return replace(mesh, tags=np.where(mesh.neighbours < 0, mesh.tags, INSIDE)) if wraps else mesh
+
+
+def _joined(mesh: Mesh, axis: int, low: np.ndarray, high: np.ndarray) -> Mesh:
+    from scipy.spatial import KDTree
+
+    shares, numbers = (mesh.corners - low) / (high - low), np.arange(mesh.cells.max() + 1)
+    first, last = (np.abs(shares[..., axis] - end) < _MATCHED for end in (0, 1))
+    misses, twins = KDTree(shares[first]).query(shares[last] - np.eye(mesh.dimension)[axis])
+    if not last.any() or misses.max() > _MATCHED:
+        return mesh
+    numbers[mesh.cells[last]] = mesh.cells[first][twins]
+    return Mesh.of(
         np.unique(numbers[mesh.cells], return_inverse=True)[1].reshape(mesh.cells.shape),
         mesh.corners,
         mesh.regions,
-        tags,
+        mesh.tags,
         mesh.boundaries,
         place=mesh.place,
         degree=mesh.degree,
-        periods=(high - low) * np.isin(range(mesh.dimension), wraps),
+        periods=mesh.periods + (high - low) * np.eye(mesh.dimension)[axis],
         units=mesh.units,
     )
-    return replace(joined, tags=np.where(joined.neighbours < 0, joined.tags, INSIDE))

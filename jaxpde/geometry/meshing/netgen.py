@@ -6,8 +6,13 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+
+from jaxpde.geometry.mesh import INSIDE, Mesh, simplex
 
 MISSING = (
     "Netgen, which meshes this shape, is not installed. Install netgen-mesher; it has no wheel for Linux "
@@ -15,9 +20,11 @@ MISSING = (
 )
 # The largest angle, in radians, through which a curved edge turns within one cell.
 TURN = 0.7
+# The longest edge, as a share of the shape's extent.
+SIZE = 0.4
 # No first mesh takes this long unless Netgen has hung.
 _LONGEST_SECONDS = 600.0
-_HIGHEST_DEGREE = {2: 8, 3: 6}
+_HIGHEST_DEGREE = {1: 2, 2: 8, 3: 5}
 
 
 def is_installed() -> bool:
@@ -61,3 +68,17 @@ def run(task: str, what: str, seconds: float = math.inf, **arguments: Any) -> An
     if isinstance(answer, str):
         raise ValueError(f"Netgen cannot mesh {what}: {answer.rstrip('.')}.")
     return answer
+
+
+def as_mesh(found: dict[str, Any]) -> Mesh:
+    """The worker's cells, with its bodies for regions and with no names."""
+    cells, places = found["cells"], found["places"]
+    degree, tags = simplex.degree_of(places.shape[2], places.shape[1]), np.full_like(cells, INSIDE)
+    return Mesh.of(cells, found["corners"], found["bodies"], tags, (), place=lambda _: places, degree=degree)
+
+
+def moved(mesh: Mesh, origin: np.ndarray, units: np.ndarray) -> Mesh:
+    """Back from the worker's lengths to the domain's."""
+    return replace(
+        mesh, corners=origin + units * mesh.corners, bends=units * mesh.bends, units=units / units.max()
+    )

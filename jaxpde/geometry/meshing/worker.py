@@ -16,7 +16,9 @@ from netgen import meshing, occ
 _GRADING = 0.8
 # A curved cell is well shaped if its map nowhere shrinks volumes below this share of the straight cell's.
 _SQUEEZED = 0.2
-_ATTEMPTS = 6
+# With this share of the cells inverted, as in a thin curved wall, all curves get shorter edges.
+_WIDESPREAD = 0.03
+_ATTEMPTS = 9
 # Shapes have sizes near one, and OpenCascade takes points that are this close for one.
 _SAME = 1e-6
 
@@ -113,7 +115,7 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
             if len(set(table["index"])) < len(_bodies(shape, dimension)):
                 raise RuntimeError("a part of it was left empty")
         except Exception as error:
-            size, turn, fault = size / 1.5, turn / 1.5, str(error)
+            size, turn, fault = size / 1.2, turn / 1.5, str(error)
             continue
         cells = table["nodes"][:, : dimension + 1] - 1
         corners = mesh.Coordinates()[cells][..., :dimension]
@@ -126,6 +128,9 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
         if best > _SQUEEZED:
             break
         fault = "its curved cells turn inside out"
+        if np.mean(squeeze <= 0) > _WIDESPREAD:
+            turn /= 1.5
+            continue
         for own in corners[squeeze <= _SQUEEZED]:
             length = np.linalg.norm(own[:, None] - own, axis=2).max() / 2
             finer += [(place.tolist(), length) for place in (own.mean(axis=0), *own)]
