@@ -6,24 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxpde.patches import Cause, Solved, solve_by_patches, why_not_patches
+from jaxpde.family.space import MemberSpace
+from jaxpde.patches import PatchMembers, solve_by_patches, why_not_patches
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Solution
 from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.examination import relative_errors
-from jaxpde.solution.findings import Cause as Found
-from jaxpde.solution.findings import NotConverged
+from jaxpde.solution.findings import MANY_SOLUTIONS, NO_SOLUTION, Cause, NotConverged
 
 
 class ClassicalMethod(NamedTuple):
     """`why_not` gives the reason that it cannot take a problem, or None if it can."""
 
     why_not: Callable[[Formulation], str | None]
-    solve: Callable[..., Solved]
+    solve: Callable[..., tuple[list[Solution], Cause | None]]
+    members: Callable[[Survey], MemberSpace]
 
 
 # In the order in which method="auto" prefers them.
-CLASSICAL = {"patches": ClassicalMethod(why_not_patches, solve_by_patches)}
+CLASSICAL = {"patches": ClassicalMethod(why_not_patches, solve_by_patches, PatchMembers)}
 
 _FIRST_TOLERANCE, _TIGHTEST = 1e-3, 1e-11
 # A reference tells a fit's error once it is this much closer to the solution than the fit is.
@@ -55,8 +57,8 @@ def check_classically(
 
     while method and time.monotonic() < deadline:
         (reference,), cause = method.solve([problem], [reference], tolerance, deadline)
-        if cause in (Cause.NO_SOLUTION, Cause.MANY_SOLUTIONS) and problem.observations is None:
-            raise NotConverged.of(Found.MISSTATED, flaw=reference.report.reason)
+        if cause in NO_SOLUTION | MANY_SOLUTIONS and problem.observations is None:
+            raise NotConverged.of(Cause.MISSTATED, flaw=reference.report.reason)
         own = reference.report.error
         if not max(own.values()) < np.inf:
             break

@@ -47,8 +47,9 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
     if stored.kind == "family.solution":
         from jaxpde.family import Family
         from jaxpde.family.ansatz import Interpolant
+        from jaxpde.patches.members import PatchBasis
 
-        return Family.from_stored(stored, Interpolant.from_stored(*parts))  # type: ignore[arg-type]
+        return Family.from_stored(stored, Interpolant.from_stored(*parts, {"patches": PatchBasis}))  # type: ignore[arg-type]
     from jaxpde.patches.ansatz import Patchwork
 
     return Solution.from_stored(stored, Patchwork.from_stored(*parts))

@@ -10,13 +10,11 @@ from typing import Any, overload
 
 from jaxpde.classical import CLASSICAL, check_classically, obstacle
 from jaxpde.family import Family, solve_family
-from jaxpde.patches import Cause, Solved
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Solution
-from jaxpde.solution.findings import Cause as Found
-from jaxpde.solution.findings import Finding
+from jaxpde.solution.findings import MANY_SOLUTIONS, STALLED, Cause, Finding
 from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import within_memory
@@ -92,7 +90,8 @@ def solve(  # type: ignore[misc]
         if each.ranges:
             _check_family(each, start, method)
     inits = [
-        i._start_for(p.known) if isinstance(i, Family) else i for p, i in zip(problems, inits, strict=True)
+        i.nearest_member(p.known) if isinstance(i, Family) else i
+        for p, i in zip(problems, inits, strict=True)
     ]
 
     solutions: dict[int, Solution] = {}
@@ -165,7 +164,7 @@ class _Call:
 
     def _classically(
         self, method: str, problems: list[Formulation], inits: list[Any], keep: bool = True
-    ) -> Solved:
+    ) -> tuple[list[Solution], Cause | None]:
         jumps, checkpoints = list(map(hidden_jump, problems)), None
         for jump in filter(None, jumps):
             warnings.warn(jump, stacklevel=4)
@@ -187,7 +186,15 @@ class _Call:
             checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
         with resumable(self.checkpoint_dir):
             return solve_family(
-                problem, init, self.wanted, self.deadline, self.seed, checkpoints, self.progress, jump
+                CLASSICAL["patches"].members,
+                problem,
+                init,
+                self.wanted,
+                self.deadline,
+                self.seed,
+                checkpoints,
+                self.progress,
+                jump,
             )
 
     def _by_network(self, problem: Formulation, init: Any) -> Solution:
@@ -204,10 +211,11 @@ class _Call:
         return fit(problem, init, recipe, self.seed, None, options)
 
     def _deserves_a_network(self, problem: Formulation, solution: Solution, cause: Cause | None) -> bool:
-        has_failed = cause in (Cause.STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
-        needs_readings = cause is Cause.MANY_SOLUTIONS and problem.observations is not None
+        has_failed = cause in (*STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
+        needs_readings = cause in MANY_SOLUTIONS and problem.observations is not None
         return needs_readings or (
-            (has_failed or cause is Cause.DIVERGED) and self.seconds_left > _SECONDS_FOR_A_NETWORK
+            (has_failed or cause in (Cause.DIVERGED, Cause.UNSETTLED))
+            and self.seconds_left > _SECONDS_FOR_A_NETWORK
         )
 
     def _second_try(
@@ -215,14 +223,14 @@ class _Call:
     ) -> Solution:
         """The network's solution or, if it converges from there, the classical method's."""
         fitted = self._by_network(problem, None)
-        if cause is Cause.MANY_SOLUTIONS or fitted.report.converged:
+        if cause in MANY_SOLUTIONS or fitted.report.converged:
             return fitted
         (polished,), cause = self._classically(method, [problem], [fitted], keep=False)
         if cause is None:
-            return _with_remark(polished, Found.NETWORK_AS_START)
+            return _with_remark(polished, Cause.NETWORK_AS_START)
         if max(fitted.report.error.values(), default=math.inf) < _FAILED:
             return fitted
-        return _with_remark(failed, Found.NETWORK_FAILED_TOO)
+        return _with_remark(failed, Cause.NETWORK_FAILED_TOO)
 
 
 def _obstacle(method: str, problems: Sequence[Formulation], inits: Sequence[Any]) -> str | None:
@@ -278,7 +286,7 @@ def _sharing_unknowns(problems: Sequence[Formulation]) -> list[list[int]]:
     return [numbers for numbers, _ in groups]
 
 
-def _with_remark(solution: Solution, cause: Found) -> Solution:
+def _with_remark(solution: Solution, cause: Cause) -> Solution:
     report, remark = solution.report, Finding.of(cause)
     return replace(
         solution,

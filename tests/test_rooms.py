@@ -15,9 +15,9 @@ ROOMS = """
     __init__
     equations datasets loading
     solving sensitivity
-    family
     pinn/__init__ pinn/solving
     classical
+    family
     pinn patches piano
     drivers
     solution
@@ -75,17 +75,16 @@ FOLDERS = {
         mesh primitives
     """,
     "drivers": """
-        solving checking
+        solving
         report
         fitting
         *
     """,
     "patches": """
         *
-        strategies
         rounds
         algebra
-        rows
+        rows ansatz
         layout
         basis
     """,

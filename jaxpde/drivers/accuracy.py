@@ -12,11 +12,13 @@ Sizes = Float[np.ndarray, " fields"]
 Couplings = Float[np.ndarray, "equations fields"]
 
 # A variation within so many times its own error, or this share of the level, may be none at all.
-_ERRORS_TO_BE_SEEN, _ROUNDING = 5.0, 1e-12
+ERRORS_TO_BE_SEEN, ROUNDING = 5.0, 1e-12
 # If so, and it is below this share of what would matter beside the other fields, it is measured by that.
-_NEGLIGIBLE = 1e-3
+NEGLIGIBLE_FIELD = 1e-3
 # Or if it is below this share of its level, the field is a constant, and is measured by that level.
 _CONSTANT = 1e-10
+# Where a field with no L2 norm is above so many times its variation, its error counts relative to its value.
+FAR_ABOVE = 5.0
 
 
 class Goal(NamedTuple):
@@ -44,8 +46,8 @@ def references(norms: Norms, error: Sizes, couplings: Couplings, least: Sizes | 
     """What the root mean square `error` of each field is divided by, to give its relative error."""
     variation, beside_others = norms.variation, natural_sizes(couplings, norms.variation)
     level = np.maximum(norms.rms, natural_sizes(couplings, norms.rms))
-    is_hidden = variation <= _ERRORS_TO_BE_SEEN * error + _ROUNDING * level
-    sizes = np.where(is_hidden & (variation < _NEGLIGIBLE * beside_others), beside_others, variation)
+    is_hidden = variation <= ERRORS_TO_BE_SEEN * error + ROUNDING * level
+    sizes = np.where(is_hidden & (variation < NEGLIGIBLE_FIELD * beside_others), beside_others, variation)
     is_constant = is_hidden & (np.maximum(sizes, error) < _CONSTANT * level)
     sizes = np.where(is_constant, level, np.maximum(sizes, np.finfo(float).eps * level))
     return np.maximum(sizes, least) + 1e-290

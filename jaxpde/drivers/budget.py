@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from jaxpde.solution.findings import Cause, NotConverged
@@ -37,3 +39,17 @@ class Budget:
 
     def out_of_memory(self, **figures: float) -> NotConverged:
         return NotConverged.of(Cause.MEMORY, None, None, allowed=self.room / 1e9, **figures)
+
+    @contextmanager
+    def guarding(self) -> Iterator[None]:
+        """For memory that no check foresaw, or that other programs have taken."""
+        try:
+            yield
+        except MemoryError:
+            raise self.out_of_memory() from None
+
+    def refusal(self, stop: NotConverged, remedy: str) -> ValueError:
+        """For a call that ran out of memory with nothing to return."""
+        needed = stop.finding.figures.get("needed")
+        need = f"{needed:,.1f} GB of memory" if needed else "more memory than is free"
+        return ValueError(f"The mesh needs {need}, and a solve may take {self.room / 1e9:,.1f} GB. {remedy}")

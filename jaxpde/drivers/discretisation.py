@@ -64,8 +64,8 @@ class Jacobian(Protocol):
 class NewtonResult:
     """`residual` is the last that was evaluated, at `weights - last_step`.
 
-    `jacobian` may be some steps older, unless the problem is `linear`. `remainder` bounds the relative change
-    that more steps would make.
+    `jacobian` may be some steps older, unless the problem is `linear`. `algebraic_error` bounds the root mean
+    square of the change that more steps would make in each field.
     """
 
     discretisation: Any
@@ -75,7 +75,7 @@ class NewtonResult:
     jacobian: Any
     residual: Any
     last_step: Weights
-    remainder: float
+    algebraic_error: Sizes
     steps: int
     linear: bool
 
@@ -85,7 +85,7 @@ class Estimate:
     """Of a result's error. A method subclasses it to keep what `mark` needs, but holds no matrix in it.
 
     Attributes:
-        absolute: The root mean square of each field's error, with `result.remainder * references` added.
+        absolute: The root mean square of each field's error, with `result.algebraic_error` added.
         references: From `accuracy.references(norms, absolute, couplings, result.goal.least)`.
         norms: Those of the result's weights.
         place: Where most of the error comes from.

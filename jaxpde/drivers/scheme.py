@@ -1,10 +1,12 @@
 """What the drivers need of a method as a whole: its first discretisation, its march, and its checkpoints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -64,6 +66,7 @@ class March(ABC):
         goal: For each step. The driver changes it on the way.
         norms: Those of the fields, from `start` to `time`.
         squares: Each field's squared error, integrated over those times.
+        couplings: The Jacobians', integrated over them too.
         inherited: The relative error that the latest step took over from the earlier ones.
         stalled: Why some step could not reach the goal.
         hurries: Whether it must reach the end before the deadline, at whatever accuracy.
@@ -74,7 +77,7 @@ class March(ABC):
     time: float
     norms: Norms
     squares: Sizes
-    couplings: Couplings | float = 0.0
+    couplings: Couplings
     steps: int = 0
     inherited: float = 0.0
     stalled: NotConverged | None = None
@@ -102,10 +105,13 @@ class March(ABC):
         self.time, self.steps = end, self.steps + 1
 
     @property
-    def errors(self) -> Sizes:
-        """Relative, over the times so far."""
-        error = np.sqrt(self.squares / (self.time - self.start))
-        return error / references(self.norms, error, np.atleast_2d(self.couplings))
+    def absolute(self) -> Sizes:
+        """The root mean square error over the times so far."""
+        return np.sqrt(self.squares / (self.time - self.start))
+
+    @property
+    def references(self) -> Sizes:
+        return references(self.norms, self.absolute, self.couplings)
 
     @property
     def goal_of_step(self) -> Goal:
@@ -129,6 +135,17 @@ class Scheme(ABC):
     survey: Survey
     budget: Budget
     history: History
+
+    @staticmethod
+    @contextmanager
+    def context() -> Iterator[None]:
+        """What all of its work runs in. A value that is not finite is noticed where it matters."""
+        with jax.enable_x64(), np.errstate(all="ignore"):
+            yield
+
+    def is_own(self, ansatz: Ansatz) -> bool:
+        """Whether `start` can take over its mesh."""
+        return ansatz.kind == f"{self.name}.solution"
 
     @abstractmethod
     def start(
@@ -155,7 +172,7 @@ class Scheme(ABC):
 
     @abstractmethod
     def to_arrays(self, ansatz: Any) -> dict[str, Any]:
-        """A nested dict of arrays for a checkpoint, without the keys "estimates" and "unknowns"."""
+        """A nested dict of arrays for a checkpoint, without the keys "errors", "estimates" and "unknowns"."""
 
     @abstractmethod
     def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> Ansatz: ...

@@ -65,9 +65,9 @@ class UnknownBasis:
         number = list(self.places).index(name)
         return [self.axes.index(coordinate) for coordinate in self.forms[number].of], self.degrees[number]
 
-    def table(self, name: str, orders: Orders, points: np.ndarray) -> Float[np.ndarray, "modes m"]:
-        """A derivative of each mode of an unknown field."""
-        own, degree = self.shape(name)
+    def table(self, name: str, points: np.ndarray, orders: Orders = ()) -> Float[np.ndarray, "modes m"]:
+        """Each mode of an unknown field, or its derivative of these orders along the axes."""
+        (own, degree), orders = self.shape(name), orders or (0,) * len(self.axes)
         along = tuple(orders[axis] for axis in own)
         lines = polynomials.lines(polynomials.to_unit(points, self.low, self.high)[:, own], degree)
         scale = np.prod((2 / (self.high - self.low)[own]) ** np.array(along)) * (sum(along) == sum(orders))

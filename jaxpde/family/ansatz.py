@@ -1,8 +1,8 @@
-"""The function that a family fits: a few members on common boxes, blended by polynomials in the ranges."""
+"""The function that a family fits: a few members on a common mesh, blended by polynomials in the ranges."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from typing import Any, ClassVar
 
 import jax
@@ -11,14 +11,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxpde import polynomials
-from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.basis import compiled
+from jaxpde.family.space import ReducedBasis
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.coefficients import Range
-from jaxpde.solution.ansatz import UnknownForm
+from jaxpde.solution.ansatz import Ansatz, UnknownForm
 
 _NUMBERS_AT_ONCE = 2**21
-_MOST_BLENDED_BOXES = 2**15
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,12 +60,13 @@ class Blend:
 
 @dataclass(frozen=True, eq=False)
 class Interpolant:
-    """The mosaic of `kept` has `rank` columns for each field. Points have coordinates, then ranges."""
+    """`method` names the one that made `kept`. Points have coordinates, then ranges."""
 
     kind: ClassVar[str] = "family.solution"
     unknowns: ClassVar[tuple[UnknownForm, ...]] = ()
 
-    kept: Patchwork
+    method: str
+    kept: ReducedBasis
     blend: Blend
     ranges: Mapping[str, Range]
 
@@ -82,9 +81,9 @@ class Interpolant:
     def constants(self) -> dict[str, float]:
         return {}
 
-    def member(self, values: Mapping[str, float]) -> Patchwork:
+    def member(self, values: Mapping[str, float]) -> Ansatz:
         (weights,) = self._weights(np.array([[values[name] for name in self.ranges]]))
-        return self._blended(weights)
+        return self.kept.blended(weights)
 
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
@@ -101,51 +100,29 @@ class Interpolant:
 
     def traced(self, points: Float[Array, "n d"], given: Float[Array, "m ranges"], members: Array) -> Array:
         """The fields at points, each of the member that has its number among those `given`."""
-        mosaic, (points, regions) = self.kept.mosaic, self.kept.located(points)
-        basis = jnp.asarray(self._basis.transpose(0, 2, 3, 1))
         # The barrier keeps XLA from blending a constant member as it compiles, which it does slowly.
         unit = jax.lax.optimization_barrier(self.to_unit(given, jnp))
-        if len(unit) * len(basis) <= min(len(points), max(_MOST_BLENDED_BOXES, len(basis))):
-            # With many points for each member, it is cheaper to blend each box once.
-            blended = jnp.einsum("kfr,bfrm->kbfm", self.blend.traced(unit), basis, precision="highest")
-            sets = blended.reshape(-1, *blended.shape[2:])
-            return compiled.fields_at(mosaic, sets, points, regions, members * len(basis))
-
-        def chunk(points: Array, regions: Array, unit: Array) -> Array:
-            boxes, place = compiled.placed(mosaic, points, regions)
-            own = jnp.einsum("nfrm,nfr->nfm", basis[boxes], self.blend.traced(unit), precision="highest")
-            return compiled.summed(own, place, mosaic.degree, len(members))
-
-        return compiled.in_chunks(chunk, basis.size // len(basis), points, regions, unit[members])
+        return self.kept.traced(points, self.blend.traced, unit, members)
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         description, arrays = self.kept.to_stored()
         ranges = [[name, *astuple(own)] for name, own in self.ranges.items()]
-        return {"kept": description, "ranges": ranges}, {"kept": arrays, "blend": vars(self.blend)}
+        description = {"method": self.method, "kept": description, "ranges": ranges}
+        return description, {"kept": arrays, "blend": vars(self.blend)}
 
     @classmethod
-    def from_stored(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "Interpolant":
+    def from_stored(
+        cls, description: Mapping[str, Any], arrays: Mapping[str, Any], bases: Mapping[str, Any]
+    ) -> "Interpolant":
+        """`bases` has each method's class of `ReducedBasis`. A save that names no method is of patches."""
         ranges = {name: Range(low, high, log=log) for name, low, high, log in description["ranges"]}
-        return cls(
-            Patchwork.from_stored(description["kept"], arrays["kept"]), Blend(**arrays["blend"]), ranges
-        )
-
-    @property
-    def _rank(self) -> int:
-        return self.blend.series.shape[-1]
-
-    @property
-    def _basis(self) -> Float[np.ndarray, "boxes modes fields rank"]:
-        coefficients = self.kept.mosaic.coefficients
-        return coefficients.reshape(*coefficients.shape[:2], -1, self._rank)
+        method = description.get("method", "patches")
+        kept = bases[method].from_stored(description["kept"], arrays["kept"])
+        return cls(method, kept, Blend(**arrays["blend"]), ranges)
 
     def to_unit(self, given: Any, library: Any) -> Any:
         pairs = zip(self.ranges.values(), given.T, strict=True)
         return library.column_stack([own.to_unit(values, library) for own, values in pairs])
-
-    def _blended(self, weights: Float[np.ndarray, "fields rank"]) -> Patchwork:
-        coefficients = np.einsum("bmfr,fr->bmf", self._basis, weights)
-        return replace(self.kept, mosaic=self.kept.mosaic.with_coefficients(coefficients))
 
     def _weights(self, given: Float[np.ndarray, "n ranges"], directions: Sequence[str] = ()) -> np.ndarray:
         maps, factors = {}, np.ones(len(given))
@@ -168,23 +145,16 @@ class Interpolant:
         regions: Any,
     ) -> np.ndarray:
         if np.all(given == given[0]):
-            return self._blended(self._weights(given[:1], directions)[0]).values(
+            return self.kept.blended(self._weights(given[:1], directions)[0]).values(
                 reads, points, normals, regions
             )
-        # Each kept member is read as a field of its own.
-        labels = [[f"{name} {number}" for number in range(self._rank)] for name in self.names.fields]
-        apart = replace(self.kept, names=Names(self.names.coordinates, tuple(np.ravel(labels).tolist())))
-        fields = [self.names.fields.index(name) for name, _ in reads]
-        each = [
-            (label, read[1]) for field, read in zip(fields, reads, strict=True) for label in labels[field]
-        ]
-        found, step = [], max(_NUMBERS_AT_ONCE // (len(each) + len(self.blend.powers)), 1)
+        fields, rank = [self.names.fields.index(name) for name, _ in reads], self.blend.series.shape[-1]
+        found, step = [], max(_NUMBERS_AT_ONCE // (len(reads) * rank + len(self.blend.powers)), 1)
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
-            own = apart.values(
-                each, points[part], *(None if c is None else c[part] for c in (normals, regions))
+            own = self.kept.values(
+                reads, points[part], *(None if c is None else c[part] for c in (normals, regions))
             )
-            weights = self._weights(given[part], directions)[:, fields]
-            found.append(np.sum(own.reshape(weights.shape) * weights, axis=2))
+            found.append(np.sum(own * self._weights(given[part], directions)[:, fields], axis=2))
         return np.concatenate(found)
 
 

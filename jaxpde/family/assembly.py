@@ -1,69 +1,55 @@
 """From the pieces and their members to one function, and the error of that function itself."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 from jaxtyping import Float
 from scipy.linalg import solve_triangular
 
-from jaxpde import polynomials
 from jaxpde.family import leja
 from jaxpde.family.ansatz import Blend, Interpolant
 from jaxpde.family.members import Place
 from jaxpde.family.pieces import Piece
-from jaxpde.patches.basis.overlay import overlay, restricted
-from jaxpde.patches.rebuilding import patchwork_of
 
 # The share of the tolerance that may be lost by keeping only some members.
 _FOR_COMPRESSION = 0.04
 
 
 def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
-    """For each field, a few members span all the others. Only those are kept, on common boxes."""
+    """For each field, a few members span all the others. Only those are kept, on a common mesh."""
     snapshots = pieces[0].snapshots
-    plan, problem = snapshots.plan, snapshots.members.problem
+    space, problem = snapshots.space, snapshots.members.problem
     fitted = [snapshots[place] for piece in pieces for place in piece.nodes.values()]
     references = np.concatenate([piece.references(list(piece.nodes.values())) for piece in pieces])
     spans = []
     for field, sizes in enumerate(references.T):
-        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.probes.counted[field])
+        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.cubature.counted[field])
         spans.append(_spanning(rows, sizes, _FOR_COMPRESSION * tolerance))
 
-    kept = {number: fitted[number].of.mosaic for chosen, _ in spans for number in chosen}
-    boxes = reduce(overlay, kept.values(), fitted[spans[0][0][0]].of.mosaic)
-    rank, modes = max(len(chosen) for chosen, _ in spans), polynomials.count(plan.dimension, boxes.degree)
-    basis = np.zeros((len(boxes.low), modes, plan.fields, rank))
-    shares = np.zeros((len(fitted), plan.fields, rank))
-    for number, mosaic in kept.items():
-        coefficients = restricted(mosaic, boxes)
-        for field, (chosen, own) in enumerate(spans):
-            if number in chosen:
-                basis[:, :, field, chosen.index(number)] = coefficients[..., field]
-                shares[:, field, chosen.index(number)] = own[:, chosen.index(number)]
+    kept = space.reduced_basis([[fitted[number].of.ansatz for number in chosen] for chosen, _ in spans])
+    shares = np.zeros((len(fitted), len(spans), max(len(chosen) for chosen, _ in spans)))
+    for field, (chosen, own) in enumerate(spans):
+        shares[:, field, : len(chosen)] = own
 
     powers = list(dict.fromkeys(index for piece in pieces for index in piece.nodes))
-    series = np.zeros((len(pieces), len(powers), plan.fields, rank))
+    series = np.zeros((len(pieces), len(powers), *shares.shape[1:]))
     by_piece = np.split(shares, np.cumsum([len(piece.nodes) for piece in pieces])[:-1])
     for own, piece, part in zip(series, pieces, by_piece, strict=True):
         own[list(map(powers.index, piece.nodes))] = np.tensordot(leja.to_legendre(piece.indices), part, 1)
     low, high = np.array([(piece.low, piece.high) for piece in pieces]).swapaxes(0, 1)
-    mosaic = boxes.with_coefficients(basis.reshape(len(basis), modes, -1))
-    return Interpolant(
-        patchwork_of(problem, mosaic), Blend(low, high, np.array(powers), series), problem.ranges
-    )
+    return Interpolant(space.scheme.name, kept, Blend(low, high, np.array(powers), series), problem.ranges)
 
 
 def errors_of(family: Interpolant, pieces: Sequence[Piece]) -> dict[Place, Float[np.ndarray, " fields"]]:
     """At each check, on points of its own, and with the check's own error added."""
     snapshots = pieces[0].snapshots
-    probes = snapshots.draw(np.random.default_rng([snapshots.members.seed, 1]))
+    cubature = snapshots.draw(np.random.default_rng([snapshots.members.survey.seed, 1]))
     errors = {}
     for piece in (piece for piece in pieces if piece.checks):
         for place, reference in zip(piece.checks, piece.references(piece.checks), strict=True):
             member, check = family.member(snapshots.members.values(place)), snapshots[place]
-            gap = probes.read(member.mosaic) - probes.read(check.of.mosaic)
-            errors[place] = (probes.rms(gap, reference) + check.noise) / reference
+            gap = cubature.read(member) - cubature.read(check.of.ansatz)
+            errors[place] = (cubature.rms(gap, reference) + check.noise) / reference
     return errors
 
 

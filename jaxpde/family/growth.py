@@ -1,22 +1,22 @@
 """Which member to solve next, until every piece of the ranges passes its checks."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
-from jaxpde import polynomials
+from jaxpde.family.forcing import Forcing
 from jaxpde.family.members import Members
 from jaxpde.family.pieces import SMALLEST_SHARE, Piece, Review
 from jaxpde.family.snapshots import Snapshots
-from jaxpde.patches.algebra.budget import Budget, OutOfMemory
-from jaxpde.patches.rounds.endings import Cause, Ending, out_of_memory
+from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of the tolerance. A few checks must stand for all members, so they are held well within it.
 FOR_MEMBERS, _FOR_CHECKS, _FOR_NOISE = 1 / 30, 0.3, 0.2
 _NODES_PER_CHECK, _LATE_CHECKS = 5, 3
-_NARROWEST = 2.0**-17
-_MOST_MEMBERS = 3000
-_USUAL_RANK = 50
+_NARROWEST = 2.0**-17  # a piece that is still rough at this share of a range has a jump in it
+_MOST_MEMBERS = 3000  # beyond which the interpolation itself takes longer than they do
+_USUAL_RANK = 50  # a guess at the members that will be kept, for their memory
 
 
 class Growth:
@@ -30,14 +30,14 @@ class Growth:
         self.ranges = list(members.problem.ranges.items())
         self.pieces = [Piece(self.snapshots, -np.ones(len(self.ranges)), np.ones(len(self.ranges)))]
         self.reviews: dict[Piece, Review] = {}
-        self.budget = Budget()
+        self.cleared: set[Piece] = set()
 
     @property
     def error(self) -> float:
         return max((review.error for review in self.reviews.values()), default=np.inf)
 
     def run(self) -> Iterator[None]:
-        """Yields after each step. It ends with all checks within the goal, or raises an `Ending`."""
+        """Yields after each step. It ends with all checks within the goal, or raises `NotConverged`."""
         for index in self.pieces[0].first_indices():
             self.pieces[0].add(index)
             yield
@@ -45,11 +45,31 @@ class Growth:
             self.reviews = {piece: self.reviews.get(piece) or piece.review() for piece in self.pieces}
             yield
             if not (waiting := [piece for piece in self.pieces if not self._is_finished(piece)]):
-                return
+                if not self._check_suspects():
+                    return
+                continue
             self._check_size()
             piece = max(waiting, key=lambda own: max(self.reviews[own].error, self.reviews[own].pending))
             self._improve(piece, self.reviews[piece])
             self.reviews.pop(piece, None)
+
+    @cached_property
+    def forcing(self) -> Forcing:
+        return Forcing(self.members.survey)
+
+    def _check_suspects(self) -> bool:
+        """Whether it added a check, as it does where the terms do what a piece's members have not seen."""
+        for piece in self.pieces:
+            if piece in self.cleared:
+                continue
+            inside = np.all((piece.low <= self.forcing.places) & (self.forcing.places < piece.high), axis=1)
+            nodes = list(piece.nodes.values())
+            if place := self.forcing.suspect(inside, piece.cardinal, nodes, piece.checks, self.goal):
+                piece.add_check(place)
+                del self.reviews[piece]
+            else:
+                self.cleared.add(piece)
+        return len(self.reviews.keys() & set(self.pieces)) < len(self.pieces)
 
     def _is_accurate(self, review: Review) -> bool:
         return review.error <= _FOR_CHECKS * self.goal and review.pending <= self.goal
@@ -99,11 +119,7 @@ class Growth:
     def _split(self, piece: Piece, axis: int) -> None:
         if piece.high[axis] - piece.low[axis] < 2 * _NARROWEST:
             name, own = self.ranges[axis]
-            raise Ending(
-                Cause.SHOCK,
-                f"The solution jumps near {name} = {own.from_unit(piece.low[axis]):.5g}, as it does "
-                "between two branches or at a resonance. Solve one family on each side of that value.",
-            )
+            raise NotConverged.of(Cause.BRANCH_JUMP, place={name: own.from_unit(piece.low[axis])})
         halves = piece.halves(axis)
         for half in halves:
             for index in half.first_indices():
@@ -113,20 +129,11 @@ class Growth:
         self.pieces = [*(other for other in self.pieces if other is not piece), *halves]
 
     def _check_size(self) -> None:
-        boxes, plan, solved = self.snapshots.boxes, self.snapshots.plan, self.members.solved.values()
-        assert boxes
+        space, solved = self.members.space, self.members.solved.values()
         if len(solved) > _MOST_MEMBERS:
-            raise Ending(
-                Cause.STALLED,
-                f"Even {_MOST_MEMBERS:,} members are too few. Narrow the ranges, fix some coefficients, "
-                "or ask for a looser tolerance.",
-            )
-        common = (
-            len(boxes.low) * polynomials.count(plan.dimension, boxes.degree) * min(len(solved), _USUAL_RANK)
+            raise NotConverged.of(Cause.TOO_MANY_MEMBERS, members=_MOST_MEMBERS)
+        common, own = (
+            space.numbers() * min(len(solved), _USUAL_RANK),
+            sum(space.numbers(each.ansatz) for each in solved),
         )
-        snapshots = 3 * len(solved) * len(self.snapshots.probes.weights)
-        numbers = plan.fields * (common + snapshots) + sum(each.mosaic.coefficients.size for each in solved)
-        try:
-            self.budget.check_room(numbers, len(boxes.low))
-        except OutOfMemory as error:
-            raise out_of_memory(error) from None
+        self.members.budget.check_room(common + own + 3 * len(solved) * self.snapshots.cubature.counted.size)

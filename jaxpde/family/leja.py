@@ -44,6 +44,16 @@ def to_legendre(indices: Int[np.ndarray, "n d"]) -> Float[np.ndarray, "n n"]:
     return _by_axis(modes, indices, indices) @ surpluses(indices, indices)
 
 
+def spread(numbers: Int[np.ndarray, " n"], count: int, seed: int) -> Float[np.ndarray, "n count"]:
+    """Those points of an additive sequence, any run of which is even in the unit cube and along each axis."""
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (count + 1))
+    return (
+        np.random.default_rng(seed).random(count) + numbers[:, None] * ratio ** -np.arange(1.0, count + 1)
+    ) % 1
+
+
 def moved(index: Index, axis: int, step: int) -> Index:
     return (*index[:axis], index[axis] + step, *index[axis + 1 :])
 

@@ -1,6 +1,5 @@
-"""The members that have been solved, each by patches from the nearest one before it."""
+"""The members that have been solved, each from the nearest one before it."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,29 +7,33 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
-from jaxpde.patches import Cause, solve_by_patches
-from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.rebuilding import patchwork_of
-from jaxpde.patches.repeating import Repeater
-from jaxpde.patches.rounds.endings import Ending, out_of_time
+from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.budget import Budget
+from jaxpde.drivers.history import History
+from jaxpde.drivers.newton import newton
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.scheme import Scheme
+from jaxpde.drivers.solving import migrated_errors, solve
+from jaxpde.family.space import MemberSpace
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Report, Solution
+from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Cause, Finding, NotConverged
 
 # A member's value in each range, from -1 to 1.
 Place = tuple[float, ...]
 
-_TIGHTEST = 1e-13
-# A member that stalls above this error has failed, rather than fallen short.
-_FAILED = 0.05
-_FIGURES = "errors", "asked", "unbounded"
+_TIGHTEST = 1e-13  # rounding allows no member less error
+_FAILED = 0.05  # a member that stalls above this error has failed, rather than fallen short
+_PATIENCE = 6  # Jacobians on a neighbour's mesh, beyond which a full solve is the better use of time
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
+class Member:
     """`errors` are relative. They are within the tolerance `asked`, unless the member stalled."""
 
-    mosaic: Mosaic
+    ansatz: Ansatz
     errors: Float[np.ndarray, " fields"]
     asked: float
     unbounded: Bool[np.ndarray, " fields"]
@@ -40,19 +43,19 @@ class Solved:
 class Members:
     """`tolerance` is for the members still to come. `shortfall` says why it cannot be tighter."""
 
-    problem: Formulation
+    survey: Survey
+    space: MemberSpace
     tolerance: float
-    deadline: float
-    seed: int
+    budget: Budget
     init: Solution | None = None
     flaw: str | None = None
-    solved: dict[Place, Solved] = field(default_factory=dict)
-    failed: Mosaic | None = None
-    shortfall: str | None = None
+    solved: dict[Place, Member] = field(default_factory=dict)
+    failed: Ansatz | None = None
+    shortfall: tuple[Finding, ...] = ()
     steps: int = 0
 
     def __post_init__(self) -> None:
-        self.tolerance, self.repeater = max(self.tolerance, _TIGHTEST), Repeater(self.deadline)
+        self.problem, self.tolerance = self.survey.problem, max(self.tolerance, _TIGHTEST)
 
     def values(self, place: Place) -> dict[str, float]:
         ranges = self.problem.ranges.items()
@@ -61,81 +64,85 @@ class Members:
     def problem_at(self, place: Place) -> Formulation:
         return self.problem.member(self.values(place))
 
-    def describe(self, place: Place) -> str:
-        return ", ".join(f"{name} = {value:.6g}" for name, value in self.values(place).items())
+    def scheme_for(self, problem: Formulation) -> Scheme:
+        method = self.space.scheme
+        return method(Survey(problem, seed=self.survey.seed), self.budget, History(method.name))
 
     def require(self, place: Place, in_full: bool) -> None:
-        """Solve a member, unless that has been done well enough. Raises an `Ending` if it fails."""
+        """Solve a member, unless that has been done well enough. Raises `NotConverged` if it fails."""
         known = self.solved.get(place)
         if known and min(known.asked, known.errors.max()) <= self.tolerance:
             return
-        if time.monotonic() > self.deadline:
-            raise out_of_time()
+        self.budget.check_time()
         near = self._nearest(place)
-        if (
-            near
-            and not in_full
-            and (found := self.repeater.solve(self.problem_at(place), near.mosaic, self.tolerance))
-        ):
-            mosaic, errors, steps = found
-            self.solved[place], self.steps = (
-                Solved(mosaic, errors, self.tolerance, near.unbounded),
-                self.steps + steps,
-            )
-            return
-        self.solved[place] = self._solve(place, near)
-        if near:
-            self.repeater.note(near.mosaic, self.solved[place].mosaic)
+        quick = self._on_proven_mesh(place, near) if near and not (in_full or self.survey.evolves) else None
+        self.solved[place] = quick or self._solve(place, near)
 
     def tighten(self, factor: float) -> bool:
         """Whether a tighter tolerance can be tried."""
         if self.tolerance <= _TIGHTEST:
-            self.shortfall = self.shortfall or "Rounding errors keep it from falling further."
+            self.shortfall = self.shortfall or (Finding(Cause.ROUNDING),)
         if not self.shortfall:
             self.tolerance = max(factor * self.tolerance, _TIGHTEST)
         return not self.shortfall
 
     def to_arrays(self) -> dict[str, Any]:
-        """All members' boxes in one table, since a checkpoint is slow with many small arrays."""
-        places, solved = list(self.solved), list(self.solved.values())
-        return {
-            "places": np.array(places),
-            "mosaic": Mosaic.joined([each.mosaic for each in solved]).to_arrays(),
-            "shapes": np.array([(len(each.mosaic.low), each.mosaic.degree) for each in solved]),
-            **{name: np.array([getattr(each, name) for each in solved]) for name in _FIGURES},
+        solved = list(self.solved.values())
+        return self.space.to_arrays([each.ansatz for each in solved]) | {
+            "places": np.array(list(self.solved)),
+            "estimates": np.array([each.errors for each in solved]),
+            "asked": np.array([each.asked for each in solved]),
+            "unbounded": np.array([each.unbounded for each in solved]),
         }
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
-        whole, ends = Mosaic.from_arrays(arrays["mosaic"]), np.cumsum(arrays["shapes"][:, 0])
-        for number, (count, degree) in enumerate(arrays["shapes"].tolist()):
-            mosaic = whole.select(np.arange(ends[number] - count, ends[number])).at_degree(degree)
+        for number, ansatz in enumerate(self.space.from_arrays(arrays)):
+            if "errors" in arrays:
+                errors = migrated_errors(arrays["errors"][number], self.survey, ansatz)
+                asked = errors.max()
+            else:
+                errors, asked = arrays["estimates"][number], arrays["asked"][number]
             place = tuple(arrays["places"][number].tolist())
-            self.solved[place] = Solved(mosaic, *(arrays[name][number] for name in _FIGURES))
+            self.solved[place] = Member(ansatz, errors, asked, arrays["unbounded"][number])
 
-    def _nearest(self, place: Place) -> Solved | None:
+    def _nearest(self, place: Place) -> Member | None:
         if not (places := list(self.solved)):
             return None
         return self.solved[places[np.linalg.norm(np.subtract(places, place), axis=1).argmin()]]
 
-    def _solve(self, place: Place, near: Solved | None) -> Solved:
+    def _on_proven_mesh(self, place: Place, near: Member) -> Member | None:
+        parameters = Parameters.first(self.problem_at(place))
+        if not (start := self.space.proven(self.scheme_for(parameters.problem), near.ansatz)):
+            return None
+        try:
+            result = newton(*start, parameters, Goal(self.tolerance), self.budget, _PATIENCE)
+            estimate = start[0].estimate(result)
+        except NotConverged:
+            return None
+        if not estimate.worst <= self.tolerance:
+            return None
+        self.steps += result.steps
+        return Member(
+            start[0].ansatz(result.weights, parameters), estimate.errors, self.tolerance, near.unbounded
+        )
+
+    def _solve(self, place: Place, near: Member | None) -> Member:
         """From a neighbour, and afresh if that fails."""
-        problem, asked, start = self.problem_at(place), self.tolerance, self.init
-        if near:
-            start = Solution.of(problem, patchwork_of(problem, near.mosaic), Report(True, "", {}, 0, 0.0))
+        problem, asked = self.problem_at(place), self.tolerance
+        start = Solution.of(problem, near.ansatz, Report(True, "", {}, 0, 0.0)) if near else self.init
         for init in dict.fromkeys([start, None]):
-            (found,), cause = solve_by_patches(
-                [problem], [init], asked, self.deadline, self.seed, flaws=[self.flaw]
-            )
+            limits = asked, self.budget.deadline, self.survey.seed
+            (found,), cause = solve(self.space.scheme, [problem], [init], *limits, flaws=[self.flaw])
             self.steps += found.report.steps
-            errors = np.array(list(found.report.error.values()))
+            errors, findings = np.array(list(found.report.error.values())), found.report.findings
             if errors.max() < _FAILED or cause in (Cause.TIME, Cause.MISSTATED):
                 break
-        assert isinstance(found.ansatz, Patchwork)
-        remark = f"For the member with {self.describe(place)}: {found.report.reason}"
         if cause is Cause.TIME or not errors.max() < _FAILED:
-            self.failed = found.ansatz.mosaic
-            raise out_of_time() if cause is Cause.TIME else Ending(Cause.NO_SOLUTION, remark)
+            self.failed = found.ansatz
+            failure = Finding.of(Cause.MEMBER_FAILED, place=self.values(place)), *findings
+            raise NotConverged.of(cause) if cause is Cause.TIME else NotConverged(*failure)
         if cause:
-            self.shortfall, self.tolerance = remark, max(asked, 2 * errors.max())
-        unbounded = np.array([f"{name!r} is unbounded" in found.report.reason for name in problem.fields])
-        return Solved(found.ansatz.mosaic, errors, asked, unbounded)
+            self.shortfall = Finding.of(Cause.MEMBER_FELL_SHORT, place=self.values(place)), *findings
+            self.tolerance = max(asked, 2 * errors.max())
+        unbounded = [finding.field for finding in findings if finding.cause is Cause.UNBOUNDED]
+        return Member(found.ansatz, errors, asked, np.array([name in unbounded for name in problem.fields]))

@@ -18,6 +18,7 @@ SMALLEST_SHARE = 0.01
 _MEMORY = 0.2
 # Checks this far above every surplus show something that the surpluses have missed.
 _UNEXPLAINED = 30.0
+# From the first degree on, the surpluses foretell whether the second would do. If not, halves are cheaper.
 _DEGREE_TO_JUDGE, _MOST_WORTHWHILE_DEGREE = 8, 36
 
 
@@ -72,15 +73,17 @@ class Piece:
         self.candidates.pop(index, None)
         self.candidates |= dict.fromkeys(leja.following(index, self.nodes))
 
-    def add_check(self) -> None:
-        """Evenly spread, by an additive sequence, and denser towards the ends, where polynomials err most."""
-        count, ratio = len(self.low), 2.0
-        for _ in range(40):
-            ratio = (1 + ratio) ** (1 / (count + 1))
-        shift = np.random.default_rng(self.snapshots.members.seed).random(count)
-        shares = (shift + len(self.checks) * ratio ** -np.arange(1.0, count + 1)) % 1
-        self.snapshots.require(place := self._place(-np.cos(np.pi * shares)), in_full=True)
+    def add_check(self, place: Place | None = None) -> None:
+        """By default they are evenly spread, but denser towards the ends, where polynomials err most."""
+        (shares,) = leja.spread(
+            np.array([len(self.checks)]), len(self.low), self.snapshots.members.survey.seed
+        )
+        self.snapshots.require(place := place or self._place(-np.cos(np.pi * shares)), in_full=True)
         self.checks.append(place)
+
+    def cardinal(self, places: np.ndarray) -> np.ndarray:
+        """The weight of each node's member at these places."""
+        return leja.cardinal(polynomials.to_unit(places, self.low, self.high), self.indices)
 
     def halves(self, axis: int) -> list["Piece"]:
         across, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
@@ -96,9 +99,11 @@ class Piece:
     def references(self, places: list[Place]) -> Sizes:
         """What the error of each of these members is measured against."""
         own = [self.snapshots[place] for place in (*self.nodes.values(), *self.checks)]
-        least = SMALLEST_SHARE * np.max([each.size for each in own], axis=0)
-        least = np.where(np.all([each.vanishes for each in own], axis=0), self.snapshots.natural, least)
-        return np.maximum([self.snapshots[place].size for place in places], least + 1e-150)
+        # A flat field's size is its level, which says nothing of how the other members vary.
+        is_flat = np.all([each.is_flat for each in own], axis=0)
+        least = SMALLEST_SHARE * np.max([each.size * (each.is_flat == is_flat) for each in own], axis=0)
+        sizes = [each.size * (each.is_flat == is_flat) for each in map(self.snapshots.__getitem__, places)]
+        return np.maximum(sizes, least + 1e-150)
 
     def review(self) -> Review:
         error, noise = self._checked()
@@ -135,7 +140,7 @@ class Piece:
     def contrast(self, axis: int) -> float:
         """The ratio of the fields' sizes at the two ends of an axis."""
         ends = [self.snapshots[self.nodes[self.axis_index(axis, degree)]] for degree in (1, 2)]
-        sizes, seen = np.array([end.size for end in ends]), ~(ends[0].vanishes | ends[1].vanishes)
+        sizes, seen = np.array([end.size for end in ends]), ~(ends[0].is_flat | ends[1].is_flat)
         return float(np.max(sizes.max(axis=0)[seen] / sizes.min(axis=0)[seen], initial=1))
 
     def _place(self, unit: np.ndarray) -> Place:
@@ -147,11 +152,11 @@ class Piece:
         fitted, checks = (
             [self.snapshots[p] for p in places] for places in (self.nodes.values(), self.checks)
         )
-        weights = leja.cardinal(polynomials.to_unit(np.array(self.checks), self.low, self.high), self.indices)
+        weights = self.cardinal(np.array(self.checks))
         gaps = np.tensordot(weights, [each.values for each in fitted], 1) - [each.values for each in checks]
         noises = weights**2 @ [each.noise**2 for each in fitted] + [each.noise**2 for each in checks]
         references = self.references(self.checks)
-        errors = self.snapshots.probes.rms(gaps, references) / references
+        errors = self.snapshots.cubature.rms(gaps, references) / references
         return float(errors.max()), float(np.max(np.sqrt(noises) / references))
 
     def _heights(self) -> tuple[dict[Index, float], dict[Index, float]]:
@@ -165,7 +170,7 @@ class Piece:
             used = [(weights[n], self.snapshots[places[n]]) for n in np.flatnonzero(weights)]
             surplus = np.sum([weight * each.values for weight, each in used], axis=0)
             noise = np.linalg.norm([weight * each.noise for weight, each in used], axis=0)
-            self._surpluses[index] = self.snapshots.probes.rms(surplus, references.max(axis=0)), noise
+            self._surpluses[index] = self.snapshots.cubature.rms(surplus, references.max(axis=0)), noise
         sizes, noises = np.array([self._surpluses[index] for index in self.nodes]).swapaxes(0, 1)
         raw, clear = (np.max(own / references.min(axis=0), axis=1).clip(0) for own in (sizes, sizes - noises))
         return dict(zip(self.nodes, raw.tolist(), strict=True)), dict(

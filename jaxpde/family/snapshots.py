@@ -6,24 +6,19 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde import polynomials
-from jaxpde.family.members import Members, Place, Solved
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.basis.overlay import overlay
-from jaxpde.patches.layout.plan import Plan
-from jaxpde.patches.rebuilding import natural_sizes
+from jaxpde.drivers.accuracy import ERRORS_TO_BE_SEEN, FAR_ABOVE, ROUNDING, Norms, references
+from jaxpde.family.members import Member, Members, Place
+from jaxpde.solution.ansatz import Ansatz
 
-_EVEN_POINTS_PER_AXIS, _POINTS_PER_BOX, _MOST_POINTS = 1024, 12, 40_000
-_OUTGROWN = 1.4
-_FAR_ABOVE = 5.0
+_OUTGROWN = 1.4  # the growth of the common mesh at which the old points may miss a member's layer
 
 Values = Float[np.ndarray, "*members fields points"]
 Sizes = Float[np.ndarray, "*members fields"]
 
 
 @dataclass(frozen=True, eq=False)
-class Probes:
-    """Random points in every box, so that none misses a thin layer. The weights sum to one.
+class Cubature:
+    """Random points in every cell, so that none misses a thin layer. The weights sum to one.
 
     Errors have the weights `counted`, and count up to `ceilings` times their field's size.
     """
@@ -34,104 +29,88 @@ class Probes:
     counted: Float[np.ndarray, "fields points"]
     ceilings: Float[np.ndarray, " fields"]
 
-    @classmethod
-    def within(cls, plan: Plan, boxes: Mosaic, rng: np.random.Generator) -> "Probes":
-        volumes = np.prod((boxes.high - boxes.low) / (plan.high - plan.low), axis=1)
-        expected = min(_POINTS_PER_BOX, _MOST_POINTS / len(volumes))
-        expected += _EVEN_POINTS_PER_AXIS * plan.dimension * volumes / volumes.sum()
-        own = np.repeat(np.arange(len(volumes)), (expected + rng.random(len(volumes))).astype(int))
-        unit = rng.uniform(-1, 1, (len(own), plan.dimension))
-        points = polynomials.from_unit(unit, boxes.low[own], boxes.high[own])
-        inside = plan.problem.domain.contains(dict(zip(plan.axes, points.T, strict=True)))
-        inside &= plan.locate(points) == boxes.regions[own]
-        weights = (volumes / expected)[own[inside]]
-        counted, ceilings = np.tile(weights / weights.sum(), (plan.fields, 1)), np.full(plan.fields, np.inf)
-        return cls(points[inside], boxes.regions[own[inside]], counted[0], counted, ceilings)
+    def read(self, member: Ansatz) -> Values:
+        return member.values([(name, ()) for name in member.names.fields], self.points, None, self.regions).T
 
-    def read(self, mosaic: Mosaic) -> Values:
-        plains = [(field, (0,) * self.points.shape[1]) for field in range(mosaic.coefficients.shape[2])]
-        return mosaic.at(plains, self.points, self.regions)
-
-    def size(self, values: Values) -> Sizes:
-        return np.sqrt(values**2 @ self.weights)
+    def norms(self, values: Values) -> Norms:
+        mean = values @ self.weights
+        return Norms(mean, np.sqrt((values - mean[..., None]) ** 2 @ self.weights))
 
     def rms(self, errors: Values, against: Sizes) -> Sizes:
         """Of errors in fields of the sizes `against`."""
         squares = np.minimum(errors**2, (self.ceilings * against)[..., None] ** 2)
         return np.sqrt(np.einsum("...fp,fp->...f", squares, self.counted))
 
-    def discounted(self, field: int, mosaic: Mosaic) -> "Probes":
+    def discounted(self, field: int, member: Ansatz) -> "Cubature":
         """For a field with no L2 norm, as in one solve: where it is large, errors count relative to it."""
-        values, counted, ceilings = self.read(mosaic)[field], self.counted.copy(), self.ceilings.copy()
-        counted[field] = self.weights / np.maximum(np.abs(values) / (_FAR_ABOVE * self.size(values)), 1) ** 2
-        ceilings[field] = _FAR_ABOVE
+        values, counted, ceilings = self.read(member)[field], self.counted.copy(), self.ceilings.copy()
+        mean, variation = self.norms(values)
+        counted[field] = self.weights / np.maximum(np.abs(values - mean) / (FAR_ABOVE * variation), 1) ** 2
+        ceilings[field] = FAR_ABOVE
         return replace(self, counted=counted, ceilings=ceilings)
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`noise` is the member's own error. A field that cannot be told from zero `vanishes`."""
+    """`size` is what its errors are measured against, and `noise` is its own error.
 
-    of: Solved
+    A field that cannot be told from a constant `is_flat`, and its size is not its variation.
+    """
+
+    of: Member
     values: Values
     size: Sizes
     noise: Sizes
-    vanishes: np.ndarray
+    is_flat: np.ndarray
 
 
 class Snapshots:
-    """`edition` changes whenever an earlier snapshot does. A vanishing field is measured by `natural`."""
+    """`edition` changes whenever an earlier snapshot does."""
 
     def __init__(self, members: Members) -> None:
-        self.members, self.plan = members, Plan(members.problem)
-        self.rng = np.random.default_rng(members.seed)
-        self.boxes: Mosaic | None = None
-        self.natural = np.zeros(self.plan.fields)
+        self.members, self.space = members, members.space
+        self.rng = np.random.default_rng(members.survey.seed)
         self.edition = 0
-        self._seen: dict[Place, Solved] = {}
+        self._seen: dict[Place, Member] = {}
         self._taken: dict[Place, Snapshot] = {}
-        self._unbounded: dict[int, Mosaic] = {}
-        self._probed_boxes = 0
+        self._unbounded: dict[int, Ansatz] = {}
+        self._sampled_cells = 0
 
     @cached_property
-    def probes(self) -> Probes:
-        assert self.boxes
-        self._probed_boxes = len(self.boxes.low)
+    def cubature(self) -> Cubature:
+        self._sampled_cells = len(self.space)
         return self.draw(self.rng)
 
-    def draw(self, rng: np.random.Generator) -> Probes:
-        assert self.boxes
-        probes = Probes.within(self.plan, self.boxes, rng)
-        for field, mosaic in self._unbounded.items():
-            probes = probes.discounted(field, mosaic)
-        return probes
+    def draw(self, rng: np.random.Generator) -> Cubature:
+        (points, regions, volumes), fields = self.space.sample(rng), len(self.members.problem.fields)
+        counted = np.tile(volumes / volumes.sum(), (fields, 1))
+        cubature = Cubature(points, regions, counted[0], counted, np.full(fields, np.inf))
+        for field, member in self._unbounded.items():
+            cubature = cubature.discounted(field, member)
+        return cubature
 
     def require(self, place: Place, in_full: bool = False) -> None:
-        """Solve a member if need be, and draw new points once the boxes have outgrown the old ones."""
+        """Solve a member if need be, and draw new points once the mesh has outgrown the old ones."""
         self.members.require(place, in_full)
-        if (solved := self.members.solved[place]) is self._seen.get(place):
+        if (member := self.members.solved[place]) is self._seen.get(place):
             return
         self.edition += place in self._seen
-        self._seen[place] = solved
+        self._seen[place] = member
         self._taken.pop(place, None)
-        self.boxes = overlay(self.boxes or solved.mosaic, solved.mosaic)
-        unbounded = set(np.flatnonzero(solved.unbounded).tolist()) - self._unbounded.keys()
-        self._unbounded |= dict.fromkeys(unbounded, solved.mosaic)
-        if unbounded or len(self.boxes.low) > _OUTGROWN * self._probed_boxes:
-            self.renew()
-        if self.plan.fields > 1 and not self.natural.any():
-            sizes = self.probes.size(self.probes.read(solved.mosaic))
-            self.natural = natural_sizes(self.members.problem_at(place), solved.mosaic, sizes)
-
-    def renew(self) -> None:
-        vars(self).pop("probes", None)
-        self._taken, self.edition = {}, self.edition + 1
+        self.space.include(member.ansatz)
+        unbounded = set(np.flatnonzero(member.unbounded).tolist()) - self._unbounded.keys()
+        self._unbounded |= dict.fromkeys(unbounded, member.ansatz)
+        if unbounded or len(self.space) > _OUTGROWN * self._sampled_cells:
+            vars(self).pop("cubature", None)
+            self._taken, self.edition = {}, self.edition + 1
 
     def __getitem__(self, place: Place) -> Snapshot:
         if place not in self._taken:
-            solved = self._seen[place]
-            size = self.probes.size(values := self.probes.read(solved.mosaic))
-            vanishes = size <= np.minimum(5 * solved.errors + 1e-13, 1e-3) * self.natural
-            noise = np.where(vanishes, size, solved.errors * size)
-            self._taken[place] = Snapshot(solved, values, size, noise, vanishes)
+            member = self._seen[place]
+            norms = self.cubature.norms(values := self.cubature.read(member.ansatz))
+            if_flat = references(norms, norms.variation, self.members.survey.couplings)
+            is_flat = norms.variation <= (ERRORS_TO_BE_SEEN * member.errors + ROUNDING) * if_flat
+            size = np.where(is_flat, if_flat, norms.variation)
+            noise = norms.variation * np.where(is_flat, 1, member.errors)
+            self._taken[place] = Snapshot(member, values, size, noise, is_flat)
         return self._taken[place]

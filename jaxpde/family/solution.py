@@ -178,7 +178,7 @@ class Family(Solution):
         ansatz, problem = self.ansatz.member(values), self.formulation and self.formulation.member(values)
         return self._as(problem, ansatz=ansatz, scope=replace(self.scope, known=known))
 
-    def _start_for(self, known: Mapping[str, np.ndarray]) -> Solution:
+    def nearest_member(self, known: Mapping[str, np.ndarray]) -> Solution:
         """The member that is nearest to a problem with these leaves."""
         shared = {name: own for name, own in self._ranges.items() if np.shape(known.get(name, [])) == ()}
         return self._member(

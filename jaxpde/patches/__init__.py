@@ -1,7 +1,7 @@
 """Solve a PDE with many small polynomial patches. `jp.solve` is the door to it."""
 
 from jaxpde.patches.layout.plan import why_not_patches
-from jaxpde.patches.rounds.endings import Cause
-from jaxpde.patches.solving import Solved, solve_by_patches
+from jaxpde.patches.members import PatchMembers
+from jaxpde.patches.scheme import solve_by_patches
 
-__all__ = ["Cause", "Solved", "solve_by_patches", "why_not_patches"]
+__all__ = ["PatchMembers", "solve_by_patches", "why_not_patches"]

@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde import polynomials
+from jaxpde.drivers.unknowns import UnknownBasis
 from jaxpde.geometry import regions as shapes
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
 from jaxpde.patches.basis import compiled
 from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.basis.unknowns import Unknowns
+from jaxpde.patches.layout.plan import Plan
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.expansion import expand
 from jaxpde.solution.ansatz import UnknownForm
@@ -29,10 +30,15 @@ class Patchwork:
 
     names: Names
     mosaic: Mosaic
-    sought: Unknowns
+    sought: UnknownBasis
     vector: np.ndarray
     periodic: tuple[str, ...]
     regions: Mapping[str, Domain]
+
+    @classmethod
+    def of(cls, plan: Plan, mosaic: Mosaic, vector: np.ndarray | None = None) -> "Patchwork":
+        vector = np.zeros(0) if vector is None else vector
+        return cls(plan.names, mosaic, plan.unknowns, vector, plan.problem.periodic, dict(plan.regions))
 
     @property
     def unknowns(self) -> tuple[UnknownForm, ...]:
@@ -51,21 +57,20 @@ class Patchwork:
     ) -> Float[np.ndarray, "n reads"]:
         expansion = expand(tuple(reads), self.names, self.sought.axes)
         own, regions = self.located(np.asarray(points), regions)
-        boxes = self.mosaic.tree.find(own, regions)
-        plain = self.sought.with_fields(self.mosaic, self.vector, self.names, expansion.plains, own, boxes)
+        plain, fields = np.empty((len(expansion.plains), len(own))), len(self.names.fields)
+        solved = [number for number, (field, _) in enumerate(expansion.plains) if field < fields]
+        plain[solved] = self.mosaic.at([expansion.plains[number] for number in solved], own, regions)
+        for number, (field, orders) in enumerate(expansion.plains):
+            if field >= fields:
+                name = self.names.unknown_fields[field - fields]
+                plain[number] = self.vector[self.sought.places[name]] @ self.sought.table(name, own, orders)
         return expansion.to_reads(plain, None if normals is None else normals[:, self._columns]).T
 
     def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
         own, regions = self.located(points)
         coefficients = jnp.asarray(self.mosaic.coefficients.swapaxes(1, 2))
         columns = [compiled.fields_at(self.mosaic, coefficients, own, regions, 0 * regions)]
-        for name in self.names.unknown_fields:
-            axes, degree = self.sought.shape(name)
-            unit = polynomials.to_unit(own, *map(polynomials.fresh, (self.sought.low, self.sought.high)))[
-                :, np.array(axes)
-            ]
-            modes = polynomials.products(unit, polynomials.exponents(len(axes), degree))
-            columns.append(jnp.sum(modes * self.vector[self.sought.places[name]], axis=1, keepdims=True))
+        columns += [self.sought.traced(self.vector, name, own)[:, None] for name in self.names.unknown_fields]
         return jnp.concatenate(columns, axis=1)
 
     def located(self, points: Any, regions: Any = None) -> tuple[Any, Any]:
@@ -109,7 +114,7 @@ class Patchwork:
         return cls(
             Names(**{name: tuple(value) for name, value in description["names"].items()}),
             Mosaic.from_arrays(arrays["mosaic"]),
-            Unknowns(forms, tuple(description["axes"]), *arrays["bounds"], degrees),  # type: ignore[call-arg]
+            UnknownBasis(forms, tuple(description["axes"]), *arrays["bounds"], degrees),  # type: ignore[call-arg]
             arrays["unknowns"],
             tuple(description["periodic"]),
             {name: from_description(shape) for name, shape in description["regions"]},

@@ -229,7 +229,7 @@ def test_with_no_time_it_says_so():
 
 def test_a_range_gives_tasks_to_learn_from():
     for problem, tasks in (FIN, None), (FIN.with_coefficients(m=1.0), {"m": jp.Range(0.5, 5, log=True)}):
-        values = [task.coefficients["m"] for task in with_ranges(problem, tasks)]
+        values = [task.coefficients["m"] for task in with_ranges(problem.formulation, tasks)]
         assert values == pytest.approx(np.geomspace(5, 0.5, 8))
 
 

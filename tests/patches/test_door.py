@@ -10,8 +10,8 @@ import pytest
 
 import jaxpde as jp
 from benchmarks.solving import targets
-from jaxpde.patches import solving
-from jaxpde.patches.algebra import budget
+from jaxpde.drivers import budget
+from jaxpde.drivers.history import History
 from jaxpde.physics.scales import kernels
 
 ENDS, LINE = ("x_min", "x_max"), jp.Box(x=(0, 1))
@@ -96,14 +96,14 @@ def test_another_member_compiles_nothing(burgers):
 
 
 def test_the_time_limit_returns_the_best_so_far(corner, monkeypatch):
-    note = solving._Log.note
+    note = History.note
 
     def run_out(log, *arguments):
         note(log, *arguments)
         if len(log.rounds) == 2:
             monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 1e4)
 
-    monkeypatch.setattr(solving._Log, "note", run_out)
+    monkeypatch.setattr(History, "note", run_out)
     solution = jp.solve(corner, tolerance=1e-9, max_seconds=1000, progress=False)
     assert not solution.report.converged and "max_seconds" in solution.report.reason
     assert max(targets.corner().score(solution).values()) < 3 * solution.report.error["u"] < 1e-2
@@ -111,7 +111,7 @@ def test_the_time_limit_returns_the_best_so_far(corner, monkeypatch):
 
 @pytest.mark.parametrize("name", ["burgers", "corner"])
 def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeypatch):
-    problem, note = request.getfixturevalue(name), solving._Log.note
+    problem, note = request.getfixturevalue(name), History.note
     whole = jp.solve(problem, tolerance=1e-5, progress=False)
     rounds = len(whole.history["loss"])
 
@@ -121,7 +121,7 @@ def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeyp
         note(log, *arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(solving._Log, "note", interrupt)
+        patch.setattr(History, "note", interrupt)
         jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
     assert "resume" in jp.load(tmp_path).report.reason
     resumed = jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.linalg import blas, block_diag, lapack
 
-from jaxpde.patches.algebra.budget import Budget
+from jaxpde.drivers.budget import Budget
 
 _LEAST_SHIFT = 1e-15
 

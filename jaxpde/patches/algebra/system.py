@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.algebra.budget import Budget
+from jaxpde.drivers.accuracy import Sizes
 from jaxpde.patches.algebra.local import Assembler, Local
 from jaxpde.patches.algebra.skeleton import Skeleton, dissect, numbers_needed, plan_merges
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
@@ -25,7 +25,6 @@ class Workspace:
     A patch or a whole slab that has not changed is not factored again.
     """
 
-    budget: Budget
     locals: dict[tuple, Local] = field(default_factory=dict)
     skeletons: dict[tuple, Skeleton] = field(default_factory=dict)
     proportions: np.ndarray | None = None
@@ -45,17 +44,11 @@ class System:
     Rows are weighted, in the first field's unit.
     """
 
-    def __init__(
-        self,
-        grid: Grid,
-        evaluation: Evaluation,
-        own: Coefficients,
-        workspace: Workspace,
-        damping: float = 0.0,
-    ) -> None:
-        self.grid, self.evaluation, self.workspace = grid, evaluation, workspace
-        self.balance = Balance.of(grid, evaluation)
-        self.spreads = self.balance.spreads(own)
+    def __init__(self, evaluation: Evaluation, workspace: Workspace, damping: float = 0.0) -> None:
+        self.grid = grid = evaluation.grid
+        self.evaluation, self.workspace, self.budget = evaluation, workspace, grid.plan.budget
+        self.balance = Balance.of(evaluation)
+        self.couplings, self.spreads = self.balance.couplings, self.balance.spreads(evaluation.coefficients)
         if workspace.is_stale(self.spreads):
             workspace.proportions = self.spreads / self.spreads[0]
         assert workspace.proportions is not None
@@ -70,15 +63,33 @@ class System:
         width, shares = grid.modes * grid.plan.fields, [grid.shares[patch] for patch in distinct.values()]
         self._own_numbers = width * sum(width + len(s.rows) + s.links.stop - s.links.start for s in shares)
         self.numbers: float = self._own_numbers
-        workspace.budget.check_room(self.numbers, len(grid))
+        self.budget.check_room(self.numbers)
         kept = workspace.locals = {key: workspace.locals[key] for key in distinct if key in workspace.locals}
         if len(kept) < len(distinct):
             workspace.skeletons.clear()
         for key, patch in distinct.items():
             if key not in kept:
-                workspace.budget.check_time()
+                self.budget.check_time()
                 kept[key] = assembler.local(patch, self.orthogonal)
         self.locals = [kept[key] for key in keys]
+
+    def step(self, residual: Evaluation, negligible: Sizes) -> Coefficients:
+        floor = float(np.min(negligible / self.proportions))
+        return self.grid.to_legendre(self.cancel(self.weights(residual.residual), False, floor))
+
+    def norm(self, residual: Evaluation) -> float:
+        return float(np.linalg.norm(self.weights(residual.residual)))
+
+    def holds_at(self, residual: Evaluation) -> bool:
+        pairs = zip(self.evaluation.blocks, residual.blocks, strict=True)
+        return all(all(map(np.array_equal, then.slopes, now.slopes)) for then, now in pairs)
+
+    def is_stale(self, weights: Coefficients) -> bool:
+        return self.workspace.is_stale(self.balance.spreads(weights))
+
+    def change(self, own: Coefficients, rich: bool = True) -> Float[np.ndarray, " rows"]:
+        """That of the weighted rows."""
+        return self.times(own.reshape(len(own), -1, 1), rich)[:, 0]
 
     def times(self, vectors: Columns, rich: bool = True) -> Float[np.ndarray, "rows k"]:
         width = self._width(rich)
@@ -106,7 +117,7 @@ class System:
         parts = enumerate(np.split(spread[:, None], grid.starts[1:-1]))
         return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
 
-    def step(self, residual: Float[np.ndarray, " rows"], rich: bool, floor: float = 0.0) -> Coefficients:
+    def cancel(self, residual: Float[np.ndarray, " rows"], rich: bool, floor: float = 0.0) -> Coefficients:
         """The change in the fields that best cancels a weighted residual."""
         return self.solve(-residual[:, None], rich, floor=floor).reshape(len(self.grid), self.grid.modes, -1)
 
@@ -157,7 +168,7 @@ class System:
         )
 
     def precondition(self, vectors: Columns, rich: bool) -> Columns:
-        self.workspace.budget.check_time()
+        self.budget.check_time()
         width, skeleton = self._width(rich), self._rich_skeleton if rich else self._low_skeleton
         rows, signs, ends = self._links
         pairs = list(zip(self.locals, vectors, strict=True))
@@ -219,10 +230,10 @@ class System:
             grid.merges[rich] = columns, plan_merges(variables, groups, len(counts))
         columns, merges = grid.merges[rich]
         self.numbers = max(self.numbers, self._own_numbers + numbers_needed(merges) * (1.2 if rich else 2))
-        workspace.budget.check_room(self.numbers, len(grid))
+        self.budget.check_room(self.numbers)
 
         def of_patch(patch: int) -> np.ndarray:
             return self.locals[patch].on_faces(width, columns[patch])
 
-        workspace.skeletons[key] = Skeleton(merges, of_patch, workspace.budget, self.orthogonal)
+        workspace.skeletons[key] = Skeleton(merges, of_patch, self.budget, self.orthogonal)
         return workspace.skeletons[key]

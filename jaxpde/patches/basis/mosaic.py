@@ -59,9 +59,10 @@ class Mosaic:
             return self
         modes = polynomials.count(self.low.shape[1], degree)
         kept = self.coefficients[:, :modes]
-        return replace(
-            self, coefficients=np.pad(kept, [(0, 0), (0, modes - kept.shape[1]), (0, 0)]), degree=degree
-        )
+        padded = np.pad(kept, [(0, 0), (0, modes - kept.shape[1]), (0, 0)])
+        other = replace(self, coefficients=padded, degree=degree)
+        other._source = self._source
+        return other
 
     def select(self, boxes: np.ndarray) -> "Mosaic":
         return Mosaic(

@@ -8,7 +8,7 @@ import numpy as np
 from jaxpde.geometry import quadrature
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell
-from jaxpde.patches.layout.survey import Survey
+from jaxpde.patches.layout.plan import Plan
 
 _MOST_FIRST_CELLS = 400
 _MOST_BREAKING_KNOTS = 12
@@ -39,15 +39,16 @@ class Patch(NamedTuple):
 class Cutter:
     """Cuts at the breaks of the terms, and near the middle at a table's knot or a corner if there is one."""
 
-    def __init__(self, survey: Survey) -> None:
-        self.plan = plan = survey.plan
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
         knots = [np.asarray(plan.problem.knots.get(name, ())) for name in plan.axes]
         flats = [quadrature.flats(part) for part in plan.parts if part]
         self.flats = [
             np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes
         ]
         self.knots, self.breaks = knots, []
-        for axis, (found, own) in enumerate(zip(survey.breaks, knots, strict=True)):
+        breaks = dict(zip(plan.names.coordinates, plan.survey.breaks, strict=True))
+        for axis, (found, own) in enumerate(zip(map(breaks.__getitem__, plan.axes), knots, strict=True)):
             known = np.concatenate([own, self.flats[axis], [plan.low[axis], plan.high[axis]]])
             nearest = known[np.abs(found[:, None] - known).argmin(axis=1)]
             found = np.where(np.abs(found - nearest) < 1e-6 * (plan.high - plan.low)[axis], nearest, found)
@@ -63,6 +64,7 @@ class Cutter:
         widest[list(plan.periodic)] = np.minimum(widest, 0.75 * (plan.high - plan.low))[list(plan.periodic)]
         done: list[Cell] = []
         while cells:
+            plan.budget.check_time()
             cell = cells.pop(0)
             cut = self._first_cut(cell, widest, len(done) + len(cells) < _MOST_FIRST_CELLS)
             if cut:
@@ -74,6 +76,7 @@ class Cutter:
 
     def split(self, patch: Patch, axes: Sequence[int]) -> list[tuple[Patch, tuple[int, ...]]]:
         """The parts, each with its side along every axis: -1, 1, or 0 where there was no cut."""
+        self.plan.budget.check_time()
         parts = [(patch, (0,) * self.plan.dimension)]
         for axis in axes:
             parts = [
@@ -90,6 +93,7 @@ class Cutter:
             [(patch, np.flatnonzero(mosaic.regions == patch.cell.region)) for patch in patches],
         )
         while waiting:
+            self.plan.budget.check_time()
             patch, boxes = waiting.pop()
             low, high = np.array([patch.ends(axis) for axis in range(self.plan.dimension)]).T
             near = 1e-6 * (high - low)

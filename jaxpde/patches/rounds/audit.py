@@ -1,45 +1,75 @@
-"""The fit on random points that it never saw, where a narrow feature may hide from a patch's own."""
+"""What no estimate shows: a problem with no solution or many, and a feature between a patch's points."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.layout.survey import Probes, Survey
-from jaxpde.patches.rounds.newton import Fit
-from jaxpde.patches.rows.member import Member
-from jaxpde.physics.terms import Term
+from jaxpde.drivers.discretisation import NewtonResult
+from jaxpde.patches.ansatz import Patchwork
+from jaxpde.patches.rounds import diagnoses
+from jaxpde.patches.rounds.causality import check_damping, check_edges
+from jaxpde.patches.rounds.estimate import SATURATED, PatchEstimate, blame_for
+from jaxpde.patches.rounds.refine import Cut, Cuts, choose_cuts
+from jaxpde.patches.rounds.uniqueness import Doubt, doubt, many_solutions
 
-_SURPRISE = 10.0
+# A mode whose residual has fallen for so many rounds is free, and a residual that has not is a contradiction.
+_ROUNDS_OF_DOUBT, _ROUNDS_OF_CONTRADICTION = 7, 3
+_EXCESS_OF_DOUBT = 10.0  # a doubtful mode is refined for as an error this far above the tolerance would be
+_SURPRISE = 10.0  # a residual at random points that is this far above the fit's own is a missed feature
 # A residual that covers a patch moves the smooth modes about this much more than its weight says.
 _REACH = 100.0
-_POINTS_TO_REPORT = 2048
 
 
-class Probed(NamedTuple):
-    patches: np.ndarray
-    values: Float[np.ndarray, "reads m"]
-    found: Float[np.ndarray, "size 1+slopes m"]
+def audit(result: NewtonResult, estimates: Sequence[PatchEstimate], stalled: bool) -> Cuts | None:
+    system, estimate, tolerance = result.jacobian, estimates[-1], result.goal.tolerance
+    grid, is_within = system.grid, estimate.worst <= tolerance
+    if len(estimates) == 1:
+        check_damping(result)
+        check_edges(result)
+    # A later slab is as unique as the first, and a milder problem is only a start.
+    is_trusted = grid.before is not None or result.parameters.diffusion != 1
+    if not is_trusted and (is_within or stalled or len(estimates) == 1 or estimates[-2].doubts):
+        found, mode = doubt(system)
+        estimate.doubts.extend([found] * (found is not Doubt.NONE))
+        if found is Doubt.BLURRED:
+            system.workspace.use_orthogonal_factors()
+            return {}
+        rounds = len(list(takewhile(lambda own: Doubt.FALLING in own.doubts, reversed(estimates))))
+        if found is Doubt.FREE or rounds > _ROUNDS_OF_DOUBT or (rounds and stalled):
+            undriven = not (result.weights.any() or estimate.rows.any())
+            raise diagnoses.resonance(result, estimate) or many_solutions(system, mode, undriven)
+        if rounds and is_within:
+            return choose_cuts(system, blame_for(system, mode.own), _EXCESS_OF_DOUBT)
+    latest = estimates[-_ROUNDS_OF_CONTRADICTION:]
+    if (
+        sum(own.saturation > SATURATED and own.worst > tolerance for own in latest)
+        == _ROUNDS_OF_CONTRADICTION
+    ):
+        raise diagnoses.contradiction(grid, estimate)
+    diagnoses.check_for_shock(result, is_within or stalled)
+    missed = np.flatnonzero(_missed_features(result, estimate)) if is_within else ()
+    return {int(patch): Cut(list(range(grid.plan.dimension))) for patch in missed} or None
 
 
-def missed_features(fit: Fit, member: Member, allowed: float) -> Float[np.ndarray, " patches"]:
-    """The squared residual on each patch where it is far larger than the fit saw, and zero elsewhere.
-
-    `allowed` is the error that does not matter, in the unit of the weighted rows.
-    """
-    grid, missed = fit.system.grid, np.zeros(len(fit.coefficients))
-    mosaic, seen = grid.mosaic(fit.coefficients), grid.squares(fit.residual)
-    for block, weights in zip(grid.blocks, fit.system.weights.blocks, strict=True):
-        if block.term not in grid.survey.varying:
+def _missed_features(result: NewtonResult, estimate: PatchEstimate) -> Float[np.ndarray, " patches"]:
+    """The squared residual at random points, on each patch where it is far larger than the fit saw."""
+    system, grid, missed = result.jacobian, result.jacobian.grid, np.zeros(len(result.weights))
+    plan, seen = grid.plan, grid.squares(estimate.rows)
+    ansatz = Patchwork.of(plan, grid.mosaic(result.weights), result.parameters.vector)
+    allowed = result.goal.tolerance * np.min(estimate.references / system.proportions)
+    for block, weights in zip(grid.blocks, system.weights.blocks, strict=True):
+        if block.term not in plan.survey.varying:
             continue
-        probes = grid.survey.probes[block.term]
-        times = probes.points[:, -1]
-        probes = probes[(grid.low[:, -1].min() <= times) & (times <= grid.high[:, -1].max())]
-        if not len(probes.points):
+        at = plan.survey.samples[block.term]
+        times = plan.from_problem(at.points)[:, -1]
+        at = at[(grid.low[:, -1].min() <= times) & (times <= grid.high[:, -1].max())]
+        if not len(at.points):
             continue
-        patches, _, found = _probed(mosaic, member, block.term, probes)
+        patches = grid.boxes.tree.find(plan.from_problem(at.points), at.regions)
+        values = ansatz.values(block.term.reads, at.points, at.normals, at.regions).T
+        found = result.parameters.linearise(block.term, values, at)
         least = np.full((len(grid), len(weights)), np.inf)
         np.minimum.at(
             least,
@@ -52,35 +82,3 @@ def missed_features(fit: Fit, member: Member, allowed: float) -> Float[np.ndarra
         squares = np.bincount(patches, np.sum(weighted**2, axis=1), len(grid))
         missed += squares / np.maximum(np.bincount(patches, minlength=len(grid)), 1)
     return missed * (missed > np.maximum(_SURPRISE**2 * seen, (allowed / _REACH) ** 2))
-
-
-def relative_residuals(survey: Survey, mosaic: Mosaic, member: Member) -> Iterator[tuple[str, float]]:
-    """Each term's mean residual, over the size of the parts that should cancel in it."""
-    plan, inside = survey.plan, survey.probes[survey.plan.equation][:_POINTS_TO_REPORT]
-    plains = [(field, (0,) * plan.dimension) for field in range(plan.fields)]
-    deviations = mosaic.at(plains, inside.points, inside.regions).std(axis=1)
-    spreads, length = dict(zip(plan.names.fields, deviations, strict=True)), np.max(plan.high - plan.low)
-    for term, probes in survey.probes.items():
-        _, values, found = _probed(mosaic, member, term, probes[:_POINTS_TO_REPORT])
-        # A field's own zero is arbitrary, so its value counts by its spread.
-        sizes = [
-            np.maximum(
-                np.abs(own) * (bool(along) or not spreads.get(name)),
-                spreads.get(name, 0) / length ** len(along),
-            )
-            for own, (name, along) in zip(values, term.reads, strict=True)
-        ]
-        parts = np.einsum("erm,rm->e", np.abs(found[:, 1 : 1 + len(sizes)]), sizes)
-        yield term.name, float(np.max(np.abs(found[:, 0]).sum(axis=1) / (parts + 1e-300)))
-
-
-def _probed(mosaic: Mosaic, member: Member, term: Term, probes: Probes) -> Probed:
-    plan, patches = member.plan, mosaic.tree.find(probes.points, probes.regions)
-    expansion = plan.expansion(term.reads)
-    plain = member.unknowns.with_fields(
-        mosaic, member.vector, plan.names, expansion.plains, probes.points, patches
-    )
-    values = expansion.to_reads(plain, probes.normals)
-    return Probed(
-        patches, values, member.linearise(term, values, probes.points, probes.normals, probes.regions)
-    )

@@ -2,22 +2,21 @@
 
 import numpy as np
 
-from jaxpde.patches.rounds.endings import Cause, Ending
-from jaxpde.patches.rounds.newton import Fit
+from jaxpde.drivers.discretisation import NewtonResult
 from jaxpde.patches.rows.blocks import Block
-from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.placing import Placer
 from jaxpde.physics.terms import Boundary, Pin
+from jaxpde.solution.findings import Cause, NotConverged
 
 _SLOWEST_INFLOW = 1e-3  # the share of the domain that it crosses in the whole time
 
 
-def check_damping(fit: Fit) -> None:
+def check_damping(result: NewtonResult) -> None:
     """Diffusion of the wrong sign makes a ripple grow the faster the finer it is, so no grid converges."""
-    block, (slopes,) = fit.system.grid.blocks[0], fit.system.evaluation.blocks[0].slopes
+    block, (slopes,) = result.jacobian.grid.blocks[0], result.jacobian.evaluation.blocks[0].slopes
     plan, plains = block.plan, block.expansion.plains
     in_space, in_time = block.orders[:, :-1].sum(axis=1), block.orders[:, -1]
-    for own in slopes if plan.evolves else ():
+    for own in slopes if plan.survey.evolves else ():
         felt = own.any(axis=1)
         rates = np.flatnonzero(felt & (in_time > 0) & (in_time == in_time[felt].max(initial=0)))
         order = in_space[felt].max(initial=0)
@@ -29,40 +28,35 @@ def check_damping(fit: Fit) -> None:
         if all(plains[n][0] == field for n in highest) and any(
             np.all(own[n] * own[rates[0]] * (3 - order) > 0) for n in along
         ):
-            raise Ending(
-                Cause.NO_SOLUTION,
-                f"The problem is ill-posed, and has no solution that can be computed: fine ripples in "
-                f"{plan.names.fields[field]!r} grow without bound, as when heat runs backwards. Check the "
-                "sign of its highest derivative.",
-            )
+            raise NotConverged.of(Cause.ILL_POSED, plan.names.fields[field])
 
 
-def check_edges(fit: Fit, member: Member) -> None:
+def check_edges(result: NewtonResult) -> None:
     """In a short slab, a missing condition frees only a thin layer, which patches fill in smoothly.
 
     So each edge must have a condition for each mode of the linearised equation that enters there.
     """
-    grid, plan = fit.system.grid, member.plan
-    if not plan.evolves or not plan.space_dimension or any(isinstance(term, Pin) for term in plan.terms):
+    grid, plan = result.jacobian.grid, result.jacobian.grid.plan
+    if (
+        not plan.survey.evolves
+        or not plan.space_dimension
+        or any(isinstance(term, Pin) for term in plan.terms)
+    ):
         return
     seams = {f"{name}_{end}" for name in (*plan.problem.periodic, plan.time) for end in ("min", "max")}
     for name in set(plan.problem.domain.boundaries) - seams:
         given = sum(term.size for term in plan.terms if isinstance(term, Boundary) and name in term.where)
         if given >= np.maximum(plan.orders[:, :-1].max(axis=1) // 2, 1).sum():
             continue
-        for block in Placer(grid.survey, grid.patches, grid.boxes).on_edge(plan.equation, name):
-            slopes = block.linearise(fit.coefficients, member).slopes[0]
+        for block in Placer(plan, grid.patches, grid.boxes).on_edge(plan.equation, name):
+            slopes = block.linearise(result.weights, result.parameters).slopes[0]
             entering = _entering(
-                block, slopes, np.abs(fit.system.evaluation.blocks[0].slopes[0]).mean(axis=2)
+                block, slopes, np.abs(result.jacobian.evaluation.blocks[0].slopes[0]).mean(axis=2)
             )
             if entering.max() > given:
-                raise Ending(
-                    Cause.MANY_SOLUTIONS,
-                    f"The problem does not determine {' or '.join(map(repr, plan.names.fields))}: the "
-                    f"boundary {name!r} needs {entering.max()} condition{'s' * bool(entering.max() > 1)} "
-                    f"near {plan.place(block.points[entering.argmax()])} and has {given}. Add one, such as "
-                    "a value where the flow enters, or a flux on a wall.",
-                )
+                figures = {"fields": list(plan.names.fields), "given": given, "needed": entering.max()}
+                place = plan.place(block.points[entering.argmax()])
+                raise NotConverged.of(Cause.MISSING_CONDITION, None, place, boundary=name, **figures)
 
 
 def _entering(block: Block, slopes: np.ndarray, typical: np.ndarray) -> np.ndarray:

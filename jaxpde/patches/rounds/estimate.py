@@ -1,21 +1,27 @@
 """The error of a fit, from solving for it in a richer space, and the patches that cause it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.drivers.accuracy import FAR_ABOVE, references
+from jaxpde.drivers.discretisation import Estimate, NewtonResult
+from jaxpde.drivers.newton import NEGLIGIBLE
 from jaxpde.patches.algebra.system import Columns, System
-from jaxpde.patches.rounds.newton import Fit, Goal
-from jaxpde.patches.rounds.uniqueness import weakest_mode
+from jaxpde.patches.rounds.uniqueness import Doubt, weakest_mode
 from jaxpde.patches.rows.grid import Coefficients, Grid
-from jaxpde.patches.rows.member import Member
+from jaxpde.solution.findings import Cause, Finding
 
 # The squared residual over the part of it that the richer space removes. Above this, it removes nothing.
 SATURATED = 400.0
-_FAR_ABOVE = 5.0
-_SECOND_OPINION = 3
+# At a singularity the error is above the correction, by about this power of that ratio.
+_POWER_OF_SATURATION = 0.75
+_SECOND_OPINION = 3  # further points along each axis
+# A patch's error is far above the field's variation, and above this share of its own values, only at a pole.
+_UNRESOLVED = 0.05
+_WORTH_A_REMARK = 0.1  # above this error, a coarse grid looks unbounded too
 
 
 class Blame(NamedTuple):
@@ -26,56 +32,48 @@ class Blame(NamedTuple):
     detail: Float[np.ndarray, "patches modes"]
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """`correction` would cancel the error, and `absolute` is that error's root mean square in each field."""
+@dataclass(frozen=True, kw_only=True)
+class PatchEstimate(Estimate):
+    """`correction` would cancel the error. It leaves the share `gain` of the weighted residual, `rows`.
 
+    The audit adds what it finds to `doubts`.
+    """
+
+    rows: Float[np.ndarray, " rows"]
     correction: Coefficients
-    absolute: Float[np.ndarray, " fields"]
-    references: Float[np.ndarray, " fields"]
-    counted: Float[np.ndarray, "patches fields"]  # the weight of each patch in it
+    counted: Float[np.ndarray, "patches fields"]  # the weight of each patch in the error
     blame: Blame
     saturation: float
     gain: float
-    drift: float = 0.0  # the relative error of the unknown constants
-
-    @property
-    def errors(self) -> Float[np.ndarray, " fields"]:
-        return self.absolute / self.references
-
-    def unbounded(self, grid: Grid) -> tuple[str, ...]:
-        """A sentence for the report on each field that is unbounded at some point."""
-        discounts = self.counted / grid.volumes[:, None]
-        return tuple(
-            f"{name!r} is unbounded near {grid.plan.place((grid.low + grid.high)[own.argmin()] / 2)}, so its "
-            "error there counts relative to its own size."
-            for name, own in zip(grid.plan.names.fields, discounts.T, strict=True)
-            if own.min() < 0.99 and self.worst < 0.1
-        )
-
-    @property
-    def worst(self) -> float:
-        return max(float(self.errors.max()), self.drift)
+    doubts: list[Doubt] = field(default_factory=list)
 
 
-def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = None) -> Estimate:
-    """`shift` is a further correction, from the unknowns. The fit's residual has its effect already."""
-    system, grid = fit.system, fit.system.grid
-    rms = grid.rms(own := grid.to_own(fit.coefficients))
-    floor = 1e-3 * goal.tolerance * float(np.min(np.maximum(rms, goal.least) / system.proportions))
-    correction = system.step(fit.residual, True, floor)
-    removed = system.times(_column(correction))[:, 0]
-    left = fit.residual + removed
+def weighted_residual(result: NewtonResult) -> Float[np.ndarray, " rows"]:
+    """The last step is so short that the linearised rows are as good as true ones."""
+    system = result.jacobian
+    return system.weights(result.residual.residual) + system.change(
+        system.grid.to_own(result.last_step), False
+    )
+
+
+def estimate(result: NewtonResult, rows: np.ndarray, shift: Coefficients | None = None) -> PatchEstimate:
+    """`shift` is a further correction, from the unknowns. The weighted `rows` have its effect already."""
+    system, grid, goal = result.jacobian, result.jacobian.grid, result.goal
+    norms = grid.norms(result.weights)
+    floor = NEGLIGIBLE * goal.tolerance * np.min(np.maximum(norms.variation, goal.least) / system.proportions)
+    correction = system.cancel(rows, True, floor)
+    removed = system.change(correction)
+    left = rows + removed
     _, defects, detail = blame_for(system, correction)
     regular = correction if shift is None else correction + shift
-    missed = _aliasing(fit, member)
+    missed = _aliasing(result, rows)
     correction = (
         regular if missed is None else regular + system.solve(None, False, missed).reshape(regular.shape)
     )
 
-    references = _references(system, rms, grid.rms(correction), goal)
-    counted = _counted_volumes(grid, own, correction, references)
-    pull = correction * (counted / references / references)[:, None]
+    sizes = references(norms, grid.rms(correction) + result.algebraic_error, system.couplings, goal.least)
+    counted = _counted_volumes(grid, grid.centred(result.weights)[1], correction, sizes)
+    pull = correction * (counted / sizes / sizes)[:, None]
     pull /= np.abs(pull).max() + 1e-300
     dual = system.solve(None, True, _column(pull)).reshape(pull.shape)
     influences = blame_for(system, dual).defects
@@ -85,23 +83,32 @@ def estimate(fit: Fit, member: Member, goal: Goal, shift: Coefficients | None = 
         blame += np.abs(np.sum(missed * _column(dual), axis=(1, 2)))
 
     # At a singularity the richer space removes only a part of the residual, and finds that part of the error.
-    whole, part = grid.squares(fit.residual), grid.squares(removed)
+    whole, part = grid.squares(rows), grid.squares(removed)
     emphases = grid.volumes, influences / (defects + 1e-3 * np.sqrt(part) + 1e-300)
     saturation = max(1.0, *(float(own @ whole / (own @ part + 1e-300)) for own in emphases))
-    correction *= min(saturation, SATURATED) ** 0.75
-    absolute = np.sqrt(np.einsum("kf,knf->f", counted, correction**2)) + fit.remainder * references
+    correction *= min(saturation, SATURATED) ** _POWER_OF_SATURATION
+    absolute = np.sqrt(np.einsum("kf,knf->f", counted, correction**2)) + result.algebraic_error
     if saturation > SATURATED:
         bound = np.linalg.norm(left) / weakest_mode(system, True).residual * system.proportions
-        absolute, blame = np.maximum(absolute, np.minimum(bound, references)), grid.squares(left)
-    gain = float(np.linalg.norm(left) / (np.linalg.norm(fit.residual) + 1e-300))
-    return Estimate(
-        correction,
-        absolute,
-        references,
-        counted,
-        Blame(blame / (blame.sum() + 1e-300), defects, detail),
-        saturation,
-        gain,
+        absolute, blame = np.maximum(absolute, np.minimum(bound, sizes)), grid.squares(left)
+    middles, discounts = (grid.low + grid.high) / 2, counted.T / grid.volumes
+    unbounded = (
+        Finding.of(Cause.UNBOUNDED, name, grid.plan.place(middles[own.argmin()]))
+        for name, own in zip(grid.plan.names.fields, discounts, strict=True)
+        if own.min() < 0.99 and np.max(absolute / sizes) < _WORTH_A_REMARK
+    )
+    return PatchEstimate(
+        absolute=absolute,
+        references=sizes,
+        norms=norms,
+        place=grid.plan.place(middles[blame.argmax()]),
+        findings=tuple(unbounded),
+        rows=rows,
+        correction=correction,
+        counted=counted,
+        blame=Blame(blame / (blame.sum() + 1e-300), defects, detail),
+        saturation=saturation,
+        gain=float(np.linalg.norm(left) / (np.linalg.norm(rows) + 1e-300)),
     )
 
 
@@ -111,18 +118,11 @@ def _counted_volumes(
     """A field may be unbounded at a point, as the pressure is at the end of a moving lid, and then has no
     L2 norm.
 
-    Where such a field is far above its root mean square, its error counts relative to its size there.
+    Where such a field is far above its variation, its error counts relative to its size there.
     """
-    sizes, errors = (np.linalg.norm(part, axis=1) / (_FAR_ABOVE * references) for part in (own, error))
-    is_unbounded = np.any((errors > 1) & (errors > 0.05 * sizes), axis=0)
+    sizes, errors = (np.linalg.norm(part, axis=1) / (FAR_ABOVE * references) for part in (own, error))
+    is_unbounded = np.any((errors > 1) & (errors > _UNRESOLVED * sizes), axis=0)
     return grid.volumes[:, None] / np.maximum(np.maximum(sizes, errors) * is_unbounded, 1) ** 2
-
-
-def _references(system: System, rms: np.ndarray, error: np.ndarray, goal: Goal) -> np.ndarray:
-    """A field that cannot be told from zero has no relative error, and is measured by the others."""
-    natural = system.balance.natural(rms)
-    vanishes = (rms <= 5 * error + 1e-13 * natural) & (rms < 1e-3 * natural)
-    return np.maximum(np.where(vanishes, natural, rms), goal.least) + 1e-290
 
 
 def blame_for(system: System, own: Coefficients) -> Blame:
@@ -131,17 +131,17 @@ def blame_for(system: System, own: Coefficients) -> Blame:
     return Blame(detail.sum(axis=1), np.sqrt(detail.sum(axis=1)), detail)
 
 
-def _aliasing(fit: Fit, member: Member) -> Columns | None:
+def _aliasing(result: NewtonResult, rows: np.ndarray) -> Columns | None:
     """How other points would pull at the fit. A jump within a patch makes its Gauss points inexact."""
-    system, grid = fit.system, fit.system.grid
-    if not grid.survey.rough:
+    system, grid = result.jacobian, result.jacobian.grid
+    if not grid.plan.survey.rough:
         return None
-    other = Grid(grid.survey, grid.patches, grid.degree, grid.before, _SECOND_OPINION)
+    other = Grid(grid.plan, grid.patches, grid.degree, grid.before, _SECOND_OPINION)
     other.ties = grid.ties
-    evaluation = other.evaluate(fit.coefficients, member)
-    if not evaluation.finite:
+    evaluation = other.evaluate(result.weights, result.parameters)
+    if evaluation.flaw:
         return None
-    missed = system.transposed(fit.residual[:, None], False) - system.slope_on(other, evaluation)
+    missed = system.transposed(rows[:, None], False) - system.slope_on(other, evaluation)
     missed[:, grid.low_modes * grid.plan.fields :] = 0
     return missed
 

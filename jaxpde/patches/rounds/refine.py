@@ -11,8 +11,7 @@ from jaxpde import polynomials
 from jaxpde.patches.algebra.system import System
 from jaxpde.patches.layout.patches import Cutter, Patch, Trail
 from jaxpde.patches.layout.plan import Plan
-from jaxpde.patches.layout.survey import Survey
-from jaxpde.patches.rounds.estimate import Blame, Estimate
+from jaxpde.patches.rounds.estimate import Blame, PatchEstimate
 from jaxpde.patches.rows.grid import Coefficients, Grid
 from jaxpde.patches.rows.ties import ENRICHMENT
 
@@ -50,13 +49,13 @@ def first_degree(plan: Plan, tolerance: float) -> int:
     return int(max(min(degree, _highest_degree(plan)), least, 4))
 
 
-def first_resolution(survey: Survey, tolerance: float) -> tuple[np.ndarray, int]:
+def first_resolution(plan: Plan, tolerance: float) -> tuple[np.ndarray, int]:
     """How often to halve each axis, and the degree.
 
     Waves that a grid cannot hold die out and mislead its estimate.
     """
-    plan, degree = survey.plan, first_degree(survey.plan, tolerance)
-    phases = survey.wavenumbers * (plan.high - plan.low) / 2
+    degree = first_degree(plan, tolerance)
+    phases = plan.from_problem(plan.survey.wavenumbers[None])[0] * (plan.high - plan.low) / 2
     halvings = np.full(plan.dimension, 2 if plan.dimension < 3 else 1)
     if np.any(phases / 2**halvings > _PHASE_PER_DEGREE * degree):
         degree = max(degree, min(degree + 3 * ENRICHMENT, _highest_degree(plan)))
@@ -89,7 +88,7 @@ def choose_cuts(system: System, blame: Blame, excess: float) -> Cuts:
     return cuts
 
 
-def wants_higher_degree(grid: Grid, estimate: Estimate, cuts: Cuts, tolerance: float) -> bool:
+def wants_higher_degree(grid: Grid, estimate: PatchEstimate, cuts: Cuts, tolerance: float) -> bool:
     """Where most patches are smooth and a little too coarse, two more degrees cost less than cutting them."""
     rises = (_highest_degree(grid.plan) - grid.degree) // ENRICHMENT
     if rises < 1 or estimate.worst <= tolerance:

@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxpde import polynomials
 from jaxpde.patches.algebra.system import System
-from jaxpde.patches.rounds.endings import Cause, Ending
 from jaxpde.patches.rows.grid import Coefficients
 from jaxpde.patches.rows.weights import CONSERVATION
+from jaxpde.solution.findings import Cause, NotConverged
 
 # A weakest mode's residual is about one where all is well. Normal equations lose one this small in rounding.
 _SUSPECT, _LOST, _NOTHING = 0.03, 2e-7 * CONSERVATION, 1e-10
@@ -59,7 +59,7 @@ def doubt(system: System) -> tuple[Doubt, Mode]:
     return Doubt.NONE, mode
 
 
-def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:
+def many_solutions(system: System, mode: Mode, undriven: bool) -> NotConverged:
     grid, plan = system.grid, system.grid.plan
     field = int(np.argmax(grid.rms(mode.own) / system.proportions))
     name, block = plan.names.fields[field], grid.blocks[0]
@@ -67,16 +67,4 @@ def many_solutions(system: System, mode: Mode, undriven: bool) -> Ending:
         [(field, (0,) * plan.dimension)], block.points, block.patches[0]
     )
     place = plan.place(block.points[np.abs(values).argmax()])
-    if undriven:
-        return Ending(
-            Cause.MANY_SOLUTIONS,
-            f"Zero solves the problem, and so does any multiple of a mode of {name!r} that is largest near "
-            f"{place}. Add a condition if one is missing, or fix the size with jp.Integral(lambda at, c: "
-            f"at.{name}**2, equals=1).",
-        )
-    return Ending(
-        Cause.MANY_SOLUTIONS,
-        f"The problem does not determine {name!r}: a function that is largest near {place} can be added to "
-        "it without breaking the equation or any condition. Add the condition that is missing, such as a "
-        "value where the flow enters, a rate at the start, or a support.",
-    )
+    return NotConverged.of(Cause.UNDRIVEN_MODE if undriven else Cause.FREE_MODE, name, place)

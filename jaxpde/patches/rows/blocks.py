@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde import polynomials
+from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.samples import Samples
-from jaxpde.patches.rows.member import Member
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms import Term
 
@@ -77,7 +78,6 @@ class Block:
             np.prod((2 / (boxes.high - boxes.low)[owners, None]) ** self.orders, axis=2)
             for owners in self.owners
         ]
-        self._unknown_tables: dict[int, np.ndarray] = {}
 
     @property
     def count(self) -> int:
@@ -101,22 +101,22 @@ class Block:
             [rows @ p.samples.values for rows, p in zip(derived, pieces, strict=True)], axis=1
         )
 
-    def linearise(self, coefficients: np.ndarray, member: Member) -> Linear:
-        expansion, unknowns, sides = self.expansion, member.unknowns, range(len(self.sides))
-        tables = self._tables_of_unknowns(member)
+    def linearise(self, coefficients: np.ndarray, parameters: Parameters) -> Linear:
+        expansion, unknowns, sides = self.expansion, self.plan.unknowns, range(len(self.sides))
+        tables = self._tables_of_unknowns
         plain = [self.read(coefficients, side) for side in sides]
         for number, (place, table) in tables.items():
             for own in plain:
-                own[number] = member.vector[place] @ table
+                own[number] = parameters.vector[place] @ table
         found = self._evaluate(
-            np.concatenate([expansion.to_reads(own, self.normals) for own in plain]), member
+            np.concatenate([expansion.to_reads(own, self.normals) for own in plain]), parameters
         )
         by_side = np.split(found[:, 1 : 1 + len(sides) * expansion.reads], len(sides), axis=1)
         slopes = [expansion.to_plain(own, self.normals) for own in by_side]
 
         by_unknowns = np.zeros((self.term.size, len(self.shares), unknowns.size))
         if unknowns.size and isinstance(self.term, Term):
-            values, forms = unknowns.constants(member.vector), [f for f in unknowns.forms if not f.of]
+            values, forms = unknowns.constants(parameters.vector), [f for f in unknowns.forms if not f.of]
             for number, form in enumerate(forms, start=1 + len(self.term.reads)):
                 factor = values[form.name] if form.positive else 1
                 by_unknowns[..., unknowns.places[form.name].start] = found[:, number] * factor
@@ -127,19 +127,20 @@ class Block:
             return Linear(totals[:, None], slopes, (self.shares @ by_unknowns)[:, None])
         return Linear(found[:, 0] - self.targets, slopes, by_unknowns)
 
-    def _evaluate(self, values: np.ndarray, member: Member) -> np.ndarray:
+    def _evaluate(self, values: np.ndarray, parameters: Parameters) -> np.ndarray:
         if isinstance(self.term, Match):
             slopes = np.eye(self.term.size)
             everywhere = np.broadcast_to(slopes[..., None], (*slopes.shape, values.shape[1]))
             return np.concatenate([values[:, None], everywhere], axis=1)
-        return member.linearise(self.term, values, self.points, self.normals, self.regions)
+        return parameters.linearise(
+            self.term, values, self.plan.term_points(self.points, self.normals, self.regions)
+        )
 
-    def _tables_of_unknowns(self, member: Member) -> dict[int, tuple[slice, np.ndarray]]:
-        found = {}
+    @cached_property
+    def _tables_of_unknowns(self) -> dict[int, tuple[slice, np.ndarray]]:
+        found, unknowns = {}, self.plan.unknowns
         for number, (field, orders) in enumerate(self.expansion.plains):
             if field >= self.plan.fields:
                 name = self.plan.names.unknown_fields[field - self.plan.fields]
-                if number not in self._unknown_tables:
-                    self._unknown_tables[number] = member.unknowns.table(name, orders, self.points)
-                found[number] = member.unknowns.places[name], self._unknown_tables[number]
+                found[number] = unknowns.places[name], unknowns.table(name, self.points, orders)
         return found

@@ -1,6 +1,6 @@
 """A set of patches with all their rows: those of the terms, and the ties."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +10,15 @@ from jaxtyping import Float
 from scipy import sparse
 
 from jaxpde import polynomials
+from jaxpde.drivers.accuracy import Norms
+from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.layout.survey import Survey
+from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.rows.blocks import Block, Linear
-from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.placing import Placer
 from jaxpde.patches.rows.ties import ENRICHMENT, Ties
+from jaxpde.solution.findings import Cause, Finding
 
 Coefficients = Float[np.ndarray, "patches modes fields"]
 
@@ -48,20 +50,21 @@ class Share(NamedTuple):
 class Evaluation:
     """All the rows at some coefficients, before they are weighted."""
 
+    grid: "Grid"
+    coefficients: Coefficients
     residual: Float[np.ndarray, " rows"]
     blocks: list[Linear]
 
-    @property
-    def finite(self) -> bool:
-        return bool(np.isfinite(self.residual).all()) and all(
-            np.isfinite(s).all() for b in self.blocks for s in b.slopes
-        )
-
-    def has_slopes_of(self, other: "Evaluation") -> bool:
-        pairs = zip(self.blocks, other.blocks, strict=True)
-        return all(
-            np.array_equal(a, b) for one, two in pairs for a, b in zip(one.slopes, two.slopes, strict=True)
-        )
+    @cached_property
+    def flaw(self) -> Finding | None:
+        for block, linear in zip(self.grid.blocks, self.blocks, strict=True):
+            slopes = sum(side.sum(axis=1) for side in linear.slopes)
+            for cause, values in (Cause.NOT_FINITE, linear.residuals), (Cause.NO_FINITE_SLOPE, slopes):
+                if (bad := np.flatnonzero(~np.isfinite(values).all(axis=0))).size:
+                    return Finding.of(
+                        cause, None, self.grid.plan.place(block.points[bad[0]]), term=block.term.name
+                    )
+        return None if np.isfinite(self.residual).all() else Finding(Cause.DIVERGED)
 
     def by_unknowns(self) -> Float[np.ndarray, "rows unknowns"]:
         rows = np.concatenate([b.by_unknowns.reshape(b.residuals.size, -1) for b in self.blocks])
@@ -76,13 +79,13 @@ class Grid:
 
     def __init__(
         self,
-        survey: Survey,
+        plan: Plan,
         patches: Sequence[Patch],
         degree: int,
         before: Mosaic | None = None,
         extra: int = 0,
     ) -> None:
-        self.survey, self.plan, self.patches = survey, survey.plan, patches
+        self.plan, self.patches = plan, patches
         self.degree, self.before, self.extra = degree, before, extra
         dimension, rich = self.plan.dimension, degree + ENRICHMENT
         self.modes, self.low_modes = polynomials.count(dimension, rich), polynomials.count(dimension, degree)
@@ -100,19 +103,19 @@ class Grid:
     @cached_property
     def frames(self) -> dict:
         """Those of the cut patches, by number."""
-        found = (patch.cell.frame(self.boxes.degree, bool(patch.span)) for patch in self.patches)
+        found = (patch.cell.frame(self.boxes.degree, bool(patch.span)) for patch in self._in_time())
         return {number: frame for number, frame in enumerate(found) if frame}
 
     @cached_property
     def volumes(self) -> Float[np.ndarray, " patches"]:
         """As shares of the whole."""
-        volumes = np.array([patch.cell.inside(self.boxes.degree).measure for patch in self.patches])
+        volumes = np.array([patch.cell.inside(self.boxes.degree).measure for patch in self._in_time()])
         volumes *= (self.high - self.low)[:, -1] if self.plan.time else 1
         return volumes / volumes.sum()
 
     @cached_property
     def blocks(self) -> list[Block]:
-        blocks = Placer(self.survey, self.patches, self.boxes, self.extra).blocks(self.before)
+        blocks = Placer(self.plan, self.patches, self.boxes, self.extra).blocks(self.before)
         return sorted(blocks, key=lambda block: (block.summed, len(block.sides)))
 
     @cached_property
@@ -153,11 +156,10 @@ class Grid:
     def starts(self) -> np.ndarray:
         return np.cumsum([0, *(len(share.rows) for share in self.shares)])
 
-    def evaluate(self, coefficients: Coefficients, member: Member) -> Evaluation:
-        blocks = [block.linearise(coefficients, member) for block in self.blocks]
-        return Evaluation(
-            np.concatenate([*(b.residuals.ravel() for b in blocks), self.ties.jumps(coefficients)]), blocks
-        )
+    def evaluate(self, coefficients: Coefficients, parameters: Parameters) -> Evaluation:
+        blocks = [block.linearise(coefficients, parameters) for block in self.blocks]
+        rows = [*(block.residuals.ravel() for block in blocks), self.ties.jumps(coefficients)]
+        return Evaluation(self, coefficients, np.concatenate(rows), blocks)
 
     def to_own(self, coefficients: Coefficients) -> Coefficients:
         """From Legendre modes to those that are orthonormal on each patch, in which steps and norms
@@ -177,6 +179,22 @@ class Grid:
     def rms(self, own: Coefficients) -> Float[np.ndarray, " fields"]:
         return np.sqrt(self.volumes @ np.einsum("knf,knf->kf", own, own))
 
+    def centred(self, coefficients: Coefficients) -> tuple[Float[np.ndarray, " fields"], Coefficients]:
+        """Each field's mean, and the own modes of the rest. The first mode is one in both bases."""
+        shifted, level = coefficients.copy(), coefficients[self.volumes.argmax(), 0]
+        shifted[:, 0] -= level  # first, so that the change of basis rounds only what varies
+        own = self.to_own(shifted)
+        own[:, 0] -= (rest := self.volumes @ own[:, 0])
+        return level + rest, own
+
+    def norms(self, coefficients: Coefficients) -> Norms:
+        mean, own = self.centred(coefficients)
+        return Norms(mean, self.rms(own))
+
+    def highest_modes(self, coefficients: Coefficients) -> Coefficients:
+        """Its own, of the solution's last two degrees and above."""
+        return self.to_own(coefficients)[:, polynomials.count(self.plan.dimension, self.degree - 2) :]
+
     def squares(self, rows: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " patches"]:
         """The sum of squares over each patch's rows. Neighbours share those of their links."""
         return np.add.reduceat((self.gather.T @ rows) ** 2, self.starts[:-1])
@@ -188,6 +206,12 @@ class Grid:
         coefficients = np.zeros((len(self), self.modes, self.plan.fields))
         coefficients[:, 0] = levels
         return coefficients
+
+    def _in_time(self) -> Iterator[Patch]:
+        """The geometry of a cut cell takes long."""
+        for patch in self.patches:
+            self.plan.budget.check_time()
+            yield patch
 
     def _share(self, patch: int, pieces: list[tuple[int, int, int]]) -> Share:
         entries, rows, signs, count, integrals = [], [], [], 0, []

@@ -11,8 +11,8 @@ from jaxpde.geometry.regions import joint
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Measured
 from jaxpde.patches.layout.patches import Patch
+from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.samples import Samples
-from jaxpde.patches.layout.survey import Survey
 from jaxpde.patches.rows.blocks import Block, Match, Piece
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms import Equation, Joint, Pin, Term, Total
@@ -27,21 +27,20 @@ START, ANCHOR = "the start of a slab", "the free level"
 class Placer:
     """The rough terms get `extra` points more along each axis, for a second opinion on their usual ones."""
 
-    survey: Survey
+    plan: Plan
     patches: Sequence[Patch]
     boxes: Mosaic
     extra: int = 0
 
     def blocks(self, before: Mosaic | None) -> list[Block]:
         """`before` holds the fields up to the first time of the patches, unless the problem begins there."""
-        plan, found = self.survey.plan, []
+        plan, found = self.plan, []
         for term in plan.terms:
             found += self._of_term(term)
         reads: tuple[Read, ...]
-        if free := self.survey.free_levels:
-            anchor, reads = self.survey.anchor, tuple((plan.names.fields[field], ()) for field in free)
-            place = dict(zip(plan.axes[: plan.space_dimension], anchor.points[0], strict=False))
-            found += self._block(Match(ANCHOR, reads), self._pinned(place))
+        if free := self.plan.survey.free_levels:
+            reads = tuple((plan.names.fields[field], ()) for field in free)
+            found += self._block(Match(ANCHOR, reads), self._pinned(plan.survey.anchor))
         if before is not None:
             assert plan.time
             orders = zip(plan.names.fields, plan.orders[:, -1], strict=True)
@@ -57,8 +56,8 @@ class Placer:
 
     def _of_term(self, term: Term) -> list[Block]:
         extra = 0
-        if term in self.survey.rough:
-            extra = self.extra + _DENSER[self.survey.plan.dimension - bool(term.where)] * self.boxes.degree
+        if term in self.plan.survey.rough:
+            extra = self.extra + _DENSER[self.plan.dimension - bool(term.where)] * self.boxes.degree
         if isinstance(term, Equation):
             return self._block(term, self._inside(extra))
         if isinstance(term, Joint):
@@ -71,10 +70,10 @@ class Placer:
 
     def _block(self, term: Term | Match, found: Iterator[tuple[int, Measured]]) -> list[Block]:
         pieces = [Piece(number, samples) for number, (samples, _) in found]
-        return [Block(self.survey.plan, term, self.boxes, [pieces])] if pieces else []
+        return [Block(self.plan, term, self.boxes, [pieces])] if pieces else []
 
     def _total(self, term: Total) -> Block:
-        plan, regions = self.survey.plan, list(self.survey.plan.regions)
+        plan, regions = self.plan, list(self.plan.regions)
         if term.where and term.where[0] not in regions:
             found = [piece for name in term.where for piece in self._on_boundary(name, 0)]
         else:
@@ -106,19 +105,21 @@ class Placer:
                             Piece(number, Samples.of(boxes.degree, samples.unit[own], *common))
                         )
                         sides[1 - side].append(Piece(other, Samples.of(boxes.degree, there, *common)))
-        return [Block(self.survey.plan, term, boxes, sides)] if sides[0] else []
+        return [Block(self.plan, term, boxes, sides)] if sides[0] else []
 
     def _inside(self, extra: int) -> Iterator[tuple[int, Measured]]:
         for number, patch in enumerate(self.patches):
+            self.plan.budget.check_time()
             yield number, _through_time(patch, patch.cell.inside(self.boxes.degree, extra), extra)
 
     def _on_boundary(self, name: str, extra: int) -> Iterator[tuple[int, Measured]]:
-        plan = self.survey.plan
+        plan = self.plan
         if plan.time and name in (f"{plan.time}_min", f"{plan.time}_max"):
             first = name.endswith("min")
             yield from self._at_time(plan.low[-1] if first else plan.high[-1], -1 if first else 1, extra)
             return
         for number, patch in enumerate(self.patches):
+            self.plan.budget.check_time()
             if edge := patch.cell.edges(self.boxes.degree, extra).get(name):
                 yield number, _through_time(patch, edge, extra)
 
@@ -130,7 +131,7 @@ class Placer:
 
     def _pinned(self, fixed: Mapping[str, float]) -> Iterator[tuple[int, Measured]]:
         """Where some coordinates have given values: at a point, on a line, or on a plane."""
-        plan, boxes = self.survey.plan, self.boxes
+        plan, boxes = self.plan, self.boxes
         place = np.array([fixed.get(name, np.nan) for name in plan.axes])
         held, near = ~np.isnan(place), 1e-9 * (boxes.high - boxes.low)
         place = np.clip(place, plan.low, plan.high)

@@ -4,12 +4,15 @@ They come from the slopes of the linearised equation, so the user's units make n
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.drivers.accuracy import NEGLIGIBLE_FIELD, ROUNDING, Couplings, Sizes
 from jaxpde.patches.rows.blocks import Block, Linear
 from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
+from jaxpde.physics.scales.balance import natural_sizes
 
 # A derivative multiplies a residual by a rate over half the patch's width. It rises with the residual's
 # degree, from that of a mean up to a share of the patch's own degree.
@@ -18,8 +21,6 @@ _RATE_OF_MEAN, _RATE_STEP, _RATE_PER_DEGREE = 0.5, 0.6, 0.5
 CONSERVATION = 30.0
 _STEEPEST = 1e3
 _TINY = 1e-300
-
-Sizes = Float[np.ndarray, " fields"]
 
 
 @dataclass(frozen=True)
@@ -32,46 +33,52 @@ class Balance:
     orders: Float[np.ndarray, "plains d"]
 
     @classmethod
-    def of(cls, grid: Grid, evaluation: Evaluation) -> "Balance":
-        block, (slopes,) = grid.blocks[0], evaluation.blocks[0].slopes
+    def of(cls, evaluation: Evaluation) -> "Balance":
+        block, (slopes,) = evaluation.grid.blocks[0], evaluation.blocks[0].slopes
         means = np.add.reduceat(np.abs(slopes) * block.shares, block.ends[:-1], axis=2).transpose(2, 0, 1)
-        return cls(grid, means, _owners(block), block.orders)
+        return cls(evaluation.grid, means, _owners(block), block.orders)
 
     @property
     def gentle_rates(self) -> Float[np.ndarray, " d"]:
         """Those of a field that rises and falls once across the patches."""
         return np.pi / (self.grid.high.max(axis=0) - self.grid.low.min(axis=0))
 
-    @property
+    @cached_property
     def gentle_parts(self) -> Float[np.ndarray, "size plains"]:
         """The size of each part of the equation, for such fields of size one."""
         return np.tensordot(self.grid.volumes, self.slopes, 1) * np.prod(
             self.gentle_rates**self.orders, axis=1
         )
 
-    def natural(self, sizes: Sizes) -> Sizes:
-        """The least size at which each field would matter beside the others. Zero if it meets none."""
-        effects = self.gentle_parts @ self.owners
-        others = (effects * sizes) @ (1 - np.eye(len(sizes)))
-        least = np.where((effects > 0) & (others > 0), others / (effects + _TINY), np.inf).min(axis=0)
-        return np.where(np.isfinite(least), least, 0.0)
+    @property
+    def couplings(self) -> Couplings:
+        return self.gentle_parts @ self.owners
 
-    def spreads(self, own: Coefficients) -> Sizes:
+    @property
+    def peclet(self) -> float:
+        """How much the odd derivatives in space outweigh the highest ones."""
+        orders, ratios = self.orders[:, : self.grid.plan.space_dimension].sum(axis=1), [0.0]
+        for own in self.owners.T:
+            top = orders[own > 0].max(initial=0)
+            highest = self.gentle_parts @ (own * (orders == top))
+            odd = self.gentle_parts @ (own * (orders % 2 == 1) * (orders < top))
+            ratios += list(odd[highest > 0] / highest[highest > 0])
+        return max(ratios)
+
+    def spreads(self, coefficients: Coefficients) -> Sizes:
         """How much each field varies or, while it is constant, is likely to."""
-        centred = own.copy()
-        centred[:, 0] -= self.grid.volumes @ own[:, 0]
-        spreads = self.grid.rms(centred)
-        spreads[spreads <= 1e-12 * self.grid.rms(own)] = 0
+        norms = self.grid.norms(coefficients)
+        spreads = np.where(norms.variation > ROUNDING * norms.rms, norms.variation, 0)
         if not spreads.any():
             return self._evenly_balanced()
         for _ in spreads[1:]:
-            natural = self.natural(spreads)
-            spreads = np.where(spreads > 0, np.maximum(spreads, 1e-3 * natural), natural)
+            natural = natural_sizes(self.couplings, spreads)
+            spreads = np.where(spreads > 0, np.maximum(spreads, NEGLIGIBLE_FIELD * natural), natural)
         return np.where(spreads > 0, spreads, spreads.max())
 
     def _evenly_balanced(self) -> Sizes:
         """The sizes at which the parts of each equation are most nearly equal, on a logarithmic scale."""
-        effects = self.gentle_parts @ self.owners
+        effects = self.couplings
         equations, fields = np.nonzero(effects)
         design = np.hstack([np.eye(len(effects))[equations], np.eye(effects.shape[1])[fields]])
         return np.exp(np.linalg.lstsq(design, -np.log(effects[equations, fields]))[0][len(effects) :])

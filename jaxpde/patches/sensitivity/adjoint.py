@@ -1,20 +1,20 @@
 """The multiplier of every row: how much an integral would change if that row's residual did."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde import polynomials
-from jaxpde.patches.algebra.budget import Budget
+from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.algebra.system import System, Workspace
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.layout.survey import Survey
-from jaxpde.patches.rebuilding import slabs_of
+from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.layout.rebuilding import slab_times
 from jaxpde.patches.rows.grid import Coefficients, Grid
-from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.placing import START
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.patches.sensitivity.pullbacks import Weighted
@@ -48,22 +48,24 @@ class Load(NamedTuple):
 
 
 def weighted_rows(
-    survey: Survey, member: Member, patches: Sequence[Patch], mosaic: Mosaic, load: Load
+    plan: Plan, parameters: Parameters, patches: Sequence[Patch], mosaic: Mosaic, load: Load
 ) -> Iterator[Weighted]:
     """Those of the terms that read a coefficient. The adjoint has the mosaic's degree.
 
     An evolution goes backwards: what the integral asks of one slab's start is a load on the slab before.
     """
-    slabs, workspace = slabs_of(survey.plan, mosaic), Workspace(Budget())
+    begins, workspace = mosaic.low[:, -1], Workspace()
+    times = slab_times(mosaic) if plan.survey.evolves else [-np.inf, np.inf]
+    slabs = [np.flatnonzero((first <= begins) & (begins < last)) for first, last in pairwise(times)]
     pulls = np.zeros_like(mosaic.coefficients)
     load.add_to(pulls, mosaic)
     for slab, earlier in reversed(list(zip(slabs, [None, *slabs], strict=False))):
         if not pulls[slab].any():
             continue
         before = None if earlier is None else mosaic.select(earlier)
-        grid = Grid(survey, [patches[number] for number in slab], mosaic.degree - ENRICHMENT, before)
+        grid = Grid(plan, [patches[number] for number in slab.tolist()], mosaic.degree - ENRICHMENT, before)
         coefficients = mosaic.coefficients[slab]
-        system = System(grid, grid.evaluate(coefficients, member), grid.to_own(coefficients), workspace)
+        system = System(grid.evaluate(coefficients, parameters), workspace)
         for block, multipliers in zip(grid.blocks, _multipliers(system, pulls[slab]), strict=True):
             if earlier is not None and before and block.term.name == START:
                 boxes = earlier[before.tree.find(block.points, block.regions)]

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.drivers.adjoint import Leaves
 from jaxpde.patches.layout.plan import Plan
+from jaxpde.physics.scales import kernels
 from jaxpde.physics.terms import Term
-
-Leaves = dict[str, np.ndarray]
 
 _CHUNK = 2048
 # These small programs run only a few times.
@@ -49,7 +49,10 @@ class Weighted:
         return np.concatenate(slopes)[:count].T, leaves
 
     def sums(self, plan: Plan, constants: Mapping[str, Array], patches: int) -> Float[np.ndarray, " patches"]:
-        residuals = plan.linearise(self.term, constants, self.values, self.points, self.normals, self.regions)
+        at = plan.term_points(self.points, self.normals, self.regions)
+        residuals = kernels.linearise(
+            self.term, constants, (), self.values, at.points, at.normals, at.regions
+        )
         return np.bincount(self.patches, np.sum(residuals[:, 0] * self.multipliers, axis=0), patches)
 
 

@@ -1,110 +1,81 @@
 """Sensitivities at two degrees, on patches that are cut until the two agree."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from jaxpde.patches.algebra.budget import OutOfMemory
+from jaxpde.drivers import adjoint
+from jaxpde.drivers.adjoint import Derivatives, Leaves
+from jaxpde.drivers.budget import Budget
+from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.ansatz import Patchwork
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.overlay import restricted
 from jaxpde.patches.layout.patches import Cutter, Patch
 from jaxpde.patches.layout.plan import Plan
-from jaxpde.patches.layout.survey import Survey
-from jaxpde.patches.rebuilding import patches_of
+from jaxpde.patches.layout.rebuilding import patches_of
 from jaxpde.patches.rows.grid import Grid
-from jaxpde.patches.rows.member import Member
 from jaxpde.patches.rows.ties import ENRICHMENT
+from jaxpde.patches.scheme import PatchScheme
 from jaxpde.patches.sensitivity.adjoint import Load, weighted_rows
-from jaxpde.patches.sensitivity.pullbacks import Leaves, Weighted
-from jaxpde.patches.solving import on_the_host
+from jaxpde.patches.sensitivity.pullbacks import Weighted
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Equation
 from jaxpde.solution import Solution
 from jaxpde.solution.integrals import settled_rule
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites import Site
 
-# The two degrees must agree to this many times the solution's error. The higher is far better than that.
-_AGREEMENT, _CLOSEST = 50.0, 1e-6
-_MOST_ROUNDS, _MOST_GROWTH, _MOST_NEW_PATCHES = 12, 4, 4000
-_UNMARKED = 0.05
-# A derivative that is the small difference of its parts is measured against this share of them.
-_SHARE_OF_PARTS = 0.1
+# The adjoint's patches may be so many times the solution's and some more, or more yet for a table's knots.
+_MOST_GROWTH, _MOST_FURTHER, _MOST_FOR_KNOTS = 4, 500, 4000
+_UNMARKED = 0.05  # the share of the two degrees' difference that a round leaves alone
 
 
 def sensitivities(
     problem: Formulation, solution: Solution, quantity: Quantity, sites: Sequence[Site]
 ) -> Leaves:
     """The derivative of the integral over the sites, in each leaf that a user gave."""
-    wanted = max(_AGREEMENT * max(solution.report.error.values()), _CLOSEST)
-    formulas = [quantity.formula, *(term.formula for term in problem.terms if term.formula)]
-    moving = {name for formula in formulas for name in formula.moving_jumps(problem.scope)}
-    names = [name for name in problem.scope.given if name not in moving]
-    with on_the_host():
-        try:
-            found, gaps = _Adjoint(Member.first(Plan(problem)), solution, quantity, sites, names).settle(
-                wanted
-            )
-        except OutOfMemory as error:
-            raise ValueError(f"{error} Take the sensitivity of a solution with a looser tolerance.") from None
-    if rough := [name for name in names if not gaps[name] <= wanted]:
-        warnings.warn(
-            f"The sensitivity to {', '.join(map(repr, rough))} settled only to "
-            f"{max(gaps[name] for name in rough):.0e} of its size. The quantity may be singular, as a "
-            "flux is at a corner, or a table may be too fine or scattered for the patches to follow.",
-            stacklevel=5,
-        )
-    for name in [name for name in problem.scope.given if name in moving]:
-        found[name] = np.full(problem.known[name].shape, np.nan)
-        warnings.warn(
-            f"The sensitivity to {name!r} is NaN: it moves the place of a switch, such as jnp.where, and a "
-            "jump there has no derivative. Write a kink with jnp.maximum, and a step with jnp.tanh.",
-            stacklevel=5,
-        )
-    return found
+    error, made = max(solution.report.error.values()), partial(_Adjoint, problem, solution, quantity, sites)
+    with PatchScheme.context():
+        return adjoint.sensitivities(problem, quantity, error, made)
 
 
 @dataclass
 class _Adjoint:
-    member: Member
+    problem: Formulation
     solution: Solution
     quantity: Quantity
     sites: Sequence[Site]
     names: Sequence[str]
+    budget: Budget
 
     def __post_init__(self) -> None:
         assert isinstance(self.solution.ansatz, Patchwork)
-        self.plan, self.ansatz = self.member.plan, self.solution.ansatz
-        self.survey, self.rng = Survey(self.plan, self.member.constants, 0), np.random.default_rng(0)
+        self.parameters, self.ansatz = Parameters.first(self.problem), self.solution.ansatz
+        self.plan, self.rng = Plan(Survey(self.problem), self.budget), np.random.default_rng(0)
+        self.patches = self._cut_at_knots(patches_of(self.plan, self.ansatz.mosaic))
+        self.most = _MOST_GROWTH * len(self.patches) + _MOST_FURTHER
 
-    def settle(self, wanted: float) -> tuple[Leaves, dict[str, float]]:
-        """The derivatives, and by what share of each the lower degree differs."""
-        patches = self._cut_at_knots(patches_of(self.plan, self.ansatz.mosaic))
-        most = _MOST_GROWTH * len(patches) + _MOST_NEW_PATCHES // 8
-        for rounds_left in reversed(range(_MOST_ROUNDS)):
-            mosaic = self._on(patches)
-            load, direct = self._load(mosaic)
-            high, low = (
-                list(weighted_rows(self.survey, self.member, patches, mosaic.at_degree(degree), load))
-                for degree in (mosaic.degree + ENRICHMENT, mosaic.degree)
-            )
-            first, second, parts = self._total(high), self._total(low), self._total(high, scrambled=True)
-            found = {name: first[name] + direct[name] for name in self.names}
-            sizes = {n: np.linalg.norm(found[n]) + _SHARE_OF_PARTS * np.linalg.norm(parts[n]) for n in found}
-            changes = {name: (first[name] - second[name]) / (sizes[name] + 1e-300) for name in found}
-            gaps = {name: float(np.linalg.norm(own)) for name, own in changes.items()}
-            rough = {name: changes[name] / sizes[name] for name in found if gaps[name] > wanted}
-            if not (rough and rounds_left and len(patches) <= most):
-                break
-            patches = self._refined(patches, self._blame(high, low, rough, len(patches)))
-        return found, gaps
+    def derivatives(self) -> Derivatives:
+        mosaic = self._on(self.patches)
+        load, direct = self._load(mosaic)
+        self.high, self.low = (
+            list(weighted_rows(self.plan, self.parameters, self.patches, mosaic.at_degree(degree), load))
+            for degree in (mosaic.degree + ENRICHMENT, mosaic.degree)
+        )
+        high, low = ({n: own[n] + direct[n] for n in own} for own in map(self._total, (self.high, self.low)))
+        return Derivatives(high, low, self._total(self.high, scrambled=True))
+
+    def refine(self, direction: Mapping[str, np.ndarray]) -> bool:
+        if may_grow := len(self.patches) <= self.most:
+            self.patches = self._refined(self.patches, self._blame(direction, len(self.patches)))
+        return may_grow
 
     def _on(self, patches: Sequence[Patch]) -> Mosaic:
-        boxes = Grid(self.survey, patches, self.ansatz.mosaic.degree - ENRICHMENT).boxes
+        boxes = Grid(self.plan, patches, self.ansatz.mosaic.degree - ENRICHMENT).boxes
         return boxes.with_coefficients(restricted(self.ansatz.mosaic, boxes))
 
     def _load(self, mosaic: Mosaic) -> tuple[Load, Leaves]:
@@ -128,7 +99,7 @@ class _Adjoint:
         rows = Weighted(
             term, values if formula.reads else weights[None], weights[None], points, normals, regions, boxes
         )
-        slopes, direct = rows.gradient(plan, self.member.constants)
+        slopes, direct = rows.gradient(plan, self.parameters.constants)
         if not np.isfinite(slopes).all():
             raise ValueError(
                 "The quantity has no finite slope in the fields. Look for a root or a norm of zero."
@@ -140,26 +111,22 @@ class _Adjoint:
         total = {name: np.zeros(self.plan.problem.known[name].shape) for name in self.names}
         for own in rows:
             signs = self.rng.choice([-1.0, 1.0], own.multipliers.shape) if scrambled else 1.0
-            _, leaves = own.gradient(self.plan, self.member.constants, signs)
+            _, leaves = own.gradient(self.plan, self.parameters.constants, signs)
             total = {name: total[name] + leaves[name] for name in total}
         return total
 
-    def _blame(
-        self,
-        high: Sequence[Weighted],
-        low: Sequence[Weighted],
-        direction: Mapping[str, np.ndarray],
-        count: int,
-    ) -> np.ndarray:
+    def _blame(self, direction: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         """How much the two degrees differ on each patch, for a small change of the coefficients."""
         known = self.plan.problem.known
         step = 1e-5 * min((np.abs(known[n]).max() or 1) / np.abs(own).max() for n, own in direction.items())
-        moved = self.member.constants | {name: known[name] + step * own for name, own in direction.items()}
+        moved = self.parameters.constants | {
+            name: known[name] + step * own for name, own in direction.items()
+        }
         blame = np.zeros(count)
-        for sign, rows in (1, high), (-1, low):
+        for sign, rows in (1, self.high), (-1, self.low):
             for own in rows:
                 blame += sign * (
-                    own.sums(self.plan, moved, count) - own.sums(self.plan, self.member.constants, count)
+                    own.sums(self.plan, moved, count) - own.sums(self.plan, self.parameters.constants, count)
                 )
         return np.abs(blame)
 
@@ -168,7 +135,7 @@ class _Adjoint:
         """It also knows the steps of terms that a coefficient of zero has switched off."""
         known = self.plan.problem.known
         stirred = {name: np.where(known[name] == 0, 1e-3, known[name]) for name in self.names}
-        return Cutter(Survey(self.plan, self.member.constants | stirred, 0))
+        return Cutter(Plan(Survey(self.problem, stirred)))
 
     def _refined(self, patches: Sequence[Patch], blame: np.ndarray) -> list[Patch]:
         order = np.argsort(blame)
@@ -187,7 +154,7 @@ class _Adjoint:
             np.union1d(own, plan.problem.knots.get(n, [])) for own, n in zip(held, plan.axes, strict=True)
         ]
         count = sum(np.prod([len(_inner(p, *pair)) + 1.0 for pair in enumerate(knots)]) for p in patches)
-        for axis, places in enumerate(knots if count <= len(patches) + _MOST_NEW_PATCHES else held):
+        for axis, places in enumerate(knots if count <= len(patches) + _MOST_FOR_KNOTS else held):
             patches = [part for patch in patches for part in _sliced(patch, axis, places)]
         return patches
 

@@ -71,7 +71,7 @@ class Survey:
 
         def at(levels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for term in conditions:
-                found = self._linearise(term, self._uniform(term, levels), self.samples[term][:_FEW])
+                found = self._linearise(term, self.uniform(term, levels), self.samples[term][:_FEW])
                 found = np.nan_to_num(found, posinf=0, neginf=0).transpose(2, 0, 1)
                 is_level = np.array([[read == (name, ()) for name in fields] for read in term.reads], float)
                 yield found[..., 0], found[..., 1 : 1 + len(term.reads)] @ is_level
@@ -116,7 +116,7 @@ class Survey:
     def has_nonlinear_transport(self) -> bool:
         """Whether the equation's slope in some derivative depends on the fields."""
         term = self.problem.equation
-        other = self._linearise(term, 1.7 * self._generic_values(term), self.samples[term][:_FEW])
+        other = self._linearise(term, 1.7 * self.generic_values(term), self.samples[term][:_FEW])
         slopes = [1 + number for number, (_, derivative) in enumerate(term.reads) if derivative]
         return not np.allclose(other[:, slopes], self._generic[term][:, slopes, :_FEW], rtol=1e-12, atol=0)
 
@@ -124,7 +124,7 @@ class Survey:
     def wavenumbers(self) -> Float[np.ndarray, " d"]:
         """Along each axis, that of the free waves of an equation such as Helmholtz's. Zero if it has none."""
         term, found = self.problem.equation, np.zeros(len(self.low))
-        at_rest = self._linearise(term, self._uniform(term, self.levels), self.samples[term][:_FEW])
+        at_rest = self._linearise(term, self.uniform(term, self.levels), self.samples[term][:_FEW])
         slopes = self._plain_slopes(term, at_rest)
         for (field, orders), curving in slopes.items():
             if max(orders) == sum(orders) == 2 and (own := (field, (0,) * len(found))) in slopes:
@@ -139,7 +139,7 @@ class Survey:
         def mixed(term: Term, mix: np.ndarray, points: np.ndarray, origins: np.ndarray) -> np.ndarray:
             own = self.samples[term][origins]
             there = self._linearise(
-                term, self._generic_values(term), TermPoints(points, own.normals, own.regions)
+                term, self.generic_values(term), TermPoints(points, own.normals, own.regions)
             )
             return mix @ np.nan_to_num(there.reshape(len(mix), -1), posinf=0, neginf=0)
 
@@ -159,7 +159,7 @@ class Survey:
         """A low guess at how much each field varies, from what drives it."""
         sizes = np.zeros(len(self.problem.fields))
         for term, samples in self.samples.items():
-            found = np.nan_to_num(self._linearise(term, self._uniform(term, self.levels), samples[:_SOME]))
+            found = np.nan_to_num(self._linearise(term, self.uniform(term, self.levels), samples[:_SOME]))
             drives, effects = np.abs(found[:, 0]).mean(axis=1), self._effects(term, found, _RATE_OF_DRIVES)
             for drive, effect in zip(drives, effects, strict=True):
                 if np.count_nonzero(effect) == 1:
@@ -176,6 +176,17 @@ class Survey:
         """For a finding: what is zero but for rounding, or for the size of a cell, is zero."""
         bounds = self.problem.domain.bounds
         return {name: own if abs(own) >= 1e-4 * np.ptp(bounds[name]) else 0.0 for name, own in point.items()}
+
+    def generic_values(self, term: Term) -> np.ndarray:
+        """Values near the levels, at which no part of a term vanishes by chance."""
+        values = self.uniform(term, self.levels)
+        shares = np.random.default_rng(0).uniform(0.1, 0.3, len(values))
+        return values + shares * np.where(values, np.abs(values), 1)
+
+    def uniform(self, term: Term, levels: np.ndarray) -> np.ndarray:
+        """What a term reads where every field is constant."""
+        level = self.guesses | dict(zip(self.problem.fields, levels, strict=True))
+        return np.array([0.0 if derivative else level[name] for name, derivative in term.reads])
 
     def _effects(self, term: Term, found: np.ndarray, radians: float) -> Float[np.ndarray, "size fields"]:
         effects, rates = np.zeros((term.size, len(self.problem.fields))), radians / (self.high - self.low)
@@ -199,17 +210,7 @@ class Survey:
 
     @cached_property
     def _generic(self) -> dict[Term, np.ndarray]:
-        return {t: self._linearise(t, self._generic_values(t), own) for t, own in self.samples.items()}
-
-    def _generic_values(self, term: Term) -> np.ndarray:
-        """Values near the levels, at which no part of a term vanishes by chance."""
-        values = self._uniform(term, self.levels)
-        shares = np.random.default_rng(0).uniform(0.1, 0.3, len(values))
-        return values + shares * np.where(values, np.abs(values), 1)
-
-    def _uniform(self, term: Term, levels: np.ndarray) -> np.ndarray:
-        level = self.guesses | dict(zip(self.problem.fields, levels, strict=True))
-        return np.array([0.0 if derivative else level[name] for name, derivative in term.reads])
+        return {t: self._linearise(t, self.generic_values(t), own) for t, own in self.samples.items()}
 
     def _draw(self, term: Term, rng: np.random.Generator) -> TermPoints:
         count = _POINTS[min(len(self.low) - isinstance(term, Boundary), 2)] * max(len(term.where), 1)

@@ -1,42 +1,47 @@
-"""The grid and the fields from which the first round begins."""
+"""The fields from which the first round begins."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde import polynomials
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.scheme import Guess
 from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.layout.cells import Cell
 from jaxpde.patches.layout.samples import Samples, over_time
 from jaxpde.patches.rows.grid import Coefficients, Grid
-from jaxpde.patches.rows.member import Member
 
 # The fields at points, each in the given region.
 Fields = Callable[[Float[np.ndarray, "m d"], np.ndarray], Float[np.ndarray, "fields m"]]
 
 
-class Guess(NamedTuple):
-    """Fields to start from and, if patches made them, those patches."""
-
-    fields: Fields
-    mosaic: Mosaic | None = None
-
-    @classmethod
-    def of(cls, mosaic: Mosaic, fields: int) -> "Guess":
-        plains = [(number, (0,) * mosaic.low.shape[1]) for number in range(fields)]
-        return cls(lambda points, regions: mosaic.at(plains, points, regions), mosaic)
+def fields_of(mosaic: Mosaic, count: int) -> Fields:
+    return partial(mosaic.at, [(number, (0,) * mosaic.low.shape[1]) for number in range(count)])
 
 
-def level_start(grid: Grid, member: Member) -> Coefficients:
+def first_fields(grid: Grid, parameters: Parameters, guess: Guess | None) -> Coefficients:
+    plan = grid.plan
+    if guess:
+        same = list(getattr(guess.ansatz, "regions", ())) == list(plan.regions) and len(plan.regions) > 1
+
+        def guessed(points: np.ndarray, regions: np.ndarray) -> np.ndarray:
+            return guess.values(plan.names.fields, plan.to_problem(points), regions if same else None)
+
+        return _projected(grid, guessed)
+    return _held(grid, fields_of(grid.before, plan.fields)) if grid.before else _level(grid, parameters)
+
+
+def _level(grid: Grid, parameters: Parameters) -> Coefficients:
     """Constant fields at the conditions' levels, unless a term has no value or no slope there."""
-    levels, plan = grid.survey.levels, grid.plan
+    levels, plan = grid.plan.survey.levels, grid.plan
     constant = grid.constant(levels)
-    if _is_regular(grid, constant, member):
+    if _is_regular(grid, constant, parameters):
         return constant
     sizes = np.where(
-        levels != 0, np.abs(levels), np.where(grid.survey.driven > 0, 100 * grid.survey.driven, 1)
+        levels != 0, np.abs(levels), np.where(grid.plan.survey.driven > 0, 100 * grid.plan.survey.driven, 1)
     )
     tilt = np.random.default_rng(0).uniform(0.5, 1, (plan.fields, plan.dimension)) / plan.dimension
 
@@ -46,13 +51,14 @@ def level_start(grid: Grid, member: Member) -> Coefficients:
             + sizes[:, None] * (0.3 + tilt @ ((points - plan.low) / (plan.high - plan.low)).T) / 2
         )
 
-    return projected(grid, tilted)
+    return _projected(grid, tilted)
 
 
-def projected(grid: Grid, fields: Fields) -> Coefficients:
+def _projected(grid: Grid, fields: Fields) -> Coefficients:
     degree, cells = grid.boxes.degree, [patch.cell for patch in grid.patches]
     own = np.zeros((len(grid), grid.modes, grid.plan.fields))
     for start in range(0, len(grid), 64):
+        grid.plan.budget.check_time()
         part = slice(start, start + 64)
         samples = [cell.inside(degree).samples for cell in cells[part]]
         samples = [over_time(space, None) for space in samples] if grid.plan.time else samples
@@ -75,7 +81,7 @@ def in_space(
     return _moments(cells, [cell.inside(degree).samples for cell in cells], low, high, at_that_time, False)
 
 
-def held(grid: Grid, fields: Fields) -> Coefficients:
+def _held(grid: Grid, fields: Fields) -> Coefficients:
     """The fields as they are at the grid's first time, all through it."""
     steady = polynomials.exponents(grid.plan.dimension, grid.degree)[:, -1] == 0
     own = np.zeros((len(grid), grid.modes, grid.plan.fields))
@@ -107,12 +113,12 @@ def _moments(
     return np.array(moments)
 
 
-def _is_regular(grid: Grid, coefficients: Coefficients, member: Member) -> bool:
+def _is_regular(grid: Grid, coefficients: Coefficients, parameters: Parameters) -> bool:
     """Whether all terms are finite, the equation has its highest derivatives, and each integral has
     a slope.
     """
-    evaluation = grid.evaluate(coefficients, member)
-    if not evaluation.finite:
+    evaluation = grid.evaluate(coefficients, parameters)
+    if evaluation.flaw:
         return False
     felt = np.abs(evaluation.blocks[0].slopes[0]).max(axis=2) > 0
     orders = grid.blocks[0].orders.sum(axis=1)

@@ -5,16 +5,17 @@ and the prior's strength are those that make the readings most likely.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.patches.algebra.skeleton import triangle
-
 _FLAT = 1e4  # the prior's deviation, in an unknown's own sizes, where it has no say
-_DECAYS = (1.15, 1.4, 1.8, 2.5, 4.0)
-_STRENGTHS = np.logspace(-5, 1, 25)
-_INSEPARABLE = 1e-6
+# The priors that are tried: from a rough field to a nearly flat one, and from no change to tenfold.
+_DECAYS, _STRENGTHS = (1.15, 1.4, 1.8, 2.5, 4.0), np.logspace(-5, 1, 25)
+# A combination whose effect is this small beside its parts' is not determined. A prior leaves only rounding.
+_INSEPARABLE, _ROUNDING = 1e-6, 1e-13
+_PART = 0.05  # the least share of such a combination for which an unknown is named
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ class Regression:
         varies, prior = self.degrees > 0, np.full(len(self.degrees), np.inf)
         fields = np.unique(self.owners[varies])
         if len(fields):
-            rows = triangle(np.column_stack([self.slopes, self.slopes @ self.values - self.residual]))
+            rows: Any = np.linalg.qr(
+                np.column_stack([self.slopes, self.slopes @ self.values - self.residual]), "r"
+            )
             prior[varies] = 0.1 * 2.0 ** -self.degrees[varies]
             for field in np.tile(fields, min(len(fields), 2)):
                 own = varies & (self.owners == field)
@@ -82,11 +85,11 @@ class Regression:
         _, singular, right, lengths = self._decomposed(prior)
         determined = self._determined(singular, prior)
         root = right[determined] / singular[determined, None] / lengths
-        free = (np.linalg.norm(right[~determined], axis=0) > 0.05) | (np.linalg.norm(root, axis=0) > _FLAT)
+        free = (np.linalg.norm(right[~determined], axis=0) > _PART) | (np.linalg.norm(root, axis=0) > _FLAT)
         return root.T @ root, free
 
     def _determined(self, singular: np.ndarray, prior: np.ndarray) -> np.ndarray:
-        return singular > (_INSEPARABLE if np.isinf(prior).all() else 1e-13)
+        return singular > (_INSEPARABLE if np.isinf(prior).all() else _ROUNDING)
 
     def _decomposed(self, prior: np.ndarray) -> tuple[np.ndarray, ...]:
         matrix = np.vstack([self.slopes, np.diag(1 / prior)])

@@ -1,0 +1,104 @@
+"""An initial value problem, marched again with less error in each step if the errors add up to too much."""
+
+import copy
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.refinement import NO_GAIN
+from jaxpde.drivers.scheme import Guess, March, Outcome, Scheme
+from jaxpde.solution.findings import Cause, Finding, NotConverged
+
+_FIRST_SHARE = 0.5  # of the tolerance, for each step, since most errors fade rather than add up
+_AIM = 0.4  # the share of the tolerance that a further march aims for
+# The least factor on the steps' tolerance from one march to the next. After a hurried one it is milder, since
+# a small gain may yet finish in time.
+_MOST_TIGHTENING, _MOST_AFTER_HURRY = 1e-5, 0.1
+_MOST_ON_THE_WAY = 30.0  # the same within one march, beyond which it is cheaper to begin again
+_TIGHTEST = 1e-13  # rounding allows no step less error
+# A march with steps this tight, and an error this small that is no less than the last's, is at that limit.
+_NEARLY_TIGHTEST, _SETTLED = 1e-10, 1e-2
+# As shares of the time left: how often the pace is judged, and what the rest may need if it is to tighten.
+_SHARE_BETWEEN_LOOKS, _AT_EASE = 0.1, 0.3
+_EASING, _MOST_LOOSENING = 4.0, 10.0  # the factors on the tolerance at one such look
+
+
+@dataclass
+class Evolution:
+    """`latest` is the march after its last whole step, and `best` the best of those that reached the end."""
+
+    scheme: Scheme
+    parameters: Parameters
+    tolerance: float
+    guess: Guess | None = None
+    best: Outcome | None = None
+    latest: March | None = None
+
+    def __post_init__(self) -> None:
+        self.coordinate = str(self.scheme.survey.time)
+        self.end = self.parameters.problem.domain.bounds[self.coordinate][1]
+
+    @property
+    def first_goal(self) -> Goal:
+        return Goal(_FIRST_SHARE * self.tolerance, self.scheme.survey.driven)
+
+    def so_far(self) -> Outcome | None:
+        return self.best or (self._outcome(self.latest) if self.latest else None)
+
+    def run(self) -> Iterator[None]:
+        """Yields after each step. It ends with `best` within the tolerance, or raises `NotConverged`."""
+        march = copy.copy(self.latest) or self.scheme.march(self.parameters, self.first_goal, self.guess)
+        while True:
+            asked, march.hurries = march.goal.tolerance, self.best is None
+            yield from self._paced(march)
+            outcome, before = self._outcome(march), self.best
+            self.best = min(outcome, before or outcome, key=lambda each: each.worst)
+            if self.best.worst <= self.tolerance:
+                return
+            if march.stalled:
+                raise march.stalled
+            gained_nothing = before and NO_GAIN * before.worst < outcome.worst < _SETTLED
+            if asked <= 2 * _TIGHTEST or (gained_nothing and asked < _NEARLY_TIGHTEST):
+                raise NotConverged.of(Cause.CHAOS)
+            reached = march.goal.tolerance
+            least = _MOST_AFTER_HURRY if reached > asked else _MOST_TIGHTENING
+            tighter = max(reached, asked) * np.clip(_AIM * self.tolerance / outcome.worst, least, _AIM)
+            goal = Goal(max(tighter, _TIGHTEST), march.references)
+            march = self.scheme.march(self.parameters, goal, self.guess)
+
+    def _outcome(self, march: March) -> Outcome:
+        if march.time < self.end:
+            missing = Finding.of(Cause.NO_VALUES_FROM, place={self.coordinate: march.time})
+            return Outcome(march.ansatz(), self.parameters, np.full_like(march.squares, np.inf), (missing,))
+        return Outcome(march.ansatz(), self.parameters, march.absolute / march.references)
+
+    def _paced(self, march: March) -> Iterator[None]:
+        """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
+        budget, asked = self.scheme.budget, march.goal.tolerance
+        since, first = time.monotonic(), march.time
+        while march.time < self.end:
+            self.scheme.history.reached = f"{self.coordinate} = {march.time:.4g}"
+            march.advance()
+            self.latest = copy.copy(march)
+            yield
+            # Errors that add up from step to step, as a wave's do, would spoil the whole march.
+            now = march.goal.tolerance
+            foreseen = march.inherited * (self.end - march.start) / (march.time - march.start)
+            may_tighten = asked >= now > max(asked / _MOST_ON_THE_WAY, _TIGHTEST)
+            if may_tighten and march.inherited > now and foreseen > self.tolerance:
+                march.goal = march.goal._replace(tolerance=now / 2)
+            spent = time.monotonic() - since
+            strain = spent * (self.end - march.time) / (march.time - first) / max(budget.seconds_left, 1e-9)
+            if now > asked and strain < _AT_EASE:
+                march.goal = march.goal._replace(tolerance=max(now / _EASING, asked))
+                since, first = time.monotonic(), march.time
+            elif march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
+                # The first step is no guide: it has the start's singularities, and every new factor.
+                if march.steps > 1 and strain > 1:
+                    march.loosen(now * min(2 * strain**2, _MOST_LOOSENING))
+                since, first = time.monotonic(), march.time
+        self.scheme.history.reached = ""

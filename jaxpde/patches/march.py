@@ -1,0 +1,324 @@
+"""Marching through time in slabs, each solved and refined by itself.
+
+The error travels with the solution: each slab's linearised rows carry the error that it began with, and add
+their own.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from jaxpde import polynomials
+from jaxpde.drivers.accuracy import Goal, Norms
+from jaxpde.drivers.discretisation import NewtonResult
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.refinement import Refinement
+from jaxpde.drivers.scheme import Guess, March, Scheme
+from jaxpde.patches.algebra.system import Workspace
+from jaxpde.patches.ansatz import Patchwork
+from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.discretisation import Collocation
+from jaxpde.patches.layout.cells import Cell
+from jaxpde.patches.layout.patches import Cutter, Patch
+from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.layout.rebuilding import patches_of
+from jaxpde.patches.rounds import starts
+from jaxpde.patches.rounds.estimate import PatchEstimate
+from jaxpde.patches.rounds.refine import Cuts, first_degree
+from jaxpde.patches.rows.grid import Coefficients, Grid
+from jaxpde.patches.rows.placing import START
+from jaxpde.patches.rows.ties import ENRICHMENT
+from jaxpde.solution.findings import NO_SOLUTION, STALLED, Cause, NotConverged
+
+_FIRST_SLABS = 8
+_PATIENCE = 6  # Jacobians, beyond which a shorter slab is the better use of time
+_SHARE_OF_TIME = 0.4  # of what is left, for one slab
+_MOST_SHORTENINGS = 3  # beyond which the trouble is at the slab's start, and needs cuts
+_SHORTEST_SLAB = 1e-12  # of the time itself, which rounding blurs below that
+_USABLE = 0.1  # the error at which a slab that has stalled is still worth marching on from
+_LARGEST_LINEAR = 1e-2  # the relative error up to which it travels as the linearised equation says
+_MERGE_BELOW = 0.02  # the share of the tolerance that joining two cells may lose
+
+
+@dataclass(kw_only=True)
+class Slabs(March):
+    """`front` has the latest patches' fields and then their corrections.
+
+    `length` is the next slab's. It doubles once the slabs have been `calm` for `patience` of them.
+    """
+
+    scheme: Scheme
+    cutter: Cutter
+    workspace: Workspace
+    parameters: Parameters
+    guess: Guess | None
+    cells: list[Cell]
+    degree: int
+    length: float
+    front: Mosaic | None = None
+    slabs: tuple[Mosaic, ...] = ()
+    calm: int = 0
+    patience: int = 1
+
+    @classmethod
+    def begin(
+        cls,
+        scheme: Scheme,
+        cutter: Cutter,
+        workspace: Workspace,
+        parameters: Parameters,
+        goal: Goal,
+        guess: Guess | None,
+    ) -> "Slabs":
+        plan, zeros = cutter.plan, np.zeros(cutter.plan.fields)
+        return cls(
+            goal=goal,
+            start=plan.low[-1],
+            time=plan.low[-1],
+            norms=Norms(zeros, zeros),
+            squares=zeros,
+            couplings=np.zeros((plan.equation.size, plan.fields)),
+            scheme=scheme,
+            cutter=cutter,
+            workspace=workspace,
+            parameters=parameters,
+            guess=guess,
+            cells=[],
+            degree=first_degree(plan, goal.tolerance),
+            length=(plan.high[-1] - plan.low[-1]) / _FIRST_SLABS,
+        )
+
+    def advance(self) -> None:
+        result, found, shortened = self._slab()
+        grid, carried = result.jacobian.grid, _carried(result, self.front, found)
+        error, end = found.correction + carried, grid.high[:, -1].max()
+        absolute = np.maximum(found.absolute, np.sqrt(np.einsum("kf,knf->f", found.counted, error**2)))
+        self.record(end, found.norms, absolute, result.jacobian.couplings)
+        self.inherited = float(np.max(grid.rms(carried) / found.references))
+        self.slabs += (grid.mosaic(result.weights).at_degree(grid.degree),)
+        last = np.flatnonzero(grid.high[:, -1] == end)
+        self.front = grid.mosaic(np.concatenate([result.weights, grid.to_legendre(error)], axis=2)).select(
+            last
+        )
+        self.degree, self.cells = grid.degree, [grid.patches[patch].cell for patch in last.tolist()]
+        _choose_length(self, grid, shortened)
+        if end < grid.plan.high[-1]:
+            self.cells = _merged(self.cells, self, found.references)
+
+    def ansatz(self) -> Patchwork:
+        plan = self.cutter.plan
+        rest = [plan.blank(self.time)] if self.time < plan.high[-1] else []
+        return Patchwork.of(plan, Mosaic.joined([*self.slabs, *rest]), self.parameters.vector)
+
+    def to_arrays(self) -> dict[str, Any]:
+        assert self.front
+        numbers = [self.goal.tolerance, self.degree, self.time, self.length, self.calm, self.patience]
+        return {
+            "numbers": np.array(numbers),
+            "least": np.asarray(self.goal.least),
+            "squares": self.squares[None],
+            "front": self.front.to_arrays(),
+            "slabs": Mosaic.joined(self.slabs).to_arrays(),
+        }
+
+    def resumed(self, arrays: Mapping[str, Any]) -> "Slabs":
+        """It takes no notice of the deadline, since what was stored is the best answer so far."""
+        tolerance, degree, now, length, calm, patience = arrays["numbers"].tolist()
+        front, slabs = Mosaic.from_arrays(arrays["front"]), Mosaic.from_arrays(arrays["slabs"])
+        plan = Plan(self.scheme.survey)
+        whole = Grid(plan, patches_of(plan, slabs), slabs.degree - ENRICHMENT)
+        return replace(
+            self,
+            goal=Goal(tolerance, arrays["least"]),
+            time=now,
+            norms=whole.norms(slabs.coefficients),
+            squares=arrays["squares"][0],
+            couplings=(now - self.start) * plan.survey.couplings,
+            steps=1,
+            degree=int(degree),
+            length=length,
+            front=front,
+            slabs=(slabs,),
+            calm=int(calm),
+            patience=int(patience),
+        )
+
+    def _first_cells(self) -> list[Cell]:
+        cells = self.cutter.first_cells(1)
+        if not self.front:
+            return cells
+        span = self.front.low[:, -1].max(), self.time
+        return [patch.cell for patch in self.cutter.like([Patch(cell, span) for cell in cells], self.front)]
+
+    def _slab(self) -> tuple[NewtonResult, PatchEstimate, bool]:
+        """The next slab's last round, and whether the slab is shorter than was planned."""
+        plan, cells, shortenings, planned = (
+            self.cutter.plan,
+            self.cells or self._first_cells(),
+            0,
+            self.length,
+        )
+        budget, began = plan.budget, time.monotonic()
+        allowed = _SHARE_OF_TIME * budget.seconds_left if self.hurries else np.inf
+        while True:
+            span = self.time, _end(self)
+            grid = Grid(plan, [Patch(cell, span) for cell in cells], self.degree, self.front)
+            start = (
+                Collocation(grid, self.cutter, self.workspace),
+                starts.first_fields(grid, self.parameters, self.guess),
+            )
+            refinement = Refinement(self.scheme, *start, self.parameters, self.goal_of_step)
+            try:
+                while True:
+                    result, found, since = None, None, time.monotonic()
+                    result = refinement.solve(patience=_PATIENCE)
+                    found = result.discretisation.estimate(result)
+                    if (cuts := refinement.judge(found)) is None:
+                        return result, found, self.length < planned
+                    if shortens := shortenings < _MOST_SHORTENINGS and _is_too_long(grid, cuts):
+                        cells = _cut_in_space(self.cutter, grid, cuts)
+                        growth = len(cells) / len(grid)
+                    else:
+                        refinement.refine(cuts)
+                        finer = refinement.discretisation.grid  # type: ignore[attr-defined]
+                        growth = len(finer) * (finer.modes / grid.modes) ** 1.5 / len(grid)
+                    budget.check_room(result.jacobian.numbers * growth**1.4)
+                    now = time.monotonic()
+                    if now - began + (now - since) * growth**1.3 > allowed and found.worst < 1:
+                        self.loosen(found.worst)
+                        return result, found, self.length < planned
+                    if shortens:
+                        shortenings += 1
+                        break
+                    grid = finer
+                    if _is_one_span(grid):
+                        cells = [patch.cell for patch in grid.patches]
+            except NotConverged as stop:
+                is_short = stop.cause is Cause.MEMORY or (
+                    stop.cause in STALLED and found and found.worst < _USABLE
+                )
+                if result and found and is_short:
+                    self.stalled = NotConverged(stop.finding)  # without the frames, which hold the factors
+                    self.loosen(found.worst)
+                    return result, found, False
+                may_be_too_long = stop.cause in NO_SOLUTION and result and not result.linear
+                if not (may_be_too_long or stop.cause in {Cause.DIVERGED, *STALLED}):
+                    raise
+                if span[1] - span[0] < _SHORTEST_SLAB * np.abs([plan.low[-1], plan.high[-1]]).max():
+                    raise NotConverged.of(Cause.BLOW_UP, place={plan.axes[-1]: self.time}) from None
+            self.length = min(self.length, 1.0001 * (span[1] - span[0])) / 2
+
+
+def _is_one_span(grid: Grid) -> bool:
+    return len({patch.span for patch in grid.patches}) == 1
+
+
+def _is_too_long(grid: Grid, cuts: Cuts) -> bool:
+    """Whether a shorter slab is cheaper than these cuts in time. Few are cheap on a plane or in space."""
+    in_time = sum(grid.plan.space_dimension in cut.axes for cut in cuts.values())
+    return _is_one_span(grid) and in_time > len(grid) / (2 if grid.plan.space_dimension < 2 else 6)
+
+
+def _end(march: Slabs) -> float:
+    """The slab ends at the next break, or at a knot if one is near, so that no sliver is left
+    before either.
+    """
+    last, reach = march.cutter.plan.high[-1], march.time + 1.3 * march.length
+    breaks, knots = march.cutter.breaks[-1], march.cutter.knots[-1]
+    near = march.time + 1e-9 * march.length
+    if (first := breaks[breaks > near].min(initial=last)) <= reach:
+        return float(min(first, last))
+    within = knots[(knots > near) & (knots <= reach)]
+    return (
+        float(within[np.abs(within - march.time - march.length).argmin()])
+        if len(within)
+        else march.time + march.length
+    )
+
+
+def _carried(result: NewtonResult, front: Mosaic | None, found: PatchEstimate) -> Coefficients:
+    """The correction that follows, in this slab, from the one at the end of the slab before."""
+    if front is None:
+        return np.zeros_like(result.weights)
+    system, grid = result.jacobian, result.jacobian.grid
+    number, block = next((n, b) for n, b in enumerate(grid.blocks) if b.term.name == START)
+    plains = [(grid.plan.fields + field, orders) for field, orders in block.expansion.plains]
+    rows = np.zeros(len(found.rows))
+    rows[grid.offsets[number] : grid.offsets[number + 1]] = -front.at(
+        plains, block.points, block.regions
+    ).ravel()
+    carried = system.cancel(system.weights(rows), True)
+    # The factor is of earlier fields, and where errors grow and shrink by turns that matters.
+    for _ in range(0 if result.linear else 4):
+        size = np.max(grid.rms(carried) / found.references)
+        if (
+            not size < _LARGEST_LINEAR
+            or (moved := grid.evaluate(result.weights + grid.to_legendre(carried), result.parameters)).flaw
+        ):
+            break
+        change = system.cancel(system.weights(moved.residual + rows) - found.rows, True)
+        carried = carried + change
+        if np.max(grid.rms(change) / found.references) < 0.02 * size + 1e-14:
+            break
+    return carried
+
+
+def _choose_length(march: Slabs, grid: Grid, shortened: bool) -> None:
+    """Try twice the length after some slabs that needed no cut in time, and wait longer after each
+    failure.
+    """
+    spans = grid.high[:, -1] - grid.low[:, -1]
+    in_parts = np.mean(spans < 0.99 * (grid.high[:, -1].max() - grid.low[:, -1].min()))
+    if shortened or in_parts > 0.5:
+        march.patience = min(2 * march.patience, 16) if march.calm == 0 and march.steps > 1 else 1
+        march.calm = -1
+        if not shortened and np.median(spans) > 0.2 * march.length:
+            march.length /= 2
+    elif in_parts < 0.2:
+        march.patience = 1 if march.calm == 0 else march.patience
+        march.calm = max(march.calm, 0) + 1
+        if march.calm >= march.patience and spans.max() > 0.5 * march.length:
+            march.length, march.calm = 2 * march.length, 0
+
+
+def _cut_in_space(cutter: Cutter, grid: Grid, cuts: Cuts) -> list[Cell]:
+    axes = {
+        patch: [axis for axis in own.axes if axis < grid.plan.space_dimension] for patch, own in cuts.items()
+    }
+    return [
+        part.cell for n, patch in enumerate(grid.patches) for part, _ in cutter.split(patch, axes.get(n, []))
+    ]
+
+
+def _merged(cells: list[Cell], march: Slabs, references: np.ndarray) -> list[Cell]:
+    """Join the halves of each cell on which the fields have become smooth."""
+    assert march.front
+    dimension, tried = len(cells[0].low), set()
+    while True:
+        present = set(cells)
+        parents = list(
+            dict.fromkeys(
+                c.parent
+                for c in cells
+                if c.parent and c.parent not in tried and present.issuperset(c.siblings)
+            )
+        )
+        if not parents:
+            return cells
+        tried.update(parents)
+        own = starts.in_space(
+            parents, march.front.degree, march.time, starts.fields_of(march.front, len(references))
+        )
+        lost = np.linalg.norm(own[:, polynomials.count(dimension, march.degree) :], axis=1) / references
+        joined = {
+            parent
+            for parent, part in zip(parents, lost, strict=True)
+            if part.max() < _MERGE_BELOW * march.goal.tolerance
+        }
+        for cell in cells:
+            if cell.parent in joined:
+                cell.forget()
+        cells = list(dict.fromkeys(cell.parent if cell.parent in joined else cell for cell in cells))  # type: ignore[misc]

@@ -1,1 +1,0 @@
-"""How rounds are strung together: continuation, marching in time, and the search for unknowns."""
