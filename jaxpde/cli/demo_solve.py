@@ -24,7 +24,7 @@ def run(folder: Path, progress: bool, tolerance: float = 1e-9) -> list[Path]:
     solution = jp.solve(problem, tolerance=tolerance, progress=progress)
     x, t = problem.domain.sample(5000).T
     exact = _cole_hopf(x, t)
-    error = np.linalg.norm(solution(x=x, t=t)["u"] - exact) / np.linalg.norm(exact)
+    error = np.linalg.norm(solution(x=x, t=t)["u"] - exact) / np.linalg.norm(exact - exact.mean())
     print(f"Burgers' shock. {solution.report}\n  error against the exact solution: {error:.1e}")
     solution.plot(path := folder / "burgers.png")
     return [path]

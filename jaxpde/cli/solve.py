@@ -96,6 +96,8 @@ def _solver(recipe: Any, devices: int, tolerance: float | None, method: str) -> 
             "A recipe, or --devices above 1, means the network, which takes neither --tolerance nor --method "
             f"{method}. Set Recipe(tolerance=...) in the file, or leave the recipe and --devices out."
         )
+    if method != "network":
+        print("A recipe, or --devices above 1, means the network of jp.pinn.solve.", file=sys.stderr)
     return partial(jp.pinn.solve, recipe=recipe, devices=devices)
 
 

@@ -13,7 +13,7 @@ import jax
 
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump
-from jaxpde.pinn.gradient.stages import Attempt, descend
+from jaxpde.pinn.gradient.stages import Training, descend
 from jaxpde.pinn.lein.start import LearnedStart
 from jaxpde.pinn.network.initial import begin_from
 from jaxpde.pinn.network.model import NetworkAnsatz
@@ -86,13 +86,13 @@ def fit(
         raise ValueError('monitor needs a gradient optimiser, as in Recipe(optimizer="adam").')
 
     with within_memory(), resumable(options.checkpoint_dir), jax.enable_x64():
-        attempt = _attempt(options, problem, run, init, monitor)
-        reconstruction = Reconstruction(problem, attempt.run)
+        training = _training(options, problem, run, init, monitor)
+        reconstruction = Reconstruction(problem, training.run)
         if recipe.optimizer == GAUSS_NEWTON:
-            model, ending = by_gauss_newton(attempt.run, reconstruction, problem, attempt.start)
+            model, ending = by_gauss_newton(training.run, reconstruction, problem, training.start)
         else:
-            (model,), ending = descend([attempt])
-        return run.trainer.delivered(_judged(options, attempt, model, ending, reconstruction.moves))
+            (model,), ending = descend([training])
+        return run.trainer.delivered(_judged(options, training, model, ending, reconstruction.moves))
 
 
 def fit_many(
@@ -117,17 +117,17 @@ def fit_many(
     )
     runs = [replace(run, recipe=runs[0].recipe) for run in runs]
     with within_memory(), resumable(options.checkpoint_dir), jax.enable_x64():
-        attempts = list(map(partial(_attempt, options), members, runs, inits, monitors))
-        models, ending = descend(attempts)
+        trainings = list(map(partial(_training, options), members, runs, inits, monitors))
+        models, ending = descend(trainings)
         solutions = [
-            _judged(options, a, model, ending, {}) for a, model in zip(attempts, models, strict=True)
+            _judged(options, a, model, ending, {}) for a, model in zip(trainings, models, strict=True)
         ]
         return runs[0].trainer.delivered(solutions)
 
 
-def _attempt(
+def _training(
     options: FitOptions, problem: Formulation, run: Run, init: Init, monitor: Monitor | None
-) -> Attempt:
+) -> Training:
     if not (monitor is None or callable(monitor)):
         raise ValueError(f"monitor must be a function of the step and the solution, not {monitor!r}.")
 
@@ -143,7 +143,7 @@ def _attempt(
     if jump := hidden_jump(problem):
         warnings.warn(jump, stacklevel=4)
     start = begin_from(_start_models(init), problem, run)
-    return Attempt(problem, replace(run, unfinished=unfinished), start, watch if monitor else None)
+    return Training(problem, replace(run, unfinished=unfinished), start, watch if monitor else None)
 
 
 def _unjudged(options: FitOptions, cause: Cause, residuals: dict[str, float], steps: int) -> Report:
@@ -153,10 +153,10 @@ def _unjudged(options: FitOptions, cause: Cause, residuals: dict[str, float], st
 
 
 def _judged(
-    options: FitOptions, attempt: Attempt, model: NetworkAnsatz, ending: Finding, moves: Mapping[str, float]
+    options: FitOptions, training: Training, model: NetworkAnsatz, ending: Finding, moves: Mapping[str, float]
 ) -> Solution:
     """`moves` says how far each unknown may still go, beyond its linearised standard error."""
-    problem, run = attempt.problem, attempt.run
+    problem, run = training.problem, training.run
     found = model.examine(problem, run.rng("verdict"))
     if run.trainer.divergence:
         ending = Finding.of(Cause.TRAINING_DIVERGED, error=str(run.trainer.divergence))

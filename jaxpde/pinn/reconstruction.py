@@ -14,10 +14,10 @@ import optax
 from jaxpde.optim.soap import scale_by_soap
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import OBSERVATIONS
-from jaxpde.pinn.gradient.stages import Attempt, descend_stage
+from jaxpde.pinn.gradient.stages import Training, descend_stage
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import Outcome
-from jaxpde.pinn.newton.rounds import Fit, best, scored
+from jaxpde.pinn.newton.rounds import ScoredNetwork, best, scored
 from jaxpde.pinn.run import Run
 from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.findings import Cause, Finding
@@ -38,11 +38,11 @@ class Reconstruction:
     run: Run
     moves: dict[str, float] = field(default_factory=dict)
 
-    def __call__(self, first: Fit) -> Outcome | None:
+    def __call__(self, first: ScoredNetwork) -> Outcome | None:
         """The best model and why training ended; or None, to widen the `first` instead."""
         if not self._suits(first):
             return None
-        fits: list[Fit] = []
+        fits: list[ScoredNetwork] = []
         timed, weight, seconds, spare = self.run.trainer.deadline < math.inf, _LEAST_WEIGHT, 0.0, 0.0
         ending = Finding.of(Cause.DEFAULT_STEPS_USED)
         for number in range(_MOST_STAGES if timed else _DEFAULT_STAGES):
@@ -59,7 +59,7 @@ class Reconstruction:
             # The standard errors of so large a network take about as long as its first stage.
             spare = spare or seconds * bool(model.unknowns and self.run.recipe.standard_errors)
             found = model.examine(self.problem, self.run.rng("reconstruction"))
-            fit = Fit(model, *scored(found))
+            fit = ScoredNetwork(model, *scored(found))
             if finished or not fits or best(fits[-1], fit) is fit:
                 fits.append(fit)
             goal = self.run.recipe.tolerance or (0 if timed else _GOAL)
@@ -72,7 +72,7 @@ class Reconstruction:
         self.moves = _moves_to_come([first, *fits])
         return fits[-1].model, ending
 
-    def _suits(self, first: Fit) -> bool:
+    def _suits(self, first: ScoredNetwork) -> bool:
         problem, recipe = self.problem, self.run.recipe
         return self._saved(0) or (
             problem.observations is not None
@@ -103,12 +103,12 @@ class Reconstruction:
             precision="float32",
             weights={**given, **{name: weight * given.get(name, 1.0) for name in physics}},
         )
-        attempt = Attempt(self.problem, replace(self.run, recipe=recipe), start)
-        (model,), final = descend_stage(_name(number), [attempt], steps)
+        training = Training(self.problem, replace(self.run, recipe=recipe), start)
+        (model,), final = descend_stage(_name(number), [training], steps)
         return model, final.step == steps
 
 
-def _moves_to_come(fits: list[Fit]) -> dict[str, float]:
+def _moves_to_come(fits: list[ScoredNetwork]) -> dict[str, float]:
     """The last stage's move, or if more, the move of all stages carried on to a residual of zero."""
     first, before, last = (fits[index].model.constants() for index in (0, -2, -1))
     left = fits[-1].error / max(fits[0].error - fits[-1].error, fits[-1].error, 1e-12)

@@ -38,7 +38,7 @@ def _check_memory(recipe: Recipe, devices: int) -> None:
 
 
 @dataclass
-class Pace:
+class StepTimer:
     """How long the latest step took."""
 
     seconds_per_step: float = 0.0
@@ -65,7 +65,7 @@ class Run:
     trainer: Trainer
     prefix: str = ""
     snapshots: list[Snapshot[Any]] = field(default_factory=list)
-    pace: Pace = field(default_factory=Pace)
+    timer: StepTimer = field(default_factory=StepTimer)
     unfinished: Callable[[Sequence[Any], "Run"], Result] | None = None
     wanted_error: float | None = None
 

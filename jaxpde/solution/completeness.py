@@ -1,5 +1,7 @@
 """Whether a problem states enough to have one answer, by counting. It holds in any number of dimensions."""
 
+import math
+
 import jax
 import numpy as np
 
@@ -18,6 +20,8 @@ _POINTS_ON_AN_EDGE = 64
 _NOTHING = 1e-9
 # A characteristic that crosses less of the domain than this, in the whole time, does not count as entering.
 _SLOWEST_INFLOW = 0.01
+# Readings that could not fix even a polynomial of this degree on a boundary cannot replace a condition there.
+_LEAST_DEGREE = 4
 
 
 def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Finding | None:
@@ -34,7 +38,10 @@ def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Find
     orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
     conditions = [term for term in conditions if not isinstance(term, Joint)]
     if len(orders) == 1:  # An ordinary differential equation may have its conditions anywhere.
-        given = sum(term.size * (len(term.where) if isinstance(term, Boundary) else 1) for term in conditions)
+        ends = {name: len(np.unique(domain.sample_boundary(name, 16)[0])) for name in domain.boundaries}
+        given = sum(
+            t.size * (sum(ends[e] for e in t.where) if isinstance(t, Boundary) else 1) for t in conditions
+        )
         order = max(orders.values())
         return Finding.of(Cause.TOO_FEW_CONDITIONS, given=given, order=order) if given < order else None
     seams = {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
@@ -54,6 +61,19 @@ def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Find
             figures = {"boundary": edge.name, "given": edge.given, "needed": needed}
             return Finding.of(Cause.MISSING_CONDITION, fields=list(problem.fields), **figures)
     return None
+
+
+def too_few_readings(problem: Formulation) -> Finding | None:
+    """For a problem that lacks a condition, which is a whole function on some boundary."""
+    given = (
+        sum(np.isfinite(problem.observations[name]).sum() for name, _ in problem.terms[-1].reads)
+        if problem.observations
+        else 0
+    )
+    needed = len(problem.fields) * math.comb(
+        len(problem.domain.coordinates) - 1 + _LEAST_DEGREE, _LEAST_DEGREE
+    )
+    return Finding.of(Cause.TOO_FEW_READINGS, given=given, needed=needed) if given < needed else None
 
 
 class _Edge:

@@ -59,6 +59,7 @@ class Cause(StrEnum):
     BARE_BOUNDARY = auto()
     INCOMPLETE_INTERFACE = auto()
     TOO_FEW_READINGS = auto()
+    UNOBSERVED_MODE = auto()
     ZERO_SOLVES = auto()
     # The verdict on a network.
     SMALL_RESIDUALS = auto()
@@ -200,7 +201,7 @@ _SENTENCES = {
     ),
     Cause.UNDRIVEN: "Nothing drives the problem, so zero solves it.",
     Cause.FREE_LEVEL: "Nothing fixes the level of {field!r}, so it is taken as zero at {place}.",
-    Cause.TOO_FEW_EQUATIONS: "There are {fields} fields but only {equations} equations, and no observations.",
+    Cause.TOO_FEW_EQUATIONS: "There are {fields} fields but only {equations} equations.",
     Cause.TOO_FEW_CONDITIONS: (
         "The equation is of order {order} and has {given} of the conditions that it needs, so many functions "
         "satisfy the problem."
@@ -217,6 +218,9 @@ _SENTENCES = {
         "functions satisfy the problem. List each field and its flux."
     ),
     Cause.TOO_FEW_READINGS: (
+        "It would take at least {needed} readings to make up for that, and there are {given}."
+    ),
+    Cause.UNOBSERVED_MODE: (
         "The readings are too few to stand in for the missing conditions: a function that is largest{near} "
         "can be added to {field!r} without changing the fit to them. Add readings there, or the conditions."
     ),

@@ -7,7 +7,7 @@ import jaxpde as jp
 from jaxpde.pinn import Recipe, reconstruction
 from jaxpde.pinn.network.initial import fresh_model
 from jaxpde.pinn.newton import growth
-from jaxpde.pinn.newton.rounds import Fit
+from jaxpde.pinn.newton.rounds import ScoredNetwork
 from jaxpde.pinn.run import Run
 
 DIFFUSIVITY = 0.05
@@ -64,7 +64,10 @@ WALLS = {"all": jp.Condition(["t_min", "x_min", "x_max", "y_min", "y_max"], lamb
 def test_gauss_newton_goes_on_where_it_does_well_or_descent_does_not_fit_the_recipe(
     conditions, recipe, error
 ):
-    problem = spreading_spot(conditions=conditions)
+    problem = spreading_spot(conditions=conditions).formulation
     assert (
-        reconstruction.Reconstruction(problem, Run.begin(problem, recipe, 0))(Fit(None, error, error)) is None
+        reconstruction.Reconstruction(problem, Run.begin(problem, recipe, 0))(
+            ScoredNetwork(None, error, error)
+        )
+        is None
     )

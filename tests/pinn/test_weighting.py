@@ -29,14 +29,16 @@ def losses(recipe, **options):
 
 @pytest.mark.parametrize(("source", "weight"), [(0, 0.03), (9, 0.03), (-11, 0.01), (300, 1e-4), (2e5, 1e-10)])
 def test_the_weight_falls_with_the_square_of_the_sources_order(source, weight):
-    assert weights_for(Recipe.paper(), [ROD.with_coefficients(source=source)]) == {"residual": weight}
+    assert weights_for(Recipe.paper(), [ROD.with_coefficients(source=source).formulation]) == {
+        "residual": weight
+    }
 
 
 def test_the_results_record_the_weight_that_the_recipe_takes():
     wakes = dict.fromkeys((FORWARD_WAKE, INVERSE_WAKE), published.REYNOLDS)
     for family, cases in {CONVECTION: published.BETAS, HELMHOLTZ: published.MODES, **wakes}.items():
         for group in [*([case] for case in cases), family.tasks]:
-            found = weights_for(Recipe.paper(), [family.problem(case) for case in group])
+            found = weights_for(Recipe.paper(), [family.problem(case).formulation for case in group])
             assert found == {"residual": chosen_weight(family.kind, "lein")}
 
 
@@ -57,8 +59,8 @@ def test_a_saved_start_keeps_the_rule_and_takes_it_from_its_hardest_task(tmp_pat
     )
     np.testing.assert_array_equal(start.history["loss"], given.history["loss"])
     start.save(tmp_path / "start")
-    assert weights_for(jp.load(tmp_path / "start").recipe, [ROD]) == {"residual": 1e-4}
-    assert weights_for(replace(start.recipe, steps=5), [ROD]) == {"residual": 1e-4}
+    assert weights_for(jp.load(tmp_path / "start").recipe, [ROD.formulation]) == {"residual": 1e-4}
+    assert weights_for(replace(start.recipe, steps=5), [ROD.formulation]) == {"residual": 1e-4}
 
 
 def test_only_a_run_of_the_first_release_resumes_with_its_fixed_weight(tmp_path):

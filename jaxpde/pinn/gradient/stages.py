@@ -27,7 +27,7 @@ _AXES = State(params=0, moments=0, step=None, chosen=0, weights=0)
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Training:
     """One problem on its way. `watch(step, model)` is called at 50 even steps of its last stage."""
 
     problem: Formulation
@@ -57,36 +57,36 @@ class StackedDescents:
         return (step + 1, states), {"loss": info["loss"].mean(), **each}
 
 
-def descend(attempts: Sequence[Attempt]) -> tuple[list[NetworkAnsatz], Finding]:
-    """The trained models, and why training ended. The attempts share a recipe."""
-    recipe = attempts[0].run.recipe
+def descend(trainings: Sequence[Training]) -> tuple[list[NetworkAnsatz], Finding]:
+    """The trained models, and why training ended. The trainings share a recipe."""
+    recipe = trainings[0].run.recipe
     steps = recipe.steps or _DEFAULT_STEPS
     share = steps // (len(recipe.curriculum) + 1)
-    paths = [members_for(a.problem, recipe.curriculum) if recipe.curriculum else [] for a in attempts]
+    paths = [members_for(a.problem, recipe.curriculum) if recipe.curriculum else [] for a in trainings]
     for number, members in enumerate(zip(*paths, strict=True), start=1):
         easier = [
-            Attempt(member, on_the_way_to(a.problem, a.run), a.start)
-            for a, member in zip(attempts, members, strict=True)
+            Training(member, on_the_way_to(a.problem, a.run), a.start)
+            for a, member in zip(trainings, members, strict=True)
         ]
         models, _ = descend_stage(f"task {number}", easier, share)
-        attempts = [replace(a, start=model) for a, model in zip(attempts, models, strict=True)]
+        trainings = [replace(a, start=model) for a, model in zip(trainings, models, strict=True)]
     left = steps - share * len(recipe.curriculum)
-    models, final = descend_stage("solve", attempts, left)
+    models, final = descend_stage("solve", trainings, left)
     if final.stopped_early:
         return models, Finding.of(Cause.LINE_SEARCH_STALLED)
     return models, Finding.of(Cause.TIME) if final.step < left else Finding.of(Cause.STEPS_USED, steps=steps)
 
 
 def descend_stage(
-    stage: str, attempts: Sequence[Attempt], steps: int
+    stage: str, trainings: Sequence[Training], steps: int
 ) -> tuple[list[NetworkAnsatz], Snapshot[Any]]:
     starts = [
-        adopt(a.start, a.problem, a.run) if a.start else fresh_model(a.problem, a.run) for a in attempts
+        adopt(a.start, a.problem, a.run) if a.start else fresh_model(a.problem, a.run) for a in trainings
     ]
     descents = [
-        GradientDescent.of(a.problem, start, a.run, steps) for a, start in zip(attempts, starts, strict=True)
+        GradientDescent.of(a.problem, start, a.run, steps) for a, start in zip(trainings, starts, strict=True)
     ]
-    run, alone = attempts[0].run, len(attempts) == 1
+    run, alone = trainings[0].run, len(trainings) == 1
 
     def models(state: Any) -> list[NetworkAnsatz]:
         params = cast(state.params if alone else state[1].params, "float64")
@@ -96,9 +96,9 @@ def descend_stage(
         ]
 
     def look(step: int, state: Any) -> tuple[Any, bool]:
-        for attempt, model in zip(attempts, models(state), strict=True):
-            if attempt.watch:
-                attempt.watch(step, model)
+        for training, model in zip(trainings, models(state), strict=True):
+            if training.watch:
+                training.watch(step, model)
         return state, False
 
     def own(snapshot: Snapshot[Any], index: int) -> Snapshot[Any]:
@@ -108,11 +108,11 @@ def descend_stage(
         return Snapshot(None, snapshot.step, {name: snapshot.history[_label(name, index)] for name in names})
 
     def so_far(snapshot: Snapshot[Any]) -> Result | list[Result]:
-        pairs = enumerate(zip(attempts, models(snapshot.state), strict=True))
-        results = [attempt.run.result_at([model], own(snapshot, i)) for i, (attempt, model) in pairs]
+        pairs = enumerate(zip(trainings, models(snapshot.state), strict=True))
+        results = [training.run.result_at([model], own(snapshot, i)) for i, (training, model) in pairs]
         return results[0] if alone else results
 
-    callbacks = [Callback(max(steps // _LOOKS, 1), look)] if any(a.watch for a in attempts) else []
+    callbacks = [Callback(max(steps // _LOOKS, 1), look)] if any(a.watch for a in trainings) else []
     if isinstance(descents[0], QuasiNewton):
         callbacks.append(Callback(10, lambda step, state: (state, QuasiNewton.is_stuck(state))))
     with jax.enable_x64(run.recipe.precision == "float64"):
@@ -121,12 +121,12 @@ def descend_stage(
                 stage, descents[0], descents[0].init(), steps, callbacks=callbacks, so_far=so_far
             )
             return models(final.state), final
-        together: Any = StackedDescents(_stacked(descents), jnp.stack([a.run.key(stage) for a in attempts]))
+        together: Any = StackedDescents(_stacked(descents), jnp.stack([a.run.key(stage) for a in trainings]))
         final = replace(run, snapshots=[]).train(
             stage, together, together.init(), steps, callbacks=callbacks, so_far=so_far
         )
-    for i, attempt in enumerate(attempts):
-        attempt.run.snapshots.append(own(final, i))
+    for i, training in enumerate(trainings):
+        training.run.snapshots.append(own(final, i))
     return models(final.state), final
 
 

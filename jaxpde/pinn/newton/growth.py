@@ -10,7 +10,15 @@ from jaxpde.physics.posedness import is_initial_value_problem
 from jaxpde.pinn.network.initial import adopt, begin_from, fresh_model, on_the_way_to
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.network.seeding import next_widths, widen
-from jaxpde.pinn.newton.rounds import HORIZON_STEP, STEPS_PER_ROUND, Fit, NewtonStage, Next, Progress, best
+from jaxpde.pinn.newton.rounds import (
+    HORIZON_STEP,
+    STEPS_PER_ROUND,
+    NewtonStage,
+    Next,
+    Progress,
+    ScoredNetwork,
+    best,
+)
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
 from jaxpde.solution.examination import ACCEPTED_RESIDUAL
@@ -36,7 +44,7 @@ _BYTES_PER_PAIR_OF_WEIGHTS = 40
 # The best model found, and why training ended.
 Outcome = tuple[NetworkAnsatz, Finding]
 # Another way on from the first network than widening it. It returns None where it does not suit.
-Alternative = Callable[[Fit], Outcome | None]
+Alternative = Callable[[ScoredNetwork], Outcome | None]
 
 
 @dataclass(frozen=True)
@@ -65,7 +73,7 @@ _EFFORTS = (
 class _Search:
     problem: Formulation
     run: Run
-    fits: list[Fit] = field(default_factory=list)
+    fits: list[ScoredNetwork] = field(default_factory=list)
 
     @property
     def timed(self) -> bool:
@@ -82,7 +90,7 @@ class _Search:
     def allows(self, stage: str) -> bool:
         return self.steps_left > 0 and (self.run.trainer.seconds_left > 0 or self.saved(stage))
 
-    def first_fit(self, start: NetworkAnsatz | None) -> Fit:
+    def first_fit(self, start: NetworkAnsatz | None) -> ScoredNetwork:
         """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
         fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
         if (
@@ -106,14 +114,16 @@ class _Search:
             return marched
         return best(fit, marched) if marched else fit
 
-    def march(self) -> Fit | None:
+    def march(self) -> ScoredNetwork | None:
         """Early times first. Fitting all at once can settle on a late state that never followed from them."""
         enough_steps = self.steps_left > STEPS_PER_ROUND / HORIZON_STEP
         if not (self.allows("march") and enough_steps and is_initial_value_problem(self.problem)):
             return None
-        return self.train(Fit(fresh_model(self.problem, self.run), math.inf, math.inf, HORIZON_STEP), "march")
+        return self.train(
+            ScoredNetwork(fresh_model(self.problem, self.run), math.inf, math.inf, HORIZON_STEP), "march"
+        )
 
-    def grow(self, fit: Fit) -> Fit:
+    def grow(self, fit: ScoredNetwork) -> ScoredNetwork:
         while widths := self.wider(fit.model):
             name = _stage_of(widths)
             if fit.horizon == 1 and fit.error < self.effort(fit.model).widen_above and not self.saved(name):
@@ -125,7 +135,7 @@ class _Search:
             fit = later
         return fit
 
-    def trial(self, model: NetworkAnsatz, name: str) -> Fit:
+    def trial(self, model: NetworkAnsatz, name: str) -> ScoredNetwork:
         if model.size > _MOST_WEIGHTS:
             raise ValueError(
                 f"Gauss-Newton takes at most {_MOST_WEIGHTS} weights, as its memory grows with their square, "
@@ -136,7 +146,7 @@ class _Search:
             lambda progress: Next.STOP if progress.errors[0] < ACCEPTED_RESIDUAL else Next.REPEAT,
         )
 
-    def train(self, fit: Fit, name: str) -> Fit:
+    def train(self, fit: ScoredNetwork, name: str) -> ScoredNetwork:
         if not self.allows(name):
             return fit
         effort = self.effort(fit.model)
@@ -161,18 +171,19 @@ class _Search:
 
     def effort(self, model: NetworkAnsatz) -> _Effort:
         effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
+        margin = _ERROR_PER_RESIDUAL if self.run.wanted_error else 1
         if recipe.tolerance or self.timed:
-            goal = (recipe.tolerance or _ROUNDING) / (_ERROR_PER_RESIDUAL if self.run.wanted_error else 1)
+            goal = (recipe.tolerance or _ROUNDING) / margin
             return replace(
                 effort,
                 goal=goal,
                 widen_above=goal,
                 steps=_MOST_STEPS if self.timed else recipe.steps or 2 * effort.steps,
             )
-        room = 1 if self.run.wanted_error or TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
+        room = 1 if TIME in self.problem.domain.coordinates else _ROOM_WHEN_STEADY
         return replace(
             effort,
-            goal=room * effort.goal,
+            goal=room * effort.goal / margin,
             widen_above=room * effort.widen_above,
             steps=recipe.steps or effort.steps,
         )
@@ -184,7 +195,7 @@ class _Search:
             return None
         if self.saved(_stage_of(widths)):
             return widths
-        needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.pace.seconds_per_step
+        needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.timer.seconds_per_step
         allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
         allowed &= _BYTES_PER_PAIR_OF_WEIGHTS * (2 * model.size) ** 2 < memory(of_device=True)
         return widths if allowed and self.run.trainer.seconds_left > needed else None

@@ -95,7 +95,7 @@ class LeastSquares:
 
 
 @dataclass(frozen=True)
-class Fit:
+class ScoredNetwork:
     """A model with its worst relative residual and its score, over the share `horizon` of the time span."""
 
     model: NetworkAnsatz
@@ -106,7 +106,7 @@ class Fit:
     stalled: bool = False
 
 
-def best(*fits: Fit) -> Fit:
+def best(*fits: ScoredNetwork) -> ScoredNetwork:
     """Of equals, the first."""
     return min(fits, key=lambda fit: (-fit.horizon, fit.score))
 
@@ -122,7 +122,7 @@ class NewtonStage:
     model: NetworkAnsatz
     run: Run
     name: str
-    fits: list[Fit] = field(default_factory=list)
+    fits: list[ScoredNetwork] = field(default_factory=list)
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -130,7 +130,7 @@ class NewtonStage:
 
     def fit(
         self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2
-    ) -> Fit:
+    ) -> ScoredNetwork:
         """Train over the share `horizon` of the time span. After each round, `decide` what follows."""
 
         def between_rounds(step: int, state: RoundState) -> tuple[RoundState, bool]:
@@ -148,7 +148,7 @@ class NewtonStage:
         def so_far(snapshot: Snapshot[RoundState]) -> Result:
             return self.run.result_at([best(*self.fits, self._fit_at(snapshot)).model], snapshot)
 
-        watch = partial(self.run.pace.watch, self.run.trainer.devices)
+        watch = partial(self.run.timer.watch, self.run.trainer.devices)
         final = self.run.train(
             self.name,
             LeastSquares.of(self.problem, self.model),
@@ -161,7 +161,7 @@ class NewtonStage:
         self.fits.append(self._fit_at(final))
         return self.fits[-1]
 
-    def _fit_at(self, final: Snapshot[RoundState]) -> Fit:
+    def _fit_at(self, final: Snapshot[RoundState]) -> ScoredNetwork:
         optimizer, _, progress = cast(final.state, "float64")
         if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):
             progress = _recorded(
@@ -170,7 +170,9 @@ class NewtonStage:
         model = self.model.with_params(progress.best)
         error = self.examine(progress.best, -1, progress.horizon).worst[1]
         score, horizon, damping = map(float, (progress.best_score, progress.horizon, optimizer.damping))
-        return Fit(model, error, score, horizon, damping, progress.stalled(_ROUNDS_OF_A_STALL, gain=1.3))
+        return ScoredNetwork(
+            model, error, score, horizon, damping, progress.stalled(_ROUNDS_OF_A_STALL, gain=1.3)
+        )
 
     def begin(self, horizon: float = 1, damping: float = 1e-2) -> RoundState:
         params = self.model.params

@@ -17,7 +17,7 @@ from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.verdict.estimate import SECONDS_TO_COMPILE, estimate_error
 from jaxpde.pinn.verdict.uniqueness import EXACTLY, ROUGHLY, Perturbations
-from jaxpde.solution.completeness import missing_information
+from jaxpde.solution.completeness import missing_information, too_few_readings
 from jaxpde.solution.examination import ACCEPTED_RESIDUAL, Examination
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 from jaxpde.solution.solution import Solution
@@ -88,6 +88,8 @@ class Judgement:
             raise NotConverged.of(Cause.MISSTATED, flaw=jump)
         if problem.observations is None and self._gap:
             raise NotConverged(self._gap)
+        if self._gap and (shortage := too_few_readings(problem)):
+            raise NotConverged(self._gap, shortage)
         if zero_solves(problem) and all(_holds_when_halved(part, found) for part in found.parts):
             raise NotConverged.of(Cause.ZERO_SOLVES)
         if not worst <= ACCEPTED_RESIDUAL:
@@ -104,7 +106,7 @@ class Judgement:
             most = _LARGEST_ERROR if has_readings else _FREE_UNDER_CONDITIONS
             free = [name for name, change in changes.items() if not change.share <= most]
             if field := next((name for name in free if name in problem.fields), None):
-                cause = Cause.TOO_FEW_READINGS if self._gap else Cause.FREE_MODE
+                cause = Cause.UNOBSERVED_MODE if self._gap else Cause.FREE_MODE
                 raise NotConverged.of(cause, field, _place(problem, changes[field].point))
         if free:
             raise NotConverged.of(Cause.UNDETERMINED, unknowns=free)
