@@ -17,6 +17,8 @@ from jaxpde.solution.findings import Cause, NotConverged
 # need not fall before it sees the solution's features, and one at the level of rounding errors gets less.
 _PATIENCE, _PATIENCE_WHILE_ROUGH, _PATIENCE_AT_ROUNDING, NO_GAIN = 5, 14, 2, 0.7
 _ROUGH, _ROUNDING = 0.05, 1e-11
+# Rounds that add only a few cells at a corner are cheap and gain little each, so they get longer too.
+_PATIENCE_WHILE_CHEAP, _CHEAP_GROWTH = 10, 2.0
 _BLAMED_ON_ROUNDING = 1e-9  # an error that stalls below this, since poor conditioning costs some digits
 # Over the last rounds, in which a large mesh has grown severalfold, the error falls as a power of its cells.
 # If that power is low, as along a jump, it foretells the cells that the tolerance would need.
@@ -96,8 +98,11 @@ class Refinement:
         (self.discretisation, self.weights), self.result = finer, None
 
     def _has_stalled(self) -> bool:
-        errors = [error for _, error in self.trend]
-        rounds = _PATIENCE if errors[-1] < _ROUGH else _PATIENCE_WHILE_ROUGH
+        cells, errors = map(list, zip(*self.trend, strict=True))
+        is_cheap = cells[-1] < _CHEAP_GROWTH * cells[-1 - _PATIENCE :][0]
+        rounds = (
+            _PATIENCE_WHILE_ROUGH if errors[-1] > _ROUGH else _PATIENCE_WHILE_CHEAP if is_cheap else _PATIENCE
+        )
         if self.estimates[-1].worst < _ROUGH and self._least_beside_level() < _ROUNDING:
             rounds = _PATIENCE_AT_ROUNDING
         earlier, latest = errors[:-rounds], errors[-rounds:]

@@ -47,6 +47,11 @@ class Sensors:
         spreads = np.maximum(given.std(axis=1), _LEAST_SPREAD * np.abs(given).max(axis=1)).filled(1.0)
         return np.where(spreads > 0, spreads, 1.0)
 
+    @property
+    def units(self) -> Float[np.ndarray, " reads"]:
+        """What misfits are measured in before their scatter is known."""
+        return self.spreads if self.noise is None else self.noise
+
     def misfits(self, ansatz: Ansatz) -> Float[np.ndarray, "reads m"]:
         return (ansatz.values(self.term.reads, self.points, None, self.regions).T - self.targets) * self.seen
 

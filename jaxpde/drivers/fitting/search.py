@@ -29,6 +29,7 @@ _HOPELESS = 0.1  # the error above which a search that has not settled on two me
 # An unknown's size is its value, or what moves the fields by this share of their variation, up to a limit.
 _TELLING_CHANGE, _WIDEST = 0.3, 1e3
 _BORROWED_READINGS = 3  # a field with few readings takes so many from the others, to judge its scatter
+_SIGNIFICANT = 3.0  # standard deviations by which a scatter must exceed the stated noise to take its place
 _LEAST_FREEDOM = 0.5  # readings beyond those that the unknowns use up, for their scatter to say anything
 _STRICT = 1e3  # the weight, in standard deviations, of conditions that must all but hold
 _SHARE_OF_DEVIATION = 0.05  # an unknown needs no more digits than this of its standard error
@@ -64,7 +65,7 @@ class Search:
                 self.is_logarithm[own] = form.positive and not form.of
                 self.names[own], self.first[own] = form.name, own[0]
         self.sizes, self.prior, self.freedom = np.ones(count), np.full(count, np.inf), 0.0
-        self.noises = [each.sensors.spreads if each.sensors else np.zeros(0) for each in self.experiments]
+        self.noises = [each.sensors.units if each.sensors else np.zeros(0) for each in self.experiments]
 
     def run(self) -> Iterator[list[Outcome]]:
         """Yields after each round. The last outcomes are within the tolerance, unless it raises."""
@@ -144,18 +145,21 @@ class Search:
         self.sizes = np.where(self.is_logarithm, 1.0, natural)[self.first]
 
     def _choose_noises(self, slopes: Sequence[_Slopes]) -> None:
-        """Where no noise is stated, it is the readings' scatter."""
+        """Where no noise is stated, it is the readings' scatter. What is stated holds, unless that belies it."""
         covariance, _ = self._regression(self.experiments, slopes).covariance(self.prior)
         read = [(n, each.sensors, each.misfits()) for n, each in enumerate(self.experiments) if each.sensors]
-        count = max(sum(own.counts.sum() for _, own, _ in read), 1)
+        count = sum(own.counts.sum() for _, own, _ in read)
         self.freedom = count - np.sum(1 - np.diag(covariance) / self.prior**2)
-        pooled = sum(np.sum((misfits / own.spreads[:, None]) ** 2) for _, own, misfits in read) / count
         for number, own, misfits in read:
-            squares = np.sum(misfits**2, axis=1) + _BORROWED_READINGS * pooled * own.spreads**2
+            # Readings can lend to each other only in a common unit: their stated noise, or else their spread.
+            alike = [(other, gaps) for _, other, gaps in read if (other.noise is None) == (own.noise is None)]
+            pooled = sum(np.sum((gaps / other.units[:, None]) ** 2) for other, gaps in alike)
+            pooled /= sum(other.counts.sum() for other, _ in alike)
+            squares = np.sum(misfits**2, axis=1) + _BORROWED_READINGS * pooled * own.units**2
             scatter = np.sqrt(squares / (own.counts + _BORROWED_READINGS) * count / max(self.freedom, 1))
             self.noises[number] = np.maximum(scatter, 1e-14 * own.spreads)
-            if own.noise is not None:  # what was stated holds, unless the scatter is clearly larger
-                is_larger = scatter > own.noise * (1 + np.sqrt(2 / np.maximum(own.counts, 1)))
+            if own.noise is not None:
+                is_larger = scatter > own.noise * (1 + _SIGNIFICANT / np.sqrt(2 * np.maximum(own.counts, 1)))
                 self.noises[number] = np.where(is_larger, scatter, own.noise)
 
     def _regression(
