@@ -21,17 +21,17 @@ _NUMBERS_AT_ONCE = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Blend:
-    """The weight of each kept member in each field: on each piece, Legendre modes with these `powers`."""
+    """The weight of each kept member in each field: on each subrange, Legendre modes with these `powers`."""
 
-    low: Float[np.ndarray, "pieces ranges"]
-    high: Float[np.ndarray, "pieces ranges"]
+    low: Float[np.ndarray, "subranges ranges"]
+    high: Float[np.ndarray, "subranges ranges"]
     powers: Int[np.ndarray, "modes ranges"]
-    series: Float[np.ndarray, "pieces modes fields rank"]
+    series: Float[np.ndarray, "subranges modes fields rank"]
 
     def at(self, unit: Float[np.ndarray, "n ranges"], maps: Mapping[int, Any] | None = None) -> np.ndarray:
         """`maps` gives, for some axes, a polynomial in the derivative along it, the lowest order first."""
-        pieces, degree = _piece_of(unit, self.low, self.high, np), max(int(self.powers.max()), 1)
-        low, high = self.low[pieces], self.high[pieces]
+        subranges, degree = _subrange_of(unit, self.low, self.high, np), max(int(self.powers.max()), 1)
+        low, high = self.low[subranges], self.high[subranges]
         lines, modes = polynomials.lines(polynomials.to_unit(unit, low, high), degree), 1.0
         for axis, line in enumerate(lines):
             if maps and axis in maps:
@@ -43,19 +43,21 @@ class Blend:
                 )
             modes = modes * line[self.powers[:, axis]]
         weights = np.empty((len(unit), *self.series.shape[2:]))
-        for piece in np.unique(pieces):
-            weights[pieces == piece] = np.tensordot(modes.T[pieces == piece], self.series[piece], 1)  # type: ignore[attr-defined]
+        for subrange in np.unique(subranges):
+            weights[subranges == subrange] = np.tensordot(
+                modes.T[subranges == subrange], self.series[subrange], 1
+            )  # type: ignore[attr-defined]
         return weights
 
     def traced(self, unit: Float[Array, "n ranges"]) -> Float[Array, "n fields rank"]:
         low, high, series = (
             jnp.asarray(polynomials.fresh(own)) for own in (self.low, self.high, self.series)
         )
-        pieces = _piece_of(unit, low, high, jnp)
-        modes = polynomials.products(polynomials.to_unit(unit, low[pieces], high[pieces]), self.powers)
+        subranges = _subrange_of(unit, low, high, jnp)
+        modes = polynomials.products(polynomials.to_unit(unit, low[subranges], high[subranges]), self.powers)
         if len(self.series) == 1:
             return jnp.tensordot(modes, series[0], 1, precision="highest")
-        return jnp.sum(modes[..., None, None] * series[pieces], axis=1)
+        return jnp.sum(modes[..., None, None] * series[subranges], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,5 +160,5 @@ class Interpolant:
         return np.concatenate(found)
 
 
-def _piece_of(unit: Any, low: Any, high: Any, library: Any) -> Any:
+def _subrange_of(unit: Any, low: Any, high: Any, library: Any) -> Any:
     return library.maximum(low - unit[:, None], unit[:, None] - high).max(axis=2).argmin(axis=1)

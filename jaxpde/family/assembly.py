@@ -1,4 +1,4 @@
-"""From the pieces and their members to one function, and the error of that function itself."""
+"""From the subranges and their members to one function, and the error of that function itself."""
 
 from collections.abc import Sequence
 
@@ -9,18 +9,20 @@ from scipy.linalg import solve_triangular
 from jaxpde.family import leja
 from jaxpde.family.ansatz import Blend, Interpolant
 from jaxpde.family.members import Place
-from jaxpde.family.pieces import Piece
+from jaxpde.family.subranges import Subrange
 
 # The share of the tolerance that may be lost by keeping only some members.
 _FOR_COMPRESSION = 0.04
 
 
-def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
+def assemble(subranges: Sequence[Subrange], tolerance: float) -> Interpolant:
     """For each field, a few members span all the others. Only those are kept, on a common mesh."""
-    snapshots = pieces[0].snapshots
+    snapshots = subranges[0].snapshots
     space, problem = snapshots.space, snapshots.members.problem
-    fitted = [snapshots[place] for piece in pieces for place in piece.nodes.values()]
-    references = np.concatenate([piece.references(list(piece.nodes.values())) for piece in pieces])
+    fitted = [snapshots[place] for subrange in subranges for place in subrange.nodes.values()]
+    references = np.concatenate(
+        [subrange.references(list(subrange.nodes.values())) for subrange in subranges]
+    )
     spans = []
     for field, sizes in enumerate(references.T):
         rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.cubature.counted[field])
@@ -31,22 +33,26 @@ def assemble(pieces: Sequence[Piece], tolerance: float) -> Interpolant:
     for field, (chosen, own) in enumerate(spans):
         shares[:, field, : len(chosen)] = own
 
-    powers = list(dict.fromkeys(index for piece in pieces for index in piece.nodes))
-    series = np.zeros((len(pieces), len(powers), *shares.shape[1:]))
-    by_piece = np.split(shares, np.cumsum([len(piece.nodes) for piece in pieces])[:-1])
-    for own, piece, part in zip(series, pieces, by_piece, strict=True):
-        own[list(map(powers.index, piece.nodes))] = np.tensordot(leja.to_legendre(piece.indices), part, 1)
-    low, high = np.array([(piece.low, piece.high) for piece in pieces]).swapaxes(0, 1)
+    powers = list(dict.fromkeys(index for subrange in subranges for index in subrange.nodes))
+    series = np.zeros((len(subranges), len(powers), *shares.shape[1:]))
+    by_subrange = np.split(shares, np.cumsum([len(subrange.nodes) for subrange in subranges])[:-1])
+    for own, subrange, part in zip(series, subranges, by_subrange, strict=True):
+        own[list(map(powers.index, subrange.nodes))] = np.tensordot(
+            leja.to_legendre(subrange.indices), part, 1
+        )
+    low, high = np.array([(subrange.low, subrange.high) for subrange in subranges]).swapaxes(0, 1)
     return Interpolant(space.scheme.name, kept, Blend(low, high, np.array(powers), series), problem.ranges)
 
 
-def errors_of(family: Interpolant, pieces: Sequence[Piece]) -> dict[Place, Float[np.ndarray, " fields"]]:
+def errors_of(
+    family: Interpolant, subranges: Sequence[Subrange]
+) -> dict[Place, Float[np.ndarray, " fields"]]:
     """At each check, on points of its own, and with the check's own error added."""
-    snapshots = pieces[0].snapshots
+    snapshots = subranges[0].snapshots
     cubature = snapshots.draw(np.random.default_rng([snapshots.members.survey.seed, 1]))
     errors = {}
-    for piece in (piece for piece in pieces if piece.checks):
-        for place, reference in zip(piece.checks, piece.references(piece.checks), strict=True):
+    for subrange in (subrange for subrange in subranges if subrange.checks):
+        for place, reference in zip(subrange.checks, subrange.references(subrange.checks), strict=True):
             member, check = family.member(snapshots.members.values(place)), snapshots[place]
             gap = cubature.read(member) - cubature.read(check.of.ansatz)
             errors[place] = (cubature.rms(gap, reference) + check.noise) / reference

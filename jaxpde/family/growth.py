@@ -1,4 +1,4 @@
-"""Which member to solve next, until every piece of the ranges passes its checks."""
+"""Which member to solve next, until every subrange of the ranges passes its checks."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -7,14 +7,14 @@ import numpy as np
 
 from jaxpde.family.forcing import Forcing
 from jaxpde.family.members import Members
-from jaxpde.family.pieces import SMALLEST_SHARE, Piece, Review
 from jaxpde.family.snapshots import Snapshots
+from jaxpde.family.subranges import SMALLEST_SHARE, Review, Subrange
 from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of the tolerance. A few checks must stand for all members, so they are held well within it.
 FOR_MEMBERS, _FOR_CHECKS, _FOR_NOISE = 1 / 30, 0.3, 0.2
 _NODES_PER_CHECK, _LATE_CHECKS = 5, 3
-_NARROWEST = 2.0**-17  # a piece that is still rough at this share of a range has a jump in it
+_NARROWEST = 2.0**-17  # a subrange that is still rough at this share of a range has a jump in it
 _MOST_MEMBERS = 3000  # beyond which the interpolation itself takes longer than they do
 _USUAL_RANK = 50  # a guess at the members that will be kept, for their memory
 
@@ -28,9 +28,9 @@ class Growth:
     def __init__(self, members: Members, tolerance: float) -> None:
         self.members, self.snapshots, self.goal = members, Snapshots(members), tolerance
         self.ranges = list(members.problem.ranges.items())
-        self.pieces = [Piece(self.snapshots, -np.ones(len(self.ranges)), np.ones(len(self.ranges)))]
-        self.reviews: dict[Piece, Review] = {}
-        self.cleared: set[Piece] = set()
+        self.subranges = [Subrange(self.snapshots, -np.ones(len(self.ranges)), np.ones(len(self.ranges)))]
+        self.reviews: dict[Subrange, Review] = {}
+        self.cleared: set[Subrange] = set()
 
     @property
     def error(self) -> float:
@@ -38,95 +38,101 @@ class Growth:
 
     def run(self) -> Iterator[None]:
         """Yields after each step. It ends with all checks within the goal, or raises `NotConverged`."""
-        for index in self.pieces[0].first_indices():
-            self.pieces[0].add(index)
+        for index in self.subranges[0].first_indices():
+            self.subranges[0].add(index)
             yield
         while True:
-            self.reviews = {piece: self.reviews.get(piece) or piece.review() for piece in self.pieces}
+            self.reviews = {
+                subrange: self.reviews.get(subrange) or subrange.review() for subrange in self.subranges
+            }
             yield
-            if not (waiting := [piece for piece in self.pieces if not self._is_finished(piece)]):
+            if not (waiting := [subrange for subrange in self.subranges if not self._is_finished(subrange)]):
                 if not self._check_suspects():
                     return
                 continue
             self._check_size()
-            piece = max(waiting, key=lambda own: max(self.reviews[own].error, self.reviews[own].pending))
-            self._improve(piece, self.reviews[piece])
-            self.reviews.pop(piece, None)
+            subrange = max(waiting, key=lambda own: max(self.reviews[own].error, self.reviews[own].pending))
+            self._improve(subrange, self.reviews[subrange])
+            self.reviews.pop(subrange, None)
 
     @cached_property
     def forcing(self) -> Forcing:
         return Forcing(self.members.survey)
 
     def _check_suspects(self) -> bool:
-        """Whether it added a check, as it does where the terms do what a piece's members have not seen."""
-        for piece in self.pieces:
-            if piece in self.cleared:
+        """Whether it added a check, as it does where the terms do what a subrange's members have not seen."""
+        for subrange in self.subranges:
+            if subrange in self.cleared:
                 continue
-            inside = np.all((piece.low <= self.forcing.places) & (self.forcing.places < piece.high), axis=1)
-            nodes = list(piece.nodes.values())
-            if place := self.forcing.suspect(inside, piece.cardinal, nodes, piece.checks, self.goal):
-                piece.add_check(place)
-                del self.reviews[piece]
+            inside = np.all(
+                (subrange.low <= self.forcing.places) & (self.forcing.places < subrange.high), axis=1
+            )
+            nodes = list(subrange.nodes.values())
+            if place := self.forcing.suspect(inside, subrange.cardinal, nodes, subrange.checks, self.goal):
+                subrange.add_check(place)
+                del self.reviews[subrange]
             else:
-                self.cleared.add(piece)
-        return len(self.reviews.keys() & set(self.pieces)) < len(self.pieces)
+                self.cleared.add(subrange)
+        return len(self.reviews.keys() & set(self.subranges)) < len(self.subranges)
 
     def _is_accurate(self, review: Review) -> bool:
         return review.error <= _FOR_CHECKS * self.goal and review.pending <= self.goal
 
-    def _is_finished(self, piece: Piece) -> bool:
-        review = self.reviews[piece]
-        return self._is_accurate(review) and len(piece.checks) >= self._checks_wanted(piece, review)
+    def _is_finished(self, subrange: Subrange) -> bool:
+        review = self.reviews[subrange]
+        return self._is_accurate(review) and len(subrange.checks) >= self._checks_wanted(subrange, review)
 
-    def _checks_wanted(self, piece: Piece, review: Review) -> int:
+    def _checks_wanted(self, subrange: Subrange, review: Review) -> int:
         """Some come early, so that a run that is cut short has an error. The last have guided nothing."""
-        full = max(round((7 + 3 * len(self.ranges)) * piece.share), 2 + len(self.ranges))
+        full = max(round((7 + 3 * len(self.ranges)) * subrange.share), 2 + len(self.ranges))
         if self._is_accurate(review):
             return full
-        return max(min(full - _LATE_CHECKS, 1 + len(piece.nodes) // _NODES_PER_CHECK), 1)
+        return max(min(full - _LATE_CHECKS, 1 + len(subrange.nodes) // _NODES_PER_CHECK), 1)
 
-    def _improve(self, piece: Piece, review: Review) -> None:
-        if (axis := self._uneven_axis(piece)) is not None:
-            self._split(piece, axis)
-        elif len(piece.checks) < self._checks_wanted(piece, review):
-            piece.add_check()
+    def _improve(self, subrange: Subrange, review: Review) -> None:
+        if (axis := self._uneven_axis(subrange)) is not None:
+            self._split(subrange, axis)
+        elif len(subrange.checks) < self._checks_wanted(subrange, review):
+            subrange.add_check()
         elif review.noise > _FOR_NOISE * self.goal:
-            self._quieten(piece, review.noise)
-        elif (axis := piece.rough_axis(review.wanted, self.goal)) is not None:
-            self._split(piece, axis)
+            self._quieten(subrange, review.noise)
+        elif (axis := subrange.rough_axis(review.wanted, self.goal)) is not None:
+            self._split(subrange, axis)
         else:
-            piece.add(review.wanted)
+            subrange.add(review.wanted)
 
-    def _uneven_axis(self, piece: Piece) -> int | None:
+    def _uneven_axis(self, subrange: Subrange) -> int | None:
         """Over decades, the largest members' errors would swamp the smallest members."""
         for axis, (_, own) in enumerate(self.ranges):
-            spans_a_decade = own.log and own.from_unit(piece.high[axis]) > 10 * own.from_unit(piece.low[axis])
-            if spans_a_decade and piece.contrast(axis) * SMALLEST_SHARE > 1.001:
+            spans_a_decade = own.log and own.from_unit(subrange.high[axis]) > 10 * own.from_unit(
+                subrange.low[axis]
+            )
+            if spans_a_decade and subrange.contrast(axis) * SMALLEST_SHARE > 1.001:
                 return axis
         return None
 
-    def _quieten(self, piece: Piece, noise: float) -> None:
-        """Solve the piece's members more accurately or, if they allow no more, settle for less."""
-        places = [*piece.nodes.values(), *piece.checks]
+    def _quieten(self, subrange: Subrange, noise: float) -> None:
+        """Solve the subrange's members more accurately or, if they allow no more, settle for less."""
+        places = [*subrange.nodes.values(), *subrange.checks]
         solved = [self.members.solved[place] for place in places]
         is_stale = any(min(each.asked, each.errors.max()) > self.members.tolerance for each in solved)
         if is_stale or self.members.tighten(np.clip(0.3 * _FOR_NOISE * self.goal / noise, 0.01, 0.3)):
             for place in places:
-                self.snapshots.require(place, in_full=place in piece.checks)
+                self.snapshots.require(place, in_full=place in subrange.checks)
         else:
             self.goal = 1.5 * noise / _FOR_NOISE
 
-    def _split(self, piece: Piece, axis: int) -> None:
-        if piece.high[axis] - piece.low[axis] < 2 * _NARROWEST:
+    def _split(self, subrange: Subrange, axis: int) -> None:
+        if subrange.high[axis] - subrange.low[axis] < 2 * _NARROWEST:
             name, own = self.ranges[axis]
-            raise NotConverged.of(Cause.BRANCH_JUMP, place={name: own.from_unit(piece.low[axis])})
-        halves = piece.halves(axis)
+            raise NotConverged.of(Cause.BRANCH_JUMP, place={name: own.from_unit(subrange.low[axis])})
+        halves = subrange.halves(axis)
         for half in halves:
             for index in half.first_indices():
                 half.add(index)
             if not half.checks:
                 half.add_check()
-        self.pieces = [*(other for other in self.pieces if other is not piece), *halves]
+        self.subranges = [*(other for other in self.subranges if other is not subrange), *halves]
 
     def _check_size(self) -> None:
         space, solved = self.members.space, self.members.solved.values()

@@ -51,7 +51,7 @@ class Cubature:
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class MemberSnapshot:
     """`size` is what its errors are measured against, and `noise` is its own error.
 
     A field that cannot be told from a constant `is_flat`, and its size is not its variation.
@@ -72,7 +72,7 @@ class Snapshots:
         self.rng = np.random.default_rng(members.survey.seed)
         self.edition = 0
         self._seen: dict[Place, Member] = {}
-        self._taken: dict[Place, Snapshot] = {}
+        self._taken: dict[Place, MemberSnapshot] = {}
         self._unbounded: dict[int, Ansatz] = {}
         self._sampled_cells = 0
 
@@ -104,7 +104,7 @@ class Snapshots:
             vars(self).pop("cubature", None)
             self._taken, self.edition = {}, self.edition + 1
 
-    def __getitem__(self, place: Place) -> Snapshot:
+    def __getitem__(self, place: Place) -> MemberSnapshot:
         if place not in self._taken:
             member = self._seen[place]
             norms = self.cubature.norms(values := self.cubature.read(member.ansatz))
@@ -112,5 +112,5 @@ class Snapshots:
             is_flat = norms.variation <= (ERRORS_TO_BE_SEEN * member.errors + ROUNDING) * if_flat
             size = np.where(is_flat, if_flat, norms.variation)
             noise = norms.variation * np.where(is_flat, 1, member.errors)
-            self._taken[place] = Snapshot(member, values, size, noise, is_flat)
+            self._taken[place] = MemberSnapshot(member, values, size, noise, is_flat)
         return self._taken[place]

@@ -138,7 +138,7 @@ class Family(Solution):
         )
 
     def _as(self, formulation: Formulation | None, **changes: Any) -> Solution:
-        own = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        own: Any = {entry.name: getattr(self, entry.name) for entry in fields(self)}
         return Solution(
             **own | {"approximation": replace(self.approximation, **changes), "formulation": formulation}
         )

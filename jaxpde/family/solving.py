@@ -93,9 +93,9 @@ def solve_family(
 def _judged(
     growth: Growth, stop: Sequence[Finding], tolerance: float, began: float
 ) -> tuple[Interpolant, Report]:
-    members, pieces, fields = growth.members, growth.pieces, growth.members.problem.fields
-    interpolant = assemble(pieces, growth.goal) if pieces[0].nodes else _first_attempt(members)
-    checked = errors_of(interpolant, pieces) if pieces[0].nodes else {}
+    members, subranges, fields = growth.members, growth.subranges, growth.members.problem.fields
+    interpolant = assemble(subranges, growth.goal) if subranges[0].nodes else _first_attempt(members)
+    checked = errors_of(interpolant, subranges) if subranges[0].nodes else {}
     # Where a member fails or the solution jumps, a few checks elsewhere say nothing.
     is_known = checked and not (stop and stop[0].cause in (Cause.MEMBER_FAILED, Cause.BRANCH_JUMP))
     errors = np.max(list(checked.values()), axis=0) if is_known else np.full(len(fields), np.inf)
@@ -113,8 +113,8 @@ def _judged(
 
 def _checked(growth: Growth, error: float, tolerance: float, where: dict[str, float]) -> Iterator[Finding]:
     if error < np.inf:
-        fitted = len({place for piece in growth.pieces for place in piece.nodes.values()})
-        counts = {"fitted": fitted, "checks": sum(len(piece.checks) for piece in growth.pieces)}
+        fitted = len({place for subrange in growth.subranges for place in subrange.nodes.values()})
+        counts = {"fitted": fitted, "checks": sum(len(subrange.checks) for subrange in growth.subranges)}
         yield Finding.of(Cause.FAMILY_CHECKED, None, where, error=error, tolerance=tolerance, **counts)
         fields, solved = growth.members.problem.fields, growth.members.solved.values()
         for name in compress(fields, np.any([each.unbounded for each in solved], axis=0)):

@@ -1,6 +1,6 @@
 """Solve a PDE with many small polynomial patches. `jp.solve` is the door to it."""
 
-from jaxpde.patches.layout.plan import why_not_patches
+from jaxpde.patches.layout.layout import why_not_patches
 from jaxpde.patches.members import PatchMembers
 from jaxpde.patches.scheme import solve_by_patches
 

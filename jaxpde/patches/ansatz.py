@@ -1,4 +1,4 @@
-"""The function that patches fit: the fields as a mosaic, and the unknown coefficients."""
+"""The function that patches fit: the fields as piecewise polynomials, and the unknown coefficients."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -15,8 +15,8 @@ from jaxpde.geometry import regions as shapes
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
 from jaxpde.patches.basis import compiled
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.expansion import expand
 from jaxpde.solution.ansatz import UnknownForm
@@ -24,21 +24,23 @@ from jaxpde.solution.ansatz import UnknownForm
 
 @dataclass(frozen=True, eq=False)
 class Patchwork:
-    """The mosaic's axes are those of `sought`: the coordinates, with time last. `vector` has the unknowns."""
+    """The boxes' axes are those of `sought`: the coordinates, with time last. `vector` has the unknowns."""
 
     kind: ClassVar[str] = "patches.solution"
 
     names: Names
-    mosaic: Mosaic
+    piecewise: Piecewise
     sought: UnknownBasis
     vector: np.ndarray
     periodic: tuple[str, ...]
     regions: Mapping[str, Domain]
 
     @classmethod
-    def of(cls, plan: Plan, mosaic: Mosaic, vector: np.ndarray | None = None) -> "Patchwork":
+    def of(cls, layout: Layout, piecewise: Piecewise, vector: np.ndarray | None = None) -> "Patchwork":
         vector = np.zeros(0) if vector is None else vector
-        return cls(plan.names, mosaic, plan.unknowns, vector, plan.problem.periodic, dict(plan.regions))
+        return cls(
+            layout.names, piecewise, layout.unknowns, vector, layout.problem.periodic, dict(layout.regions)
+        )
 
     @property
     def unknowns(self) -> tuple[UnknownForm, ...]:
@@ -50,7 +52,7 @@ class Patchwork:
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """The corners of boxes that do not overlap within a region, and on each of which it is smooth."""
         columns = [self.sought.axes.index(name) for name in self.names.coordinates]
-        return self.mosaic.low[:, columns], self.mosaic.high[:, columns]
+        return self.piecewise.low[:, columns], self.piecewise.high[:, columns]
 
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
@@ -59,7 +61,7 @@ class Patchwork:
         own, regions = self.located(np.asarray(points), regions)
         plain, fields = np.empty((len(expansion.plains), len(own))), len(self.names.fields)
         solved = [number for number, (field, _) in enumerate(expansion.plains) if field < fields]
-        plain[solved] = self.mosaic.at([expansion.plains[number] for number in solved], own, regions)
+        plain[solved] = self.piecewise.at([expansion.plains[number] for number in solved], own, regions)
         for number, (field, orders) in enumerate(expansion.plains):
             if field >= fields:
                 name = self.names.unknown_fields[field - fields]
@@ -68,13 +70,13 @@ class Patchwork:
 
     def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
         own, regions = self.located(points)
-        coefficients = jnp.asarray(self.mosaic.coefficients.swapaxes(1, 2))
-        columns = [compiled.fields_at(self.mosaic, coefficients, own, regions, 0 * regions)]
+        coefficients = jnp.asarray(self.piecewise.coefficients.swapaxes(1, 2))
+        columns = [compiled.fields_at(self.piecewise, coefficients, own, regions, 0 * regions)]
         columns += [self.sought.traced(self.vector, name, own)[:, None] for name in self.names.unknown_fields]
         return jnp.concatenate(columns, axis=1)
 
     def located(self, points: Any, regions: Any = None) -> tuple[Any, Any]:
-        """NumPy or JAX points as the mosaic takes them, and the region of each."""
+        """NumPy or JAX points as the boxes take them, and the region of each."""
         library = np if isinstance(points, np.ndarray) else jnp
         own = self._wrapped(points, library)
         if regions is not None:
@@ -98,9 +100,9 @@ class Patchwork:
             "periodic": self.periodic,
             "regions": [[name, shape.describe()] for name, shape in self.regions.items()],
         }
-        mosaic = self.mosaic.to_arrays()
+        piecewise = self.piecewise.to_arrays()
         return description, {
-            "mosaic": mosaic,
+            "mosaic": piecewise,
             "unknowns": self.vector,
             "bounds": np.array([self.sought.low, self.sought.high]),
         }
@@ -113,7 +115,7 @@ class Patchwork:
         degrees = tuple(degree for *_, degree in description["unknowns"])
         return cls(
             Names(**{name: tuple(value) for name, value in description["names"].items()}),
-            Mosaic.from_arrays(arrays["mosaic"]),
+            Piecewise.from_arrays(arrays["mosaic"]),
             UnknownBasis(forms, tuple(description["axes"]), *arrays["bounds"], degrees),  # type: ignore[call-arg]
             arrays["unknowns"],
             tuple(description["periodic"]),

@@ -19,16 +19,16 @@ from jaxpde.drivers.refinement import Refinement
 from jaxpde.drivers.scheme import Guess, March, Scheme
 from jaxpde.patches.algebra.system import Workspace
 from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.piecewise import Piecewise
 from jaxpde.patches.discretisation import Collocation
-from jaxpde.patches.layout.cells import Cell
+from jaxpde.patches.layout.cells import PatchCell
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Cutter, Patch
-from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.rebuilding import patches_of
 from jaxpde.patches.rounds import starts
 from jaxpde.patches.rounds.estimate import PatchEstimate
 from jaxpde.patches.rounds.refine import Cuts, first_degree
-from jaxpde.patches.rows.grid import Coefficients, Grid
+from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.patches.rows.placing import START
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.solution.findings import NO_SOLUTION, STALLED, Cause, NotConverged
@@ -55,11 +55,11 @@ class Slabs(March):
     workspace: Workspace
     parameters: Parameters
     guess: Guess | None
-    cells: list[Cell]
+    cells: list[PatchCell]
     degree: int
     length: float
-    front: Mosaic | None = None
-    slabs: tuple[Mosaic, ...] = ()
+    front: Piecewise | None = None
+    slabs: tuple[Piecewise, ...] = ()
     calm: int = 0
     patience: int = 1
 
@@ -73,45 +73,45 @@ class Slabs(March):
         goal: Goal,
         guess: Guess | None,
     ) -> "Slabs":
-        plan, zeros = cutter.plan, np.zeros(cutter.plan.fields)
+        layout, zeros = cutter.layout, np.zeros(cutter.layout.fields)
         return cls(
             goal=goal,
-            start=plan.low[-1],
-            time=plan.low[-1],
+            start=layout.low[-1],
+            time=layout.low[-1],
             norms=Norms(zeros, zeros),
             squares=zeros,
-            couplings=np.zeros((plan.equation.size, plan.fields)),
+            couplings=np.zeros((layout.equation.size, layout.fields)),
             scheme=scheme,
             cutter=cutter,
             workspace=workspace,
             parameters=parameters,
             guess=guess,
             cells=[],
-            degree=first_degree(plan, goal.tolerance),
-            length=(plan.high[-1] - plan.low[-1]) / _FIRST_SLABS,
+            degree=first_degree(layout, goal.tolerance),
+            length=(layout.high[-1] - layout.low[-1]) / _FIRST_SLABS,
         )
 
     def advance(self) -> None:
         result, found, shortened = self._slab()
-        grid, carried = result.jacobian.grid, _carried(result, self.front, found)
-        error, end = found.correction + carried, grid.high[:, -1].max()
+        mesh, carried = result.jacobian.mesh, _carried(result, self.front, found)
+        error, end = found.correction + carried, mesh.high[:, -1].max()
         absolute = np.maximum(found.absolute, np.sqrt(np.einsum("kf,knf->f", found.counted, error**2)))
         self.record(end, found.norms, absolute, result.jacobian.couplings)
-        self.inherited = float(np.max(grid.rms(carried) / found.references))
-        self.slabs += (grid.mosaic(result.weights).at_degree(grid.degree),)
-        last = np.flatnonzero(grid.high[:, -1] == end)
-        self.front = grid.mosaic(np.concatenate([result.weights, grid.to_legendre(error)], axis=2)).select(
+        self.inherited = float(np.max(mesh.rms(carried) / found.references))
+        self.slabs += (mesh.piecewise(result.weights).at_degree(mesh.degree),)
+        last = np.flatnonzero(mesh.high[:, -1] == end)
+        self.front = mesh.piecewise(np.concatenate([result.weights, mesh.to_legendre(error)], axis=2)).select(
             last
         )
-        self.degree, self.cells = grid.degree, [grid.patches[patch].cell for patch in last.tolist()]
-        _choose_length(self, grid, shortened)
-        if end < grid.plan.high[-1]:
+        self.degree, self.cells = mesh.degree, [mesh.patches[patch].cell for patch in last.tolist()]
+        _choose_length(self, mesh, shortened)
+        if end < mesh.layout.high[-1]:
             self.cells = _merged(self.cells, self, found.references)
 
     def ansatz(self) -> Patchwork:
-        plan = self.cutter.plan
-        rest = [plan.blank(self.time)] if self.time < plan.high[-1] else []
-        return Patchwork.of(plan, Mosaic.joined([*self.slabs, *rest]), self.parameters.vector)
+        layout = self.cutter.layout
+        rest = [layout.blank(self.time)] if self.time < layout.high[-1] else []
+        return Patchwork.of(layout, Piecewise.joined([*self.slabs, *rest]), self.parameters.vector)
 
     def to_arrays(self) -> dict[str, Any]:
         assert self.front
@@ -121,22 +121,22 @@ class Slabs(March):
             "least": np.asarray(self.goal.least),
             "squares": self.squares[None],
             "front": self.front.to_arrays(),
-            "slabs": Mosaic.joined(self.slabs).to_arrays(),
+            "slabs": Piecewise.joined(self.slabs).to_arrays(),
         }
 
     def resumed(self, arrays: Mapping[str, Any]) -> "Slabs":
         """It takes no notice of the deadline, since what was stored is the best answer so far."""
         tolerance, degree, now, length, calm, patience = arrays["numbers"].tolist()
-        front, slabs = Mosaic.from_arrays(arrays["front"]), Mosaic.from_arrays(arrays["slabs"])
-        plan = Plan(self.scheme.survey)
-        whole = Grid(plan, patches_of(plan, slabs), slabs.degree - ENRICHMENT)
+        front, slabs = Piecewise.from_arrays(arrays["front"]), Piecewise.from_arrays(arrays["slabs"])
+        layout = Layout(self.scheme.survey)
+        whole = PatchMesh(layout, patches_of(layout, slabs), slabs.degree - ENRICHMENT)
         return replace(
             self,
             goal=Goal(tolerance, arrays["least"]),
             time=now,
             norms=whole.norms(slabs.coefficients),
             squares=arrays["squares"][0],
-            couplings=(now - self.start) * plan.survey.couplings,
+            couplings=(now - self.start) * layout.survey.couplings,
             steps=1,
             degree=int(degree),
             length=length,
@@ -146,7 +146,7 @@ class Slabs(March):
             patience=int(patience),
         )
 
-    def _first_cells(self) -> list[Cell]:
+    def _first_cells(self) -> list[PatchCell]:
         cells = self.cutter.first_cells(1)
         if not self.front:
             return cells
@@ -155,20 +155,20 @@ class Slabs(March):
 
     def _slab(self) -> tuple[NewtonResult, PatchEstimate, bool]:
         """The next slab's last round, and whether the slab is shorter than was planned."""
-        plan, cells, shortenings, planned = (
-            self.cutter.plan,
+        layout, cells, shortenings, planned = (
+            self.cutter.layout,
             self.cells or self._first_cells(),
             0,
             self.length,
         )
-        budget, began = plan.budget, time.monotonic()
+        budget, began = layout.budget, time.monotonic()
         allowed = _SHARE_OF_TIME * budget.seconds_left if self.hurries else np.inf
         while True:
             span = self.time, _end(self)
-            grid = Grid(plan, [Patch(cell, span) for cell in cells], self.degree, self.front)
+            mesh = PatchMesh(layout, [Patch(cell, span) for cell in cells], self.degree, self.front)
             start = (
-                Collocation(grid, self.cutter, self.workspace),
-                starts.first_fields(grid, self.parameters, self.guess),
+                Collocation(mesh, self.cutter, self.workspace),
+                starts.first_fields(mesh, self.parameters, self.guess),
             )
             refinement = Refinement(self.scheme, *start, self.parameters, self.goal_of_step)
             try:
@@ -178,13 +178,13 @@ class Slabs(March):
                     found = result.discretisation.estimate(result)
                     if (cuts := refinement.judge(found)) is None:
                         return result, found, self.length < planned
-                    if shortens := shortenings < _MOST_SHORTENINGS and _is_too_long(grid, cuts):
-                        cells = _cut_in_space(self.cutter, grid, cuts)
-                        growth = len(cells) / len(grid)
+                    if shortens := shortenings < _MOST_SHORTENINGS and _is_too_long(mesh, cuts):
+                        cells = _cut_in_space(self.cutter, mesh, cuts)
+                        growth = len(cells) / len(mesh)
                     else:
                         refinement.refine(cuts)
-                        finer = refinement.discretisation.grid  # type: ignore[attr-defined]
-                        growth = len(finer) * (finer.modes / grid.modes) ** 1.5 / len(grid)
+                        finer = refinement.discretisation.mesh  # type: ignore[attr-defined]
+                        growth = len(finer) * (finer.modes / mesh.modes) ** 1.5 / len(mesh)
                     budget.check_room(result.jacobian.numbers * growth**1.4)
                     now = time.monotonic()
                     if now - began + (now - since) * growth**1.3 > allowed and found.worst < 1:
@@ -193,9 +193,9 @@ class Slabs(March):
                     if shortens:
                         shortenings += 1
                         break
-                    grid = finer
-                    if _is_one_span(grid):
-                        cells = [patch.cell for patch in grid.patches]
+                    mesh = finer
+                    if _is_one_span(mesh):
+                        cells = [patch.cell for patch in mesh.patches]
             except NotConverged as stop:
                 is_short = stop.cause is Cause.MEMORY or (
                     stop.cause in STALLED and found and found.worst < _USABLE
@@ -207,26 +207,26 @@ class Slabs(March):
                 may_be_too_long = stop.cause in NO_SOLUTION and result and not result.linear
                 if not (may_be_too_long or stop.cause in {Cause.DIVERGED, *STALLED}):
                     raise
-                if span[1] - span[0] < _SHORTEST_SLAB * np.abs([plan.low[-1], plan.high[-1]]).max():
-                    raise NotConverged.of(Cause.BLOW_UP, place={plan.axes[-1]: self.time}) from None
+                if span[1] - span[0] < _SHORTEST_SLAB * np.abs([layout.low[-1], layout.high[-1]]).max():
+                    raise NotConverged.of(Cause.BLOW_UP, place={layout.axes[-1]: self.time}) from None
             self.length = min(self.length, 1.0001 * (span[1] - span[0])) / 2
 
 
-def _is_one_span(grid: Grid) -> bool:
-    return len({patch.span for patch in grid.patches}) == 1
+def _is_one_span(mesh: PatchMesh) -> bool:
+    return len({patch.span for patch in mesh.patches}) == 1
 
 
-def _is_too_long(grid: Grid, cuts: Cuts) -> bool:
+def _is_too_long(mesh: PatchMesh, cuts: Cuts) -> bool:
     """Whether a shorter slab is cheaper than these cuts in time. Few are cheap on a plane or in space."""
-    in_time = sum(grid.plan.space_dimension in cut.axes for cut in cuts.values())
-    return _is_one_span(grid) and in_time > len(grid) / (2 if grid.plan.space_dimension < 2 else 6)
+    in_time = sum(mesh.layout.space_dimension in cut.axes for cut in cuts.values())
+    return _is_one_span(mesh) and in_time > len(mesh) / (2 if mesh.layout.space_dimension < 2 else 6)
 
 
 def _end(march: Slabs) -> float:
     """The slab ends at the next break, or at a knot if one is near, so that no sliver is left
     before either.
     """
-    last, reach = march.cutter.plan.high[-1], march.time + 1.3 * march.length
+    last, reach = march.cutter.layout.high[-1], march.time + 1.3 * march.length
     breaks, knots = march.cutter.breaks[-1], march.cutter.knots[-1]
     near = march.time + 1e-9 * march.length
     if (first := breaks[breaks > near].min(initial=last)) <= reach:
@@ -239,39 +239,39 @@ def _end(march: Slabs) -> float:
     )
 
 
-def _carried(result: NewtonResult, front: Mosaic | None, found: PatchEstimate) -> Coefficients:
+def _carried(result: NewtonResult, front: Piecewise | None, found: PatchEstimate) -> Coefficients:
     """The correction that follows, in this slab, from the one at the end of the slab before."""
     if front is None:
         return np.zeros_like(result.weights)
-    system, grid = result.jacobian, result.jacobian.grid
-    number, block = next((n, b) for n, b in enumerate(grid.blocks) if b.term.name == START)
-    plains = [(grid.plan.fields + field, orders) for field, orders in block.expansion.plains]
+    system, mesh = result.jacobian, result.jacobian.mesh
+    number, block = next((n, b) for n, b in enumerate(mesh.blocks) if b.term.name == START)
+    plains = [(mesh.layout.fields + field, orders) for field, orders in block.expansion.plains]
     rows = np.zeros(len(found.rows))
-    rows[grid.offsets[number] : grid.offsets[number + 1]] = -front.at(
+    rows[mesh.offsets[number] : mesh.offsets[number + 1]] = -front.at(
         plains, block.points, block.regions
     ).ravel()
     carried = system.cancel(system.weights(rows), True)
     # The factor is of earlier fields, and where errors grow and shrink by turns that matters.
     for _ in range(0 if result.linear else 4):
-        size = np.max(grid.rms(carried) / found.references)
+        size = np.max(mesh.rms(carried) / found.references)
         if (
             not size < _LARGEST_LINEAR
-            or (moved := grid.evaluate(result.weights + grid.to_legendre(carried), result.parameters)).flaw
+            or (moved := mesh.evaluate(result.weights + mesh.to_legendre(carried), result.parameters)).flaw
         ):
             break
         change = system.cancel(system.weights(moved.residual + rows) - found.rows, True)
         carried = carried + change
-        if np.max(grid.rms(change) / found.references) < 0.02 * size + 1e-14:
+        if np.max(mesh.rms(change) / found.references) < 0.02 * size + 1e-14:
             break
     return carried
 
 
-def _choose_length(march: Slabs, grid: Grid, shortened: bool) -> None:
+def _choose_length(march: Slabs, mesh: PatchMesh, shortened: bool) -> None:
     """Try twice the length after some slabs that needed no cut in time, and wait longer after each
     failure.
     """
-    spans = grid.high[:, -1] - grid.low[:, -1]
-    in_parts = np.mean(spans < 0.99 * (grid.high[:, -1].max() - grid.low[:, -1].min()))
+    spans = mesh.high[:, -1] - mesh.low[:, -1]
+    in_parts = np.mean(spans < 0.99 * (mesh.high[:, -1].max() - mesh.low[:, -1].min()))
     if shortened or in_parts > 0.5:
         march.patience = min(2 * march.patience, 16) if march.calm == 0 and march.steps > 1 else 1
         march.calm = -1
@@ -284,16 +284,17 @@ def _choose_length(march: Slabs, grid: Grid, shortened: bool) -> None:
             march.length, march.calm = 2 * march.length, 0
 
 
-def _cut_in_space(cutter: Cutter, grid: Grid, cuts: Cuts) -> list[Cell]:
+def _cut_in_space(cutter: Cutter, mesh: PatchMesh, cuts: Cuts) -> list[PatchCell]:
     axes = {
-        patch: [axis for axis in own.axes if axis < grid.plan.space_dimension] for patch, own in cuts.items()
+        patch: [axis for axis in own.axes if axis < mesh.layout.space_dimension]
+        for patch, own in cuts.items()
     }
     return [
-        part.cell for n, patch in enumerate(grid.patches) for part, _ in cutter.split(patch, axes.get(n, []))
+        part.cell for n, patch in enumerate(mesh.patches) for part, _ in cutter.split(patch, axes.get(n, []))
     ]
 
 
-def _merged(cells: list[Cell], march: Slabs, references: np.ndarray) -> list[Cell]:
+def _merged(cells: list[PatchCell], march: Slabs, references: np.ndarray) -> list[PatchCell]:
     """Join the halves of each cell on which the fields have become smooth."""
     assert march.front
     dimension, tried = len(cells[0].low), set()

@@ -14,20 +14,20 @@ from jaxpde import polynomials
 from jaxpde.patches.algebra.system import Workspace
 from jaxpde.patches.ansatz import Patchwork
 from jaxpde.patches.basis import compiled
-from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.overlay import overlay, restricted
+from jaxpde.patches.basis.piecewise import Piecewise
 from jaxpde.patches.discretisation import Collocation
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Cutter
-from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.rebuilding import patches_of
-from jaxpde.patches.rows.grid import Coefficients, Grid
+from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.patches.scheme import PatchScheme
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.scales.survey import Survey
 
-# A grid is trusted once so many members have ended on it. A feature that moves from member to member changes
-# the grid each time, and so never gets this far.
-_PROOFS, _GRIDS_KEPT = 3, 4
+# A mesh is trusted once so many members have ended on it. A feature that moves from member to member changes
+# the mesh each time, and so never gets this far.
+_PROOFS, _MESHES_KEPT = 3, 4
 # Points all over the domain, and some in every box so that none misses a thin layer.
 _EVEN_POINTS_PER_AXIS, _POINTS_PER_BOX, _MOST_POINTS = 1024, 12, 40_000
 _MOST_BLENDED_BOXES = 2**15  # beyond which their coefficients leave the processor's cache
@@ -35,7 +35,7 @@ _MOST_BLENDED_BOXES = 2**15  # beyond which their coefficients leave the process
 
 @dataclass(frozen=True, eq=False)
 class PatchBasis:
-    """The mosaic of `kept` has `rank` columns for each field."""
+    """`kept` has `rank` columns for each field."""
 
     kept: Patchwork
 
@@ -49,7 +49,7 @@ class PatchBasis:
 
     def blended(self, shares: Float[np.ndarray, "fields rank"]) -> Patchwork:
         coefficients = np.einsum("bmfr,fr->bmf", self._basis, shares)
-        return replace(self.kept, mosaic=self.kept.mosaic.with_coefficients(coefficients))
+        return replace(self.kept, piecewise=self.kept.piecewise.with_coefficients(coefficients))
 
     def values(self, reads: Sequence[Read], points: np.ndarray, normals: Any, regions: Any) -> np.ndarray:
         """Each column is read as a field of its own."""
@@ -60,18 +60,18 @@ class PatchBasis:
         return found.reshape(len(points), len(reads), -1)
 
     def traced(self, points: Array, shares: Callable[[Array], Array], given: Array, members: Array) -> Array:
-        mosaic, (points, regions) = self.kept.mosaic, self.kept.located(points)
+        piecewise, (points, regions) = self.kept.piecewise, self.kept.located(points)
         basis = jnp.asarray(self._basis.transpose(0, 2, 3, 1))
         if len(given) * len(basis) <= min(len(points), max(_MOST_BLENDED_BOXES, len(basis))):
             # With many points for each member, it is cheaper to blend each box once.
             blended = jnp.einsum("kfr,bfrm->kbfm", shares(given), basis, precision="highest")
             sets = blended.reshape(-1, *blended.shape[2:])
-            return compiled.fields_at(mosaic, sets, points, regions, members * len(basis))
+            return compiled.fields_at(piecewise, sets, points, regions, members * len(basis))
 
         def chunk(points: Array, regions: Array, given: Array) -> Array:
-            boxes, place = compiled.placed(mosaic, points, regions)
+            boxes, place = compiled.placed(piecewise, points, regions)
             own = jnp.einsum("nfrm,nfr->nfm", basis[boxes], shares(given), precision="highest")
-            return compiled.summed(own, place, mosaic.degree, len(members))
+            return compiled.summed(own, place, piecewise.degree, len(members))
 
         return compiled.in_chunks(chunk, basis.size // len(basis), points, regions, given[members])
 
@@ -84,7 +84,7 @@ class PatchBasis:
 
     @property
     def _basis(self) -> Float[np.ndarray, "boxes modes fields rank"]:
-        coefficients = self.kept.mosaic.coefficients
+        coefficients = self.kept.piecewise.coefficients
         return coefficients.reshape(*coefficients.shape[:2], len(self.names.fields), -1)
 
 
@@ -94,72 +94,80 @@ class PatchMembers:
     scheme = PatchScheme
 
     def __init__(self, survey: Survey) -> None:
-        self.plan = Plan(survey)
-        self.boxes: Mosaic = self.plan.blank()
+        self.layout = Layout(survey)
+        self.boxes: Piecewise = self.layout.blank()
         self.proofs: Counter[bytes] = Counter()
-        self.grids: dict[bytes, tuple[Grid, Cutter]] = {}
+        self.meshes: dict[bytes, tuple[PatchMesh, Cutter]] = {}
 
     def __len__(self) -> int:
         return len(self.boxes.low)
 
     def include(self, member: Patchwork) -> None:
-        self.boxes = overlay(self.boxes if self.proofs else member.mosaic, member.mosaic)
-        self.proofs[_key(member.mosaic)] += 1
+        self.boxes = overlay(self.boxes if self.proofs else member.piecewise, member.piecewise)
+        self.proofs[_key(member.piecewise)] += 1
 
     def numbers(self, member: Patchwork | None = None) -> int:
-        mosaic = member.mosaic if member else self.boxes
-        return len(mosaic.low) * polynomials.count(self.plan.dimension, mosaic.degree) * self.plan.fields
+        piecewise = member.piecewise if member else self.boxes
+        return (
+            len(piecewise.low)
+            * polynomials.count(self.layout.dimension, piecewise.degree)
+            * self.layout.fields
+        )
 
     def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        plan, boxes = self.plan, self.boxes
-        volumes = np.prod((boxes.high - boxes.low) / (plan.high - plan.low), axis=1)
+        layout, boxes = self.layout, self.boxes
+        volumes = np.prod((boxes.high - boxes.low) / (layout.high - layout.low), axis=1)
         expected = min(_POINTS_PER_BOX, _MOST_POINTS / len(volumes))
-        expected += _EVEN_POINTS_PER_AXIS * plan.dimension * volumes / volumes.sum()
+        expected += _EVEN_POINTS_PER_AXIS * layout.dimension * volumes / volumes.sum()
         own = np.repeat(np.arange(len(volumes)), (expected + rng.random(len(volumes))).astype(int))
-        unit = rng.uniform(-1, 1, (len(own), plan.dimension))
+        unit = rng.uniform(-1, 1, (len(own), layout.dimension))
         points = polynomials.from_unit(unit, boxes.low[own], boxes.high[own])
-        inside = plan.problem.domain.contains(dict(zip(plan.axes, points.T, strict=True)))
-        inside &= plan.locate(points) == boxes.regions[own]
-        return plan.to_problem(points[inside]), boxes.regions[own[inside]], (volumes / expected)[own[inside]]
+        inside = layout.problem.domain.contains(dict(zip(layout.axes, points.T, strict=True)))
+        inside &= layout.locate(points) == boxes.regions[own]
+        return (
+            layout.to_problem(points[inside]),
+            boxes.regions[own[inside]],
+            (volumes / expected)[own[inside]],
+        )
 
     def proven(self, scheme: PatchScheme, near: Patchwork) -> tuple[Collocation, Coefficients] | None:
-        """It spares the geometry, the survey and the audit, which are most of the work on a small grid."""
-        start, plan = near.mosaic, scheme.plan
+        """It spares the geometry, the survey and the audit, which are most of the work on a small mesh."""
+        start, layout = near.piecewise, scheme.layout
         if self.proofs[key := _key(start)] < _PROOFS:
             return None
-        if key not in self.grids:
-            self.grids[key] = Grid(plan, patches_of(plan, start), start.degree), scheme.cutter
-        grid, cutter = self.grids.pop(key)
-        self.grids = dict([*self.grids.items(), (key, (grid, cutter))][-_GRIDS_KEPT:])
-        order = start.tree.find((grid.low + grid.high) / 2, grid.boxes.regions)
-        return Collocation(grid, cutter, Workspace()), start.at_degree(grid.boxes.degree).coefficients[order]
+        if key not in self.meshes:
+            self.meshes[key] = PatchMesh(layout, patches_of(layout, start), start.degree), scheme.cutter
+        mesh, cutter = self.meshes.pop(key)
+        self.meshes = dict([*self.meshes.items(), (key, (mesh, cutter))][-_MESHES_KEPT:])
+        order = start.tree.find((mesh.low + mesh.high) / 2, mesh.boxes.regions)
+        return Collocation(mesh, cutter, Workspace()), start.at_degree(mesh.boxes.degree).coefficients[order]
 
     def reduced_basis(self, columns: Sequence[Sequence[Patchwork]]) -> PatchBasis:
-        mosaics = list(dict.fromkeys(member.mosaic for own in columns for member in own))
-        boxes = reduce(overlay, mosaics, mosaics[0])
-        modes = polynomials.count(self.plan.dimension, boxes.degree)
+        functions = list(dict.fromkeys(member.piecewise for own in columns for member in own))
+        boxes = reduce(overlay, functions, functions[0])
+        modes = polynomials.count(self.layout.dimension, boxes.degree)
         basis = np.zeros((len(boxes.low), modes, len(columns), max(map(len, columns))))
-        for mosaic in mosaics:
-            coefficients = restricted(mosaic, boxes)
+        for piecewise in functions:
+            coefficients = restricted(piecewise, boxes)
             for field, own in enumerate(columns):
-                chosen = [number for number, member in enumerate(own) if member.mosaic is mosaic]
+                chosen = [number for number, member in enumerate(own) if member.piecewise is piecewise]
                 basis[:, :, field, chosen] = coefficients[..., field, None]
         return PatchBasis(
-            Patchwork.of(self.plan, boxes.with_coefficients(basis.reshape(len(basis), modes, -1)))
+            Patchwork.of(self.layout, boxes.with_coefficients(basis.reshape(len(basis), modes, -1)))
         )
 
     def to_arrays(self, members: Sequence[Patchwork]) -> dict[str, Any]:
-        mosaics = [member.mosaic for member in members]
-        shapes = np.array([(len(mosaic.low), mosaic.degree) for mosaic in mosaics])
-        return {"mosaic": Mosaic.joined(mosaics).to_arrays(), "shapes": shapes}
+        functions = [member.piecewise for member in members]
+        shapes = np.array([(len(piecewise.low), piecewise.degree) for piecewise in functions])
+        return {"mosaic": Piecewise.joined(functions).to_arrays(), "shapes": shapes}
 
     def from_arrays(self, arrays: Mapping[str, Any]) -> list[Patchwork]:
-        whole, (counts, degrees) = Mosaic.from_arrays(arrays["mosaic"]), arrays["shapes"].T
+        whole, (counts, degrees) = Piecewise.from_arrays(arrays["mosaic"]), arrays["shapes"].T
         parts = zip(np.split(np.arange(counts.sum()), np.cumsum(counts)[:-1]), degrees.tolist(), strict=True)
-        return [Patchwork.of(self.plan, whole.select(boxes).at_degree(degree)) for boxes, degree in parts]
+        return [Patchwork.of(self.layout, whole.select(boxes).at_degree(degree)) for boxes, degree in parts]
 
 
-def _key(mosaic: Mosaic) -> bytes:
+def _key(piecewise: Piecewise) -> bytes:
     """The same for the same boxes in any order."""
-    rows = np.column_stack([mosaic.low, mosaic.high, mosaic.regions])
-    return bytes([mosaic.degree]) + np.unique(rows, axis=0).tobytes()
+    rows = np.column_stack([piecewise.low, piecewise.high, piecewise.regions])
+    return bytes([piecewise.degree]) + np.unique(rows, axis=0).tobytes()

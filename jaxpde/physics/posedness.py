@@ -6,10 +6,11 @@ import jax
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.causality import is_causal
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import linearise
-from jaxpde.physics.terms import Pin, Seam, Total
+from jaxpde.physics.terms import Seam
 from jaxpde.physics.terms.joints import leading_slopes
 
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
@@ -17,11 +18,8 @@ _PAIRS, _LEAST_JUMP = 2048, 1e-4
 
 def is_initial_value_problem(problem: Formulation) -> bool:
     """Whether the start alone decides what follows, so that early times can be solved without later ones."""
-    edges = {edge for term in problem.terms for edge in term.where}
-    evolves = any(TIME in derivative for _, derivative in problem.equation.reads)
-    spans = any(isinstance(t, Total) or (isinstance(t, Pin) and TIME in dict(t.fixed)) for t in problem.terms)
-    forward = problem.observations is None and not problem.unknowns and not spans
-    return evolves and forward and f"{TIME}_min" in edges and not edges & {f"{TIME}_max", TIME}
+    has_start = any(f"{TIME}_min" in term.where for term in problem.stated)
+    return problem.observations is None and not problem.unknowns and has_start and is_causal(problem, TIME)
 
 
 def pressures(problem: Formulation) -> list[str]:

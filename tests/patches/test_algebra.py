@@ -6,9 +6,9 @@ import pytest
 import jaxpde as jp
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.algebra.system import System, Workspace
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Cutter, Patch
-from jaxpde.patches.layout.plan import Plan
-from jaxpde.patches.rows.grid import Grid
+from jaxpde.patches.rows.mesh import PatchMesh
 from jaxpde.physics.scales.survey import Survey
 
 
@@ -28,23 +28,23 @@ def test_a_step_is_the_least_squares_one_and_the_rows_are_its_slopes(stated, x64
         regions={"left": square, "right": jp.Disk({"x": 1, "y": 1}, 0.6)},
         coefficients={"k": jp.ByRegion(left=1.0, right=7.0)},
     )
-    parameters, plan = Parameters.first(problem.formulation), Plan(Survey(problem.formulation))
-    cutter = Cutter(plan)
+    parameters, layout = Parameters.first(problem.formulation), Layout(Survey(problem.formulation))
+    cutter = Cutter(layout)
     first, *others = map(Patch, cutter.first_cells(1))
-    grid = Grid(plan, [*(part for part, _ in cutter.split(first, [0, 1])), *others], 3)
+    mesh = PatchMesh(layout, [*(part for part, _ in cutter.split(first, [0, 1])), *others], 3)
     rng = np.random.default_rng(0)
-    own = grid.constant(np.ones(2)) + 0.1 * rng.normal(size=(len(grid), grid.modes, 2))
-    evaluation = grid.evaluate(grid.to_legendre(own), parameters)
+    own = mesh.constant(np.ones(2)) + 0.1 * rng.normal(size=(len(mesh), mesh.modes, 2))
+    evaluation = mesh.evaluate(mesh.to_legendre(own), parameters)
     system = System(evaluation, Workspace(orthogonal=orthogonal))
 
     change = 1e-5 * rng.normal(size=own.shape)
-    above, below = (grid.evaluate(grid.to_legendre(own + s * change), parameters).residual for s in (1, -1))
-    predicted = system.times(change.reshape(len(grid), -1, 1))[:, 0]
+    above, below = (mesh.evaluate(mesh.to_legendre(own + s * change), parameters).residual for s in (1, -1))
+    predicted = system.times(change.reshape(len(mesh), -1, 1))[:, 0]
     np.testing.assert_allclose(
         system.weights(above - below) / 2, predicted, atol=1e-7 * np.abs(predicted).max()
     )
 
-    matrix = system.times(np.eye(own.size).reshape(len(grid), -1, own.size), rich)
+    matrix = system.times(np.eye(own.size).reshape(len(mesh), -1, own.size), rich)
     residual = system.weights(evaluation.residual)
     dense = np.linalg.lstsq(matrix, -residual, rcond=1e-13)[0].reshape(own.shape)
     assert np.linalg.norm(system.cancel(residual, rich) - dense) < 2e-3 * np.linalg.norm(dense)

@@ -145,7 +145,7 @@ class Search:
         self.sizes = np.where(self.is_logarithm, 1.0, natural)[self.first]
 
     def _choose_noises(self, slopes: Sequence[_Slopes]) -> None:
-        """Where no noise is stated, it is the readings' scatter. What is stated holds, unless that belies it."""
+        """Where no noise is stated, it is the readings' scatter. A stated one holds unless that belies it."""
         covariance, _ = self._regression(self.experiments, slopes).covariance(self.prior)
         read = [(n, each.sensors, each.misfits()) for n, each in enumerate(self.experiments) if each.sensors]
         count = sum(own.counts.sum() for _, own, _ in read)

@@ -9,7 +9,7 @@ from scipy.linalg import blas, lapack
 
 from jaxpde.patches.algebra.skeleton import inverse_factor, triangle
 from jaxpde.patches.layout.cells import FAINTEST, Frame
-from jaxpde.patches.rows.grid import Evaluation, Grid
+from jaxpde.patches.rows.mesh import Evaluation, PatchMesh
 from jaxpde.patches.rows.weights import Weights
 
 _ROUNDING = 2e-15
@@ -80,13 +80,13 @@ class Local:
         return shift.ravel()
 
 
-class Assembler:
+class LocalAssembler:
     """Makes each patch's `Local`, and a key that is equal for patches whose matrices are."""
 
-    def __init__(self, grid: Grid, evaluation: Evaluation, weights: Weights, damping: float) -> None:
-        self.grid, self.weights, self.damping = grid, weights, damping
+    def __init__(self, mesh: PatchMesh, evaluation: Evaluation, weights: Weights, damping: float) -> None:
+        self.mesh, self.weights, self.damping = mesh, weights, damping
         self.slopes, self.rounded, self.patterns = [], [], []
-        for block, linear, own in zip(grid.blocks, evaluation.blocks, weights.blocks, strict=True):
+        for block, linear, own in zip(mesh.blocks, evaluation.blocks, weights.blocks, strict=True):
             factor = own * block.shares if block.summed else own * np.sqrt(len(block.sides))
             sides = [
                 slopes * (sign * factor)[:, None] * np.repeat(stretches.T, block.sizes, axis=1)
@@ -97,18 +97,18 @@ class Assembler:
             felt = np.any([side.any(axis=2) for side in sides], axis=0)
             plains = block.expansion.plains
             self.patterns.append(
-                [(e, q, *plains[q]) for e, q in np.argwhere(felt) if plains[q][0] < grid.plan.fields]
+                [(e, q, *plains[q]) for e, q in np.argwhere(felt) if plains[q][0] < mesh.layout.fields]
             )
-        self.ties = np.sqrt(2) * np.tile(weights.ties, 2) * grid.ties.stretches
+        self.ties = np.sqrt(2) * np.tile(weights.ties, 2) * mesh.ties.stretches
         # An integral would fill the factor. One patch's part of it keeps the factor regular.
-        integrals = [block.owners[0] for block in grid.blocks if block.summed]
-        self.keepers = {int(owners[grid.volumes[owners].argmax()]) for owners in integrals}
+        integrals = [block.owners[0] for block in mesh.blocks if block.summed]
+        self.keepers = {int(owners[mesh.volumes[owners].argmax()]) for owners in integrals}
 
     def key(self, patch: int) -> tuple:
-        grid, side = self.grid, self.grid.ties.sides[patch]
+        mesh, side = self.mesh, self.mesh.ties.sides[patch]
         pieces = []
-        for number, which, piece, _ in grid.shares[patch].entries:
-            block = grid.blocks[number]
+        for number, which, piece, _ in mesh.shares[patch].entries:
+            block = mesh.blocks[number]
             slopes = self.rounded[number][which][..., block.part(piece)]
             boosts = self.weights.boosts[number]
             boost = (
@@ -117,21 +117,21 @@ class Assembler:
                 else (block.sides[0][piece].samples, boosts[piece, :, 0].round(6).tobytes())
             )
             pieces.append((block.expansion, block.sides[which][piece].samples, slopes.tobytes(), boost))
-        cut = grid.patches[patch].cell if patch in grid.frames else None
+        cut = mesh.patches[patch].cell if patch in mesh.frames else None
         ties = self.ties[:, side.slots].astype(np.float32).tobytes()
         return *pieces, side.key, ties, cut, patch in self.keepers, self.damping
 
     def local(self, patch: int, orthogonal: bool = False) -> Local:
-        grid, share, side = self.grid, self.grid.shares[patch], self.grid.ties.sides[patch]
-        matrix = np.zeros((grid.modes, grid.plan.fields, len(share.rows)))
+        mesh, share, side = self.mesh, self.mesh.shares[patch], self.mesh.ties.sides[patch]
+        matrix = np.zeros((mesh.modes, mesh.layout.fields, len(share.rows)))
         for number, which, piece, start in share.entries:
-            block = grid.blocks[number]
+            block = mesh.blocks[number]
             samples, slopes = (
                 block.sides[which][piece].samples,
                 self.slopes[number][which][..., block.part(piece)],
             )
             tables = {orders: samples.table(orders) for *_, orders in self.patterns[number]}
-            rows = np.zeros((grid.modes, grid.plan.fields, block.term.size, len(samples)))
+            rows = np.zeros((mesh.modes, mesh.layout.fields, block.term.size, len(samples)))
             for equation, plain, field, orders in self.patterns[number]:
                 rows[:, field, equation] += tables[orders] * slopes[equation, plain]
             self.weights.boost(number, piece, rows)
@@ -144,15 +144,15 @@ class Assembler:
                 side.matrix.take(columns, 1), weights, out=matrix[:, field, start : start + len(columns)]
             )
             start += len(columns)
-        if frame := grid.frames.get(patch):
-            by_mode = matrix.reshape(grid.modes, -1)
+        if frame := mesh.frames.get(patch):
+            by_mode = matrix.reshape(mesh.modes, -1)
             matrix = blas.dtrmm(1.0, frame.to_legendre, by_mode.T, side=1, overwrite_b=True).T
         factored = len(share.rows) if patch in self.keepers else share.links.stop
         return Local(
             matrix.reshape(-1, len(share.rows)),
             share.links,
             factored,
-            grid.plan.fields,
+            mesh.layout.fields,
             frame,
             self.damping,
             orthogonal,

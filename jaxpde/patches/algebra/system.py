@@ -1,4 +1,4 @@
-"""The linearised least-squares problem on a grid, solved in the solution's degree or in the richer one."""
+"""The linearised least-squares problem on a mesh, solved in the solution's degree or in the richer one."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import Sizes
-from jaxpde.patches.algebra.local import Assembler, Local
+from jaxpde.patches.algebra.local import Local, LocalAssembler
 from jaxpde.patches.algebra.skeleton import Skeleton, dissect, numbers_needed, plan_merges
-from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
+from jaxpde.patches.rows.mesh import Coefficients, Evaluation, PatchMesh
 from jaxpde.patches.rows.weights import Balance, Weights
 
 _ACCURACY = 1e-3
@@ -45,22 +45,22 @@ class System:
     """
 
     def __init__(self, evaluation: Evaluation, workspace: Workspace, damping: float = 0.0) -> None:
-        self.grid = grid = evaluation.grid
-        self.evaluation, self.workspace, self.budget = evaluation, workspace, grid.plan.budget
+        self.mesh = mesh = evaluation.mesh
+        self.evaluation, self.workspace, self.budget = evaluation, workspace, mesh.layout.budget
         self.balance = Balance.of(evaluation)
         self.couplings, self.spreads = self.balance.couplings, self.balance.spreads(evaluation.coefficients)
         if workspace.is_stale(self.spreads):
             workspace.proportions = self.spreads / self.spreads[0]
         assert workspace.proportions is not None
         self.proportions = workspace.proportions
-        self.weights = Weights(self.balance, evaluation, self.proportions, grid)
+        self.weights = Weights(self.balance, evaluation, self.proportions, mesh)
         self._factor_is_exact = damping > 0
         self.orthogonal = workspace.orthogonal
 
-        assembler = Assembler(grid, evaluation, self.weights, damping)
-        keys = [assembler.key(patch) for patch in range(len(grid))]
+        assembler = LocalAssembler(mesh, evaluation, self.weights, damping)
+        keys = [assembler.key(patch) for patch in range(len(mesh))]
         distinct = {key: patch for patch, key in enumerate(keys)}
-        width, shares = grid.modes * grid.plan.fields, [grid.shares[patch] for patch in distinct.values()]
+        width, shares = mesh.modes * mesh.layout.fields, [mesh.shares[patch] for patch in distinct.values()]
         self._own_numbers = width * sum(width + len(s.rows) + s.links.stop - s.links.start for s in shares)
         self.numbers: float = self._own_numbers
         self.budget.check_room(self.numbers)
@@ -75,7 +75,7 @@ class System:
 
     def step(self, residual: Evaluation, negligible: Sizes) -> Coefficients:
         floor = float(np.min(negligible / self.proportions))
-        return self.grid.to_legendre(self.cancel(self.weights(residual.residual), False, floor))
+        return self.mesh.to_legendre(self.cancel(self.weights(residual.residual), False, floor))
 
     def norm(self, residual: Evaluation) -> float:
         return float(np.linalg.norm(self.weights(residual.residual)))
@@ -96,30 +96,30 @@ class System:
         parts = [
             local.matrix[:width].T @ own[:width] for local, own in zip(self.locals, vectors, strict=True)
         ]
-        return self.grid.gather @ np.concatenate(parts)
+        return self.mesh.gather @ np.concatenate(parts)
 
     def transposed(self, rows: Float[np.ndarray, "rows k"], rich: bool = True) -> Columns:
-        width, starts, spread = self._width(rich), self.grid.starts.tolist(), self.grid.gather.T @ rows
-        vectors = np.zeros((len(self.grid), self._width(True), rows.shape[1]))
+        width, starts, spread = self._width(rich), self.mesh.starts.tolist(), self.mesh.gather.T @ rows
+        vectors = np.zeros((len(self.mesh), self._width(True), rows.shape[1]))
         for patch, local in enumerate(self.locals):
             np.matmul(
                 local.matrix[:width], spread[starts[patch] : starts[patch + 1]], out=vectors[patch, :width]
             )
         return vectors
 
-    def slope_on(self, grid: Grid, evaluation: Evaluation) -> Columns:
+    def slope_on(self, mesh: PatchMesh, evaluation: Evaluation) -> Columns:
         """The gradient of the squared residual, for the same patches with other points."""
-        weights = Weights(self.balance, evaluation, self.proportions, grid)
+        weights = Weights(self.balance, evaluation, self.proportions, mesh)
         assembler, spread = (
-            Assembler(grid, evaluation, weights, 0.0),
-            grid.gather.T @ (weights(evaluation.residual)),
+            LocalAssembler(mesh, evaluation, weights, 0.0),
+            mesh.gather.T @ (weights(evaluation.residual)),
         )
-        parts = enumerate(np.split(spread[:, None], grid.starts[1:-1]))
+        parts = enumerate(np.split(spread[:, None], mesh.starts[1:-1]))
         return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
 
     def cancel(self, residual: Float[np.ndarray, " rows"], rich: bool, floor: float = 0.0) -> Coefficients:
         """The change in the fields that best cancels a weighted residual."""
-        return self.solve(-residual[:, None], rich, floor=floor).reshape(len(self.grid), self.grid.modes, -1)
+        return self.solve(-residual[:, None], rich, floor=floor).reshape(len(self.mesh), self.mesh.modes, -1)
 
     def solve(
         self, rows: np.ndarray | None, rich: bool, pull: Columns | None = None, floor: float = 0.0
@@ -139,7 +139,7 @@ class System:
             return direction
         result, left, energy = np.zeros_like(direction), rows, np.einsum("kna,kna->a", slope, direction)
         # The factor lacks each integral and has a part in its place, which takes two iterations to undo.
-        unfactored = 2 * sum(block.count for block in self.grid.blocks if block.summed)
+        unfactored = 2 * sum(block.count for block in self.mesh.blocks if block.summed)
         for iteration in range(_MOST_ITERATIONS + unfactored):
             change = self.times(direction, rich)
             length = np.divide(
@@ -162,9 +162,9 @@ class System:
 
     def size(self, vectors: Columns) -> Float[np.ndarray, " k"]:
         """The root mean square of each column, in the first field's unit."""
-        by_field = vectors.reshape(len(self.grid), self.grid.modes, self.grid.plan.fields, -1)
+        by_field = vectors.reshape(len(self.mesh), self.mesh.modes, self.mesh.layout.fields, -1)
         return np.sqrt(
-            np.einsum("k,f,kfa->a", self.grid.volumes, self.proportions**-2, np.sum(by_field**2, axis=1))
+            np.einsum("k,f,kfa->a", self.mesh.volumes, self.proportions**-2, np.sum(by_field**2, axis=1))
         )
 
     def precondition(self, vectors: Columns, rich: bool) -> Columns:
@@ -176,7 +176,7 @@ class System:
         loads = np.concatenate(
             [local.coupling[:width].T @ own for local, own in zip(self.locals, halfway, strict=True)]
         )
-        faces = np.zeros((self.grid.gather.shape[0], vectors.shape[2]))
+        faces = np.zeros((self.mesh.gather.shape[0], vectors.shape[2]))
         faces[rows[signs > 0]] = loads[signs > 0]
         faces[rows[signs < 0]] += loads[signs < 0]
         skeleton.solve(faces)
@@ -187,12 +187,12 @@ class System:
         return result
 
     def _width(self, rich: bool) -> int:
-        return (self.grid.modes if rich else self.grid.low_modes) * self.grid.plan.fields
+        return (self.mesh.modes if rich else self.mesh.low_modes) * self.mesh.layout.fields
 
     @cached_property
     def _links(self) -> tuple[np.ndarray, np.ndarray, list[int]]:
         """For the links of all patches in turn: their rows, their sides, and where each patch's begin."""
-        shares = self.grid.shares
+        shares = self.mesh.shares
         ends = np.cumsum([0, *(len(share.signs) for share in shares)]).tolist()
         return (
             np.concatenate([s.rows[s.links] for s in shares]),
@@ -209,26 +209,26 @@ class System:
         return self._skeleton(False)
 
     def _skeleton(self, rich: bool) -> Skeleton:
-        grid, workspace, width = self.grid, self.workspace, self._width(rich)
+        mesh, workspace, width = self.mesh, self.workspace, self._width(rich)
         key = rich, tuple(self.locals), self._links[0].tobytes()
         if key in workspace.skeletons:
             return workspace.skeletons[key]
         workspace.skeletons = {k: kept for k, kept in workspace.skeletons.items() if k[1:] == key[1:]}
 
-        if rich not in grid.merges:
-            is_low = np.broadcast_to(grid.ties.is_low, grid.ties.tied.shape)[grid.ties.tied]
-            counts = np.concatenate([np.ones(grid.offsets[-1], bool), is_low | rich])
-            columns = [np.flatnonzero(counts[share.rows[share.links]]) for share in grid.shares]
+        if rich not in mesh.merges:
+            is_low = np.broadcast_to(mesh.ties.is_low, mesh.ties.tied.shape)[mesh.ties.tied]
+            counts = np.concatenate([np.ones(mesh.offsets[-1], bool), is_low | rich])
+            columns = [np.flatnonzero(counts[share.rows[share.links]]) for share in mesh.shares]
             variables = [
-                share.rows[share.links][own] for share, own in zip(grid.shares, columns, strict=True)
+                share.rows[share.links][own] for share, own in zip(mesh.shares, columns, strict=True)
             ]
             groups = (
-                [m.groups for m in grid.merges[not rich][1]]
-                if grid.merges
-                else dissect(grid.low + grid.high, grid.pairs)
+                [m.groups for m in mesh.merges[not rich][1]]
+                if mesh.merges
+                else dissect(mesh.low + mesh.high, mesh.pairs)
             )
-            grid.merges[rich] = columns, plan_merges(variables, groups, len(counts))
-        columns, merges = grid.merges[rich]
+            mesh.merges[rich] = columns, plan_merges(variables, groups, len(counts))
+        columns, merges = mesh.merges[rich]
         self.numbers = max(self.numbers, self._own_numbers + numbers_needed(merges) * (1.2 if rich else 2))
         self.budget.check_room(self.numbers)
 

@@ -1,4 +1,4 @@
-"""Mosaics as pure JAX, for `jit`, `vmap` and `grad`."""
+"""Piecewise polynomials as pure JAX, for `jit`, `vmap` and `grad`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxpde import polynomials
-from jaxpde.patches.basis.mosaic import REACH, Mosaic
+from jaxpde.patches.basis.piecewise import REACH, Piecewise
 
 # So that the coefficients of a chunk's points stay in the processor's cache.
 _NUMBERS_AT_ONCE = 2**16
@@ -18,7 +18,7 @@ _WORTH_WRITING_OUT = 2**15
 
 
 def fields_at(
-    mosaic: Mosaic,
+    piecewise: Piecewise,
     coefficients: Float[Array, "boxes fields modes"],
     points: Array,
     regions: Array,
@@ -27,20 +27,24 @@ def fields_at(
     """`coefficients` may hold several sets for the boxes. `shifts` is where each point's set begins."""
 
     def chunk(points: Array, regions: Array, shifts: Array) -> Array:
-        boxes, unit = placed(mosaic, points, regions)
-        return summed(coefficients[boxes + shifts], unit, mosaic.degree, count)
+        boxes, unit = placed(piecewise, points, regions)
+        return summed(coefficients[boxes + shifts], unit, piecewise.degree, count)
 
     count = len(points)
     return in_chunks(chunk, coefficients.size // len(coefficients), points, regions, shifts)
 
 
-def placed(mosaic: Mosaic, points: Array, regions: Array) -> tuple[Int[Array, " n"], Float[Array, "n d"]]:
+def placed(
+    piecewise: Piecewise, points: Array, regions: Array
+) -> tuple[Int[Array, " n"], Float[Array, "n d"]]:
     """The box of each point, and the point in that box's own coordinates."""
-    arrays = {name: own for name, own in vars(mosaic.tree).items() if isinstance(own, np.ndarray)}
-    tree = replace(mosaic.tree, **{name: polynomials.fresh(own) for name, own in arrays.items()})
+    arrays = {name: own for name, own in vars(piecewise.tree).items() if isinstance(own, np.ndarray)}
+    tree = replace(piecewise.tree, **{name: polynomials.fresh(own) for name, own in arrays.items()})
     still = jax.lax.stop_gradient(points)
     boxes = tree._descend(still, regions, jnp)
-    shares = np.prod((mosaic.high - mosaic.low) / (mosaic.high.max(axis=0) - mosaic.low.min(axis=0)), axis=1)
+    shares = np.prod(
+        (piecewise.high - piecewise.low) / (piecewise.high.max(axis=0) - piecewise.low.min(axis=0)), axis=1
+    )
     if len(tree.roots) > 1 or shares.sum() < 1 - 1e-12:  # only beside a gap is the dearer search needed
         missed = (tree._gaps(still, boxes, jnp) > 0).any()
         boxes = jax.lax.cond(missed, lambda: tree.find(still, regions, jnp), lambda: boxes)

@@ -32,7 +32,7 @@ class Frame(NamedTuple):
     to_legendre: np.ndarray
 
 
-class Cell:
+class PatchCell:
     """`part` is the region's shape. It is None where time is the only coordinate."""
 
     def __init__(
@@ -41,21 +41,21 @@ class Cell:
         region: int,
         low: np.ndarray,
         high: np.ndarray,
-        parent: "Cell | None" = None,
+        parent: "PatchCell | None" = None,
     ) -> None:
         self.part, self.region, self.low, self.high, self.parent = part, region, low, high, parent
         self.full: bool = part is None or bool(parent and parent.full) or quadrature.is_full(part, low, high)
-        self.siblings: tuple[Cell, ...] = (self,)
+        self.siblings: tuple[PatchCell, ...] = (self,)
         # Most cells are far from every edge, and so are their halves.
         self._inland: bool = part is None or bool(parent and parent._inland)
         self._kept: dict[tuple, Any] = {}
 
-    def halves(self, axis: int, place: float) -> "tuple[Cell, ...]":
-        def cut() -> tuple[Cell, ...]:
+    def halves(self, axis: int, place: float) -> "tuple[PatchCell, ...]":
+        def cut() -> tuple[PatchCell, ...]:
             below, above = self.high.copy(), self.low.copy()
             below[axis] = above[axis] = place
             boxes = [self._tight(*box) for box in ((self.low, below), (above, self.high))]
-            cells = tuple(Cell(self.part, self.region, *box, self) for box in boxes if box)
+            cells = tuple(PatchCell(self.part, self.region, *box, self) for box in boxes if box)
             for cell in cells:
                 cell.siblings = cells
             return cells

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpde.geometry import quadrature
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.layout.cells import Cell
-from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.cells import PatchCell
+from jaxpde.patches.layout.layout import Layout
 
 _MOST_FIRST_CELLS = 400
 _MOST_BREAKING_KNOTS = 12
@@ -16,7 +16,7 @@ _LONGEST_FIRST_SHAPE, _MOST_FIRST_HALVINGS = 2.5, 4
 _NARROWEST = 1e-12
 
 
-class Trail(NamedTuple):
+class Lineage(NamedTuple):
     """How a patch came about: its side in the latest cut along each axis, and for how many cuts that held."""
 
     sides: tuple[int, ...] = ()
@@ -28,9 +28,9 @@ class Trail(NamedTuple):
 class Patch(NamedTuple):
     """`span` is its first and last time. It is empty where nothing is swept through time."""
 
-    cell: Cell
+    cell: PatchCell
     span: tuple[float, ...] = ()
-    trail: Trail = Trail()
+    lineage: Lineage = Lineage()
 
     def ends(self, axis: int) -> tuple[float, ...]:
         return (self.cell.low[axis], self.cell.high[axis]) if axis < len(self.cell.low) else self.span
@@ -39,32 +39,38 @@ class Patch(NamedTuple):
 class Cutter:
     """Cuts at the breaks of the terms, and near the middle at a table's knot or a corner if there is one."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        knots = [np.asarray(plan.problem.knots.get(name, ())) for name in plan.axes]
-        flats = [quadrature.flats(part) for part in plan.parts if part]
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        knots = [np.asarray(layout.problem.knots.get(name, ())) for name in layout.axes]
+        flats = [quadrature.flats(part) for part in layout.parts if part]
         self.flats = [
-            np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in plan.axes
+            np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in layout.axes
         ]
         self.knots, self.breaks = knots, []
-        breaks = dict(zip(plan.names.coordinates, plan.survey.breaks, strict=True))
-        for axis, (found, own) in enumerate(zip(map(breaks.__getitem__, plan.axes), knots, strict=True)):
-            known = np.concatenate([own, self.flats[axis], [plan.low[axis], plan.high[axis]]])
+        breaks = dict(zip(layout.names.coordinates, layout.survey.breaks, strict=True))
+        for axis, (found, own) in enumerate(zip(map(breaks.__getitem__, layout.axes), knots, strict=True)):
+            known = np.concatenate([own, self.flats[axis], [layout.low[axis], layout.high[axis]]])
             nearest = known[np.abs(found[:, None] - known).argmin(axis=1)]
-            found = np.where(np.abs(found - nearest) < 1e-6 * (plan.high - plan.low)[axis], nearest, found)
+            found = np.where(
+                np.abs(found - nearest) < 1e-6 * (layout.high - layout.low)[axis], nearest, found
+            )
             self.breaks.append(np.union1d(found, own if len(own) <= _MOST_BREAKING_KNOTS else []))
 
-    def first_cells(self, halvings: int | np.ndarray) -> list[Cell]:
+    def first_cells(self, halvings: int | np.ndarray) -> list[PatchCell]:
         """Cut along flat edges and breaks, into cells of even shape, and then at least so often in all."""
-        plan, cells = self.plan, []
-        for region, part in enumerate(plan.parts):
-            low, high = plan.low[: plan.space_dimension], plan.high[: plan.space_dimension]
-            cells.append(Cell(part, region, *((part and quadrature.extent(part, low, high)) or (low, high))))
-        widest = (plan.high - plan.low) / 2**halvings * 1.01
-        widest[list(plan.periodic)] = np.minimum(widest, 0.75 * (plan.high - plan.low))[list(plan.periodic)]
-        done: list[Cell] = []
+        layout, cells = self.layout, []
+        for region, part in enumerate(layout.parts):
+            low, high = layout.low[: layout.space_dimension], layout.high[: layout.space_dimension]
+            cells.append(
+                PatchCell(part, region, *((part and quadrature.extent(part, low, high)) or (low, high)))
+            )
+        widest = (layout.high - layout.low) / 2**halvings * 1.01
+        widest[list(layout.periodic)] = np.minimum(widest, 0.75 * (layout.high - layout.low))[
+            list(layout.periodic)
+        ]
+        done: list[PatchCell] = []
         while cells:
-            plan.budget.check_time()
+            layout.budget.check_time()
             cell = cells.pop(0)
             cut = self._first_cut(cell, widest, len(done) + len(cells) < _MOST_FIRST_CELLS)
             if cut:
@@ -76,8 +82,8 @@ class Cutter:
 
     def split(self, patch: Patch, axes: Sequence[int]) -> list[tuple[Patch, tuple[int, ...]]]:
         """The parts, each with its side along every axis: -1, 1, or 0 where there was no cut."""
-        self.plan.budget.check_time()
-        parts = [(patch, (0,) * self.plan.dimension)]
+        self.layout.budget.check_time()
+        parts = [(patch, (0,) * self.layout.dimension)]
         for axis in axes:
             parts = [
                 (half, (*sides[:axis], side, *sides[axis + 1 :]))
@@ -86,25 +92,27 @@ class Cutter:
             ]
         return parts
 
-    def like(self, patches: list[Patch], mosaic: Mosaic) -> list[Patch]:
-        """Cut the patches wherever the mosaic is cut."""
+    def like(self, patches: list[Patch], piecewise: Piecewise) -> list[Patch]:
+        """Cut the patches wherever `piecewise` is cut."""
         result, waiting = (
             [],
-            [(patch, np.flatnonzero(mosaic.regions == patch.cell.region)) for patch in patches],
+            [(patch, np.flatnonzero(piecewise.regions == patch.cell.region)) for patch in patches],
         )
         while waiting:
-            self.plan.budget.check_time()
+            self.layout.budget.check_time()
             patch, boxes = waiting.pop()
-            low, high = np.array([patch.ends(axis) for axis in range(self.plan.dimension)]).T
+            low, high = np.array([patch.ends(axis) for axis in range(self.layout.dimension)]).T
             near = 1e-6 * (high - low)
             boxes = boxes[
-                np.all((mosaic.low[boxes] < high - near) & (mosaic.high[boxes] > low + near), axis=1)
+                np.all((piecewise.low[boxes] < high - near) & (piecewise.high[boxes] > low + near), axis=1)
             ]
-            for axis in np.argsort((low - high) / (self.plan.high - self.plan.low)) if len(boxes) > 1 else ():
+            for axis in (
+                np.argsort((low - high) / (self.layout.high - self.layout.low)) if len(boxes) > 1 else ()
+            ):
                 place = self.place(patch, axis)
                 below, above = (
-                    mosaic.high[boxes, axis] <= place + near[axis],
-                    mosaic.low[boxes, axis] >= place - near[axis],
+                    piecewise.high[boxes, axis] <= place + near[axis],
+                    piecewise.low[boxes, axis] >= place - near[axis],
                 )
                 if np.all(below | above) and len(halves := self._halves(patch, axis)) > 1:
                     waiting += [(half, boxes) for half, _ in halves]
@@ -125,19 +133,19 @@ class Cutter:
                 return float(best)
         return middle
 
-    def _touches_edge(self, cell: Cell) -> bool:
+    def _touches_edge(self, cell: PatchCell) -> bool:
         return not cell.full or bool(cell.edges(0))
 
     def _halves(self, patch: Patch, axis: int) -> list[tuple[Patch, int]]:
         (low, high), place = patch.ends(axis), self.place(patch, axis)
-        if high - low < _NARROWEST * max(abs(low), abs(high), self.plan.high[axis] - self.plan.low[axis]):
+        if high - low < _NARROWEST * max(abs(low), abs(high), self.layout.high[axis] - self.layout.low[axis]):
             return [(patch, 0)]
-        if axis == self.plan.space_dimension:
+        if axis == self.layout.space_dimension:
             return [(patch._replace(span=(low, place)), -1), (patch._replace(span=(place, high)), 1)]
         cells = patch.cell.halves(axis, place)
         return [(patch._replace(cell=cell), 1 if cell.low[axis] >= place else -1) for cell in cells]
 
-    def _first_cut(self, cell: Cell, widest: np.ndarray, optional: bool) -> tuple[int, float] | None:
+    def _first_cut(self, cell: PatchCell, widest: np.ndarray, optional: bool) -> tuple[int, float] | None:
         widths, middle = cell.high - cell.low, (cell.low + cell.high) / 2
         axes = np.argsort(-widths)
         for axis in axes if optional else ():
@@ -145,7 +153,7 @@ class Cutter:
             places = places[np.abs(places - middle[axis]) < 0.4999 * widths[axis]]
             if len(places):
                 return axis, float(places[np.abs(places - middle[axis]).argmin()])
-        whole = (self.plan.high - self.plan.low)[: len(widths)]
+        whole = (self.layout.high - self.layout.low)[: len(widths)]
         for axis in axes:
             is_long = widths[axis] > max(
                 _LONGEST_FIRST_SHAPE * widths.min(), 1.01 * whole[axis] / 2**_MOST_FIRST_HALVINGS
@@ -154,7 +162,7 @@ class Cutter:
                 return axis, self.place(Patch(cell), axis)
         return None
 
-    def _flat_edges(self, cell: Cell, axis: int) -> np.ndarray:
+    def _flat_edges(self, cell: PatchCell, axis: int) -> np.ndarray:
         """The places of the cell's edges that lie across the axis, and of the points where two edges meet."""
         places, near = self.flats[axis], 1e-9 * (cell.high - cell.low)[axis]
         found = [np.zeros(0)]
@@ -169,7 +177,7 @@ class Cutter:
         return places[np.any(np.abs(places[:, None] - met) <= near, axis=1)]
 
 
-def _corners(cell: Cell) -> np.ndarray:
+def _corners(cell: PatchCell) -> np.ndarray:
     """Those in the cell at which a solution is likely to be singular."""
     assert cell.part
     corners = quadrature.corners(cell.part, straight=True)

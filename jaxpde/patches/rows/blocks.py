@@ -10,8 +10,8 @@ from jaxtyping import Float
 
 from jaxpde import polynomials
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.samples import Samples
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms import Term
@@ -29,12 +29,12 @@ class Match:
         return len(self.reads)
 
 
-class Piece(NamedTuple):
+class PatchSamples(NamedTuple):
     patch: int
     samples: Samples
 
 
-class Linear(NamedTuple):
+class BlockSlopes(NamedTuple):
     """A block's residuals, and their slopes in each side's plain derivatives and in the unknowns."""
 
     residuals: Float[np.ndarray, "size m"]
@@ -42,7 +42,7 @@ class Linear(NamedTuple):
     by_unknowns: Float[np.ndarray, "size m unknowns"]
 
 
-class Block:
+class RowBlock:
     """`sides` has one list of pieces or, between two regions, a list for each that shares its points.
 
     With `measures`, one for each piece, the rows are integrals and `targets` their wanted values.
@@ -50,16 +50,16 @@ class Block:
 
     def __init__(
         self,
-        plan: Plan,
+        layout: Layout,
         term: Term | Match,
-        boxes: Mosaic,
-        sides: Sequence[Sequence[Piece]],
+        boxes: Piecewise,
+        sides: Sequence[Sequence[PatchSamples]],
         measures: Sequence[float] | None = None,
     ) -> None:
-        self.plan, self.term, self.sides, self.summed = plan, term, sides, measures is not None
+        self.layout, self.term, self.sides, self.summed = layout, term, sides, measures is not None
         self.targets: np.ndarray | float = 0.0
         reads = term.reads[: len(term.reads) // len(sides)]
-        self.expansion = plan.expansion(reads)
+        self.expansion = layout.expansion(reads)
         self.sizes = np.array([len(piece.samples) for piece in sides[0]])
         self.ends = np.concatenate([[0], np.cumsum(self.sizes)])
         self.owners = [np.array([piece.patch for piece in side]) for side in sides]
@@ -91,7 +91,7 @@ class Block:
         pieces, own = self.sides[side], coefficients[self.owners[side]]
         derived = np.zeros((len(pieces), len(self.orders), own.shape[1]))
         for number, (field, orders) in enumerate(self.expansion.plains):
-            if field < self.plan.fields:
+            if field < self.layout.fields:
                 matrix = polynomials.differentiation(pieces[0].samples.degree, orders)
                 derived[:, number] = (
                     np.ascontiguousarray(own[..., field]) @ matrix.T if any(orders) else own[..., field]
@@ -101,8 +101,8 @@ class Block:
             [rows @ p.samples.values for rows, p in zip(derived, pieces, strict=True)], axis=1
         )
 
-    def linearise(self, coefficients: np.ndarray, parameters: Parameters) -> Linear:
-        expansion, unknowns, sides = self.expansion, self.plan.unknowns, range(len(self.sides))
+    def linearise(self, coefficients: np.ndarray, parameters: Parameters) -> BlockSlopes:
+        expansion, unknowns, sides = self.expansion, self.layout.unknowns, range(len(self.sides))
         tables = self._tables_of_unknowns
         plain = [self.read(coefficients, side) for side in sides]
         for number, (place, table) in tables.items():
@@ -124,8 +124,8 @@ class Block:
                 by_unknowns[..., place] += sum(own[:, number, :, None] for own in slopes) * table.T
         if self.summed:
             totals = found[:, 0] @ self.shares - self.targets
-            return Linear(totals[:, None], slopes, (self.shares @ by_unknowns)[:, None])
-        return Linear(found[:, 0] - self.targets, slopes, by_unknowns)
+            return BlockSlopes(totals[:, None], slopes, (self.shares @ by_unknowns)[:, None])
+        return BlockSlopes(found[:, 0] - self.targets, slopes, by_unknowns)
 
     def _evaluate(self, values: np.ndarray, parameters: Parameters) -> np.ndarray:
         if isinstance(self.term, Match):
@@ -133,14 +133,14 @@ class Block:
             everywhere = np.broadcast_to(slopes[..., None], (*slopes.shape, values.shape[1]))
             return np.concatenate([values[:, None], everywhere], axis=1)
         return parameters.linearise(
-            self.term, values, self.plan.term_points(self.points, self.normals, self.regions)
+            self.term, values, self.layout.term_points(self.points, self.normals, self.regions)
         )
 
     @cached_property
     def _tables_of_unknowns(self) -> dict[int, tuple[slice, np.ndarray]]:
-        found, unknowns = {}, self.plan.unknowns
+        found, unknowns = {}, self.layout.unknowns
         for number, (field, orders) in enumerate(self.expansion.plains):
-            if field >= self.plan.fields:
-                name = self.plan.names.unknown_fields[field - self.plan.fields]
+            if field >= self.layout.fields:
+                name = self.layout.names.unknown_fields[field - self.layout.fields]
                 found[number] = unknowns.places[name], unknowns.table(name, self.points, orders)
         return found

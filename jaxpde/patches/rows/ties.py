@@ -14,10 +14,10 @@ from jaxtyping import Float
 
 from jaxpde import polynomials
 from jaxpde.geometry import quadrature
-from jaxpde.patches.basis.mosaic import Mosaic
-from jaxpde.patches.layout.cells import Cell, gram_factor
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.cells import PatchCell, gram_factor
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.samples import Samples
 
 # The error is solved for with this many degrees more than the solution has.
@@ -49,33 +49,35 @@ class Ties:
     It has a slot on each side, and a row for each field.
     """
 
-    def __init__(self, plan: Plan, patches: Sequence[Patch], boxes: Mosaic) -> None:
-        degree, depth = boxes.degree, plan.orders.max(axis=0)
+    def __init__(self, layout: Layout, patches: Sequence[Patch], boxes: Piecewise) -> None:
+        degree, depth = boxes.degree, layout.orders.max(axis=0)
         faces: list[tuple] = []
         matrices, keys = defaultdict(list), defaultdict(list)
         for axis in map(int, np.flatnonzero(depth)):
-            first, second = _neighbours(plan, boxes, np.array([patch.cell.full for patch in patches]), axis)
+            first, second = _neighbours(layout, boxes, np.array([patch.cell.full for patch in patches]), axis)
             spans, overlaps = _overlaps(boxes, first, second, axis)
             for number, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
-                section = _section(plan, patches[pair[0]].cell, patches[pair[1]].cell, axis, degree)
+                section = _section(layout, patches[pair[0]].cell, patches[pair[1]].cell, axis, degree)
                 if section and not section.share:
                     continue
                 for side, patch in enumerate(pair):
                     key = (degree, axis, 1 - 2 * side, int(depth[axis]), spans[side][number])
-                    matrices[patch].append((len(faces), side, _on_section(_trace(*key), section, plan, key)))
+                    matrices[patch].append(
+                        (len(faces), side, _on_section(_trace(*key), section, layout, key))
+                    )
                     keys[patch].append((key, section and section.factor.tobytes()))
                 faces.append((*pair, axis, overlaps[number] * (section.share if section else 1)))
 
         table = np.array(faces).reshape(-1, 4)
         self.first, self.second, self.axis = table[:, :3].astype(int).T
         self.share = table[:, 3]
-        layouts = [_layout(plan.dimension, degree, int(depth[axis])) for axis in self.axis]
-        self.order, self.degree = np.concatenate([np.zeros((2, 0), int), *layouts], axis=1)
+        listings = [_listing(layout.dimension, degree, int(depth[axis])) for axis in self.axis]
+        self.order, self.degree = np.concatenate([np.zeros((2, 0), int), *listings], axis=1)
         self.is_low = self.order + self.degree <= degree - ENRICHMENT
-        sizes = np.array([layout.shape[1] for layout in layouts], int)
+        sizes = np.array([own.shape[1] for own in listings], int)
         self.face, starts = np.repeat(np.arange(len(faces)), sizes), np.cumsum([0, *sizes])
         self.traces = len(self.face)
-        self.tied = self.order < plan.orders[:, self.axis[self.face]]
+        self.tied = self.order < layout.orders[:, self.axis[self.face]]
         self.rows = np.where(self.tied, np.cumsum(self.tied).reshape(self.tied.shape) - 1, -1)
         self.count = int(self.tied.sum())
         widths, axis = boxes.high - boxes.low, self.axis[self.face]
@@ -84,7 +86,7 @@ class Ties:
         )
 
         self.sides, joined = [], {}
-        modes = polynomials.count(plan.dimension, degree)
+        modes = polynomials.count(layout.dimension, degree)
         for patch in range(len(patches)):
             own, whole = matrices[patch], tuple(keys[patch])
             if whole not in joined:
@@ -102,11 +104,13 @@ class Ties:
         return (both[: self.traces] - both[self.traces :]).T[self.tied]
 
 
-def _neighbours(plan: Plan, boxes: Mosaic, full: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+def _neighbours(
+    layout: Layout, boxes: Piecewise, full: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The pairs of one region of which the first ends, along the axis, where the second begins."""
     ends, starts = boxes.high[:, axis], boxes.low[:, axis]
-    if axis in plan.periodic:
-        ends = np.where(ends == plan.high[axis], plan.low[axis], ends)
+    if axis in layout.periodic:
+        ends = np.where(ends == layout.high[axis], layout.low[axis], ends)
     order = np.argsort(starts, kind="stable")
     begin, end = (np.searchsorted(starts[order], ends, side) for side in ("left", "right"))  # type: ignore[call-overload]
     first = np.repeat(np.arange(len(ends)), end - begin)
@@ -119,7 +123,7 @@ def _neighbours(plan: Plan, boxes: Mosaic, full: np.ndarray, axis: int) -> tuple
     return first[meet], second[meet]
 
 
-def _overlaps(boxes: Mosaic, first: np.ndarray, second: np.ndarray, axis: int) -> tuple[list, np.ndarray]:
+def _overlaps(boxes: Piecewise, first: np.ndarray, second: np.ndarray, axis: int) -> tuple[list, np.ndarray]:
     """The common face in each box's own coordinates, and its share of the smaller of their faces."""
     low, high = (np.delete(corner, axis, axis=1) for corner in (boxes.low, boxes.high))
     common = np.maximum(low[first], low[second]), np.minimum(high[first], high[second])
@@ -131,9 +135,9 @@ def _overlaps(boxes: Mosaic, first: np.ndarray, second: np.ndarray, axis: int) -
     return [[tuple(map(tuple, ends)) for ends in span.round(14).tolist()] for span in spans], shares
 
 
-def _section(plan: Plan, first: Cell, second: Cell, axis: int, degree: int) -> Section | None:
+def _section(layout: Layout, first: PatchCell, second: PatchCell, axis: int, degree: int) -> Section | None:
     """None where the whole face lies in the domain."""
-    across_time = axis == plan.space_dimension
+    across_time = axis == layout.space_dimension
     if (first.full or second.full) if across_time else (first.full and second.full):
         return None
 
@@ -149,24 +153,24 @@ def _section(plan: Plan, first: Cell, second: Cell, axis: int, degree: int) -> S
             return None if rule.full else Section(0.0, np.zeros(0))
         unit = polynomials.to_unit(rule.points[:, own], low[own], high[own])
         factor = gram_factor(Samples(degree, unit, rule.weights, None))
-        if plan.time and not across_time:
+        if layout.time and not across_time:
             factor = polynomials.swept(factor, len(low), degree)
         return Section(float(rule.weights.sum() / np.prod((high - low)[own])), factor)
 
     return first.keep(("section", second, axis, degree), cut)
 
 
-def _on_section(trace: np.ndarray, section: Section | None, plan: Plan, key: tuple) -> np.ndarray:
+def _on_section(trace: np.ndarray, section: Section | None, layout: Layout, key: tuple) -> np.ndarray:
     if section is None:
         return trace
     degree, _, _, depth, _ = key
-    sizes = [polynomials.count(plan.dimension - 1, degree - order) for order in range(depth)]
+    sizes = [polynomials.count(layout.dimension - 1, degree - order) for order in range(depth)]
     parts = np.split(trace, np.cumsum(sizes)[:-1], axis=1)
     return np.hstack([part @ section.factor[:size, :size].T for part, size in zip(parts, sizes, strict=True)])
 
 
 @cache
-def _layout(dimension: int, degree: int, depth: int) -> np.ndarray:
+def _listing(dimension: int, degree: int, depth: int) -> np.ndarray:
     """For each trace of a face, its order of derivative and the degree of its mode."""
 
     def columns() -> Iterator[tuple[int, int]]:

@@ -10,8 +10,8 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import NEGLIGIBLE_FIELD, ROUNDING, Couplings, Sizes
-from jaxpde.patches.rows.blocks import Block, Linear
-from jaxpde.patches.rows.grid import Coefficients, Evaluation, Grid
+from jaxpde.patches.rows.blocks import BlockSlopes, RowBlock
+from jaxpde.patches.rows.mesh import Coefficients, Evaluation, PatchMesh
 from jaxpde.physics.scales.balance import natural_sizes
 
 # A derivative multiplies a residual by a rate over half the patch's width. It rises with the residual's
@@ -27,26 +27,26 @@ _TINY = 1e-300
 class Balance:
     """The equation's slopes in the fields' plain derivatives: their size on each patch."""
 
-    grid: Grid
+    mesh: PatchMesh
     slopes: Float[np.ndarray, "patches size plains"]
     owners: Float[np.ndarray, "plains fields"]
     orders: Float[np.ndarray, "plains d"]
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> "Balance":
-        block, (slopes,) = evaluation.grid.blocks[0], evaluation.blocks[0].slopes
+        block, (slopes,) = evaluation.mesh.blocks[0], evaluation.blocks[0].slopes
         means = np.add.reduceat(np.abs(slopes) * block.shares, block.ends[:-1], axis=2).transpose(2, 0, 1)
-        return cls(evaluation.grid, means, _owners(block), block.orders)
+        return cls(evaluation.mesh, means, _owners(block), block.orders)
 
     @property
     def gentle_rates(self) -> Float[np.ndarray, " d"]:
         """Those of a field that rises and falls once across the patches."""
-        return np.pi / (self.grid.high.max(axis=0) - self.grid.low.min(axis=0))
+        return np.pi / (self.mesh.high.max(axis=0) - self.mesh.low.min(axis=0))
 
     @cached_property
     def gentle_parts(self) -> Float[np.ndarray, "size plains"]:
         """The size of each part of the equation, for such fields of size one."""
-        return np.tensordot(self.grid.volumes, self.slopes, 1) * np.prod(
+        return np.tensordot(self.mesh.volumes, self.slopes, 1) * np.prod(
             self.gentle_rates**self.orders, axis=1
         )
 
@@ -57,7 +57,7 @@ class Balance:
     @property
     def peclet(self) -> float:
         """How much the odd derivatives in space outweigh the highest ones."""
-        orders, ratios = self.orders[:, : self.grid.plan.space_dimension].sum(axis=1), [0.0]
+        orders, ratios = self.orders[:, : self.mesh.layout.space_dimension].sum(axis=1), [0.0]
         for own in self.owners.T:
             top = orders[own > 0].max(initial=0)
             highest = self.gentle_parts @ (own * (orders == top))
@@ -67,7 +67,7 @@ class Balance:
 
     def spreads(self, coefficients: Coefficients) -> Sizes:
         """How much each field varies or, while it is constant, is likely to."""
-        norms = self.grid.norms(coefficients)
+        norms = self.mesh.norms(coefficients)
         spreads = np.where(norms.variation > ROUNDING * norms.rms, norms.variation, 0)
         if not spreads.any():
             return self._evenly_balanced()
@@ -92,16 +92,16 @@ class Weights:
     of it.
     """
 
-    def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid) -> None:
-        self.grid, steepest = grid, _RATE_PER_DEGREE * grid.degree
-        ripples, means = (_AtRate(balance, evaluation, spreads, grid, r) for r in (steepest, _RATE_OF_MEAN))
+    def __init__(self, balance: Balance, evaluation: Evaluation, spreads: Sizes, mesh: PatchMesh) -> None:
+        self.mesh, steepest = mesh, _RATE_PER_DEGREE * mesh.degree
+        ripples, means = (_AtRate(balance, evaluation, spreads, mesh, r) for r in (steepest, _RATE_OF_MEAN))
         self.blocks, self.sizes, self.slackness = ripples.blocks, ripples.sizes, ripples.slackness
-        degrees, first_order = np.arange(grid.boxes.degree + 1), np.log(steepest / _RATE_OF_MEAN)
+        degrees, first_order = np.arange(mesh.boxes.degree + 1), np.log(steepest / _RATE_OF_MEAN)
         parts = np.log(steepest / np.minimum(_RATE_OF_MEAN + _RATE_STEP * degrees, steepest)) / first_order
         conserved = CONSERVATION ** np.maximum(1 - degrees / 2, 0)
         self.boosted = int(np.sum((parts > 0) | (conserved > 1)))
         self.boosts: list[np.ndarray | None] = []
-        for block, low, high in zip(grid.blocks, ripples.blocks, means.blocks, strict=True):
+        for block, low, high in zip(mesh.blocks, ripples.blocks, means.blocks, strict=True):
             starts = [0] if block.summed else block.ends[:-1]
             of_mean, of_ripple = (np.add.reduceat(own, starts, axis=1) for own in (high, low))
             ratios = np.maximum(of_mean / (of_ripple + _TINY), 1).T[..., None]
@@ -109,19 +109,19 @@ class Weights:
             self.boosts.append(
                 None if block.summed or ratios.max() < 1.01 else boosts[..., : self.boosted] - 1
             )
-        degrees = grid.ties.degree
+        degrees = mesh.ties.degree
         self.ties = (
             ripples.ties * np.maximum(means.ties / ripples.ties, 1) ** parts[degrees] * conserved[degrees]
         )
         self._diagonal = np.concatenate(
-            [*(weights.ravel() for weights in self.blocks), self.ties[grid.ties.tied]]
+            [*(weights.ravel() for weights in self.blocks), self.ties[mesh.ties.tied]]
         )
 
     def __call__(self, rows: Float[np.ndarray, "rows *k"]) -> Float[np.ndarray, "rows *k"]:
         weighted = np.ascontiguousarray(rows.T) * self._diagonal
-        for number, block in enumerate(self.grid.blocks):
+        for number, block in enumerate(self.mesh.blocks):
             if self.boosts[number] is not None:
-                own = weighted[..., self.grid.offsets[number] : self.grid.offsets[number + 1]]
+                own = weighted[..., self.mesh.offsets[number] : self.mesh.offsets[number + 1]]
                 own = own.reshape(*own.shape[:-1], block.term.size, -1)
                 for piece in range(len(block.sizes)):
                     self.boost(number, piece, own[..., block.part(piece)])
@@ -130,7 +130,7 @@ class Weights:
     def boost(self, number: int, piece: int, rows: Float[np.ndarray, "*k size m"]) -> None:
         """Add the boosts to one piece's rows of a block, in place."""
         if (boosts := self.boosts[number]) is not None:
-            basis, degrees = self.grid.blocks[number].sides[0][piece].samples.moments(self.boosted)
+            basis, degrees = self.mesh.blocks[number].sides[0][piece].samples.moments(self.boosted)
             moments = (rows.reshape(-1, len(basis)) @ basis).reshape(*rows.shape[:-1], -1) * boosts[piece][
                 :, degrees
             ]
@@ -145,19 +145,19 @@ class _AtRate:
     """
 
     def __init__(
-        self, balance: Balance, evaluation: Evaluation, spreads: Sizes, grid: Grid, rate: float
+        self, balance: Balance, evaluation: Evaluation, spreads: Sizes, mesh: PatchMesh, rate: float
     ) -> None:
-        self.grid = grid
-        self.rates = 2 * rate / (grid.high - grid.low)
+        self.mesh = mesh
+        self.rates = 2 * rate / (mesh.high - mesh.low)
         parts = balance.slopes * np.prod(self.rates[:, None] ** balance.orders, axis=2)[:, None]
         effects = parts @ balance.owners
-        self.sizes = np.tile(spreads, (len(grid), 1))
+        self.sizes = np.tile(spreads, (len(mesh), 1))
         for _ in range(2 if len(spreads) > 1 else 0):
             largest = (effects * self.sizes[:, None]).max(axis=2, keepdims=True)
             to_matter = np.where(effects > 0, largest / (effects + _TINY), np.inf).min(axis=1)
             self.sizes = np.where(np.isfinite(to_matter), to_matter, self.sizes)
         self.responses = self._responses(balance, parts)
-        self.blocks = [self._of_block(*pair) for pair in zip(grid.blocks, evaluation.blocks, strict=True)]
+        self.blocks = [self._of_block(*pair) for pair in zip(mesh.blocks, evaluation.blocks, strict=True)]
         self.ties = self._of_ties()
 
     def _responses(self, balance: Balance, parts: np.ndarray) -> Float[np.ndarray, "patches fields d"]:
@@ -166,9 +166,9 @@ class _AtRate:
         A jump in a derivative moves the field by the jump over this rate: little in a thin layer, and much
         across a thin patch, whose own width is no guide.
         """
-        orders = self.grid.plan.orders
-        ratios = np.zeros((len(self.grid), *orders.shape))
-        for (field, axis), top in np.ndenumerate(self.grid.plan.orders):
+        orders = self.mesh.layout.orders
+        ratios = np.zeros((len(self.mesh), *orders.shape))
+        for (field, axis), top in np.ndenumerate(self.mesh.layout.orders):
             if top:
                 own = (balance.orders[:, axis, None] == np.arange(top + 1)) * balance.owners[:, field, None]
                 by_order = parts @ own
@@ -181,15 +181,15 @@ class _AtRate:
         least = np.minimum(balance.gentle_rates, self.rates)
         return np.maximum(np.minimum(ratios, _STEEPEST) * self.rates[:, None], least[:, None])
 
-    def _of_block(self, block: Block, linear: Linear) -> Float[np.ndarray, "size m"]:
+    def _of_block(self, block: RowBlock, linear: BlockSlopes) -> Float[np.ndarray, "size m"]:
         fields = np.array([field for field, _ in block.expansion.plains])
-        is_field, fields = fields < self.grid.plan.fields, np.minimum(fields, self.grid.plan.fields - 1)
+        is_field, fields = fields < self.mesh.layout.fields, np.minimum(fields, self.mesh.layout.fields - 1)
         if not is_field.any():  # a condition on an unknown field alone is left to the search for unknowns
             return np.zeros(linear.residuals.shape)
         sizes = 0.0
         for owners, slopes in zip(block.owners, linear.slopes, strict=True):
             responses, rates = self.responses[owners][:, fields], self.rates[owners, None]
-            if block is self.grid.blocks[0]:  # integrating the equation across a patch undoes one derivative
+            if block is self.mesh.blocks[0]:  # integrating the equation across a patch undoes one derivative
                 responses = np.minimum(responses, rates)
                 reads = np.prod(np.where(block.orders, rates * responses ** (block.orders - 1), 1), axis=2)
             else:
@@ -205,7 +205,7 @@ class _AtRate:
         return np.sqrt(block.shares) / np.where(sizes > 0, sizes, np.where(fallback > 0, fallback, 1.0))
 
     def _of_ties(self) -> Float[np.ndarray, "fields traces"]:
-        ties = self.grid.ties
+        ties = self.mesh.ties
         sizes = np.sqrt(self.sizes[ties.first]) * np.sqrt(self.sizes[ties.second])
         responses = np.sqrt(
             self.responses[ties.first, :, ties.axis] * self.responses[ties.second, :, ties.axis]
@@ -215,7 +215,7 @@ class _AtRate:
         ] ** ties.order
 
 
-def _owners(block: Block) -> np.ndarray:
+def _owners(block: RowBlock) -> np.ndarray:
     return 1.0 * (
-        np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.plan.fields)
+        np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.layout.fields)
     )

@@ -10,11 +10,11 @@ from jaxtyping import Float
 from jaxpde import polynomials
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.algebra.system import System, Workspace
-from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.rebuilding import slab_times
-from jaxpde.patches.rows.grid import Coefficients, Grid
+from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.patches.rows.placing import START
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.patches.sensitivity.pullbacks import Weighted
@@ -33,13 +33,13 @@ class Load(NamedTuple):
     points: Float[np.ndarray, "m d"]
     boxes: np.ndarray
 
-    def add_to(self, pulls: Coefficients, mosaic: Mosaic) -> None:
-        """As slopes in the mosaic's coefficients."""
+    def add_to(self, pulls: Coefficients, piecewise: Piecewise) -> None:
+        """As slopes in the polynomials' coefficients."""
         by_box = np.argsort(self.boxes, kind="stable")
         for part in np.split(by_box, np.arange(_POINTS_AT_ONCE, len(by_box), _POINTS_AT_ONCE)):
-            low, high = mosaic.low[self.boxes[part]], mosaic.high[self.boxes[part]]
+            low, high = piecewise.low[self.boxes[part]], piecewise.high[self.boxes[part]]
             boxes, starts = np.unique(self.boxes[part], return_index=True)
-            lines = polynomials.lines(polynomials.to_unit(self.points[part], low, high), mosaic.degree)
+            lines = polynomials.lines(polynomials.to_unit(self.points[part], low, high), piecewise.degree)
             for (field, orders), slopes in zip(self.plains, self.slopes[:, part], strict=True):
                 table = (
                     polynomials.table(lines, orders) * slopes * np.prod((2 / (high - low)) ** orders, axis=1)
@@ -48,28 +48,30 @@ class Load(NamedTuple):
 
 
 def weighted_rows(
-    plan: Plan, parameters: Parameters, patches: Sequence[Patch], mosaic: Mosaic, load: Load
+    layout: Layout, parameters: Parameters, patches: Sequence[Patch], piecewise: Piecewise, load: Load
 ) -> Iterator[Weighted]:
-    """Those of the terms that read a coefficient. The adjoint has the mosaic's degree.
+    """Those of the terms that read a coefficient. The adjoint has the degree of `piecewise`.
 
     An evolution goes backwards: what the integral asks of one slab's start is a load on the slab before.
     """
-    begins, workspace = mosaic.low[:, -1], Workspace()
-    times = slab_times(mosaic) if plan.survey.evolves else [-np.inf, np.inf]
+    begins, workspace = piecewise.low[:, -1], Workspace()
+    times = slab_times(piecewise) if layout.survey.evolves else [-np.inf, np.inf]
     slabs = [np.flatnonzero((first <= begins) & (begins < last)) for first, last in pairwise(times)]
-    pulls = np.zeros_like(mosaic.coefficients)
-    load.add_to(pulls, mosaic)
+    pulls = np.zeros_like(piecewise.coefficients)
+    load.add_to(pulls, piecewise)
     for slab, earlier in reversed(list(zip(slabs, [None, *slabs], strict=False))):
         if not pulls[slab].any():
             continue
-        before = None if earlier is None else mosaic.select(earlier)
-        grid = Grid(plan, [patches[number] for number in slab.tolist()], mosaic.degree - ENRICHMENT, before)
-        coefficients = mosaic.coefficients[slab]
-        system = System(grid.evaluate(coefficients, parameters), workspace)
-        for block, multipliers in zip(grid.blocks, _multipliers(system, pulls[slab]), strict=True):
+        before = None if earlier is None else piecewise.select(earlier)
+        mesh = PatchMesh(
+            layout, [patches[number] for number in slab.tolist()], piecewise.degree - ENRICHMENT, before
+        )
+        coefficients = piecewise.coefficients[slab]
+        system = System(mesh.evaluate(coefficients, parameters), workspace)
+        for block, multipliers in zip(mesh.blocks, _multipliers(system, pulls[slab]), strict=True):
             if earlier is not None and before and block.term.name == START:
                 boxes = earlier[before.tree.find(block.points, block.regions)]
-                Load(block.expansion.plains, -multipliers, block.points, boxes).add_to(pulls, mosaic)
+                Load(block.expansion.plains, -multipliers, block.points, boxes).add_to(pulls, piecewise)
             elif isinstance(block.term, Term) and block.term.formula and block.term.formula.coefficients:
                 sides = (block.read(coefficients, side) for side in range(len(block.sides)))
                 values = np.concatenate([block.expansion.to_reads(own, block.normals) for own in sides])
@@ -81,17 +83,17 @@ def weighted_rows(
 
 def _multipliers(system: System, pull: Coefficients) -> Iterator[Float[np.ndarray, "size m"]]:
     """For each block: the least y with A^T y = -pull, for the weighted slopes A, weighted back."""
-    grid, weights = system.grid, system.weights
-    for number, frame in grid.frames.items():
+    mesh, weights = system.mesh, system.weights
+    for number, frame in mesh.frames.items():
         pull[number] = frame.to_legendre.T @ pull[number]
-    wanted, rows = -pull.reshape(len(grid), -1, 1), np.zeros((grid.gather.shape[0], 1))
+    wanted, rows = -pull.reshape(len(mesh), -1, 1), np.zeros((mesh.gather.shape[0], 1))
     for _ in range(_MOST_CORRECTIONS):
         change = system.times(system.solve(None, True, wanted - system.transposed(rows)))
         rows += change
         if np.linalg.norm(change) <= _SETTLED * np.linalg.norm(rows):
             break
-    for number, block in enumerate(grid.blocks):
-        own = rows[grid.offsets[number] : grid.offsets[number + 1]].reshape(block.term.size, -1)
+    for number, block in enumerate(mesh.blocks):
+        own = rows[mesh.offsets[number] : mesh.offsets[number + 1]].reshape(block.term.size, -1)
         for piece in range(0 if block.summed else len(block.sizes)):
             weights.boost(number, piece, own[:, block.part(piece)])
         yield own * weights.blocks[number]

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.drivers.adjoint import Leaves
-from jaxpde.patches.layout.plan import Plan
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.physics.scales import kernels
 from jaxpde.physics.terms import Term
 
@@ -21,7 +21,7 @@ _OPTIONS = {"xla_backend_optimization_level": 0}
 
 @dataclass(frozen=True, eq=False)
 class Weighted:
-    """Points and normals are in the order of the plan's axes."""
+    """Points and normals are in the order of the layout's axes."""
 
     term: Term
     values: Float[np.ndarray, "reads m"]
@@ -32,11 +32,11 @@ class Weighted:
     patches: np.ndarray
 
     def gradient(
-        self, plan: Plan, constants: Mapping[str, Array], factors: np.ndarray | float = 1.0
+        self, layout: Layout, constants: Mapping[str, Array], factors: np.ndarray | float = 1.0
     ) -> tuple[Float[np.ndarray, "reads m"], Leaves]:
         """In the values, and in the constants. `factors` scale the multipliers."""
         count, normals = len(self.points), self.points if self.normals is None else self.normals
-        columns = [self.values.T, plan.to_problem(self.points), plan.to_problem(normals), self.regions]
+        columns = [self.values.T, layout.to_problem(self.points), layout.to_problem(normals), self.regions]
         packed = np.column_stack([*columns, (self.multipliers * factors).T])
         packed = packed[np.minimum(np.arange(-(-count // _CHUNK) * _CHUNK), count - 1)]
         packed[count:, -self.term.size :] = 0
@@ -48,8 +48,10 @@ class Weighted:
                 leaves[name] += own
         return np.concatenate(slopes)[:count].T, leaves
 
-    def sums(self, plan: Plan, constants: Mapping[str, Array], patches: int) -> Float[np.ndarray, " patches"]:
-        at = plan.term_points(self.points, self.normals, self.regions)
+    def sums(
+        self, layout: Layout, constants: Mapping[str, Array], patches: int
+    ) -> Float[np.ndarray, " patches"]:
+        at = layout.term_points(self.points, self.normals, self.regions)
         residuals = kernels.linearise(
             self.term, constants, (), self.values, at.points, at.normals, at.regions
         )

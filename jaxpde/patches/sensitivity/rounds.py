@@ -11,12 +11,12 @@ from jaxpde.drivers.adjoint import Derivatives, Leaves
 from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.basis.mosaic import Mosaic
 from jaxpde.patches.basis.overlay import restricted
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Cutter, Patch
-from jaxpde.patches.layout.plan import Plan
 from jaxpde.patches.layout.rebuilding import patches_of
-from jaxpde.patches.rows.grid import Grid
+from jaxpde.patches.rows.mesh import PatchMesh
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.patches.scheme import PatchScheme
 from jaxpde.patches.sensitivity.adjoint import Load, weighted_rows
@@ -55,51 +55,54 @@ class _Adjoint:
     def __post_init__(self) -> None:
         assert isinstance(self.solution.ansatz, Patchwork)
         self.parameters, self.ansatz = Parameters.first(self.problem), self.solution.ansatz
-        self.plan, self.rng = Plan(Survey(self.problem), self.budget), np.random.default_rng(0)
-        self.patches = self._cut_at_knots(patches_of(self.plan, self.ansatz.mosaic))
+        self.layout, self.rng = Layout(Survey(self.problem), self.budget), np.random.default_rng(0)
+        self.patches = self._cut_at_knots(patches_of(self.layout, self.ansatz.piecewise))
         self.most = _MOST_GROWTH * len(self.patches) + _MOST_FURTHER
 
     def derivatives(self) -> Derivatives:
-        mosaic = self._on(self.patches)
-        load, direct = self._load(mosaic)
+        piecewise = self._on(self.patches)
+        load, direct = self._load(piecewise)
         self.high, self.low = (
-            list(weighted_rows(self.plan, self.parameters, self.patches, mosaic.at_degree(degree), load))
-            for degree in (mosaic.degree + ENRICHMENT, mosaic.degree)
+            list(weighted_rows(self.layout, self.parameters, self.patches, piecewise.at_degree(degree), load))
+            for degree in (piecewise.degree + ENRICHMENT, piecewise.degree)
         )
         high, low = ({n: own[n] + direct[n] for n in own} for own in map(self._total, (self.high, self.low)))
         return Derivatives(high, low, self._total(self.high, scrambled=True))
 
     def refine(self, direction: Mapping[str, np.ndarray]) -> bool:
         if may_grow := len(self.patches) <= self.most:
-            self.patches = self._refined(self.patches, self._blame(direction, len(self.patches)))
+            self.patches = self._refined(self.patches, self._indicators(direction, len(self.patches)))
         return may_grow
 
-    def _on(self, patches: Sequence[Patch]) -> Mosaic:
-        boxes = Grid(self.plan, patches, self.ansatz.mosaic.degree - ENRICHMENT).boxes
-        return boxes.with_coefficients(restricted(self.ansatz.mosaic, boxes))
+    def _on(self, patches: Sequence[Patch]) -> Piecewise:
+        boxes = PatchMesh(self.layout, patches, self.ansatz.piecewise.degree - ENRICHMENT).boxes
+        return boxes.with_coefficients(restricted(self.ansatz.piecewise, boxes))
 
-    def _load(self, mosaic: Mosaic) -> tuple[Load, Leaves]:
+    def _load(self, piecewise: Piecewise) -> tuple[Load, Leaves]:
         """The integral's slopes in the fields, and its own in the coefficients."""
-        plan, formula = self.plan, self.quantity.formula
-        finer, columns = replace(self.solution.approximation, ansatz=replace(self.ansatz, mosaic=mosaic)), []
+        layout, formula = self.layout, self.quantity.formula
+        finer, columns = (
+            replace(self.solution.approximation, ansatz=replace(self.ansatz, piecewise=piecewise)),
+            [],
+        )
         for site in self.sites:
             rule = settled_rule(finer, self.quantity, site, self.solution.report.error)
-            normals = np.zeros((len(rule), plan.dimension))
+            normals = np.zeros((len(rule), layout.dimension))
             normals[:, site.axes] = 0 if rule.normals is None else rule.normals
             columns.append(
                 (site.lifted(rule.points), normals, np.full(len(rule), site.region or 0), rule.weights)
             )
         points, normals, regions, weights = map(np.concatenate, zip(*columns, strict=True))
-        points, normals = plan.from_problem(points), plan.from_problem(normals)
+        points, normals = layout.from_problem(points), layout.from_problem(normals)
         # A time at which one slab ends and the next begins belongs to the first.
-        earlier = 1e-13 * (plan.high - plan.low) * [name == plan.time for name in plan.axes]
-        boxes, expansion = mosaic.tree.find(points - earlier, regions), plan.expansion(formula.reads)
-        values = expansion.to_reads(mosaic.within(expansion.plains, points, boxes), normals)
+        earlier = 1e-13 * (layout.high - layout.low) * [name == layout.time for name in layout.axes]
+        boxes, expansion = piecewise.tree.find(points - earlier, regions), layout.expansion(formula.reads)
+        values = expansion.to_reads(piecewise.within(expansion.plains, points, boxes), normals)
         term = Equation("quantity", formula.reads, 1, (), formula)
         rows = Weighted(
             term, values if formula.reads else weights[None], weights[None], points, normals, regions, boxes
         )
-        slopes, direct = rows.gradient(plan, self.parameters.constants)
+        slopes, direct = rows.gradient(layout, self.parameters.constants)
         if not np.isfinite(slopes).all():
             raise ValueError(
                 "The quantity has no finite slope in the fields. Look for a root or a norm of zero."
@@ -108,50 +111,51 @@ class _Adjoint:
 
     def _total(self, rows: Sequence[Weighted], scrambled: bool = False) -> Leaves:
         """With `scrambled`, the rows get random signs, so that the sum has the size of its parts."""
-        total = {name: np.zeros(self.plan.problem.known[name].shape) for name in self.names}
+        total = {name: np.zeros(self.layout.problem.known[name].shape) for name in self.names}
         for own in rows:
             signs = self.rng.choice([-1.0, 1.0], own.multipliers.shape) if scrambled else 1.0
-            _, leaves = own.gradient(self.plan, self.parameters.constants, signs)
+            _, leaves = own.gradient(self.layout, self.parameters.constants, signs)
             total = {name: total[name] + leaves[name] for name in total}
         return total
 
-    def _blame(self, direction: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    def _indicators(self, direction: Mapping[str, np.ndarray], count: int) -> np.ndarray:
         """How much the two degrees differ on each patch, for a small change of the coefficients."""
-        known = self.plan.problem.known
+        known = self.layout.problem.known
         step = 1e-5 * min((np.abs(known[n]).max() or 1) / np.abs(own).max() for n, own in direction.items())
         moved = self.parameters.constants | {
             name: known[name] + step * own for name, own in direction.items()
         }
-        blame = np.zeros(count)
+        indicators = np.zeros(count)
         for sign, rows in (1, self.high), (-1, self.low):
             for own in rows:
-                blame += sign * (
-                    own.sums(self.plan, moved, count) - own.sums(self.plan, self.parameters.constants, count)
+                indicators += sign * (
+                    own.sums(self.layout, moved, count)
+                    - own.sums(self.layout, self.parameters.constants, count)
                 )
-        return np.abs(blame)
+        return np.abs(indicators)
 
     @cached_property
     def _cutter(self) -> Cutter:
         """It also knows the steps of terms that a coefficient of zero has switched off."""
-        known = self.plan.problem.known
+        known = self.layout.problem.known
         stirred = {name: np.where(known[name] == 0, 1e-3, known[name]) for name in self.names}
-        return Cutter(Plan(Survey(self.problem, stirred)))
+        return Cutter(Layout(Survey(self.problem, stirred)))
 
-    def _refined(self, patches: Sequence[Patch], blame: np.ndarray) -> list[Patch]:
-        order = np.argsort(blame)
-        marked = set(order[np.cumsum(blame[order]) >= _UNMARKED * blame.sum()].tolist())
+    def _refined(self, patches: Sequence[Patch], indicators: np.ndarray) -> list[Patch]:
+        order = np.argsort(indicators)
+        marked = set(order[np.cumsum(indicators[order]) >= _UNMARKED * indicators.sum()].tolist())
         return [
             part
             for number, patch in enumerate(patches)
-            for part, _ in self._cutter.split(patch, range(self.plan.dimension * (number in marked)))
+            for part, _ in self._cutter.split(patch, range(self.layout.dimension * (number in marked)))
         ]
 
     def _cut_at_knots(self, patches: list[Patch]) -> list[Patch]:
         """Each entry of a table has its own kinks, and the adjoint has one where a coordinate is held."""
-        plan, fixed = self.plan, self.sites[0].fixed
-        held = [np.array([fixed[name]] if name in fixed else []) for name in plan.axes]
+        layout, fixed = self.layout, self.sites[0].fixed
+        held = [np.array([fixed[name]] if name in fixed else []) for name in layout.axes]
         knots = [
-            np.union1d(own, plan.problem.knots.get(n, [])) for own, n in zip(held, plan.axes, strict=True)
+            np.union1d(own, layout.problem.knots.get(n, [])) for own, n in zip(held, layout.axes, strict=True)
         ]
         count = sum(np.prod([len(_inner(p, *pair)) + 1.0 for pair in enumerate(knots)]) for p in patches)
         for axis, places in enumerate(knots if count <= len(patches) + _MOST_FOR_KNOTS else held):

@@ -20,7 +20,7 @@ _FLOOR = 0.02
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scaling:
     """`sizes` has the typical size of each term's residuals."""
 
     scales: Scales
@@ -33,7 +33,7 @@ def periodic_axes(problem: Formulation) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=2)
-def survey(problem: Formulation, seed: int) -> Survey:
+def survey(problem: Formulation, seed: int) -> Scaling:
     """It takes the fields for smooth across any interface."""
     rng = stream(seed, "survey")
     sampled = sampled_problem(problem, rng)
@@ -69,7 +69,7 @@ def survey(problem: Formulation, seed: int) -> Survey:
     scales = Scales(
         sampled.center, sampled.half, offsets, spreads, _FLOOR * spreads, dict(sampled.guesses), steps
     )
-    return Survey(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
+    return Scaling(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
 
 
 def sampled_problem(problem: Formulation, rng: np.random.Generator) -> SampledProblem:

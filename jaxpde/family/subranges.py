@@ -12,7 +12,7 @@ from jaxpde.family.leja import Index
 from jaxpde.family.members import Place
 from jaxpde.family.snapshots import Sizes, Snapshots
 
-# A member smaller than this share of its piece's largest is measured against that share.
+# A member smaller than this share of its subrange's largest is measured against that share.
 SMALLEST_SHARE = 0.01
 # By symmetry every other surplus may vanish, so the one before it counts too, by this share.
 _MEMORY = 0.2
@@ -36,7 +36,7 @@ class Review(NamedTuple):
 
 
 @dataclass(eq=False)
-class Piece:
+class Subrange:
     """`checks` are members within it that are never fitted."""
 
     snapshots: Snapshots
@@ -85,14 +85,14 @@ class Piece:
         """The weight of each node's member at these places."""
         return leja.cardinal(polynomials.to_unit(places, self.low, self.high), self.indices)
 
-    def halves(self, axis: int) -> list["Piece"]:
+    def halves(self, axis: int) -> list["Subrange"]:
         across, middle = np.arange(len(self.low)) == axis, (self.low + self.high) / 2
         boxes = (
             (self.low, np.where(across, middle, self.high)),
             (np.where(across, middle, self.low), self.high),
         )
         return [
-            Piece(self.snapshots, low, high, [c for c in self.checks if low[axis] <= c[axis] < high[axis]])
+            Subrange(self.snapshots, low, high, [c for c in self.checks if low[axis] <= c[axis] < high[axis]])
             for low, high in boxes
         ]
 

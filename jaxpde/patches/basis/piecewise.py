@@ -17,7 +17,7 @@ _NUMBERS_AT_ONCE = 2**16  # so that a table of modes stays in the processor's ca
 
 
 @dataclass(eq=False)
-class Mosaic:
+class Piecewise:
     low: Float[np.ndarray, "boxes d"]
     high: Float[np.ndarray, "boxes d"]
     regions: Int[np.ndarray, " boxes"]
@@ -25,10 +25,10 @@ class Mosaic:
     degree: int
 
     def __post_init__(self) -> None:
-        self._source: Mosaic | None = None
+        self._source: Piecewise | None = None
 
     @classmethod
-    def joined(cls, parts: Sequence["Mosaic"]) -> "Mosaic":
+    def joined(cls, parts: Sequence["Piecewise"]) -> "Piecewise":
         degree = max(part.degree for part in parts)
         low, high, regions, coefficients = (
             np.concatenate([getattr(part.at_degree(degree), name) for part in parts])
@@ -37,7 +37,7 @@ class Mosaic:
         return cls(low, high, regions, coefficients, degree)
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Mosaic":
+    def from_arrays(cls, arrays: Mapping[str, Any]) -> "Piecewise":
         return cls(**{**arrays, "degree": int(arrays["degree"])})
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -47,13 +47,13 @@ class Mosaic:
     def tree(self) -> Tree:
         return self._source.tree if self._source else Tree.of(self.low, self.high, self.regions)
 
-    def with_coefficients(self, coefficients: np.ndarray) -> "Mosaic":
+    def with_coefficients(self, coefficients: np.ndarray) -> "Piecewise":
         """Other polynomials on the same boxes, which share one tree."""
         other = replace(self, coefficients=coefficients)
         other._source = self
         return other
 
-    def at_degree(self, degree: int) -> "Mosaic":
+    def at_degree(self, degree: int) -> "Piecewise":
         """With zeros for the modes that it lacks, and without those above the degree."""
         if degree == self.degree:
             return self
@@ -64,8 +64,8 @@ class Mosaic:
         other._source = self._source
         return other
 
-    def select(self, boxes: np.ndarray) -> "Mosaic":
-        return Mosaic(
+    def select(self, boxes: np.ndarray) -> "Piecewise":
+        return Piecewise(
             self.low[boxes], self.high[boxes], self.regions[boxes], self.coefficients[boxes], self.degree
         )
 

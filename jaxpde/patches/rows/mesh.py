@@ -12,11 +12,11 @@ from scipy import sparse
 from jaxpde import polynomials
 from jaxpde.drivers.accuracy import Norms
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.piecewise import Piecewise
+from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Patch
-from jaxpde.patches.layout.plan import Plan
-from jaxpde.patches.rows.blocks import Block, Linear
-from jaxpde.patches.rows.placing import Placer
+from jaxpde.patches.rows.blocks import BlockSlopes, RowBlock
+from jaxpde.patches.rows.placing import BlockBuilder
 from jaxpde.patches.rows.ties import ENRICHMENT, Ties
 from jaxpde.solution.findings import Cause, Finding
 
@@ -50,19 +50,19 @@ class Share(NamedTuple):
 class Evaluation:
     """All the rows at some coefficients, before they are weighted."""
 
-    grid: "Grid"
+    mesh: "PatchMesh"
     coefficients: Coefficients
     residual: Float[np.ndarray, " rows"]
-    blocks: list[Linear]
+    blocks: list[BlockSlopes]
 
     @cached_property
     def flaw(self) -> Finding | None:
-        for block, linear in zip(self.grid.blocks, self.blocks, strict=True):
+        for block, linear in zip(self.mesh.blocks, self.blocks, strict=True):
             slopes = sum(side.sum(axis=1) for side in linear.slopes)
             for cause, values in (Cause.NOT_FINITE, linear.residuals), (Cause.NO_FINITE_SLOPE, slopes):
                 if (bad := np.flatnonzero(~np.isfinite(values).all(axis=0))).size:
                     return Finding.of(
-                        cause, None, self.grid.plan.place(block.points[bad[0]]), term=block.term.name
+                        cause, None, self.mesh.layout.place(block.points[bad[0]]), term=block.term.name
                     )
         return None if np.isfinite(self.residual).all() else Finding(Cause.DIVERGED)
 
@@ -71,30 +71,30 @@ class Evaluation:
         return np.pad(rows, [(0, len(self.residual) - len(rows)), (0, 0)])
 
 
-class Grid:
+class PatchMesh:
     """The solution has the given `degree`. Coefficients always have room for the richer one of its error.
 
-    `before` has the fields up to the first time, if a slab came before. `extra` is as for `Placer`.
+    `before` has the fields up to the first time, if a slab came before. `extra` is as for `BlockBuilder`.
     """
 
     def __init__(
         self,
-        plan: Plan,
+        layout: Layout,
         patches: Sequence[Patch],
         degree: int,
-        before: Mosaic | None = None,
+        before: Piecewise | None = None,
         extra: int = 0,
     ) -> None:
-        self.plan, self.patches = plan, patches
+        self.layout, self.patches = layout, patches
         self.degree, self.before, self.extra = degree, before, extra
-        dimension, rich = self.plan.dimension, degree + ENRICHMENT
+        dimension, rich = self.layout.dimension, degree + ENRICHMENT
         self.modes, self.low_modes = polynomials.count(dimension, rich), polynomials.count(dimension, degree)
         self.low, self.high = (
             np.array([[*corner(patch.cell), *patch.span[end : end + 1]] for patch in patches])
             for end, corner in enumerate((lambda cell: cell.low, lambda cell: cell.high))
         )
         regions = np.array([patch.cell.region for patch in patches])
-        self.boxes = Mosaic(self.low, self.high, regions, np.zeros((len(patches), 0, 0)), rich)
+        self.boxes = Piecewise(self.low, self.high, regions, np.zeros((len(patches), 0, 0)), rich)
         self.merges: dict[bool, tuple[list, list]] = {}  # the order of elimination, kept for the next system
 
     def __len__(self) -> int:
@@ -110,17 +110,17 @@ class Grid:
     def volumes(self) -> Float[np.ndarray, " patches"]:
         """As shares of the whole."""
         volumes = np.array([patch.cell.inside(self.boxes.degree).measure for patch in self._in_time()])
-        volumes *= (self.high - self.low)[:, -1] if self.plan.time else 1
+        volumes *= (self.high - self.low)[:, -1] if self.layout.time else 1
         return volumes / volumes.sum()
 
     @cached_property
-    def blocks(self) -> list[Block]:
-        blocks = Placer(self.plan, self.patches, self.boxes, self.extra).blocks(self.before)
+    def blocks(self) -> list[RowBlock]:
+        blocks = BlockBuilder(self.layout, self.patches, self.boxes, self.extra).blocks(self.before)
         return sorted(blocks, key=lambda block: (block.summed, len(block.sides)))
 
     @cached_property
     def ties(self) -> Ties:
-        return Ties(self.plan, self.patches, self.boxes)
+        return Ties(self.layout, self.patches, self.boxes)
 
     @property
     def pairs(self) -> np.ndarray:
@@ -193,24 +193,24 @@ class Grid:
 
     def highest_modes(self, coefficients: Coefficients) -> Coefficients:
         """Its own, of the solution's last two degrees and above."""
-        return self.to_own(coefficients)[:, polynomials.count(self.plan.dimension, self.degree - 2) :]
+        return self.to_own(coefficients)[:, polynomials.count(self.layout.dimension, self.degree - 2) :]
 
     def squares(self, rows: Float[np.ndarray, " rows"]) -> Float[np.ndarray, " patches"]:
         """The sum of squares over each patch's rows. Neighbours share those of their links."""
         return np.add.reduceat((self.gather.T @ rows) ** 2, self.starts[:-1])
 
-    def mosaic(self, coefficients: Coefficients) -> Mosaic:
+    def piecewise(self, coefficients: Coefficients) -> Piecewise:
         return self.boxes.with_coefficients(coefficients)
 
     def constant(self, levels: np.ndarray) -> Coefficients:
-        coefficients = np.zeros((len(self), self.modes, self.plan.fields))
+        coefficients = np.zeros((len(self), self.modes, self.layout.fields))
         coefficients[:, 0] = levels
         return coefficients
 
     def _in_time(self) -> Iterator[Patch]:
         """The geometry of a cut cell takes long."""
         for patch in self.patches:
-            self.plan.budget.check_time()
+            self.layout.budget.check_time()
             yield patch
 
     def _share(self, patch: int, pieces: list[tuple[int, int, int]]) -> Share:

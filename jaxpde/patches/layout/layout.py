@@ -11,7 +11,7 @@ from jaxpde.drivers.unknowns import UnknownBasis
 from jaxpde.geometry import quadrature, regions
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME
-from jaxpde.patches.basis.mosaic import Mosaic
+from jaxpde.patches.basis.piecewise import Piecewise
 from jaxpde.physics.at import Read
 from jaxpde.physics.expansion import Expansion, expand
 from jaxpde.physics.formulation import Formulation
@@ -22,7 +22,7 @@ MOST_SPACE_DIMENSIONS = 3
 HIGHEST_ORDER = 4
 
 
-class Plan:
+class Layout:
     """`time` is the coordinate through which a fixed space is swept, if there is one. It is the last axis."""
 
     def __init__(self, survey: Survey, budget: Budget | None = None) -> None:
@@ -95,27 +95,27 @@ class Plan:
     def place(self, point: np.ndarray) -> dict[str, float]:
         return self.survey.place(dict(zip(self.axes, point.tolist(), strict=True)))
 
-    def blank(self, since: float | None = None) -> Mosaic:
+    def blank(self, since: float | None = None) -> Piecewise:
         """NaN everywhere, or from a time on."""
         count = len(self.parts)
         low = np.tile(self.low if since is None else [*self.low[:-1], since], (count, 1))
         nothing = np.full((count, 1, self.fields), np.nan)
-        return Mosaic(low, np.tile(self.high, (count, 1)), np.arange(count), nothing, 0)
+        return Piecewise(low, np.tile(self.high, (count, 1)), np.arange(count), nothing, 0)
 
 
 def why_not_patches(problem: Formulation) -> str | None:
     if not quadrature.supports(problem.domain):
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
-    plan = Plan(Survey(problem))
-    if plan.space_dimension > MOST_SPACE_DIMENSIONS:
+    layout = Layout(Survey(problem))
+    if layout.space_dimension > MOST_SPACE_DIMENSIONS:
         return (
             f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this has "
-            f"{plan.space_dimension}."
+            f"{layout.space_dimension}."
         )
-    if plan.dimension > MOST_SPACE_DIMENSIONS and any(isinstance(term, Total) for term in plan.terms):
+    if layout.dimension > MOST_SPACE_DIMENSIONS and any(isinstance(term, Total) for term in layout.terms):
         return "Patches take no Integral over three dimensions and time."
-    if plan.orders.max() > HIGHEST_ORDER:
+    if layout.orders.max() > HIGHEST_ORDER:
         return (
-            f"Patches take derivatives up to order {HIGHEST_ORDER}, and this has order {plan.orders.max()}."
+            f"Patches take derivatives up to order {HIGHEST_ORDER}, and this has order {layout.orders.max()}."
         )
     return None
