@@ -58,7 +58,7 @@ def check_classically(
     while method and time.monotonic() < deadline:
         (reference,), cause = method.solve([problem], [reference], tolerance, deadline)
         if cause in NO_SOLUTION | MANY_SOLUTIONS and problem.observations is None:
-            raise NotConverged.of(Cause.MISSTATED, flaw=reference.report.reason)
+            raise NotConverged(*reference.report.findings)
         own = reference.report.error
         if not max(own.values()) < np.inf:
             break

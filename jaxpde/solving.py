@@ -11,10 +11,11 @@ from typing import Any, overload
 from jaxpde.classical import CLASSICAL, check_classically, obstacle
 from jaxpde.family import Family, solve_family
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump
 from jaxpde.physics.problem import Problem
 from jaxpde.solution import Solution
+from jaxpde.solution.completeness import misstatement
 from jaxpde.solution.findings import MANY_SOLUTIONS, STALLED, Cause, Finding
+from jaxpde.solution.verdict import with_findings
 from jaxpde.training.checkpoints import Checkpoints
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import within_memory
@@ -132,9 +133,9 @@ class _Call:
         return self.deadline - time.monotonic()
 
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
-        if problems[0].ranges:
-            return [self._family(problems[0], inits[0])]
         began, method = time.monotonic(), self._method_for(problems, inits)
+        if problems[0].ranges:
+            return [self._family(method, problems[0], inits[0])]
         if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
         solutions, cause = self._classically(method, problems, inits)
@@ -165,37 +166,25 @@ class _Call:
     def _classically(
         self, method: str, problems: list[Formulation], inits: list[Any], keep: bool = True
     ) -> tuple[list[Solution], Cause | None]:
-        jumps, checkpoints = list(map(hidden_jump, problems)), None
-        for jump in filter(None, jumps):
-            warnings.warn(jump, stacklevel=4)
-        if keep and self.checkpoint_dir is not None:
-            settings = {method: [problem.identity for problem in problems], "seed": int(self.seed)}
-            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark=method)
+        flaws, checkpoints = list(map(_flaw, problems)), self._checkpoints(method, problems) if keep else None
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
             return CLASSICAL[method].solve(
-                problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, jumps
+                problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, flaws
             )
 
-    def _family(self, problem: Formulation, init: Solution | None) -> Family:
-        checkpoints = None
-        if jump := hidden_jump(problem):
-            warnings.warn(jump, stacklevel=4)
-        if self.checkpoint_dir is not None:
-            settings = {"patches": [problem.identity], "seed": int(self.seed)}
-            checkpoints = Checkpoints(self.checkpoint_dir, settings, mark="patches")
+    def _family(self, method: str, problem: Formulation, init: Solution | None) -> Family:
+        limits = self.wanted, self.deadline, self.seed, self._checkpoints(method, [problem])
         with resumable(self.checkpoint_dir):
             return solve_family(
-                CLASSICAL["patches"].members,
-                problem,
-                init,
-                self.wanted,
-                self.deadline,
-                self.seed,
-                checkpoints,
-                self.progress,
-                jump,
+                CLASSICAL[method].members, problem, init, *limits, self.progress, _flaw(problem)
             )
+
+    def _checkpoints(self, method: str, problems: list[Formulation]) -> Checkpoints | None:
+        if self.checkpoint_dir is None:
+            return None
+        settings = {method: [problem.identity for problem in problems], "seed": int(self.seed)}
+        return Checkpoints(self.checkpoint_dir, settings, mark=method)
 
     def _by_network(self, problem: Formulation, init: Any) -> Solution:
         # Here, to spare the classical methods the import of Flax.
@@ -233,6 +222,13 @@ class _Call:
         return _with_remark(failed, Cause.NETWORK_FAILED_TOO)
 
 
+def _flaw(problem: Formulation) -> Finding | None:
+    """With a warning for a jump, since the solution then looks right."""
+    if (flaw := misstatement(problem)) and flaw.cause is Cause.MISSTATED:
+        warnings.warn(str(flaw), stacklevel=5)
+    return flaw
+
+
 def _obstacle(method: str, problems: Sequence[Formulation], inits: Sequence[Any]) -> str | None:
     if not all(isinstance(init, Solution | None) for init in inits):
         return "A learned start is a network's."
@@ -262,12 +258,10 @@ def _check_family(problem: Formulation, init: Any, method: str) -> None:
         )
     if problem.observations is not None:
         problem.refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
-    if (
-        why_not := "It cannot be solved by the network."
-        if method == NETWORK
-        else _obstacle("patches", [problem], [init])
-    ):
-        problem.refuse_ranges(f"A family is solved by patches. {why_not}")
+    why_not = [_obstacle(name, [problem], [init]) for name in CLASSICAL if method in (AUTO, name)]
+    if all(why_not):
+        cause = why_not[-1] if why_not else "It cannot be solved by the network."
+        problem.refuse_ranges(f"A family is solved by {' or '.join(CLASSICAL)}. {cause}")
     # A member at an end may have a fault that the middle one hides, such as a jump between regions.
     for name, own in problem.ranges.items():
         problem.member({other: float(problem.known[other]) for other in problem.ranges} | {name: own.low})
@@ -287,8 +281,6 @@ def _sharing_unknowns(problems: Sequence[Formulation]) -> list[list[int]]:
 
 
 def _with_remark(solution: Solution, cause: Cause) -> Solution:
-    report, remark = solution.report, Finding.of(cause)
     return replace(
-        solution,
-        report=replace(report, reason=f"{report.reason} {remark}", findings=(*report.findings, remark)),
+        solution, report=with_findings(solution.report, *solution.report.findings, Finding.of(cause))
     )

@@ -40,7 +40,7 @@ def solve(
     seed: int = 0,
     checkpoints: Checkpoints | None = None,
     progress: bool = False,
-    flaws: Sequence[str | None] = (),
+    flaws: Sequence[Finding | None] = (),
 ) -> tuple[list[Solution], Cause | None]:
     """The solutions, and why they are not converged, if they are not.
 
@@ -48,7 +48,7 @@ def solve(
     what is wrong with a problem as stated, so that no solution of it counts as converged.
     """
     budget, history = Budget(deadline), History(method.name, progress)
-    misstated = [Finding.of(Cause.MISSTATED, flaw=flaw) for flaw in flaws if flaw][:1]
+    misstated = [flaw for flaw in flaws if flaw][:1]
     with method.context():
         guesses = [None if init is None else Guess(init.ansatz, init.domain) for init in inits]
         parameters = list(map(_first_parameters, problems, guesses))

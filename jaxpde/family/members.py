@@ -48,7 +48,7 @@ class Members:
     tolerance: float
     budget: Budget
     init: Solution | None = None
-    flaw: str | None = None
+    flaw: Finding | None = None
     solved: dict[Place, Member] = field(default_factory=dict)
     failed: Ansatz | None = None
     shortfall: tuple[Finding, ...] = ()

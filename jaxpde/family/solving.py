@@ -39,7 +39,7 @@ def solve_family(
     seed: int = 0,
     checkpoints: Checkpoints | None = None,
     progress: bool = False,
-    flaw: str | None = None,
+    flaw: Finding | None = None,
 ) -> Family:
     """`init` is where the first member starts. The rest is as for the drivers' `solve`."""
     began = printed = time.monotonic()

@@ -1,6 +1,7 @@
 """Whether a problem states enough to have one answer, by counting. It holds in any number of dimensions."""
 
 import math
+from collections.abc import Iterator
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import pressures
+from jaxpde.physics.posedness import hidden_jump, pressures
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin
 from jaxpde.physics.terms.joints import smooth_joint
@@ -25,15 +26,29 @@ _LEAST_DEGREE = 4
 
 
 def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Finding | None:
-    """What the equation and the conditions lack, whatever readings there are.
+    """The first thing that the equation and the conditions lack, whatever readings there are.
 
     Where a flow enters may depend on the fields, so that is only looked at given a `fit`.
     """
+    return next(_gaps(problem, fit), None)
+
+
+def misstatement(problem: Formulation) -> Finding | None:
+    """What a classical method cannot see, so that no solution of it may count as converged.
+
+    A boundary with no condition may need none, so the method judges that. One with too few can fool it.
+    """
+    if jump := hidden_jump(problem):
+        return Finding.of(Cause.MISSTATED, flaw=jump)
+    return next((gap for gap in _gaps(problem, None) if gap.cause is Cause.MISSING_CONDITION), None)
+
+
+def _gaps(problem: Formulation, fit: Ansatz | None) -> Iterator[Finding]:
     equation, *conditions = problem.stated
     if equation.size < len(problem.fields):
-        return Finding.of(Cause.TOO_FEW_EQUATIONS, fields=len(problem.fields), equations=equation.size)
+        yield Finding.of(Cause.TOO_FEW_EQUATIONS, fields=len(problem.fields), equations=equation.size)
     if gap := _missing_at_joints(problem):
-        return gap
+        yield gap
     domain, names = problem.domain, problem.names
     orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
     conditions = [term for term in conditions if not isinstance(term, Joint)]
@@ -43,24 +58,23 @@ def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Find
             t.size * (sum(ends[e] for e in t.where) if isinstance(t, Boundary) else 1) for t in conditions
         )
         order = max(orders.values())
-        return Finding.of(Cause.TOO_FEW_CONDITIONS, given=given, order=order) if given < order else None
+        if given < order:
+            yield Finding.of(Cause.TOO_FEW_CONDITIONS, given=given, order=order)
+        return
     seams = {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
     edges = [_Edge(problem, name) for name in domain.boundaries if name not in seams]
     if orders.get(TIME) and TIME not in problem.periodic and (gap := _missing_at_start(problem, edges)):
-        return gap
+        yield gap
     if not conditions and any(orders.values()):
-        return Finding.of(Cause.TOO_FEW_CONDITIONS, given=0, order=max(orders.values()))
+        yield Finding.of(Cause.TOO_FEW_CONDITIONS, given=0, order=max(orders.values()))
     for edge in edges:
         order = max((orders[c] for c in edge.crossed if c != TIME), default=0)
         if order > 1 and not edge.given:
-            return Finding.of(Cause.BARE_BOUNDARY, boundary=edge.name)
-        if equation.size > len(problem.fields) or edge.given >= equation.size * max(order // 2, order > 0):
-            continue
-        needed = edge.needed_by_order() if order > 1 else edge.needed_by_inflow(fit) if fit else 0
-        if edge.given < needed:
-            figures = {"boundary": edge.name, "given": edge.given, "needed": needed}
-            return Finding.of(Cause.MISSING_CONDITION, fields=list(problem.fields), **figures)
-    return None
+            yield Finding.of(Cause.BARE_BOUNDARY, boundary=edge.name)
+        elif equation.size == len(problem.fields) and edge.given < equation.size * max(order // 2, order > 0):
+            needed = edge.needed_by_order() if order > 1 else edge.needed_by_inflow(fit) if fit else 0
+            if edge.given < needed:
+                yield edge.lacking(edge.given, needed)
 
 
 def too_few_readings(problem: Formulation) -> Finding | None:
@@ -91,6 +105,11 @@ class _Edge:
             if (isinstance(term, Boundary) and name in term.where)
             or (isinstance(term, Pin) and all(np.allclose(columns[c], at, atol=0) for c, at in term.fixed))
         )
+
+    def lacking(self, given: int, needed: int) -> Finding:
+        figures = {"boundary": self.name, "given": given, "needed": needed}
+        place = dict(zip(self.problem.domain.coordinates, self.points[0], strict=True))
+        return Finding.of(Cause.MISSING_CONDITION, place=place, fields=list(self.problem.fields), **figures)
 
     def needed_by_order(self) -> int:
         """One for each two orders of derivative across it, in each independent combination of the fields."""
@@ -127,7 +146,8 @@ class _Edge:
             if fit:
                 values, constants = fit.values(reads, self.points), dict(fit.constants())
             slopes = linearise(problem.equation, values, rows, problem.known | constants).slopes
-        return np.nan_to_num(slopes, posinf=0, neginf=0)
+        # Where a coefficient is singular, as on an axis of symmetry, staying finite is condition enough.
+        return np.where(np.isfinite(slopes).all(axis=(1, 2), keepdims=True), slopes, 0)
 
     def _across(self) -> tuple[np.ndarray, np.ndarray]:
         """Each read's order in space, and the share of it that lies along the normal at each point."""
@@ -149,10 +169,7 @@ def _missing_at_start(problem: Formulation, edges: list[_Edge]) -> Finding | Non
         return None
     slopes = ends[0].slopes()
     needed = sum(_rank(problem, slopes * (orders > order)) for order in range(orders.max()))
-    if given >= needed - len(pressures(problem)):
-        return None
-    figures = {"boundary": ends[0].name, "given": given, "needed": needed}
-    return Finding.of(Cause.MISSING_CONDITION, fields=list(problem.fields), **figures)
+    return ends[0].lacking(given, needed) if given < needed - len(pressures(problem)) else None
 
 
 def _missing_at_joints(problem: Formulation) -> Finding | None:

@@ -18,7 +18,8 @@ from jaxpde.solution.ansatz import Ansatz
 ACCEPTED_RESIDUAL = 0.02
 _ROOM_FOR_SMOOTHING = 0.3
 _LEAST_IN_A_REGION = 1e-3
-_POINTS_TO_COMPARE = 8192
+# In many dimensions most of an error may lie in corners that few points reach.
+_POINTS_TO_COMPARE, _POINTS_IN_MANY_DIMENSIONS = 2**13, 2**17
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,9 @@ def relative_errors(
 
     A field that varies by less than its floor, as a constant one does, is measured against that.
     """
-    names, points = problem.names, problem.domain.sample(_POINTS_TO_COMPARE, method="uniform")
+    names = problem.names
+    count = _POINTS_TO_COMPARE if len(names.space) <= 3 else _POINTS_IN_MANY_DIMENSIONS
+    points = problem.domain.sample(count, method="uniform")
     is_free = np.isin(names.fields, pressures(problem))
 
     def both(points: np.ndarray) -> np.ndarray:

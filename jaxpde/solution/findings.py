@@ -168,7 +168,8 @@ _SENTENCES = {
     ),
     Cause.MISSING_CONDITION: (
         "The problem does not determine {fields}: the boundary {boundary!r} has {given} of the {needed} "
-        "conditions that it needs{near}. Add one, such as a value where the flow enters, or a flux on a wall."
+        "conditions that it needs{near}. Add one, such as a value where the flow enters, a flux or a "
+        "slope on a wall, or a rate at the start."
     ),
     Cause.LEVEL_FROM_READINGS: "Only the readings fix the level of {field!r}. Add a condition that does.",
     Cause.UNSETTLED: "The search for the unknowns did not settle. Give guesses nearer the truth.",

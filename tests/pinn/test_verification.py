@@ -34,7 +34,7 @@ def bump(coordinates, level=0.0):
 
 
 def true_error(solution, level=0.0):
-    points = solution.domain.sample(4000, seed=5)
+    points = solution.domain.sample(2**17, seed=5)
     exact = 1 / (1 + np.sum(points**2, axis=1))
     found = solution(**dict(zip(solution.domain.coordinates, points.T, strict=True)))["u"] - level
     return np.sqrt(np.mean((found - exact) ** 2)) / exact.std()
@@ -139,6 +139,16 @@ def test_a_few_readings_do_not_stand_in_for_an_initial_rate_in_five_dimensions()
         wave.with_observations(points | {"u": points["a"]}), max_seconds=1e-9, progress=False
     )
     assert causes(solution) == [Cause.MISSING_CONDITION, Cause.TOO_FEW_READINGS]
+
+
+def test_a_plate_with_half_its_conditions_converges_by_no_method():
+    edge = {"edge": jp.Condition([*ENDS, "y_min", "y_max"], lambda at, c: at.u)}
+    plate = jp.Problem(
+        ROD * jp.Box(y=(0, 1)), "u", lambda at, c: at.u_xxxx + 2 * at.u_xxyy + at.u_yyyy - 1, conditions=edge
+    )
+    classical = jp.solve(plate, tolerance=1e-2, progress=False)
+    for solution in classical, jp.pinn.solve(plate, max_seconds=1e-9, progress=False):
+        assert not solution.report.converged and causes(solution)[0] is Cause.MISSING_CONDITION
 
 
 @pytest.mark.parametrize("solve", [jp.pinn.solve, jp.solve])

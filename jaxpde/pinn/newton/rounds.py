@@ -181,6 +181,8 @@ class NewtonStage:
 
     def examine(self, params: Any, step: int, horizon: float) -> Examination:
         candidates = {name: CANDIDATES_PER_POINT * count for name, count in self.counts.items()}
+        if step < 0 and self.run.trainer.seconds_left <= 0:  # no rows are chosen from these, and time is up
+            candidates = {name: min(count, Term.points_to_judge) for name, count in candidates.items()}
         rng = self.run.rng(self.name, "candidates", step)
         return self.model.with_params(params).examine(self.problem, rng, candidates, float(horizon))
 

@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from numpy.polynomial import legendre
 from scipy import linalg
 
 from jaxpde.physics.at import Read
-from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
+from jaxpde.physics.expansion import expand
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import pressures
 from jaxpde.physics.scales.linearised import Linearised, linearise
 from jaxpde.pinn.verdict.perturbation import weighted_rows
+from jaxpde.polynomials import Orders, derivative, lines
 from jaxpde.solution.examination import Examination
 
 # Together these keep the test to about a second.
@@ -112,43 +112,28 @@ class Perturbations:
     ) -> Float[np.ndarray, "reads n polynomials"]:
         low, high = np.transpose(list(self.problem.domain.bounds.values()))
         unit, half = (2 * points - low - high) / (high - low), (high - low) / 2
-        blocks = []
+        names = self.problem.names
+        expansion, blocks = expand(tuple(reads), names, names.coordinates), []
         for (field, region), exponents in self._exponents.items():
             block = np.zeros((len(reads), len(points), len(exponents)))
-            for number, (name, derivative) in enumerate(reads):
-                for orders, factor in self._plain(derivative, normals) if name == field else ():
-                    block[number] += factor / np.prod(half**orders) * _legendre(exponents, orders, unit)
-            degrees = exponents.sum(axis=1)
+            for read, plain, along in expansion.entries:
+                if reads[read][0] == field:
+                    orders = expansion.plains[plain][1]
+                    share = normals[:, along].prod(axis=1, keepdims=True) if along else 1
+                    block[read] += share / np.prod(half**orders) * _legendre(exponents, orders, unit)
             # All the polynomials of degree n together are 1 / (1 + n) as large as the field's variation.
-            block *= (
-                np.max(self.found.scales.spreads[field])
-                / (1 + degrees)
-                / np.sqrt(np.bincount(degrees))[degrees]
-            )
+            degrees, spread = exponents.sum(axis=1), np.max(self.found.scales.spreads[field])
+            block *= spread / (1 + degrees) / np.sqrt(np.bincount(degrees))[degrees]
             blocks.append(block if region is None else block * (regions == region)[:, None])
         return np.concatenate(blocks, axis=2)
 
-    def _plain(self, derivative: tuple[str, ...], normals: Any) -> Iterator[tuple[np.ndarray, Any]]:
-        """A derivative as a sum along the axes: the order in each, and a factor at each point."""
-        names = self.problem.names
-        for directions in [(c, c) for c in names.space] if derivative == LAPLACIAN else [derivative]:
-            crossed = np.flatnonzero(normals.any(axis=0)) if NORMAL in directions else []
-            for axes in product(
-                *(crossed if d == NORMAL else [names.coordinates.index(d)] for d in directions)
-            ):
-                factors = (
-                    normals[:, [axis]] for d, axis in zip(directions, axes, strict=True) if d == NORMAL
-                )
-                yield np.bincount(np.array(axes, int), minlength=len(names.coordinates)), math.prod(factors)
-
 
 def _legendre(
-    exponents: np.ndarray, orders: np.ndarray, points: np.ndarray
+    exponents: np.ndarray, orders: Orders, points: np.ndarray
 ) -> Float[np.ndarray, "n polynomials"]:
-    """A derivative of products of Legendre polynomials, each with a root mean square of one."""
-    values = np.ones((len(points), len(exponents)))
-    series = np.diag(np.sqrt(2 * np.arange(exponents.max() + 1) + 1))
-    for own, order, column in zip(exponents.T, orders, points.T, strict=True):
-        derived, varies = legendre.legder(series, order), np.flatnonzero(own + order)
-        values[:, varies] *= (legendre.legvander(column, len(derived) - 1) @ derived)[:, own[varies]]
+    """As `polynomials.table`, but passing over the constant factors, which in many dimensions are most."""
+    values, degree = np.ones((len(points), len(exponents))), int(exponents.max())
+    for own, order, line in zip(exponents.T, orders, lines(points, degree), strict=True):
+        varies = np.flatnonzero(own + order)
+        values[:, varies] *= (line.T @ derivative(degree, order))[:, own[varies]]
     return values
