@@ -16,7 +16,7 @@ from jaxpde.physics.at import Names, Read
 from jaxpde.physics.coefficients import Range
 from jaxpde.solution.ansatz import Ansatz, UnknownForm
 
-_NUMBERS_AT_ONCE = 2**21
+_NUMBERS_AT_ONCE = 2**21  # so that any number of points needs only megabytes
 
 
 @dataclass(frozen=True, eq=False)

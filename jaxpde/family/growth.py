@@ -13,7 +13,9 @@ from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of the tolerance. A few checks must stand for all members, so they are held well within it.
 FOR_MEMBERS, _FOR_CHECKS, _FOR_NOISE = 1 / 30, 0.3, 0.2
-_NODES_PER_CHECK, _LATE_CHECKS = 5, 3
+_NODES_PER_CHECK, _LATE_CHECKS = 5, 3  # checks cost a full solve, and the late ones have guided nothing
+# Tighter members aim for this share of the noise that is allowed, but gain at most two digits at once.
+_AIM, _MOST_TIGHTENING = 0.3, 0.01
 _NARROWEST = 2.0**-17  # a subrange that is still rough at this share of a range has a jump in it
 _MOST_MEMBERS = 3000  # beyond which the interpolation itself takes longer than they do
 _USUAL_RANK = 50  # a guess at the members that will be kept, for their memory
@@ -116,7 +118,9 @@ class Growth:
         places = [*subrange.nodes.values(), *subrange.checks]
         solved = [self.members.solved[place] for place in places]
         is_stale = any(min(each.asked, each.errors.max()) > self.members.tolerance for each in solved)
-        if is_stale or self.members.tighten(np.clip(0.3 * _FOR_NOISE * self.goal / noise, 0.01, 0.3)):
+        if is_stale or self.members.tighten(
+            np.clip(_AIM * _FOR_NOISE * self.goal / noise, _MOST_TIGHTENING, _AIM)
+        ):
             for place in places:
                 self.snapshots.require(place, in_full=place in subrange.checks)
         else:

@@ -14,7 +14,7 @@ from jaxpde import polynomials
 
 Index = tuple[int, ...]
 
-HIGHEST_DEGREE = 48
+HIGHEST_DEGREE = 48  # beyond which halving a range is cheaper, and Newton's form loses digits
 
 
 @cache

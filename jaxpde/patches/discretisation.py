@@ -14,6 +14,7 @@ from jaxpde.drivers.discretisation import NewtonResult, SpareConditions
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.patches.algebra.system import System, Workspace
 from jaxpde.patches.ansatz import Patchwork
+from jaxpde.patches.basis.overlay import restricted
 from jaxpde.patches.basis.piecewise import REACH
 from jaxpde.patches.layout.patches import Cutter
 from jaxpde.patches.rounds import refine
@@ -88,15 +89,15 @@ class Collocation:
         if not marks:
             return self, result.weights
         if refine.wants_higher_degree(mesh, estimate, marks, result.goal.tolerance):
-            patches, parents, degree = list(mesh.patches), list(range(len(mesh))), mesh.degree + ENRICHMENT
+            patches, degree = list(mesh.patches), mesh.degree + ENRICHMENT
         else:
-            (patches, parents), degree = refine.cut(self.cutter, mesh, marks), mesh.degree
+            patches, degree = list(refine.cut(self.cutter, mesh, marks)), mesh.degree
             if len(patches) == len(mesh):
                 return None
         finer = PatchMesh(mesh.layout, patches, degree, mesh.before)
         for cell in {p.cell for p in mesh.patches} - {p.cell for p in patches if degree == mesh.degree}:
             cell.forget()
-        return replace(self, mesh=finer), refine.transferred(mesh, result.weights, finer, parents)
+        return replace(self, mesh=finer), restricted(mesh.piecewise(result.weights), finer.boxes)
 
     def response(self, result: NewtonResult) -> "_Response":
         system, mesh = result.jacobian, self.mesh

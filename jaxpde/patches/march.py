@@ -33,7 +33,7 @@ from jaxpde.patches.rows.placing import START
 from jaxpde.patches.rows.ties import ENRICHMENT
 from jaxpde.solution.findings import NO_SOLUTION, STALLED, Cause, NotConverged
 
-_FIRST_SLABS = 8
+_FIRST_SLABS = 8  # few, since shortening a slab costs only one round
 _PATIENCE = 6  # Jacobians, beyond which a shorter slab is the better use of time
 _SHARE_OF_TIME = 0.4  # of what is left, for one slab
 _MOST_SHORTENINGS = 3  # beyond which the trouble is at the slab's start, and needs cuts

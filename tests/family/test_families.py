@@ -244,3 +244,34 @@ def test_a_start_learned_from_a_range_solves_a_member():
 def test_a_jump_is_no_family():
     report = jp.solve(rod(lambda c: 2 + jnp.sign(c["a"] - 0.3), a=jp.Range(0, 1)), progress=False).report
     assert not report.converged and "jumps near a = 0." in report.reason
+
+
+@pytest.mark.parametrize("where", ["source", "conductivity", "wall"])
+def test_a_narrow_bump_is_found_wherever_the_range_enters(where):
+    def bump(c, own):
+        return jnp.exp(-(((c["a"] - 0.37) / 0.01) ** 2)) * (where == own)
+
+    problem = jp.Problem(
+        jp.Box(x=(0, 1)),
+        "T",
+        lambda at, c: (1 + bump(c, "conductivity")) * at.T_xx + 8 * (1 + bump(c, "source")),
+        coefficients={"a": jp.Range(0, 1)},
+        conditions={"ends": jp.Condition(["x_min", "x_max"], lambda at, c: at.T - bump(c, "wall"))},
+    )
+    found = jp.solve(problem, tolerance=1e-2, progress=False)
+    assert found.report.converged
+    assert found(x=0.5, a=[0.37, 0.7])["T"] == pytest.approx(
+        [0.5 if where == "conductivity" else 2, 1], rel=1e-2
+    )
+
+
+def test_a_level_costs_a_family_no_digits_even_where_a_member_is_constant():
+    problem = jp.Problem(
+        jp.Box(x=(0, 1)),
+        "T",
+        lambda at, c: at.T_xx + 8 * jnp.sin(c["a"]),
+        coefficients={"a": jp.Range(0, 2)},
+        conditions={"ends": jp.Condition(["x_min", "x_max"], lambda at, c: at.T - 1e5)},
+    )
+    found, a = jp.solve(problem, tolerance=1e-5, progress=False), np.linspace(0.1, 2, 20)
+    assert found.report.converged and worst(found(x=X, a=a)["T"] - 1e5, 4 * np.sin(a) * X * (1 - X)) < 1e-5

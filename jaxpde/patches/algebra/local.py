@@ -12,7 +12,7 @@ from jaxpde.patches.layout.cells import FAINTEST, Frame
 from jaxpde.patches.rows.mesh import Evaluation, PatchMesh
 from jaxpde.patches.rows.weights import Weights
 
-_ROUNDING = 2e-15
+_ROUNDING = 2e-15  # of the diagonal: a shift of ten roundings keeps a singular matrix positive
 _INTEGRAL_SHARE = 1e-4  # of the heaviest rows, which are far heavier than the integral itself
 
 

@@ -13,7 +13,7 @@ from scipy.linalg import blas, block_diag, lapack
 
 from jaxpde.drivers.budget import Budget
 
-_LEAST_SHIFT = 1e-15
+_LEAST_SHIFT = 1e-15  # beside a diagonal near one, so that a free mode still has a factor
 
 
 class Merge(NamedTuple):

@@ -12,8 +12,8 @@ from jaxpde.patches.algebra.skeleton import Skeleton, dissect, numbers_needed, p
 from jaxpde.patches.rows.mesh import Coefficients, Evaluation, PatchMesh
 from jaxpde.patches.rows.weights import Balance, Weights
 
-_ACCURACY = 1e-3
-_MOST_ITERATIONS = 20
+_ACCURACY = 1e-3  # of a step, since Newton's next one corrects it
+_MOST_ITERATIONS = 20  # the factor is nearly exact, so more would only chase a free mode
 
 Columns = Float[np.ndarray, "patches unknowns k"]
 

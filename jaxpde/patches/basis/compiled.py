@@ -14,7 +14,7 @@ from jaxpde.patches.basis.piecewise import REACH, Piecewise
 
 # So that the coefficients of a chunk's points stay in the processor's cache.
 _NUMBERS_AT_ONCE = 2**16
-_WORTH_WRITING_OUT = 2**15
+_WORTH_WRITING_OUT = 2**15  # points, from which the longer compilation pays
 
 
 def fields_at(

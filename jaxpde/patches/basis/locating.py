@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Int
 
+# Shares of the extent by which a point in no box is moved to find one: for rounding, and for a coarse file.
 _NUDGES = (1e-13, 2e-3)
 
 

@@ -15,7 +15,7 @@ Kept = TypeVar("Kept")
 
 # A polynomial that is this small on a cut cell, beside its size on the box, is lost in rounding.
 FAINTEST = 1e-12
-_POINTS_PER_MODE = 5
+_POINTS_PER_MODE = 5  # enough for least squares, where a full product rule would be too many
 
 
 class Measured(NamedTuple):

@@ -18,8 +18,8 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey, TermPoints
 from jaxpde.physics.terms import Seam, Term, Total
 
-MOST_SPACE_DIMENSIONS = 3
-HIGHEST_ORDER = 4
+MOST_SPACE_DIMENSIONS = 3  # the most that quadrature can cut a cell in
+HIGHEST_ORDER = 4  # beyond which the normal equations keep too few digits
 
 
 class Layout:

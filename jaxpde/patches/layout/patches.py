@@ -10,10 +10,14 @@ from jaxpde.patches.basis.piecewise import Piecewise
 from jaxpde.patches.layout.cells import PatchCell
 from jaxpde.patches.layout.layout import Layout
 
-_MOST_FIRST_CELLS = 400
-_MOST_BREAKING_KNOTS = 12
+_MOST_FIRST_CELLS = 400  # beyond which the estimate is left to choose the cuts
+_MOST_BREAKING_KNOTS = 12  # a table with more is a sampled curve, whose kinks are slight
+# A first cell that is longer than this beside its width is halved, but only so often.
 _LONGEST_FIRST_SHAPE, _MOST_FIRST_HALVINGS = 2.5, 4
-_NARROWEST = 1e-12
+_NARROWEST = 1e-12  # of its coordinates, which rounding blurs below that
+# How far from a patch's middle, as a share of its half, a cut may go to meet a break, a knot or a corner.
+_TO_A_BREAK, _TO_A_KNOT, _TO_A_CORNER = 0.999, 0.9, 0.6
+_REENTRANT = np.pi + 0.6  # a blunter corner is only a kink in an outline, and barely singular
 
 
 class Lineage(NamedTuple):
@@ -125,7 +129,11 @@ class Cutter:
         low, high = patch.ends(axis)
         middle, reach = (low + high) / 2, (high - low) / 2
         corners = self.flats[axis] if patch.cell.part and self._touches_edge(patch.cell) else np.zeros(0)
-        for places, share in (self.breaks[axis], 0.999), (self.knots[axis], 0.9), (corners, 0.6):
+        for places, share in (
+            (self.breaks[axis], _TO_A_BREAK),
+            (self.knots[axis], _TO_A_KNOT),
+            (corners, _TO_A_CORNER),
+        ):
             if (
                 len(places)
                 and abs((best := places[np.abs(places - middle).argmin()]) - middle) < share * reach
@@ -181,7 +189,7 @@ def _corners(cell: PatchCell) -> np.ndarray:
     """Those in the cell at which a solution is likely to be singular."""
     assert cell.part
     corners = quadrature.corners(cell.part, straight=True)
-    points = np.array(
-        [c.point for c in corners if c.angle > np.pi + 0.6 or c.names[0] != c.names[1]]
-    ).reshape(-1, 2)
+    points = np.array([c.point for c in corners if c.angle > _REENTRANT or c.names[0] != c.names[1]]).reshape(
+        -1, 2
+    )
     return points[np.all((cell.low <= points) & (points <= cell.high), axis=1)]

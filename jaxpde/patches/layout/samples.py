@@ -9,7 +9,7 @@ from jaxtyping import Float
 from jaxpde import polynomials
 from jaxpde.polynomials import Orders
 
-_LARGEST_KEPT_TABLE = 8192
+_LARGEST_KEPT_TABLE = 8192  # numbers; keeping larger ones would fill the memory
 _IN_USE: "WeakValueDictionary[tuple, Samples]" = WeakValueDictionary()
 
 

@@ -1,7 +1,7 @@
 """From an estimate to the next mesh: which patches are cut, along which axes, or whether the degree rises."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,20 +12,28 @@ from jaxpde.patches.algebra.system import System
 from jaxpde.patches.layout.layout import Layout
 from jaxpde.patches.layout.patches import Cutter, Lineage, Patch
 from jaxpde.patches.rounds.estimate import Indicators, PatchEstimate
-from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
+from jaxpde.patches.rows.mesh import PatchMesh
 from jaxpde.patches.rows.ties import ENRICHMENT
 
-AIM = 0.4  # the share of the tolerance that a round aims for
-_LEAST_UNMARKED = 0.02
-_PHASE_PER_DEGREE = 0.4
-_LEAST_INDICATOR = 0.01  # beside the largest
-_WEAKEST_AXIS = 0.3
-_MANY_PARTS = 100
-_MOST_EXTRA_CUTS = 4
-_HIGHEST_DEGREE = {1: 20, 2: 16, 3: 10, 4: 8}
-_MOST_UNKNOWNS_IN_A_PATCH = 1010
-
-_LEADING, _NO_GAIN, _LAYER, _TOO_THIN = 0.6, 0.7, 1.01, 0.2
+_AIM = 0.4  # the share of the tolerance that a round aims for
+# The share of the error that a round leaves alone: the aim over the excess, to this power, within bounds.
+_BOLDNESS, _UNMARKED = 1.5, (0.02, 0.3)
+_LEAST_INDICATOR = 0.01  # beside the largest: a patch with less is not worth its cost
+_PHASE_PER_DEGREE = 0.4  # radians of a wave over half a patch that each degree can hold
+_WEAKEST_AXIS = 0.3  # an axis with less of the missing modes than this, beside the strongest, is not cut
+_ENOUGH = 1e-2  # nor is one more, once the missing modes would be this far below what is wanted
+_NEARLY_WIDEST = 0.65  # a cut cell is halved along the axes that are this wide beside its widest
+# By dimension, and for many fields: beyond these, factoring a patch costs more than its degree gains.
+_HIGHEST_DEGREE, _MOST_UNKNOWNS_IN_A_PATCH = {1: 20, 2: 16, 3: 10, 4: 8}, 1010
+# The degree rises if the richer one leaves this share of the residual, and most patches are to be cut. In
+# three dimensions a little less gain will do, where the cuts would make many parts.
+_SMOOTH, _NEARLY_SMOOTH, _MANY_PARTS = 0.3, 0.4, 100
+# A patch with this share of its siblings' error is at a corner or a layer. It gets some cuts at once, of
+# which each lowers the error by about this factor.
+_LEADING, _MOST_EXTRA_CUTS, _GAIN_OF_A_CUT = 0.6, 4, 3.0
+# If a cut left this much of the defect, and the patch is thinner than the equation's layers, it is cut along
+# the other axes instead, but for those with this little slack beside the most.
+_NO_GAIN, _LAYER, _TOO_THIN = 0.7, 1.01, 0.2
 
 
 class Cut(NamedTuple):
@@ -40,6 +48,7 @@ Cuts = dict[int, Cut]
 
 
 def first_degree(layout: Layout, tolerance: float) -> int:
+    """About one for each digit, and fewer in more dimensions, where a degree costs more."""
     digits = -np.log10(tolerance)
     wanted = {
         1: 8 + digits,
@@ -71,7 +80,7 @@ def choose_cuts(system: System, indicators: Indicators, excess: float) -> Cuts:
     """`excess` is the error over the tolerance. The smaller it is, the more patches are left alone."""
     mesh, shares = system.mesh, indicators.shares / (indicators.shares.sum() + 1e-300)
     order = np.argsort(shares)
-    marked = order[np.cumsum(shares[order]) > np.clip((AIM / excess) ** 1.5, _LEAST_UNMARKED, 0.3)]
+    marked = order[np.cumsum(shares[order]) > np.clip((_AIM / excess) ** _BOLDNESS, *_UNMARKED)]
     marked = marked[shares[marked] >= _LEAST_INDICATOR * shares.max()]
     by_family: dict[object, float] = defaultdict(float)
     for patch, share in zip(mesh.patches, shares, strict=True):
@@ -82,7 +91,7 @@ def choose_cuts(system: System, indicators: Indicators, excess: float) -> Cuts:
         # Error that keeps to one end of a patch, cut after cut, marks a corner or a layer there.
         lineage, defect = mesh.patches[number].lineage, indicators.defects[number]
         lineage = lineage if shares[number] > _LEADING * by_family[lineage.family] else Lineage()
-        useful = int(np.log(max(shares[number] / shares.max() * excess / AIM, 1)) / np.log(3))
+        useful = int(np.log(max(shares[number] / shares.max() * excess / _AIM, 1)) / np.log(_GAIN_OF_A_CUT))
         extra = min(lineage.streak, useful, _MOST_EXTRA_CUTS) if lineage.streak > 1 else 0
         # At a corner, a patch that is thinner than any layer of the equation gains nothing by more such cuts.
         slack = system.weights.slackness[number]
@@ -103,39 +112,22 @@ def wants_higher_degree(mesh: PatchMesh, estimate: PatchEstimate, cuts: Cuts, to
     if rises < 1 or estimate.worst <= tolerance:
         return False
     parts = sum(2 ** len(cut.axes) for cut in cuts.values())
-    if mesh.layout.dimension > 2 and parts > max(3 * len(mesh), _MANY_PARTS) and estimate.gain < 0.4:
+    if (
+        mesh.layout.dimension > 2
+        and parts > max(3 * len(mesh), _MANY_PARTS)
+        and estimate.gain < _NEARLY_SMOOTH
+    ):
         return True
     is_even = len(cuts) > 0.5 * len(mesh) and mesh.volumes[list(cuts)].sum() > 0.5
-    return is_even and estimate.gain < 0.3 and estimate.worst * estimate.gain**rises < AIM * tolerance
+    return is_even and estimate.gain < _SMOOTH and estimate.worst * estimate.gain**rises < _AIM * tolerance
 
 
-def cut(cutter: Cutter, mesh: PatchMesh, cuts: Cuts) -> tuple[list[Patch], list[int]]:
-    """The new patches, and the old one that each lies in."""
-    patches, parents = [], []
+def cut(cutter: Cutter, mesh: PatchMesh, cuts: Cuts) -> Iterator[Patch]:
     for number, patch in enumerate(mesh.patches):
-        parts = (
-            list(_graded(cutter, patch, *cuts[number]))
-            if number in cuts
-            else [patch._replace(lineage=Lineage())]
-        )
-        patches += parts
-        parents += [number] * len(parts)
-    return patches, parents
-
-
-def transferred(
-    old: PatchMesh, coefficients: Coefficients, new: PatchMesh, parents: Sequence[int]
-) -> Coefficients:
-    """The same fields on the new mesh."""
-    piecewise = old.piecewise(coefficients).at_degree(new.boxes.degree).select(np.array(parents))
-    spans = np.stack(
-        [polynomials.to_unit(end, piecewise.low, piecewise.high) for end in (new.low, new.high)], axis=2
-    )
-    result = piecewise.coefficients
-    for number in np.flatnonzero(np.any(spans != (-1, 1), axis=(1, 2))):
-        maps = [polynomials.restriction(piecewise.degree, *ends) for ends in spans[number].round(14).tolist()]
-        result[number] = polynomials.combined(maps, piecewise.degree) @ result[number]
-    return result
+        if number in cuts:
+            yield from _graded(cutter, patch, *cuts[number])
+        else:
+            yield patch._replace(lineage=Lineage())
 
 
 def _highest_degree(layout: Layout) -> int:
@@ -157,7 +149,7 @@ def _axes(mesh: PatchMesh, patch: int, detail: Float[np.ndarray, " modes"], want
         widths = (cell.high - cell.low) / (
             1 if layout.space_is_uniform else (layout.high - layout.low)[: len(cell.low)]
         )
-        in_space = np.flatnonzero(widths > 0.65 * widths.max()).tolist()
+        in_space = np.flatnonzero(widths > _NEARLY_WIDEST * widths.max()).tolist()
         if not layout.time:
             return in_space
         timely, spatial = detail @ powers[:, -1] ** 2, detail @ powers[:, :-1].sum(axis=1) ** 2 / len(widths)
@@ -166,7 +158,7 @@ def _axes(mesh: PatchMesh, patch: int, detail: Float[np.ndarray, " modes"], want
         )
     shares, axes, left = detail @ powers**2, [], detail
     for axis in np.argsort(-shares):
-        if shares[axis] < _WEAKEST_AXIS * shares.max() or left.sum() < 1e-2 * wanted * detail.sum():
+        if shares[axis] < _WEAKEST_AXIS * shares.max() or left.sum() < _ENOUGH * wanted * detail.sum():
             break
         axes.append(int(axis))
         left = left * 0.25 ** powers[:, axis]

@@ -19,7 +19,7 @@ from jaxpde.physics.scales.balance import natural_sizes
 _RATE_OF_MEAN, _RATE_STEP, _RATE_PER_DEGREE = 0.5, 0.6, 0.5
 # A flux or a force that leaks from one patch is missed by all the others, so it weighs this much more.
 CONSERVATION = 30.0
-_STEEPEST = 1e3
+_STEEPEST = 1e3  # a layer that is thinner beside its patch counts as this thin, to keep digits
 _TINY = 1e-300
 
 

@@ -21,8 +21,8 @@ from jaxpde.patches.sensitivity.pullbacks import Weighted
 from jaxpde.physics.terms import Term
 from jaxpde.polynomials import Orders
 
-_POINTS_AT_ONCE = 2048
-_MOST_CORRECTIONS, _SETTLED = 5, 1e-6
+_POINTS_AT_ONCE = 2048  # so that their table of modes stays small
+_MOST_CORRECTIONS, _SETTLED = 5, 1e-6  # each correction gains about three digits
 
 
 class Load(NamedTuple):

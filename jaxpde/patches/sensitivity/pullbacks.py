@@ -14,7 +14,7 @@ from jaxpde.patches.layout.layout import Layout
 from jaxpde.physics.scales import kernels
 from jaxpde.physics.terms import Term
 
-_CHUNK = 2048
+_CHUNK = 2048  # one size, so that it compiles once
 # These small programs run only a few times.
 _OPTIONS = {"xla_backend_optimization_level": 0}
 

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+# A break must cross one of these lines, and lie a few points from the next.
 _LINES, _POINTS_PER_LINE = 12, 1024
-_MOST_CANDIDATES = 48
-_ZOOM = np.linspace(0, 1, 21)
-_SIDESTEP = 1e-4
+_MOST_CANDIDATES = 48  # more are a rough texture, which no cuts could follow
+_ZOOM = np.linspace(0, 1, 21)  # each zoom narrows a window fivefold
+_SIDESTEP = 1e-4  # a break that moves when the line does by this share of the domain is no plane
 
 # The function at points, each on a line through the probe of the given number.
 Along = Callable[[np.ndarray, np.ndarray], np.ndarray]
