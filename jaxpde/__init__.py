@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from jaxpde.data.readers import read_trajectories
     from jaxpde.data.trajectories import Trajectories
     from jaxpde.geometry.domain import Box
-    from jaxpde.geometry.meshes import read_domain
+    from jaxpde.geometry.reading import read_domain
     from jaxpde.geometry.shapes import Cylinder, Disk, Polygon
     from jaxpde.loading import load
     from jaxpde.physics.coefficients import ByRegion, Range, Table
@@ -74,7 +74,7 @@ _HOMES = {
     "Trajectories": "data.trajectories",
     "Unknown": "physics.unknowns",
     "load": "loading",
-    "read_domain": "geometry.meshes",
+    "read_domain": "geometry.reading",
     "read_observations": "data.observations",
     "read_trajectories": "data.readers",
     "solve": "solving",

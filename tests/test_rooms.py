@@ -21,9 +21,9 @@ ROOMS = """
     pinn patches piano
     drivers
     solution
-    plot
     physics
     geometry
+    plot
     data
     solvers
     nn
@@ -68,8 +68,10 @@ FOLDERS = {
     """,
     "geometry": """
         descriptions
+        reading
         meshing
-        meshes regions
+        meshes
+        regions
         quadrature
         *
         mesh primitives

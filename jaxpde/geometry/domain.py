@@ -2,20 +2,23 @@
 
 import keyword
 import math
+import os
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import product
-from typing import Any
+from itertools import pairwise, product
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Bool
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.naming import Faces, Picker, Test, gaps_in, to_the_ends
 from jaxpde.geometry.pointset import (
     NUDGE,
     ROUNDING,
+    TIME,
     BoundaryPiece,
     Bounds,
     Columns,
@@ -27,15 +30,24 @@ from jaxpde.geometry.pointset import (
 from jaxpde.geometry.primitives.edges import Edge
 from jaxpde.geometry.primitives.surfaces import Surface
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Rename = Callable[["Domain", Bounds], "Domain"]
 Placed = tuple[Columns, Columns, np.ndarray]
 Sides = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 # With more layers than this, each is asked only about the points near it.
 _FEW = 4
+# The points at which a face is tested for a name, and those with which all the faces are drawn.
+_FACE_POINTS, _DOTS = 4096, {1: 1, 2: 6000, 3: 200_000}
 
 
 class Domain(PointSet):
     """A region of space, or of space and time. Combine domains with `-`, `|` and `*`."""
+
+    # Whether Gauss rules can follow this plain shape's surfaces exactly.
+    _has_rules = True
 
     @abstractmethod
     def _section(self, coordinate: str, value: float, shift: float) -> "Domain | None":
@@ -139,6 +151,70 @@ class Domain(PointSet):
         """The named parts that came with a mesh. A `Problem` uses them unless it is given its own."""
         return {}
 
+    def _own_parts(self) -> dict[str, "Domain"]:
+        """The disjoint parts for its own `regions`, if they need no working out."""
+        return {}
+
+    def named(self, **faces: Test) -> "Domain":
+        """The domain with new names for faces: `part.named(clamp=lambda at: at.z > 0.0399)`.
+
+        A face takes a name if the test passes at all its points, and the last such name holds. A face is a
+        side of a box or a polygon, a circle, a face of a CAD part, or one side of an element of a mesh file.
+        """
+        picker = Picker(self, faces)
+        domain = self._renamed(lambda shape, reach: shape._picked(picker, reach), self.bounds)
+        for name in faces:
+            if name not in picker.used or name not in domain.boundaries:
+                raise ValueError(
+                    f"The name {name!r} picks no face, or only faces that a later name takes. Its test must "
+                    f"pass at all the points of a face, within {self.bounds}: allow for rounding, as in "
+                    "at.z > 0.999."
+                )
+        return domain
+
+    def _renamed(self, rename: Rename, reach: Bounds) -> "Domain":
+        """Built from what `rename` gives for each plain shape and the bounds of its effect."""
+        return rename(self, reach | self.bounds)
+
+    def _picked(self, picker: Picker, reach: Bounds) -> "Domain":
+        names = picker.names(*picker.on_boundary(self, self._faces(), reach))
+        return self._with_names(names) if names else self
+
+    def _faces(self) -> Faces:
+        """Points all over a plain shape's faces, their normals, and the number of each one's face."""
+        count = max(min(_FACE_POINTS, 64 * _FACE_POINTS // len(self._all_pieces)), 16)
+        unit = to_the_ends(max(len(self.bounds) - 1, 1), count)
+        points, normals, _ = zip(*(piece.place(unit) for piece in self._all_pieces), strict=True)
+        first, second = (
+            self._named_columns(np.vstack([*map(self._table, own)])) for own in (points, normals)
+        )
+        return first, second, np.arange(len(points)).repeat(len(unit))
+
+    def _with_names(self, names: Mapping[int, str]) -> "Domain":
+        """A plain shape with new names for some of its `_faces`."""
+        raise NotImplementedError
+
+    def plot(self, path: str | os.PathLike[str] | None = None) -> "Figure":
+        """Draw the faces with their names, midway through time if there is any, and save that to `path`."""
+        from jaxpde.plot import canvas, domains
+
+        shape = (
+            section_of(self, TIME, sum(self.bounds[TIME]) / 2)
+            if TIME in self.bounds and len(self.bounds) > 2
+            else self
+        )
+        if shape is None or len(shape.bounds) > 3:
+            raise ValueError(
+                f"A domain is drawn in up to three coordinates of space, not {self.coordinates}."
+            )
+        measures = {name: shape.measure(name) for name in shape.boundaries}
+        each = _DOTS[len(shape.bounds)] / sum(measures.values())
+        dots = {name: shape.sample_boundary(name, 64 + int(each * own)) for name, own in measures.items()}
+        figure = domains.faces(shape.coordinates, dots)
+        if path is not None:
+            canvas.save_figure(figure, path, dpi=120)
+        return figure
+
     def contains(self, points: Mapping[str, ArrayLike], tolerance: float = 1e-9) -> Bool[np.ndarray, "..."]:
         """Whether points lie inside, or within `tolerance` (a share of the extent) of the boundary."""
         try:
@@ -183,6 +259,9 @@ class Box(Domain):
 
     With `name`, all the faces form one boundary of that name, which suits a rectangular hole.
     """
+
+    # The names of the two ends of any coordinates that have their own.
+    _sides: Mapping[str, Sequence[str]] = {}
 
     def __init__(self, *, name: str | None = None, **ranges: Sequence[float]) -> None:
         if not ranges:
@@ -232,14 +311,46 @@ class Box(Domain):
         return names
 
     def _face(self, coordinate: str, side: str) -> str:
+        if coordinate in self._sides:
+            return self._sides[coordinate][side == "max"]
         return self.name or f"{coordinate}_{side}"
+
+    def _picked(self, picker: Picker, reach: Bounds) -> Domain:
+        """Where other shapes have cut a side in pieces, each is a face: the box is then cut between them."""
+        points, faces = picker.on_boundary(self, self._faces(), reach)
+        kept = np.array([name != TIME for name in self.bounds]).repeat(2)[faces]
+        points, faces = rows_of(points, kept), faces[kept]
+        whole, cuts = picker.names(points, faces), {name: [*ends] for name, ends in self.bounds.items()}
+        pieces = {}
+        for face in set(faces.tolist()) - set(whole):
+            own = rows_of(points, faces == face)
+            gaps = {name: gaps_in(own[name], high - low) for name, (low, high) in self.bounds.items()}
+            counts = [len(each) + 1 for each in gaps.values()]
+            numbers = np.ravel_multi_index([np.searchsorted(gaps[c], own[c]) for c in gaps], counts)
+            if max(counts) > 1 and (names := picker.names(own, numbers)):
+                pieces[face] = gaps, {np.unravel_index(k, counts): name for k, name in names.items()}
+                cuts = {name: sorted({*cuts[name], *gaps[name].tolist()}) for name in cuts}
+        boxes = []
+        for ranges in product(*map(pairwise, cuts.values())):
+            bounds, names = dict(zip(self.bounds, ranges, strict=True)), dict(whole)
+            for face, (gaps, found) in pieces.items():
+                if (cell := tuple(np.searchsorted(gaps[c], sum(bounds[c]) / 2) for c in bounds)) in found:
+                    names[face] = found[cell]
+            sides = {
+                c: [names.get(2 * axis + k, self._face(c, side)) for k, side in enumerate(("min", "max"))]
+                for axis, c in enumerate(bounds)
+            }
+            boxes.append(plain_box(bounds, None, sides))
+        return (
+            Layers(tuple(boxes), (True,) * len(boxes), self.bounds) if pieces else boxes[0] if whole else self
+        )
 
     def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
         low, high = self.bounds[coordinate]
         if not low <= value + shift <= high:
             return None
         rest = {name: ends for name, ends in self.bounds.items() if name != coordinate}
-        return plain_box(rest, self.name) if rest else EVERYWHERE
+        return plain_box(rest, self.name, self._sides) if rest else EVERYWHERE
 
     def _edges(self, reach: Bounds) -> list[Edge]:
         (x, (x0, x1)), (y, (y0, y1)) = reach.items()
@@ -252,6 +363,9 @@ class Box(Domain):
         return [Edge(start, end, self._face(c, side)) for start, end, c, side in sides if c in self.bounds]
 
     def describe(self) -> dict[str, object]:
+        if self._sides:
+            sides = {name: [self._face(name, "min"), self._face(name, "max")] for name in self.bounds}
+            return {"kind": "sided box", "arguments": {"bounds": self.bounds, "sides": sides}}
         return {"kind": "box", "arguments": {**self.bounds, "name": self.name}}
 
     def __repr__(self) -> str:
@@ -357,6 +471,9 @@ class Layers(Domain):
     @property
     def regions(self) -> dict[str, Domain]:
         return {} if any(self.adds[1:]) else self.parts[0].regions
+
+    def _renamed(self, rename: Rename, reach: Bounds) -> Domain:
+        return Layers(tuple(part._renamed(rename, reach) for part in self.parts), self.adds, self.bounds)
 
     @property
     def _base(self) -> Domain | None:
@@ -504,6 +621,14 @@ class Product(Domain):
     def regions(self) -> dict[str, Domain]:
         return self.first.regions or self.second.regions
 
+    def _own_parts(self) -> dict[str, Domain]:
+        if self.first.regions:
+            return {name: Product(part, self.second) for name, part in self.first._own_parts().items()}
+        return {name: Product(self.first, part) for name, part in self.second._own_parts().items()}
+
+    def _renamed(self, rename: Rename, reach: Bounds) -> Domain:
+        return Product(*(part._renamed(rename, reach | self.bounds) for part in (self.first, self.second)))
+
     def _fill(self, unit: np.ndarray) -> Columns:
         count = len(self.first.bounds)
         return self.first._fill(unit[:, :count]) | self.second._fill(unit[:, count:])
@@ -577,10 +702,10 @@ def check_name(what: str, name: object) -> None:
         raise ValueError(f"The {what} name {name!r} cannot be read as at.{name}. Use letters and digits.")
 
 
-def plain_box(bounds: Bounds, name: str | None) -> Box:
+def plain_box(bounds: Bounds, name: str | None, sides: Mapping[str, Sequence[str]] | None = None) -> Box:
     """A Box of ranges that need no checking."""
     box = Box.__new__(Box)
-    box.bounds, box.name = bounds, name
+    box.bounds, box.name, box._sides = bounds, name, sides or {}
     return box
 
 

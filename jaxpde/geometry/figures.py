@@ -1,14 +1,14 @@
 """Plane shapes that are given by their edges."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from jaxpde.geometry.domain import Domain, Layers, Placed, plain_box
+from jaxpde.geometry.domain import Domain, Faces, Layers, Placed, plain_box
 from jaxpde.geometry.pointset import ROUNDING, BoundaryPiece, Bounds, Columns
-from jaxpde.geometry.primitives.curves import fitted
+from jaxpde.geometry.primitives.curves import chains, fitted
 from jaxpde.geometry.primitives.edges import Edge
 from jaxpde.geometry.primitives.outline import Outline
 
@@ -67,6 +67,25 @@ class Figure(Flat):
             BoundaryPiece(e.name, e.length, partial(self._on_edge, e), self._bounds_of(e))
             for e in self._outline.edges
         ]
+
+    @cached_property
+    def _face_of(self) -> np.ndarray:
+        """Each edge's face. Arcs in a row that have one circle and one name share theirs."""
+        kinds = [edge[2:5] if edge.radius else index for index, edge in enumerate(self._outline.edges)]
+        faces = np.zeros(len(kinds), int)
+        for chain in chains([edge[:2] for edge in self._outline.edges], kinds):  # type: ignore[misc]
+            faces[chain] = chain[0]
+        return faces
+
+    def _faces(self) -> Faces:
+        points, normals, edges = super()._faces()
+        return points, normals, self._face_of[edges]
+
+    def _with_names(self, names: Mapping[int, str]) -> Domain:
+        pairs = zip(self._face_of.tolist(), self._outline.edges, strict=True)
+        return Figure(
+            self.coordinates, [edge._replace(name=names.get(face, edge.name)) for face, edge in pairs]
+        )
 
     def _on_edge(self, edge: Edge, unit: np.ndarray) -> Placed:
         points, normals = edge.place(unit[:, 0])

@@ -137,6 +137,9 @@ class PointSet(ABC):
         zeros = np.zeros(len(next(iter(columns.values()))))
         return np.column_stack([columns.get(name, zeros) for name in self.bounds])
 
+    def _named_columns(self, table: np.ndarray) -> Columns:
+        return dict(zip(self.bounds, table.T, strict=True))
+
     def _moved(self, points: Columns, direction: Mapping[str, ArrayLike], share: float) -> Columns:
         return {
             name: points[name] + share * (high - low) * np.asarray(direction.get(name, 0.0))

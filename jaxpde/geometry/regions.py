@@ -9,7 +9,7 @@ from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from jaxpde.geometry import quadrature
-from jaxpde.geometry.domain import EVERYWHERE, Box, Domain, Layers, Product, Sides
+from jaxpde.geometry.domain import EVERYWHERE, Box, Domain, Layers, Product, Rename, Sides
 from jaxpde.geometry.pointset import NUDGE, BoundaryPiece, Bounds, Columns, rows_of, touch
 from jaxpde.validation import check_mapping
 
@@ -39,6 +39,8 @@ def split(domain: Domain, regions: Mapping[str, Domain]) -> dict[str, Domain]:
                 f"The region {name!r} has the coordinate {extra[0]!r}, "
                 f"but the domain has only {domain.coordinates}."
             )
+    if len(regions) > 1 and [*regions.items()] == [*domain.regions.items()] and (own := domain._own_parts()):
+        return own
     covered = any(_covers(shape, domain) for shape in regions.values())
     if covered and len(regions) == 1:
         return dict.fromkeys(regions, domain)
@@ -113,6 +115,9 @@ class Part(Domain):
     def layers(self) -> list[Domain]:
         """The region's own shape, and the later ones that may cover some of it."""
         return list(self._regions.values())[self._own :]
+
+    def _renamed(self, rename: Rename, reach: Bounds) -> Domain:
+        return Part(self.whole._renamed(rename, reach), self._regions, self.name)
 
     def _labels(self, points: Columns) -> np.ndarray:
         labels = np.full(len(next(iter(points.values()))), -1)

@@ -48,6 +48,9 @@ class Disk(Domain):
     def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
         return np.full(len(next(iter(first.values()))), self.name, object)
 
+    def _with_names(self, names: Mapping[int, str]) -> Domain:
+        return Disk(self.center, self.radius, names[0])
+
     def _fill(self, unit: np.ndarray) -> Columns:
         if len(self.center) <= 3:
             return super()._fill(unit)
@@ -191,6 +194,11 @@ class Polygon(Flat):
             )
             for edge, corner, side in zip(self._outline.edges, self._corners, self._sides, strict=True)
         ]
+
+    def _with_names(self, names: Mapping[int, str]) -> Domain:
+        return Polygon(
+            self._columns(self._corners), [names.get(k, name) for k, name in enumerate(self.names)]
+        )
 
     def _on_side(self, corner: complex, side: complex, normal: complex, unit: np.ndarray) -> Placed:
         points = corner + side * unit[:, 0]

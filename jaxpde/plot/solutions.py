@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpde.geometry.pointset import TIME, Bounds, Columns
 from jaxpde.plot.canvas import literal, new_figure, save_animation, save_figure
 
 if TYPE_CHECKING:
@@ -14,8 +13,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+Bounds = dict[str, tuple[float, float]]
+Columns = dict[str, np.ndarray]
 Path = str | os.PathLike[str] | None
 
+TIME = "t"
 _PANELS_PER_ROW, _MOST_SLICES = 3, 12
 _LONGEST_TRUE_SHAPE = 6
 

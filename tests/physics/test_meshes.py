@@ -62,13 +62,13 @@ def test_the_gallerys_bracket_is_exact():
     assert (found["fillet"], found["hole"], found["load"]) == pytest.approx((4e-3 * PI, 8e-3 * PI, 0.02))
 
 
-def test_an_extrusion_with_holes_across_it_is_exact():
+def test_a_curved_solid_measures_as_its_cells_and_patches_see_facets():
     domain = jp.read_domain(MESHES / "angle-4.1-second-order.msh")
-    found = sizes(domain)
     assert domain.coordinates == ("x", "y", "z") and list(domain.regions) == ["body"]
-    assert (found[""], found["bolt"], found["back"]) == pytest.approx(
-        (2 - PI / 8, PI / 4, 2 - PI / 16), rel=1e-6
-    )
+    assert (domain.measure("bolt"), domain.measure("back")) == pytest.approx((PI / 4, 2 - PI / 16), rel=1e-3)
+    assert sizes(domain)[""] == pytest.approx(2 - PI / 8, rel=1e-2)
+    with pytest.raises(ValueError, match="plane mesh"):
+        jp.read_domain(MESHES / "angle-4.1-second-order.msh", circles=True)
 
 
 def test_a_polyhedron_has_its_faces_sections_and_regions():
@@ -121,7 +121,7 @@ def test_shapely_outlines_keep_holes_and_islands():
     [
         ("absent.msh", "no mesh file"),
         (BRACKET.with_suffix(".geo"), "cannot be read as a mesh"),
-        (meshio.Mesh([(0, 0), (1, 0)], [("line", [[0, 1]])]), "physical group"),
+        (meshio.Mesh([(0, 0), (1, 0)], [("line", [[0, 1]])]), r"an area or a volume\.$"),
         (meshio.Mesh(np.eye(3), [("triangle", [[0, 1, 2]])]), "nor close"),
         (shapely.LineString([(0, 0), (1, 1)]), "not a LineString"),
         (shapely.Polygon([(0, 0), (1, 1), (1, 0), (0, 1)]), "Self-intersection"),
@@ -138,3 +138,36 @@ def test_a_file_cut_short_is_refused_in_silence(kept, tmp_path, capsys):
     with pytest.raises(ValueError, match="mesh"):
         jp.read_domain(tmp_path / "short.msh")
     assert capsys.readouterr() == ("", "")
+
+
+def test_what_an_earlier_release_stored_of_a_solid_opens():
+    square = [[[0, 0], [1, 0], "a"], [[1, 0], [1, 1], "a"], [[1, 1], [0, 1], "b"], [[0, 1], [0, 0], "b"]]
+    figure = {"kind": "figure", "arguments": {"coordinates": ["y", "z"], "edges": square}}
+    span = {"kind": "span", "arguments": {"coordinate": "x", "ends": [0, 2], "names": ["in", "out"]}}
+    prism = {"kind": "*", "parts": [figure, span]}
+    domain = from_description(
+        {"kind": "mesh", "shape": prism, "coordinates": "xyz", "regions": [["all", prism]]}
+    )
+    assert domain.coordinates == ("x", "y", "z") and list(domain.regions) == ["all"]
+    assert sizes(domain) == pytest.approx({"": 2, "a": 4, "b": 4, "in": 1, "out": 1})
+    points, triangles = [[0, 0, 0], *np.eye(3).tolist()], [[0, 2, 1], [0, 1, 3], [0, 3, 2], [1, 2, 3]]
+    arguments = {"coordinates": "xyz", "points": points, "triangles": triangles, "names": list("aaab")}
+    corner = from_description({"kind": "polyhedron", "arguments": arguments})
+    assert sizes(corner) == pytest.approx({"": 1 / 6, "a": 1.5, "b": 3**0.5 / 2})
+
+
+def test_patches_solve_on_a_read_mesh_with_regions_in_time():
+    """u = t + y, whose flux runs along the joint."""
+    domain = jp.read_domain(MESHES / "plate-4.1-second-order.msh").named(right=lambda at: at.x > 1.999)
+    problem = jp.Problem(
+        domain=domain * jp.Box(t=(0, 1)),
+        fields=("u",),
+        coefficients={"k": jp.ByRegion({"steel": 1.0, "copper": 3.0})},
+        residual=lambda at, c: at.u_t - at.d(c["k"] * at.u_x, "x") - at.d(c["k"] * at.u_y, "y") - 1,
+        conditions={
+            "all": jp.Condition([*domain.boundaries, "t_min"], lambda at, c: at.u - at.t - at.y),
+            "joint": jp.Interface("steel", "copper", lambda at, c: (at.u, c["k"] * at.u_n)),
+        },
+    )
+    solution = jp.solve(problem, method="patches", tolerance=1e-3)
+    assert solution(x=[0.1, 1.5], y=0.2, t=0.5)["u"] == pytest.approx(0.7, rel=1e-3)

@@ -67,10 +67,10 @@ class BoxTree:
 
 
 def locate(
-    mesh: Any, tree: BoxTree, points: np.ndarray, regions: np.ndarray | None
+    mesh: Any, tree: BoxTree, points: np.ndarray, regions: np.ndarray | None, nearest: bool
 ) -> tuple[Int[np.ndarray, " m"], Float[np.ndarray, "m d+1"]]:
     cells, places = np.zeros(len(points), int), np.full((len(points), mesh.dimension + 1), np.nan)
-    for search in tree.holding, tree.nearest:
+    for search in (tree.holding, tree.nearest)[: 1 + nearest]:
         waiting = np.flatnonzero(np.isnan(places[:, 0]) & np.isfinite(points).all(axis=1))
         for start in range(0, len(waiting), _POINTS_AT_ONCE):
             part = waiting[start : start + _POINTS_AT_ONCE]
@@ -91,10 +91,10 @@ def _pulled_back(mesh: Any, points: np.ndarray, cells: np.ndarray) -> Float[np.n
     corners = mesh.corners[cells]
     wanted = points - corners[:, 0]
     straight = _completed((wanted[:, None] @ simplex.inverted(corners[:, 1:] - corners[:, :1])[0])[:, 0])
-    found, going = (
-        straight.copy(),
-        np.flatnonzero((mesh.bent[cells] >= 0) & (straight.min(axis=1) > -_FARTHEST)),
-    )
+    found, going = straight.copy(), np.flatnonzero(mesh.bent[cells] >= 0)
+    # A thin cell may bend by more than its thickness, so its straight self says little: start within it.
+    start = straight[going].clip(0)
+    found[going] = start / start.sum(axis=1, keepdims=True)
     for _ in range(_NEWTON_STEPS):
         if not len(going):
             break
@@ -103,8 +103,9 @@ def _pulled_back(mesh: Any, points: np.ndarray, cells: np.ndarray) -> Float[np.n
         step = np.nan_to_num((miss @ simplex.inverted(mesh.tangents(now, own)[:, 0])[0])[:, 0], nan=1.0)
         found[going] = _completed((now[:, 0, 1:] + step).clip(-_FARTHEST, 1 + _FARTHEST))
         going = going[np.abs(step).max(axis=1) > _ARRIVED]
+    worst = straight[going].argmin(axis=1)
     found[going] = straight[going]
-    found[going, straight[going].argmin(axis=1)] = -_FARTHEST
+    found[going, worst] = np.minimum(straight[going, worst], -_FARTHEST)
     return found
 
 

@@ -148,17 +148,17 @@ class Mesh:
         return found
 
     def locate(
-        self, points: Float[np.ndarray, "m d"], regions: np.ndarray | None = None
+        self, points: Float[np.ndarray, "m d"], regions: np.ndarray | None = None, *, nearest: bool = True
     ) -> tuple[Int[np.ndarray, " m"], Float[np.ndarray, "m d+1"]]:
         """Each point's cell and barycentric coordinates. One outside gets a near cell, and a negative one.
 
-        With `regions`, each point is sought in its own.
+        With `regions`, each point is sought in its own. Without `nearest`, one far outside gets NaN.
         """
         points = np.asarray(points, float)
         if self.periods.any():
             low, length = self.corners.min(axis=(0, 1)), np.where(self.periods > 0, self.periods, np.inf)
             points = points - self.periods * np.floor((points - low) / length) * (points != low + length)
-        return locate(self, self._tree, points, regions)
+        return locate(self, self._tree, points, regions, nearest)
 
     def select(self, cells: np.ndarray) -> "Mesh":
         """These cells alone. Sides that are laid bare have no boundary."""

@@ -1,14 +1,16 @@
 """A solid that is bounded by triangles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpde.geometry.domain import Domain, Placed
+from jaxpde.geometry.domain import Domain, Faces, Placed
 from jaxpde.geometry.figures import Figure
+from jaxpde.geometry.mesh import simplex
 from jaxpde.geometry.meshes.skin import Skin, grouped
+from jaxpde.geometry.meshes.stored import Packed
 from jaxpde.geometry.pointset import ROUNDING, BoundaryPiece, Columns
 from jaxpde.geometry.primitives.edges import Edge
 from jaxpde.geometry.primitives.outline import Outline, stabbed
@@ -81,8 +83,7 @@ class Polyhedron(Domain):
         ]
         a, b, c = self._corners[own[index]].transpose(1, 0, 2)
         points, normals = a + out * (b - a + shares[:, 1:2] * (c - b)), self._skin.normals[own[index]]
-        columns = [dict(zip(self.bounds, table.T, strict=True)) for table in (points, normals)]
-        return columns[0], columns[1], np.ones(len(shares), bool)
+        return self._named_columns(points), self._named_columns(normals), np.ones(len(shares), bool)
 
     def _section(self, coordinate: str, value: float, shift: float) -> Domain | None:
         axis = self.coordinates.index(coordinate)
@@ -103,7 +104,7 @@ class Polyhedron(Domain):
         return Figure([self.coordinates[k] for k in rest], edges) if edges else None
 
     @cached_property
-    def _faces(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _planes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The flat face that each triangle is part of; and each face's normal and one point."""
         skin, size = self._skin, np.abs(self._corners).max()
         own, other = np.repeat(np.arange(len(skin.names)), 3), skin.neighbours.ravel()
@@ -120,13 +121,13 @@ class Polyhedron(Domain):
         )
 
     def _rounding(self) -> float:
-        labels, normals, points = self._faces
+        labels, normals, points = self._planes
         off = np.abs(dot(self._corners - points[labels, None], normals[labels, None])).max()
         return float(max(4 * off, ROUNDING * np.abs(self._corners).max()))
 
     def _surfaces(self, coordinates: Sequence[str]) -> Iterator[Surface]:
         axes = [self.coordinates.index(name) for name in coordinates]
-        labels, normals, points = self._faces
+        labels, normals, points = self._planes
         corners, normals, points = self._corners[:, :, axes], normals[:, axes], points[:, axes]
         for face, own in enumerate(grouped(labels)):
             beyond = labels[self._skin.neighbours[own]]
@@ -150,9 +151,39 @@ class Polyhedron(Domain):
         sharp = dot(skin.normals[:, None], skin.normals[skin.neighbours]) < _SHARP
         return list(skin.points[np.bincount(skin.triangles[sharp], minlength=len(skin.points)) >= 3])
 
+    def _crossed(self, first: Columns, second: Columns) -> np.ndarray:
+        """That of the triangle which the step comes nearest to passing through."""
+        names = []
+        for start, end in zip(self._table(first), self._table(second), strict=True):
+            near = np.flatnonzero(
+                ((self._low <= np.maximum(start, end)) & (np.minimum(start, end) <= self._high)).all(axis=1)
+            )
+            spokes, normals = self._corners[near] - start, self._skin.normals[near]
+            shares = dot(cross(spokes, np.roll(spokes, -1, axis=1)), normals[:, None])
+            outside = (-shares.min(axis=1)).clip(0) ** 0.5 + np.abs(dot(spokes[:, 0], normals))
+            names.append(self._skin.names[near[outside.argmin()]])
+        return np.array(names, object)
+
+    def _faces(self) -> Faces:
+        shares = (simplex.indices(2, 2) + 1e-6) / (2 + 3e-6)
+        points, normals = (
+            (shares @ self._corners).reshape(-1, 3),
+            self._skin.normals.repeat(len(shares), axis=0),
+        )
+        return self._named_columns(points), self._named_columns(normals), self._planes[0].repeat(len(shares))
+
+    def _with_names(self, names: Mapping[int, str]) -> Domain:
+        own = [
+            names.get(face, name)
+            for face, name in zip(self._planes[0].tolist(), self._skin.names, strict=True)
+        ]
+        return Polyhedron(self.coordinates, self._skin.points, self._skin.triangles, own)
+
     def describe(self) -> dict[str, object]:
-        arguments = {name: getattr(self._skin, name).tolist() for name in ("points", "triangles", "names")}
-        return {"kind": "polyhedron", "arguments": {"coordinates": self.coordinates, **arguments}}
+        names, labels = np.unique(self._skin.names, return_inverse=True)
+        arrays = Packed.of(points=self._skin.points, triangles=self._skin.triangles, labels=labels)
+        arguments = {"coordinates": self.coordinates, "arrays": arrays, "names": names.tolist()}
+        return {"kind": "facets", "arguments": arguments}
 
     def __repr__(self) -> str:
         return f"(a solid of {len(self._corners)} facets within {self.bounds})"

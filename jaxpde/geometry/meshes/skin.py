@@ -23,6 +23,10 @@ class Skin:
         """Outward normals, each as long as its triangle's area."""
         return cross(self.corners[:, 1] - self.corners[:, 0], self.corners[:, 2] - self.corners[:, 0]) / 2
 
+    @property
+    def volume(self) -> float:
+        return float(np.sum((self.corners[:, 0] - self.corners[0, 0]) * self.areas) / 3)
+
     @cached_property
     def normals(self) -> np.ndarray:
         return unit(self.areas)
@@ -42,12 +46,16 @@ class Skin:
 
     def patches(self, joined: np.ndarray) -> np.ndarray:
         """A number for each set of triangles that is connected across the `joined` sides."""
-        from scipy.sparse import coo_array
-        from scipy.sparse.csgraph import connected_components
+        return components(len(joined), np.nonzero(joined)[0], self.neighbours[joined])
 
-        own = np.nonzero(joined)[0]
-        graph = coo_array((np.ones(len(own)), (own, self.neighbours[joined])), shape=(len(joined),) * 2)
-        return connected_components(graph, directed=False)[1]
+
+def components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """A number for each of `count` things, which those share that the pairs connect."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def grouped(labels: np.ndarray) -> list[np.ndarray]:

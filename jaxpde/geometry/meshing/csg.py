@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from jaxpde.geometry.domain import Box, Domain, Layers, Product
 from jaxpde.geometry.figures import Flat
+from jaxpde.geometry.meshes.meshed import Meshed
+from jaxpde.geometry.meshes.polyhedron import Polyhedron
+from jaxpde.geometry.meshes.skin import Skin, grouped
 from jaxpde.geometry.pointset import Bounds
 from jaxpde.geometry.primitives.edges import Edge
 from jaxpde.geometry.quadrature.tracing import trace
@@ -41,6 +45,14 @@ class Blueprint:
     def tree(self, shape: Domain, reach: Bounds | None = None) -> Tree:
         """A shape that lacks a coordinate spans the `reach` on it."""
         reach = reach or self.reach
+        if isinstance(shape, Meshed) and shape.cad and len(shape.bounds) == 3:
+            bodies, origin, size = shape.cad
+            return (
+                "cad",
+                bodies,
+                size / self.units[0],
+                self.scaled(dict(zip(self.names, origin, strict=False))),
+            )
         if len(shape.bounds) == 2:
             return self._plane(shape, reach)
         if isinstance(shape, Box):
@@ -54,6 +66,8 @@ class Blueprint:
                 corners = [low, (high[0], low[1], 0.0), high, (low[0], high[1], 0.0)]
                 return "loop", list(zip(corners, corners[1:] + corners[:1], strict=True))
             return "box", low, high
+        if isinstance(shape, Meshed | Polyhedron):
+            return self._faceted(shape._plain if isinstance(shape, Meshed) else shape)
         if isinstance(shape, Disk):
             return "ball", self.scaled(shape.center), shape.radius / self.units[0]
         if isinstance(shape, Product):
@@ -94,6 +108,41 @@ class Blueprint:
         top = floor | {c: ends[1] for c, ends in reach.items() if c not in shape.bounds}
         return "prism", base, np.subtract(self.scaled(top), self.scaled(floor)).tolist()
 
+    def _faceted(self, shape: Any) -> Tree:
+        """Each shell is sewn from its flat faces. Larger ones come first, and those of voids remove."""
+        skin, (faces, normals, _) = shape._skin, shape._planes
+        points = [self.scaled(dict(zip(shape.bounds, row, strict=True))) for row in skin.points]
+
+        def flat(own: np.ndarray) -> Tree:
+            rim = skin.sides[own][faces[skin.neighbours[own]] != faces[own[0]]]
+            loops = [[edge[0] for edge in loop] for loop in _loops(rim.tolist())]
+            corners = [skin.points[loop] - skin.points[loop[0]] for loop in loops]
+            areas = [
+                np.cross(c, np.roll(c, -1, axis=0)).sum(axis=0) @ normals[faces[own[0]]] for c in corners
+            ]
+            wires = [[(points[a], points[b]) for a, b in pairwise([*loop, loop[0]])] for loop in loops]
+            return "layers", [(areas[k] > 0, [("loop", wires[k])]) for k in np.argsort(-np.abs(areas))]
+
+        shells = grouped(skin.patches(skin.neighbours >= 0))
+        volumes = [Skin(skin.points, skin.triangles[own], skin.names[own]).volume for own in shells]
+        sewn = [
+            [flat(own[rows]) for rows in grouped(np.unique(faces[own], return_inverse=True)[1])]
+            for own in shells
+        ]
+        return "layers", [(volumes[k] > 0, [("sewn", sewn[k])]) for k in np.argsort(-np.abs(volumes))]
+
+
+def meshes_in(domain: Domain) -> list[Meshed]:
+    """The read meshes from which a domain is built."""
+    if isinstance(domain, Meshed):
+        return [domain]
+    parts: Sequence[Domain] = domain.parts if isinstance(domain, Layers) else ()
+    if isinstance(domain, Product | Part):
+        parts = (
+            (domain.first, domain.second) if isinstance(domain, Product) else (domain.whole, *domain.layers)
+        )
+    return [mesh for part in parts for mesh in meshes_in(part)]
+
 
 def _is_round(shape: Domain) -> bool:
     if isinstance(shape, Flat):
@@ -114,21 +163,21 @@ def _layers(trees: Sequence[Tree], adds: Sequence[bool], boxes: Sequence[np.ndar
     return "layers", layers
 
 
-def _loops(edges: Sequence[Edge]) -> Iterator[list[Edge]]:
-    """Closed runs of edges, none of which passes a point twice."""
+def _loops(edges: Sequence[Any]) -> Iterator[list[Any]]:
+    """Closed runs of edges, none of which passes a point twice. An edge begins with its two ends."""
     leaving = defaultdict(list)
     for edge in edges:
-        leaving[edge.start].append(edge)
+        leaving[edge[0]].append(edge)
     for point in list(leaving):
-        path: list[Edge] = []
+        path: list[Any] = []
         seen = {}
         while leaving[point]:
             seen[point] = len(path)
             path.append(leaving[point].pop())
-            if (point := path[-1].end) in seen:
+            if (point := path[-1][1]) in seen:
                 path, loop = path[: seen[point]], path[seen[point] :]
                 for edge in loop:
-                    del seen[edge.start]
+                    del seen[edge[0]]
                 yield loop
 
 

@@ -9,18 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpde.geometry.domain import Box, Domain, Layers
-from jaxpde.geometry.figures import Flat
 from jaxpde.geometry.mesh import INSIDE, Facets, Mesh, simplex
+from jaxpde.geometry.mesh.arcs import along_sides, turns_through, with_arcs
 from jaxpde.geometry.mesh.grids import grid_mesh
+from jaxpde.geometry.meshes.borders import on_sides
+from jaxpde.geometry.meshes.meshed import Meshed
+from jaxpde.geometry.meshes.polyhedron import Polyhedron
 from jaxpde.geometry.meshing import netgen
-from jaxpde.geometry.meshing.arcs import along_sides, turns_through, with_arcs
-from jaxpde.geometry.meshing.csg import Blueprint
+from jaxpde.geometry.meshing.csg import Blueprint, meshes_in
 from jaxpde.geometry.meshing.extrusion import extruded
-from jaxpde.geometry.pointset import TIME, Columns, touch
+from jaxpde.geometry.pointset import TIME, touch
 from jaxpde.geometry.primitives.outline import snapped
 from jaxpde.geometry.quadrature.tracing import plain_shapes
 from jaxpde.geometry.regions import locate
-from jaxpde.geometry.shapes import Disk
 
 # The most boxes in the grid of a plain box, and in one that follows many boxes.
 _PLAIN_GRID, _LARGEST_GRID = 48, 2000
@@ -28,6 +29,8 @@ _PLAIN_GRID, _LARGEST_GRID = 48, 2000
 _STRETCHED = 4
 # Beyond this many cells, small features have drawn needles through an extrusion, and Netgen does better.
 _LARGEST_EXTRUSION = 4000
+# With more flat faces than this, a surface is itself a mesh, and sewing it would be slow.
+_MOST_SEWN = 500
 # Netgen's longest edge, as a share of a period.
 _SIZE_IN_PERIOD = 0.25
 # The degree at which Netgen's curves are right to rounding.
@@ -48,12 +51,49 @@ def why_no_mesh(domain: Domain, regions: Mapping[str, Domain]) -> str | None:
         return f"A mesh fills space alone, and the domain has the coordinate {TIME}."
     if len(domain.bounds) > 3:
         return f"A mesh has at most three coordinates, and the domain has {len(domain.bounds)}."
-    shapes = _shapes_in(domain, *regions.values())
-    if not all(isinstance(shape, Box | Disk | Flat) for shape in shapes):
-        return "A faceted solid cannot be meshed."
-    if not all(isinstance(shape, Box) for shape in shapes) and not netgen.is_installed():
+    if _read_mesh(domain, regions) is not None:
+        return None
+    for own in (mesh for shape in (domain, *regions.values()) for mesh in meshes_in(shape)):
+        if own.mesh.dimension == 3 and (
+            own.coordinates != domain.coordinates if own.cad else len(own.mesh.bends)
+        ):
+            return (
+                "A solid's curved mesh cannot be cut by other shapes, or by regions that its cells do not "
+                "follow. Put them in the mesh, or read the part from its STEP file and add them to that."
+            )
+    if (
+        not all(isinstance(shape, Box) for shape in _shapes_in(domain, *regions.values()))
+        and not netgen.is_installed()
+    ):
         return netgen.MISSING
     return None
+
+
+def _read_mesh(domain: Domain, regions: Mapping[str, Domain]) -> Mesh | None:
+    """The mesh that the domain was read with, if its cells follow the regions."""
+    if not isinstance(domain, Meshed):
+        return None
+    key, parts = ("read", _identity(*regions.values())), list(regions.values())
+    if key not in domain._cache:
+        mesh, found = domain.mesh, None
+        if len(parts) < 2:
+            found = 0 * mesh.regions
+        elif key[1] == _identity(*domain.regions.values()):
+            found = mesh.regions
+        elif all(isinstance(s, Box | Meshed) for part in parts for s in getattr(part, "layers", [part])):
+            near_corners = (np.eye(mesh.dimension + 1) + _MATCHED) / (1 + _MATCHED * (mesh.dimension + 1))
+            each = locate(parts, mesh.place(near_corners))
+            if (each == each[:, :1]).all() and len(np.unique(each)) == len(parts):
+                found = each[:, 0].astype(np.int32)
+        names = {name: number for number, name in enumerate(domain.boundaries)}
+        numbers = np.array([*(names.get(name, INSIDE) for name in mesh.boundaries), INSIDE], np.int32)
+        named = replace(mesh, tags=numbers[mesh.tags], boundaries=domain.boundaries)
+        domain._cache[key] = None if found is None else replace(named, regions=found)
+    return domain._cache[key]
+
+
+def _identity(*shapes: Domain) -> str:
+    return str([shape.describe() for shape in shapes])
 
 
 def mesh_of(
@@ -76,19 +116,24 @@ def mesh_of(
     if reason := why_no_mesh(domain, regions):
         raise ValueError(reason)
     degree = netgen.degree_for(accuracy, len(domain.bounds))
-    key = "mesh", str([shape.describe() for shape in (*regions.values(), *seams)]), tuple(periodic), degree
+    key = "mesh", _identity(*regions.values()), _identity(*seams), tuple(periodic), degree
     if key not in domain._cache:
         parts, wraps = list(regions.values()), sorted(map(domain.coordinates.index, periodic))
-        seams = [seam for seam in seams if touch(seam.bounds, domain.bounds) and netgen.is_installed()]
-        shapes = _shapes_in(domain, *parts, *seams)
-        options = _Options(wraps, degree, seconds)
-        mesh = (
-            _grid(domain, shapes, wraps)
-            or _extrusion(domain, parts, seams, options)
-            or _by_netgen(domain, parts or [domain], seams, options)
-        )
-        mesh = _wrapped(_in_regions(mesh, parts), domain, wraps)
-        domain._cache[key] = _tagged(mesh, domain)
+        read = _read_mesh(domain, regions)
+        is_cad = isinstance(domain, Meshed) and domain.cad and netgen.is_installed()
+        if read is not None and not (is_cad and (wraps or (seams and len(domain.bounds) == 3))):
+            mesh = _wrapped(read, domain, wraps)
+        else:
+            seams = [seam for seam in seams if touch(seam.bounds, domain.bounds) and netgen.is_installed()]
+            options = _Options(wraps, degree, seconds)
+            mesh = (
+                _grid(domain, _shapes_in(domain, *parts, *seams), wraps)
+                or _extrusion(domain, parts, seams, options)
+                or _within_facets(domain, parts, options)
+                or _by_netgen(domain, parts or [domain], seams, options)
+            )
+            mesh = _tagged(_wrapped(_in_regions(mesh, parts), domain, wraps), domain)
+        domain._cache[key] = mesh
     return domain._cache[key]
 
 
@@ -114,7 +159,7 @@ def _grid(domain: Domain, shapes: Sequence[Domain], wraps: Sequence[int]) -> Mes
         return None
     mesh = grid_mesh(axes, ())
     units = sizes if sizes.max() > _STRETCHED * sizes.min() else np.ones(len(sizes))
-    return replace(mesh, units=units).select(domain._inside(_columns(domain, _middles(mesh))))
+    return replace(mesh, units=units).select(domain._inside(domain._named_columns(_middles(mesh))))
 
 
 def _by_netgen(domain: Domain, parts: Sequence[Domain], seams: Sequence[Domain], options: _Options) -> Mesh:
@@ -156,7 +201,7 @@ def _extrusion(
         cuts = [
             s._section(name, middle, 0.0) if name in s.bounds else s for s in solids for middle in middles
         ]
-        return list({str(cut.describe()): cut for cut in cuts if cut and cut.bounds}.values())
+        return list({_identity(cut): cut for cut in cuts if cut and cut.bounds}.values())
 
     layers, across = sections([domain]), {c: ends for c, ends in domain.bounds.items() if c != name}
     plane = Layers(tuple(layers), (True,) * len(layers), across)
@@ -171,7 +216,22 @@ def _extrusion(
     if len(heights) > len(stops) and 3 * len(base) * (len(heights) - 1) > _LARGEST_EXTRUSION:
         return None
     mesh = replace(extruded(_wrapped(base, plane, wraps), heights, axis), units=units / units.max())
-    return mesh.select(domain._inside(_columns(domain, _middles(mesh))))
+    return mesh.select(domain._inside(domain._named_columns(_middles(mesh))))
+
+
+def _within_facets(domain: Domain, parts: Sequence[Domain], options: _Options) -> Mesh | None:
+    """A finely faceted surface keeps its triangles."""
+    if (
+        not isinstance(domain, Polyhedron)
+        or len(parts) > 1
+        or options.wraps
+        or len(domain._planes[1]) < _MOST_SEWN
+    ):
+        return None
+    skin, plan = domain._skin, Blueprint(domain, [domain])
+    points = (skin.points - plan.origin) / plan.units
+    found = netgen.run("surface", repr(domain), options.seconds, points=points, triangles=skin.triangles)
+    return netgen.moved(netgen.as_mesh(found), plan.origin, plan.units)
 
 
 def _caps_differ(domain: Domain, name: str, stops: np.ndarray) -> bool:
@@ -201,10 +261,6 @@ def _middles(mesh: Mesh) -> np.ndarray:
     return mesh.place(np.full((1, mesh.dimension + 1), 1 / (mesh.dimension + 1)))[:, 0]
 
 
-def _columns(domain: Domain, points: np.ndarray) -> Columns:
-    return dict(zip(domain.bounds, points.T, strict=True))
-
-
 def _in_regions(mesh: Mesh, parts: Sequence[Domain]) -> Mesh:
     if len(parts) < 2:
         return replace(mesh, regions=0 * mesh.regions)
@@ -213,27 +269,21 @@ def _in_regions(mesh: Mesh, parts: Sequence[Domain]) -> Mesh:
 
 def _tagged(mesh: Mesh, domain: Domain) -> Mesh:
     """Each outer side is named by the shape that parts the points just within it from those just beyond."""
-    facets, count = Facets(*np.nonzero(mesh.neighbours < 0)), mesh.dimension + 1
+    facets, extents = Facets(*np.nonzero(mesh.neighbours < 0)), np.ptp(list(domain.bounds.values()), axis=1)
     # Not the middle, where another shape is likely to touch.
-    probe = np.sqrt(np.arange(2, count + 1))
-    shares = np.array([simplex.on_side(probe / probe.sum(), side) for side in range(count)])[
-        facets.sides, None
-    ]
-    points = mesh.place(shares, facets.cells)[:, 0]
-    extents = np.ptp(list(domain.bounds.values()), axis=1)
-    inverse = simplex.inverted(mesh.tangents(shares, facets.cells)[:, 0] / extents)[0]
-    normals = np.einsum("mab,mb->ma", inverse, simplex.side_normals(mesh.dimension)[facets.sides])
-    normals *= extents / np.linalg.norm(normals, axis=1, keepdims=True)
+    probe = np.sqrt(np.arange(2, mesh.dimension + 2))[None]
+    points, normals = (own[:, 0] for own in on_sides(mesh, facets, probe / probe.sum()))
+    normals *= extents**2 / np.linalg.norm(normals * extents, axis=1, keepdims=True)
     shapes, names = {id(shape): shape for shape in _shapes_in(domain)}, np.full(len(points), "", object)
     # A curved side is only near the true edge, so the step grows until it crosses.
     for step in 10.0 ** np.arange(-12, -1):
         rest = np.flatnonzero(names == "")
         inner, outer = (points[rest] + sign * step * normals[rest] for sign in (-1, 1))
-        within, beyond, owners = domain._parting(_columns(domain, inner), _columns(domain, outer))
+        within, beyond, owners = domain._parting(domain._named_columns(inner), domain._named_columns(outer))
         for owner in np.unique(owners[within & ~beyond]).tolist():
             own = within & ~beyond & (owners == owner)
             names[rest[own]] = shapes[owner]._crossed(
-                _columns(domain, inner[own]), _columns(domain, outer[own])
+                domain._named_columns(inner[own]), domain._named_columns(outer[own])
             )
         if (names != "").all():
             break

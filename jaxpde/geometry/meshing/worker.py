@@ -4,7 +4,9 @@ A shape arrives as nested tuples, each the name of a function in `_BUILDERS` and
 """
 
 import pickle
+import re
 import sys
+from collections import Counter
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,8 @@ _GRADING = 0.8
 _SQUEEZED = 0.2
 # With this share of the cells inverted, as in a thin curved wall, all curves get shorter edges.
 _WIDESPREAD = 0.03
-_ATTEMPTS = 9
+# The most meshes that are tried, and the most after one that will do.
+_ATTEMPTS, _IMPROVEMENTS = 10, 3
 # Shapes have sizes near one, and OpenCascade takes points that are this close for one.
 _SAME = 1e-6
 
@@ -40,9 +43,30 @@ def _layers(layers: list[tuple[bool, list[Any]]]) -> Any:
     return whole
 
 
+def _loaded(content: bytes, suffix: str) -> Any:
+    Path(f"part{suffix}").write_bytes(content)
+    return occ.OCCGeometry(f"part{suffix}")
+
+
+def _cad(bodies: list[str], factor: float, shift: list[float]) -> Any:
+    whole = _glued([_loaded(body.encode(), ".brep").shape for body in bodies])
+    return whole.Scale(occ.Pnt(0, 0, 0), factor).Move(occ.Vec(*shift))
+
+
+def _sewn(faces: list[Any]) -> Any:
+    solid = occ.Solid(occ.Sew([face for shape in faces for face in _built(shape).faces]).shells[0])
+    return solid if solid.mass > 0 else solid.Reversed()
+
+
+def _glued(shapes: list[Any]) -> Any:
+    return occ.Glue(shapes) if len(shapes) > 1 else shapes[0]
+
+
 _BUILDERS: dict[str, Any] = {
     "loop": _loop,
     "layers": _layers,
+    "cad": _cad,
+    "sewn": _sewn,
     "box": lambda low, high: occ.Box(occ.Pnt(*low), occ.Pnt(*high)),
     "ball": lambda center, radius: occ.Sphere(occ.Pnt(*center), radius),
     "prism": lambda base, along: occ.Prism(_built(base), occ.Vec(*along)),
@@ -102,10 +126,10 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
     """The coarsest mesh that is well shaped once curved, or else the best that is not inverted."""
     geometry = occ.OCCGeometry(shape, dim=dimension)
     finer: list[tuple[Any, float]] = []
-    best, found, fault = 0.0, None, ""
+    best, found, fault, patience = 0.0, None, "", _IMPROVEMENTS
     for _ in range(_ATTEMPTS):
         options = meshing.MeshingParameters(
-            maxh=size, grading=_GRADING, curvaturesafety=1 / turn, segmentsperedge=0.3
+            maxh=size, grading=_GRADING, curvaturesafety=1 / turn, segmentsperedge=0.3, parallel_meshing=False
         )
         for place, length in finer:
             options.RestrictH(*place, *[0.0] * (3 - dimension), length)
@@ -124,8 +148,11 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
         if squeeze.min() > best:
             best = squeeze.min()
             found = {"cells": cells, "corners": corners, "bodies": table["index"] - 1}
-            found["places"] = _placed(mesh, nodes)
-        if best > _SQUEEZED:
+            sides, names = _elements(mesh, dimension - 1).NumPy(), np.array(mesh.GetRegionNames(codim=1))
+            found["sides"] = sides["nodes"][:, :dimension] - 1, names[sides["index"] - 1]
+            found["places"], found["materials"] = _placed(mesh, nodes), mesh.GetRegionNames(codim=0)
+        patience -= best > 0
+        if best > _SQUEEZED or not patience:
             break
         fault = "its curved cells turn inside out"
         if np.mean(squeeze <= 0) > _WIDESPREAD:
@@ -140,15 +167,112 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
 
 
 def mesh_shapes(shapes: list[Any], dimension: int, periods: dict[int, Any], **options: Any) -> Any:
-    bodies = [body for shape in shapes for body in _bodies(_built(shape), dimension)]
-    whole = occ.Glue(bodies) if len(bodies) > 1 else bodies[0]
+    whole = _glued([body for shape in shapes for body in _bodies(_built(shape), dimension)])
     return _meshed(_made_periodic(whole, dimension, periods), dimension, **options)
+
+
+def fill_surface(points: np.ndarray, triangles: np.ndarray) -> Any:
+    """Tetrahedra within a closed surface, whose triangles stay as they are."""
+    mesh = meshing.Mesh(dim=3)
+    mesh.AddPoints(points)
+    mesh.Add(meshing.FaceDescriptor(surfnr=1, domin=1, domout=0, bc=1))
+    mesh.AddElements(dim=2, index=1, data=triangles.astype(np.int32), base=0)
+    mesh.GenerateVolumeMesh(grading=_GRADING, parallel_meshing=False)
+    if not len(cells := mesh.Elements3D().NumPy()["nodes"][:, :4] - 1):
+        raise ValueError("its surface crosses itself, or its triangles are slivers")
+    corners = mesh.Coordinates()[cells]
+    return {"cells": cells, "corners": corners, "places": corners, "bodies": np.zeros(len(cells), int)}
+
+
+def _given(name: str | None) -> str | None:
+    """A name, unless it is one that CAD programs write where there is none."""
+    return (
+        None
+        if not name or re.fullmatch("(?i)none|solid|compound|Open CASCADE.*", name.strip())
+        else name.strip()
+    )
+
+
+def _name_by_products(node: Any, name: str | None = None) -> None:
+    """A solid with no name of its own takes that of the innermost product that holds it."""
+    name = _given(node.name) or name
+    for child in node.children:
+        _name_by_products(child, name)
+    for solid in node.shape.solids if name and node.shape is not None else ():
+        solid.name = _given(solid.name) or name
+
+
+def mesh_file(
+    content: bytes, suffix: str, nodes: dict[int, Any], degrees: dict[int, int], **options: Any
+) -> Any:
+    try:
+        geometry = _loaded(content, suffix)
+        faces = list(geometry.shape.faces)
+    except Exception:
+        faces = []
+    if not faces:
+        raise ValueError(f"it is no {suffix[1:].upper()} file with faces, or it is cut short")
+    shape, dimension = geometry.shape, 3 if len(geometry.shape.solids) else 2
+    if tree := getattr(geometry, "GetAssemblyTree", lambda: None)():
+        _name_by_products(tree)
+    low, high = (np.array([point[k] for k in range(3)]) for point in shape.bounding_box)
+    size = 2.0 ** np.ceil(np.log2((high - low).max()))
+    if dimension == 2 and high[2] - low[2] > _SAME * max(size, 1):
+        raise ValueError(
+            "its faces neither close round a solid nor lie in a plane z = 0. Sew them into a solid"
+        )
+    # Round numbers lose no digits on the way back.
+    origin = np.where(
+        np.arange(3) < dimension, np.round((low + high) / size * 4) * size / 8, (low + high) / 2
+    )
+    bodies, (body, side) = (
+        _bodies(shape, dimension),
+        ("solid", "face") if dimension == 3 else ("face", "edge"),
+    )
+    sides = list(dict.fromkeys(faces if dimension == 3 else shape.edges))
+    given = [_given(own.name) for own in bodies]
+    regions = [name or f"{body}_{k + 1}" for k, name in enumerate(given)]
+    boundaries = [_given(own.name) or f"{side}_{k + 1}" for k, own in enumerate(sides)]
+    placed = []
+    for name, own in zip(regions, bodies, strict=True):
+        # Instances of one part share their properties, so each is numbered after it has been copied.
+        copy = own.Move(occ.Vec(*-origin)).Scale(occ.Pnt(0, 0, 0), 1 / size)
+        for old, new in zip(
+            *(each.faces if dimension == 3 else each.edges for each in (own, copy)), strict=True
+        ):
+            new.name = str(sides.index(old))
+        if dimension == 3 and (copy.mass <= 0 or _is_open(copy)):
+            raise ValueError(
+                f"its solid {name!r} is not closed, or is inside out. Repair it in the CAD program"
+            )
+        copy.name = name
+        placed.append(copy)
+    whole = _glued(placed)
+    pieces = _bodies(whole, dimension)
+    if sum(own.mass for own in pieces) < (1 - 1e-5) * sum(own.mass for own in placed):
+        raise ValueError(f"its {body}s overlap. Cut each out of the others, or join them, in the CAD program")
+    names = list(dict.fromkeys(regions))
+    found = _meshed(whole, dimension, nodes[dimension], degrees[dimension], **options)
+    found["bodies"] = np.array([names.index(name) for name in found["materials"]])[found["bodies"]]
+    found["sides"] = found["sides"][0], found["sides"][1].astype(int)
+    found |= {"breps": [], "origin": origin, "size": float(size), "boundaries": boundaries}
+    for name in names:
+        occ.Compound([own for own in pieces if own.name == name]).WriteBrep("body.brep", withTriangles=False)
+        found["breps"].append(Path("body.brep").read_text())
+    return found | {"regions": names if len(bodies) > 1 or given[0] else []}
+
+
+def _is_open(solid: Any) -> bool:
+    """Whether an edge has a face on one side only. That at a sphere's pole has no length."""
+    uses = Counter(edge for face in solid.faces for edge in face.edges)
+    return any(count == 1 and edge.mass > _SAME for edge, count in uses.items())
 
 
 if __name__ == "__main__":
     task, arguments = pickle.load(sys.stdin.buffer)
+    tasks: dict[str, Any] = {"shapes": mesh_shapes, "surface": fill_surface, "file": mesh_file}
     try:
-        answer = {"shapes": mesh_shapes}[task](**arguments)
+        answer = tasks[task](**arguments)
     except Exception as error:
         answer = str(error) or type(error).__name__
     Path("answer").write_bytes(pickle.dumps(answer))

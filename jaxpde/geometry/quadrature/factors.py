@@ -35,7 +35,13 @@ def without(domain: Domain, coordinate: str) -> Domain | None:
 
 def supports(domain: Domain) -> bool:
     """Whether there are rules for the domain: no more than three coordinates may be tied together."""
-    return all(isinstance(part, Line) or len(names) <= 3 for names, part in _parts(domain))
+    return _has_rules(domain) and all(
+        isinstance(part, Line) or len(names) <= 3 for names, part in _parts(domain)
+    )
+
+
+def _has_rules(domain: Domain) -> bool:
+    return all(shape._has_rules for shape, _, _ in domain._shapes(domain.bounds))
 
 
 def factors(domain: Domain) -> list[tuple[list[int], Factor]]:
@@ -51,6 +57,10 @@ def factors(domain: Domain) -> list[tuple[list[int], Factor]]:
 def _factor(part: Domain | Line) -> Factor:
     if isinstance(part, Line):
         return part
+    if not _has_rules(part):
+        raise ValueError(
+            'Boxes cannot be cut by the surfaces of a CAD solid. Solve on it with method="elements".'
+        )
     slack = list(part._slack.values())
     if len(slack) > 3:
         raise ValueError(

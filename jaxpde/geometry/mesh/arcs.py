@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from jaxtyping import Complex
 
-from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.geometry.mesh import simplex
+from jaxpde.geometry.mesh.mesh import Mesh
 
 # In radians: a side that turns by less is straight, and nodes that agree so well lie on one circle.
 _SAME_TURN = 1e-8
