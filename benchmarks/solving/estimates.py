@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
 import jax
+import numpy as np
 
 import jaxpde as jp
 from benchmarks.solving import classics, manufactured, running
 from benchmarks.solving.running import Figures, digits, worst
-from benchmarks.solving.scoring import Case
+from benchmarks.solving.scoring import Case, scattered
 from experiments.cells import table
 
 # Below this the references are no better, so errors and estimates count as equal to it.
@@ -24,13 +25,20 @@ def cases(seed: int = 0) -> dict[str, Callable[[], Case]]:
     return classics.CASES | drawn
 
 
+def true_errors(case: Case, solution: jp.Solution) -> dict[str, float]:
+    """Against each field's variation, as the estimates are. A case's score is against the whole field."""
+    points, _ = scattered(case.problem.domain, 2**15)
+    ratios = {name: np.sqrt(np.mean(own**2)) / own.std() for name, own in solution(**points).items()}
+    return {name: float(error * ratios[name]) for name, error in case.score(solution).items()}
+
+
 def measure(name: str, options: running.Options) -> Iterator[Figures]:
     case = cases(options["seed"])[name]()
     yield {"title": case.title, "tolerance": case.tolerance}
     clock = running.Clock()
     solution = jp.solve(case.problem, tolerance=case.tolerance, **running.solver_options(options))
     yield clock.read() | running.reported(solution)
-    yield {"errors": case.score(solution)}
+    yield {"errors": true_errors(case, solution)}
     jax.clear_caches()
 
 

@@ -90,7 +90,7 @@ def solve(
 
 
 def migrated_errors(errors: Sizes, survey: Survey, ansatz: Ansatz) -> Sizes:
-    """Those of an earlier release's checkpoint, which measured them against the whole field, level included."""
+    """Those of an earlier release's checkpoint, which measured them with the field's level included."""
     values = sampled(survey, ansatz)
     norms = Norms(values.mean(axis=0), values.std(axis=0))
     return errors * np.maximum(norms.rms / references(norms, errors * norms.rms, survey.couplings), 1)

@@ -19,7 +19,7 @@ ENDS, SQUARE = ("x_min", "x_max"), jp.Box(x=(0, 1), y=(0, 1), name="edge")
 def test_the_estimate_is_near_the_true_error(name):
     case = estimates.cases(0)[name]()
     solution = jp.solve(case.problem, tolerance=case.tolerance, progress=False)
-    true, estimate = max(case.score(solution).values()), max(solution.report.error.values())
+    true, estimate = max(estimates.true_errors(case, solution).values()), max(solution.report.error.values())
     assert solution.report.converged and solution.report.method == "patches"
     assert estimate <= case.tolerance and true < 3 * estimate + 1e-13 and estimate < 30 * true + 1e-12
 

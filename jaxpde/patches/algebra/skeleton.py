@@ -14,6 +14,7 @@ from scipy.linalg import blas, block_diag, lapack
 from jaxpde.drivers.budget import Budget
 
 _LEAST_SHIFT = 1e-15  # beside a diagonal near one, so that a free mode still has a factor
+_OPERATIONS_A_SECOND = 5e10  # of a fast core. A merge cannot be stopped, and a large one takes minutes
 
 
 class Merge(NamedTuple):
@@ -96,10 +97,11 @@ class Skeleton:
         self.steps = []
         matrices: dict[int, np.ndarray] = {}
         for number, merge in enumerate(merges, start=len(merges) + 1):
-            budget.check_time()
+            inner, whole = len(merge.inner), len(merge.inner) + len(merge.outer)
+            budget.check_time(inner * whole**2 / _OPERATIONS_A_SECOND)
             pair = [matrices.pop(group) if group in matrices else of_patch(group) for group in merge.groups]
             inverse, coupling, matrices[number] = (_by_rows if orthogonal else _by_normals)(merge, pair)
-            if len(merge.inner):
+            if inner:
                 self.steps.append((merge.inner, merge.outer, inverse, coupling))
 
     def solve(self, values: Float[np.ndarray, "variables k"]) -> None:

@@ -57,6 +57,7 @@ class Ties:
             first, second = _neighbours(layout, boxes, np.array([patch.cell.full for patch in patches]), axis)
             spans, overlaps = _overlaps(boxes, first, second, axis)
             for number, pair in enumerate(zip(first.tolist(), second.tolist(), strict=True)):
+                layout.budget.check_time()
                 section = _section(layout, patches[pair[0]].cell, patches[pair[1]].cell, axis, degree)
                 if section and not section.share:
                     continue
