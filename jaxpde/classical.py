@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxpde.drivers.solving import solve
+from jaxpde.elements import ElementScheme, why_not_elements
 from jaxpde.family.space import MemberSpace
 from jaxpde.patches import PatchMembers, solve_by_patches, why_not_patches
 from jaxpde.physics.formulation import Formulation
@@ -25,7 +28,10 @@ class ClassicalMethod(NamedTuple):
 
 
 # In the order in which method="auto" prefers them.
-CLASSICAL = {"patches": ClassicalMethod(why_not_patches, solve_by_patches, PatchMembers)}
+CLASSICAL = {
+    "patches": ClassicalMethod(why_not_patches, solve_by_patches, PatchMembers),
+    "elements": ClassicalMethod(why_not_elements, partial(solve, ElementScheme), PatchMembers),
+}
 
 _FIRST_TOLERANCE, _TIGHTEST = 1e-3, 1e-11
 # A reference tells a fit's error once it is this much closer to the solution than the fit is.

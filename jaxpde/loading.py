@@ -6,7 +6,14 @@ from typing import Any
 from jaxpde.training import storage
 from jaxpde.validation import check_choice
 
-_KINDS = "pinn.solution", "patches.solution", "family.solution", "pinn.start", "piano.model"
+_KINDS = (
+    "pinn.solution",
+    "patches.solution",
+    "elements.solution",
+    "family.solution",
+    "pinn.start",
+    "piano.model",
+)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
@@ -50,6 +57,10 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
         from jaxpde.patches.members import PatchBasis
 
         return Family.from_stored(stored, Interpolant.from_stored(*parts, {"patches": PatchBasis}))  # type: ignore[arg-type]
+    if stored.kind == "elements.solution":
+        from jaxpde.elements.ansatz import ElementFields
+
+        return Solution.from_stored(stored, ElementFields.from_stored(*parts))
     from jaxpde.patches.ansatz import Patchwork
 
     return Solution.from_stored(stored, Patchwork.from_stored(*parts))

@@ -18,7 +18,7 @@ ROOMS = """
     pinn/__init__ pinn/solving
     classical
     family
-    pinn patches piano
+    pinn patches elements piano
     drivers
     solution
     physics
@@ -89,6 +89,12 @@ FOLDERS = {
         rows ansatz
         layout
         basis
+    """,
+    "elements": """
+        *
+        adapt
+        algebra
+        weak
     """,
     "data": """
         observations readers

@@ -158,6 +158,25 @@ class Formulation:
                 found[name] = np.union1d(found.get(name, []), knots)
         return found
 
+    @property
+    def table_rows(self) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
+        """Each table's points, by coordinate, and its values there."""
+        given = (
+            own.values.values() if isinstance(own, ByRegion) else [own] for own in self.coefficients.values()
+        )
+        return [
+            (
+                {
+                    as_typed(n, self.names.coordinates): c
+                    for n, c in zip(own._coordinates, own._points.T, strict=True)
+                },
+                own._values,
+            )
+            for parts in given
+            for own in parts
+            if isinstance(own, Table)
+        ]
+
     @cached_property
     def smooth_joints(self) -> tuple[Joint, ...]:
         """What joins the regions' own fields smoothly, where they meet with no Interface."""

@@ -30,6 +30,7 @@ class Cause(StrEnum):
     ILL_POSED = auto()
     FOLD = auto()
     BLOW_UP = auto()
+    UNSTABLE = auto()
     SHOCK = auto()
     MISSTATED = auto()
     # There are many.
@@ -146,6 +147,10 @@ _SENTENCES = {
         "No solution was found, and more time would not help. There is one with {diffusion:.3g} times the "
         "diffusion, but it ends there, as at a runaway or a buckling load. If you expect another, pass a "
         "guess as init."
+    ),
+    Cause.UNSTABLE: (
+        "The fields never settle from their boundary values, and the solution that was found is unstable. If "
+        "it is the one that you want, pass it as init."
     ),
     Cause.BLOW_UP: (
         "The solution cannot be continued beyond {place}, however short the step: it blows up, or a term "

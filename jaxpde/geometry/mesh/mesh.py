@@ -160,6 +160,11 @@ class Mesh:
             points = points - self.periods * np.floor((points - low) / length) * (points != low + length)
         return locate(self, self._tree, points, regions, nearest)
 
+    @property
+    def compact_order(self) -> Int[np.ndarray, " n"]:
+        """The cells in an order in which each half, quarter and so on lies close together."""
+        return self._tree.leaves[np.diff(self._tree.leaves, prepend=-1) != 0]
+
     def select(self, cells: np.ndarray) -> "Mesh":
         """These cells alone. Sides that are laid bare have no boundary."""
         arrays = {

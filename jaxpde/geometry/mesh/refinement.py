@@ -77,9 +77,9 @@ def _cut_once(so_far: Refined, level: Level, values: np.ndarray, where: np.ndarr
     mesh, parents, _ = so_far
     cells = np.arange(len(mesh)) if where is None else np.flatnonzero(where[parents])
     split, count = _Splitter(mesh), mesh.dimension + 1
-    heights = level(
-        mesh.corners[cells].reshape(-1, mesh.dimension), np.repeat(parents[cells], count)
-    ).reshape(-1, count)
+    # A level may jump at a vertex, and counts there as it is within the cell.
+    inner = mesh.place(np.eye(count) + _THROUGH / 10 * (1 / count - np.eye(count)), cells)
+    heights = level(inner.reshape(-1, mesh.dimension), np.repeat(parents[cells], count)).reshape(-1, count)
     first, second = (heights[:, end] for end in split.edges.T)
     low, high = np.minimum(first, second), np.maximum(first, second)
     margin = _THROUGH * np.maximum(high - low, np.ptp(heights, axis=1, keepdims=True))

@@ -172,6 +172,11 @@ class Survey:
         term = self.problem.equation
         return self._effects(term, np.nan_to_num(self._generic[term][..., :_SOME], posinf=0, neginf=0), np.pi)
 
+    @cached_property
+    def slopes(self) -> dict[Any, Float[np.ndarray, "equations m"]]:
+        """The equation's, in each plain derivative of a field, at its first samples."""
+        return self._plain_slopes(self.problem.equation, self._generic[self.problem.equation][..., :_SOME])
+
     def place(self, point: Mapping[str, float]) -> dict[str, float]:
         """For a finding: what is zero but for rounding, or for the size of a cell, is zero."""
         bounds = self.problem.domain.bounds

@@ -1,12 +1,13 @@
 """Small operations on JAX's recorded programs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 PRECISIONS = ("float64", "float32")
+_CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat"}
 
 
 def detached(program: ClosedJaxpr) -> ClosedJaxpr:
@@ -48,3 +49,29 @@ def embedded_arrays(node: Any) -> Iterator[Any]:
     elif isinstance(node, tuple):
         for item in node:
             yield from embedded_arrays(item)
+
+
+def interpret(
+    closed: Any,
+    inputs: Sequence[Any],
+    bind: Callable[[Any, list[Any]], Any],
+    lift: Callable[[Any], Any] = lambda own: own,
+) -> list[Any]:
+    """Run a program and those that it calls by `bind(equation, values)`. Constants pass through `lift`."""
+    program = getattr(closed, "jaxpr", closed)
+    known = dict(zip(program.constvars, map(lift, getattr(closed, "consts", ())), strict=True))
+    known |= zip(program.invars, inputs, strict=True)
+
+    def read(variable: Any) -> Any:
+        return lift(variable.val) if isinstance(variable, Literal) else known[variable]
+
+    for equation in program.eqns:
+        values = list(map(read, equation.invars))
+        if equation.primitive.name in _CALLS:
+            results = interpret(next(programs_in(tuple(equation.params.values()))), values, bind, lift)
+        else:
+            results = (
+                bind(equation, values) if equation.primitive.multiple_results else [bind(equation, values)]
+            )
+        known |= zip(equation.outvars, results, strict=True)
+    return list(map(read, program.outvars))

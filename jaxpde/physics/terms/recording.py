@@ -1,6 +1,6 @@
 """A user's function as it was when its problem was made, with each `at.d(expression, axis)` kept whole."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from itertools import compress
@@ -10,11 +10,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
 from jaxtyping import Array
 
 from jaxpde.physics.at import At, Coefficients, Names, Read
 from jaxpde.physics.derivatives import LAPLACIAN, Derivative
 from jaxpde.physics.terms.programs import PRECISIONS, detached, only
+from jaxpde.physics.terms.softening import softened
 from jaxpde.physics.terms.switches import Sources, Switch, find_switches
 
 
@@ -34,6 +36,7 @@ class Axis(NamedTuple):
 
 # A plain name is a coefficient's.
 Input = Axis | Read | Derived | str
+Fetch = Callable[[Input], Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,22 +66,71 @@ class Recording:
         """A function like the recorded one, which gives the level of each that is `watched`."""
         return self._replay(only(self._walked(kind)[1], 0), at, c)
 
-    def expression(self, number: int, fetch: Callable[[Input], Array]) -> Array:
-        """What stands in a call of `at.d`, or with -1 the result. Only the inputs that it needs are fetched."""
-        return self._run(self._outputs[jnp.result_type(float).name][number], fetch)
+    def levels_from(self, fetch: Fetch, kind: str) -> Array:
+        return self._run(only(self._walked(kind)[1], 0), fetch)
+
+    def expression(self, number: int, fetch: Fetch, neighbours: Sequence[Fetch] = ()) -> Array:
+        """What stands in a call of `at.d`, or with -1 the result. It fetches only what it needs.
+
+        With `neighbours`, a switch is blurred over its change from here to them.
+        """
+        part = self._outputs[jnp.result_type(float).name][number]
+        if not neighbours:
+            return self._run(part, fetch)
+        return softened(
+            part[0], self._fetched(part, fetch), [self._fetched(part, own) for own in neighbours]
+        )[0]
 
     def needs(self, number: int) -> list[Input]:
         """The inputs of an `expression`."""
         return list(compress(self.inputs, self._outputs["float64"][number][1]))
 
-    def _run(self, part: tuple[ClosedJaxpr, list[bool]], fetch: Callable[[Input], Array]) -> Array:
-        program, needs = part
-        triples = zip(self.inputs, needs, program.in_avals, strict=True)
-        given = [
-            jnp.asarray(fetch(key), own.dtype) if need else np.zeros(own.shape, own.dtype)
-            for key, need, own in triples
+    def order(self, key: Input) -> int:
+        """How many derivatives an input takes, counting those within it."""
+        if isinstance(key, str | Axis):
+            return 0
+        if isinstance(key, Derived):
+            return len(key.directions) + max(map(self.order, self.needs(key.number)), default=0)
+        return 2 if key[1] == LAPLACIAN else len(key[1])
+
+    def factors(self, number: int, varied: Collection[Input]) -> tuple[list[Input], tuple[Switch, ...]]:
+        """The inputs that an expression's slopes in the `varied` ones read, and those slopes' switches."""
+
+        def change(*values: Array) -> Array:
+            given = dict(zip(self.inputs, values, strict=True))
+            own = [given[key] for key in varied]
+
+            def moved(own: list[Array]) -> Array:
+                return self.expression(number, (given | dict(zip(varied, own, strict=True))).__getitem__)
+
+            return jax.jvp(moved, (own,), ([np.ones(())] * len(own),))[1]
+
+        with jax.enable_x64():
+            program = jax.make_jaxpr(change)(*self.programs["float64"].in_avals)
+            live, used = dce_jaxpr(program.jaxpr, True)
+            pruned = ClosedJaxpr(live, program.consts)
+            switches = find_switches(pruned, list(compress(self._sources(), used)), "switches")[0]
+        return list(compress(self.inputs, used)), switches
+
+    def is_linear(self, fields: Collection[str]) -> bool:
+        """In these fields, but for a part that reads none of them."""
+        varied = [
+            key for key, own in zip(self.inputs, self._sources(), strict=True) if own.fields & {*fields}
         ]
-        return jaxpr_as_fun(program)(*given)[0]
+        return not any(switch.sources.fields & {*fields} for switch in self.switches) and not any(
+            key in varied
+            for number in range(len(self._outputs["float64"]))
+            for key in self.factors(number, varied)[0]
+        )
+
+    def _run(self, part: tuple[ClosedJaxpr, list[bool]], fetch: Fetch) -> Array:
+        return jaxpr_as_fun(part[0])(*self._fetched(part, fetch))[0]
+
+    def _fetched(self, part: tuple[ClosedJaxpr, list[bool]], fetch: Fetch) -> list[Any]:
+        return [
+            jnp.asarray(fetch(key), own.dtype) if need else np.zeros(own.shape, own.dtype)
+            for key, need, own in zip(self.inputs, part[1], part[0].in_avals, strict=True)
+        ]
 
     def _replay(self, part: tuple[ClosedJaxpr, list[bool]], at: At, c: Mapping[str, Array]) -> Array:
         @cache

@@ -41,6 +41,10 @@ class Scope:
         parts = self.lookups[coefficient].parts or [self.lookups[coefficient]]
         return any(own.axes or own.name in self.names.unknown_fields for own in parts)
 
+    def is_local(self, coefficient: str) -> bool:
+        """Whether it differs from place to place."""
+        return bool(self.lookups[coefficient].parts) or self.varies(coefficient)
+
     @property
     def given(self) -> list[str]:
         """The known leaves that hold values, and not the places of a table's."""

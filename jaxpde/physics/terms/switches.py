@@ -1,14 +1,15 @@
 """Where a function passes from one expression to another, found by one walk over its program."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import ClosedJaxpr, Literal
+from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array
 
-from jaxpde.physics.terms.programs import programs_in
+from jaxpde.physics.terms.programs import interpret, programs_in
 
 
 class Sources(NamedTuple):
@@ -57,11 +58,12 @@ _SWITCHES: Rules = {
 }
 # A pole's level is a denominator. A ramp is smooth, but does all its changing where its level is small.
 _POLES: Rules = {"div": (True, False, lambda _, below: below), "integer_pow": (True, False, lambda x: x)}
-_RAMPS: Rules = dict.fromkeys(("tanh", "logistic", "erf", "erfc", "atan", "exp"), (False, False, lambda x: x))
+_RAMPS: Rules = dict.fromkeys(
+    ("tanh", "logistic", "erf", "erfc", "atan", "exp", "cosh"), (False, False, lambda x: x)
+)
 _RULES = {"switches": _SWITCHES, "poles": _POLES, "ramps": _RAMPS}
 # These are decided by their later operands alone.
 _BY_THE_REST = ("gather", "dynamic_slice", "div")
-_CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat"}
 
 
 def find_switches(
@@ -71,44 +73,30 @@ def find_switches(
     found: list[tuple[Switch, Array]] = []
 
     def levels(*inputs: Array) -> Array:
-        _walk(program, list(zip(inputs, sources, strict=True)), _RULES[kind], found)
+        given = list(zip(inputs, sources, strict=True))
+        interpret(program, given, partial(_watch, _RULES[kind], found), lambda value: (value, Sources()))
         return jnp.array([level for _, level in found], float)
 
-    with jax.enable_x64(program.in_avals[0].dtype == "float64"):
-        walked = jax.make_jaxpr(levels)(*program.in_avals)
+    walked = jax.make_jaxpr(levels)(*program.in_avals)
     return tuple(switch for switch, _ in found), walked
 
 
-def _walk(
-    closed: Any, inputs: Sequence[tuple[Any, Sources]], rules: Rules, found: list[Any]
-) -> list[tuple[Any, Sources]]:
-    """Run the program, with the sources of each value beside it."""
-    program = getattr(closed, "jaxpr", closed)
-    constants = zip(program.constvars, getattr(closed, "consts", ()), strict=True)
-    known = {name: (value, Sources()) for name, value in constants}
-    known |= zip(program.invars, inputs, strict=True)
-
-    def read(variable: Any) -> tuple[Any, Sources]:
-        return (variable.val, Sources()) if isinstance(variable, Literal) else known[variable]
-
-    for equation in program.eqns:
-        given, name = list(map(read, equation.invars)), equation.primitive.name
-        inner = list(programs_in(tuple(equation.params.values())))
-        if name in _CALLS:
-            known |= zip(equation.outvars, _walk(inner[0], given, rules, found), strict=True)
-            continue
-        values, sources = [value for value, _ in given], Sources.of_all([own for _, own in given])
-        if _is_watched(equation, rules):
-            deciding = Sources.of_all([own for _, own in given[name in _BY_THE_REST :]])
-            jumps, repeats, level = rules[name]
-            if any(deciding):
-                found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values))]
-        elif any(sources) and any(_is_watched(own, rules) for each in inner for own in each.eqns):
-            found.append((Switch(sources, True, hidden=True), jnp.nan))
-        results = equation.primitive.bind(*values, **equation.params)
-        results = results if equation.primitive.multiple_results else [results]
-        known |= {variable: (own, sources) for variable, own in zip(equation.outvars, results, strict=True)}
-    return list(map(read, program.outvars))
+def _watch(rules: Rules, found: list[Any], equation: Any, given: list[tuple[Any, Sources]]) -> Any:
+    """Run one equation, with the sources of each value beside it."""
+    values, sources = [value for value, _ in given], Sources.of_all([own for _, own in given])
+    inner = (own for each in programs_in(tuple(equation.params.values())) for own in each.eqns)
+    if _is_watched(equation, rules):
+        name = equation.primitive.name
+        deciding, (jumps, repeats, level) = (
+            Sources.of_all([own for _, own in given[name in _BY_THE_REST :]]),
+            rules[name],
+        )
+        if any(deciding):
+            found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values))]
+    elif any(sources) and any(_is_watched(own, rules) for own in inner):
+        found.append((Switch(sources, True, hidden=True), jnp.nan))
+    results = equation.primitive.bind(*values, **equation.params)
+    return [(own, sources) for own in results] if equation.primitive.multiple_results else (results, sources)
 
 
 def _is_watched(equation: Any, rules: Rules) -> bool:

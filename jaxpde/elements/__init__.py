@@ -1,0 +1,5 @@
+"""Solve a PDE by Galerkin elements that JAX derives from the equation as written. `jp.solve` is the door."""
+
+from jaxpde.elements.scheme import ElementScheme, why_not_elements
+
+__all__ = ["ElementScheme", "why_not_elements"]

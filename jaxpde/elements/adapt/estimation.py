@@ -1,0 +1,163 @@
+"""The error of a solution, from how much it changed over its last two degrees.
+
+At a singularity each degree removes only a small part of the error, so the last change alone would be far too
+low. The error is taken to fall as a power of the degree, which the ratio of the two changes gives. It has
+two parts that fall at different rates: ripples within cells, and the drift of their means, which is what a
+singularity spreads through the whole domain.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.drivers.accuracy import Norms, references
+from jaxpde.drivers.discretisation import Estimate, NewtonResult
+from jaxpde.elements.algebra.assembly import incidence_of
+from jaxpde.elements.algebra.spaces import shapes
+from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem
+from jaxpde.geometry.mesh import simplex
+from jaxpde.solution.findings import Cause, Finding
+
+# The error over the last change, at least, for ripples and for drift; and the lowest power of each.
+_LEAST_TAILS, _LOWEST_POWERS = (0.15, 0.35), (2.0, 0.5)
+# The share of the change that its solve may leave.
+_ACCURACY = 0.02
+# A pressure is unbounded where it is this many times its variation, and that uncertain.
+_FAR_ABOVE, _UNCERTAIN = 5.0, 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellEstimate(Estimate):
+    """`shares` adds up to the squared relative error. `poorer` has the solution of the degree below.
+
+    `ratios` has each cell's last change over the one before, and `gain` that of the whole. `steepest` is the
+    vertex of each cell at which the last change is steepest.
+    """
+
+    shares: Float[np.ndarray, " cells"]
+    ratios: Float[np.ndarray, " cells"]
+    gain: float
+    steepest: np.ndarray
+    poorer: np.ndarray
+
+
+def norms_of(system: GalerkinSystem, weights: np.ndarray) -> Norms:
+    mean = system.mesh.volumes @ system.means(weights) / system.mesh.volumes.sum()
+    return Norms(mean, system.rms(weights - mean))
+
+
+def lower_solutions(system: GalerkinSystem, result: NewtonResult) -> list[np.ndarray]:
+    """The solutions of the next two degrees down, or of one, as weights of this degree."""
+    found, jacobian, weights, own = list[np.ndarray](), result.jacobian, result.weights, system
+    least = result.goal.tolerance * norms_of(system, weights).variation
+    while own.lower and len(found) < 2:
+        start = own.lowered(weights)
+        negligible = _ACCURACY * np.maximum(
+            own.rms(weights - own.space.converted(start, own.lower.space)), least
+        )
+        own = own.lower
+        if "lower" in vars(jacobian):
+            jacobian, residual = jacobian.lower, own.residual(start, result.parameters)
+        else:
+            jacobian = GalerkinJacobian(own, start, result.parameters)
+            residual = jacobian.residual
+        weights = start if residual.flaw else start + jacobian.step(residual, negligible)
+        found.append(system.space.converted(weights, own.space))
+    return found
+
+
+def estimated(
+    system: GalerkinSystem, result: NewtonResult, poorer: list[np.ndarray], floor: float
+) -> CellEstimate:
+    """`floor` is a relative error that no degree shows."""
+    mesh, form, norms = system.mesh, system.form, norms_of(system, result.weights)
+    changes = [one - other for one, other in zip([result.weights, *poorer], poorer, strict=False)]
+    drifts = [mesh.volumes[:, None] * system.means(own) ** 2 for own in changes]
+    ripples = [(system.squares(own) - drift).clip(0) for own, drift in zip(changes, drifts, strict=True)]
+    # A cell's own ratio may be large or small by chance, so its neighbours have a say.
+    incidence = incidence_of(mesh.cells, mesh.cells.max() + 1).astype(float)
+    around = [incidence @ (incidence.T @ own) for own in ripples]
+    degrees = system.degree - np.isin(range(form.fields), form.pressures) * (system.degree > 3)
+    ratios = (
+        np.sqrt(around[0] / (around[-1] + 1e-300)) if len(changes) > 1 else np.full(ripples[0].shape, 0.4)
+    )
+    overall = (
+        np.sqrt(drifts[0].sum(axis=0) / (drifts[-1].sum(axis=0) + 1e-300)) if len(changes) > 1 else ratios[0]
+    )
+    ripple, drift = ripples[0] * _tail(ratios, degrees, 0) ** 2, drifts[0] * _tail(overall, degrees, 1) ** 2
+
+    counted = _counted(system, result.weights, ripple + drift, norms)
+    absolute = (
+        np.sqrt(np.sum(counted * (ripple + drift), axis=0) / mesh.volumes.sum()) + result.algebraic_error
+    )
+    against = references(norms, absolute, form.survey.couplings, result.goal.least)
+    # Drift is caused where the error's slopes are steep, whichever field it shows in.
+    slopes = _slopes_at_vertices(system, changes[0] / against)
+    energies = mesh.volumes * slopes.mean(axis=1) * _stiffness(system)
+    ripple, drift = (counted * own / against**2 / mesh.volumes.sum() for own in (ripple, drift))
+    shares = ripple.sum(axis=1) + drift.sum() * energies / (energies.sum() + 1e-300)
+
+    middles = mesh.corners.mean(axis=1)
+    return CellEstimate(
+        absolute=np.hypot(absolute, floor * against),
+        references=against,
+        norms=norms,
+        place=form.place(middles[shares.argmax()]),
+        findings=tuple(
+            Finding.of(Cause.UNBOUNDED, name, form.place(middles[own.argmin()]))
+            for name, own in zip(form.problem.fields, counted.T, strict=True)
+            if own.min() < 0.99
+        ),
+        shares=shares,
+        ratios=np.sum(ratios * ripple, axis=1) / (ripple.sum(axis=1) + 1e-300),
+        gain=np.sqrt((np.sum(ripple * ratios**2) + np.sum(drift * overall**2)) / (shares.sum() + 1e-300)),
+        steepest=mesh.cells[np.arange(len(mesh)), slopes.argmax(axis=1)],
+        poorer=poorer[0],
+    )
+
+
+def _tail(ratios: np.ndarray, degrees: np.ndarray, part: int) -> np.ndarray:
+    """The error that is left, over the last change, if it falls as the power that gives that ratio."""
+    tails, powers = np.empty(ratios.shape), np.geomspace(60, _LOWEST_POWERS[part], 40)
+    for field, degree in enumerate(np.maximum(degrees, 3)):
+        errors = (degree / (degree - np.arange(3.0)))[:, None] ** powers
+        last, before = np.diff(errors, axis=0)
+        tails[..., field] = np.interp(ratios[..., field], last / before, 1 / last)
+    return np.maximum(tails, _LEAST_TAILS[part])
+
+
+def _counted(system: GalerkinSystem, weights: np.ndarray, errors: np.ndarray, norms: Norms) -> np.ndarray:
+    """A pressure may be unbounded at a point, as at the end of a moving lid, and then has no L2 norm.
+
+    Where such a one is far above its variation, its error counts relative to its size there.
+    """
+    if not system.form.pressures:
+        return np.ones(errors.shape)
+    scales = system.mesh.volumes[:, None] * (_FAR_ABOVE * norms.variation) ** 2 + 1e-300
+    sizes, errors = system.squares(weights - norms.mean) / scales, errors / scales
+    is_unbounded = np.any((errors > 1) & (errors > _UNCERTAIN**2 * sizes), axis=0)
+    return 1 / np.maximum(
+        np.maximum(sizes, errors) * (is_unbounded & np.isin(range(len(norms.mean)), system.form.pressures)), 1
+    )
+
+
+def _slopes_at_vertices(system: GalerkinSystem, change: np.ndarray) -> Float[np.ndarray, "cells d+1"]:
+    """Squared, and summed over the fields but the pressures."""
+    mesh, change = system.mesh, np.delete(change, system.form.pressures, axis=1)
+    table = shapes(np.eye(mesh.dimension + 1), system.degree)[1:]
+    along_edges = (table.reshape(-1, table.shape[2]) @ change[system.space.nodes]).reshape(
+        len(mesh), mesh.dimension, -1
+    )
+    gradients = simplex.inverted((mesh.corners[:, 1:] - mesh.corners[:, :1]) / mesh.units)[0] @ along_edges
+    return np.sum(gradients.reshape(len(mesh), mesh.dimension, mesh.dimension + 1, -1) ** 2, axis=(1, 3))
+
+
+def _stiffness(system: GalerkinSystem) -> np.ndarray | float:
+    """Of each cell's material, as a share of the stiffest."""
+    form, mesh = system.form, system.mesh
+    if form.problem.equation not in form.survey.varying:
+        return 1.0
+    slopes = form.probe(form.interior, mesh.corners.mean(axis=1), None, mesh.regions[None])[1][0, :, :, 0]
+    own = np.nan_to_num(np.abs(np.einsum("mamaq->maq", slopes)[:, 1:]).sum(axis=1))
+    return (own / (own.max(axis=1, keepdims=True) + 1e-300)).max(axis=0)

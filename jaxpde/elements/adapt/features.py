@@ -1,0 +1,199 @@
+"""A first mesh that follows what the terms hold, so that no small load or thin layer is missed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxpde.drivers.budget import Budget
+from jaxpde.elements.adapt.surfaces import STRAIGHT, Surfaces, integrands_of, surfaces_of
+from jaxpde.elements.weak.form import WeakForm
+from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.geometry.mesh.refinement import Refined, bisected
+from jaxpde.geometry.meshing import mesh_of
+from jaxpde.geometry.shapes import Disk
+
+# The step of a fourth difference across a switch and across a ramp, as a share of the cell beside it, and
+# the share of a term's size above which that difference shows that the term changes there.
+_STEPS, _NOTICED = {False: 1e-3, True: 0.2}, 1e-11
+_HALVINGS = 40
+# Flat sides in place of a curved surface misplace this share of what it holds, times their bend squared.
+_LOST_TO_FACETS = 10.0
+# A value is a spike among at least so many in a cell, if it lies this many deviations from their mean.
+_AMONG, _SPIKE = 30, 5.0
+_MOST_ROUNDS = 40
+
+
+class FirstMesh(NamedTuple):
+    """`error` is the relative one that is left by following curved switches with flat sides."""
+
+    mesh: Mesh
+    error: float
+
+
+class _Crossings(NamedTuple):
+    """Facets of some surfaces across which a term does change: a point of each, and the cell it is in."""
+
+    points: Float[np.ndarray, "m d"]
+    values: Int[np.ndarray, " m"]
+    areas: Float[np.ndarray, " m"]
+    cells: Int[np.ndarray, " m"]
+    is_within: Bool[np.ndarray, " m"]
+
+
+def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
+    problem, sets = form.problem, surfaces_of(form)
+    options = {"periodic": problem.periodic, "accuracy": tolerance / 100, "seconds": budget.seconds_left}
+    mesh = mesh_of(problem.domain, problem.regions, **options)  # type: ignore[arg-type]
+    crossings = _crossings(form, mesh, sets, budget)
+    pairs = [
+        (own, found) for own, found in zip(sets, crossings, strict=True) if not (own.is_flat or own.is_ramp)
+    ]
+    if seams := {
+        own: disk for own, found in pairs if (disk := _sphere_through(found.points, problem.domain))
+    }:
+        mesh = mesh_of(problem.domain, problem.regions, seams=list(seams.values()), **options)  # type: ignore[arg-type]
+        sets = [own for own in sets if own not in seams or _straddles(mesh, own)]
+        crossings = _crossings(form, mesh, sets, budget)
+    if (finer := _no_larger_than(mesh, crossings)) is not mesh:
+        mesh, crossings = finer, _crossings(form, finer, sets, budget)
+    refined, error = Refined.unchanged(mesh), 0.0
+    for surfaces, found in zip(sets, crossings, strict=True):
+        if found.is_within.any():
+            budget.check_time()
+            where = np.isin(refined.parents, found.cells[found.is_within])
+            straight = (
+                STRAIGHT if surfaces.is_ramp else min(np.sqrt(tolerance / 3 / _LOST_TO_FACETS), STRAIGHT)
+            )
+            cut, bend = replace(surfaces, values=surfaces.values[np.unique(found.values)]).cut(
+                refined.mesh, where, straight
+            )
+            refined, error = refined.then(cut), max(error, _LOST_TO_FACETS * bend**2 * (not surfaces.is_ramp))
+    return FirstMesh(_round_spikes(form, refined.mesh), error if form.dimension > 1 else 0.0)
+
+
+def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[Surfaces], budget: Budget) -> list[_Crossings]:
+    """Cut a copy by all the surfaces, so that no piece of one has a further switch on it."""
+    pieces, found = Refined.unchanged(mesh), []
+    for surfaces in sets:
+        budget.check_time()
+        pieces = pieces.then(surfaces.cut(pieces.mesh)[0])
+    cut, count = pieces.mesh, mesh.dimension + 1
+    for surfaces in sets:
+        middles, neighbours = cut.place(np.full((1, count), 1 / count))[:, 0], cut.neighbours // count
+        sides = surfaces.sides(middles, cut.regions)
+        cells, facets = np.nonzero((neighbours >= 0) & (sides[:, None] < sides[neighbours]))
+        points = cut.place((1 - np.eye(count))[facets, None] / (count - 1), cells)[:, 0]
+        steps, shares = middles[cells] - points, np.zeros((len(cells), 1))
+        for halving in range(0 if surfaces.is_flat else _HALVINGS):
+            is_own = surfaces.sides(points + shares * steps, cut.regions[cells]) == sides[cells]
+            shares += np.where(is_own, -0.5, 0.5)[:, None] * 0.5**halving
+        points, parents = points + shares * steps, pieces.parents[cells]
+        slopes = simplex.inverted(cut.corners[cells, 1:] - cut.corners[cells, :1])[0] * mesh.units[:, None]
+        across = np.linalg.norm((slopes @ simplex.side_normals(count - 1)[facets, :, None])[..., 0], axis=1)
+        areas = mesh.dimension * cut.volumes[cells] / mesh.units.prod() * across
+        is_within = parents == pieces.parents[neighbours[cells, facets]]
+        kept = _changes(form, mesh, points, _STEPS[surfaces.is_ramp] * steps, parents)
+        found.append(_Crossings(*(own[kept] for own in (points, sides[cells], areas, parents, is_within))))
+    return found
+
+
+def _changes(
+    form: WeakForm, mesh: Mesh, points: np.ndarray, steps: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """Whether any term that holds near each point is less than smooth along its step."""
+    changes = np.zeros(len(points), bool)
+    for integrand, boundaries in integrands_of(form):
+        near = np.arange(len(mesh))
+        if boundaries:
+            touched = mesh.cells[mesh.on_boundary(boundaries).cells]
+            near = np.flatnonzero(np.isin(mesh.cells, touched).any(axis=1))
+        if len(own := np.flatnonzero(np.isin(cells, near) & ~changes)):
+            places = points[own, None] + (np.arange(5) - 1.7)[:, None] * steps[own, None]
+            regions = np.repeat(mesh.regions[cells[own]], 5)[None]
+            values = np.nan_to_num(
+                form.probe(integrand, places.reshape(-1, mesh.dimension), None, regions)[0],
+                posinf=0,
+                neginf=0,
+            )
+            values = values.reshape(-1, len(own), 5)
+            sizes = np.abs(values).max(axis=(1, 2))[:, None]
+            changes[own] = (np.abs(np.diff(values, 4)[..., 0]) > _NOTICED * sizes).any(axis=0)
+    return changes
+
+
+def _sphere_through(points: np.ndarray, domain: Domain) -> Disk | None:
+    """The circle, sphere or cylinder along an axis on which they lie, which a mesher can follow exactly."""
+    names, dimension = np.array(domain.coordinates), points.shape[1]
+    if len(points) < 3 * dimension or dimension < 2:
+        return None
+    middle, size = points.mean(axis=0), np.ptp(points, axis=0).max()
+    for axes in np.ones(dimension, bool), *~np.eye(dimension, dtype=bool)[: 3 * (dimension == 3)]:
+        own = (points - middle)[:, axes] / size
+        *centre, _ = np.linalg.lstsq(np.column_stack([2 * own, np.ones(len(own))]), np.sum(own**2, axis=1))[0]
+        radii = np.linalg.norm(own - centre, axis=1)
+        if np.ptp(radii) < 1e-8 and radii[0] < 100:
+            return Disk(
+                dict(zip(names[axes].tolist(), middle[axes] + size * np.array(centre), strict=True)),
+                size * radii.mean(),
+            )
+    return None
+
+
+def _straddles(mesh: Mesh, surfaces: Surfaces) -> bool:
+    """A surface that the mesh has missed altogether counts too."""
+    sides = np.searchsorted(surfaces.values, surfaces.sampled(mesh, 0.01)[1])
+    return bool(np.ptp(sides, axis=1).any() or not np.ptp(sides))
+
+
+def _no_larger_than(mesh: Mesh, crossings: Sequence[_Crossings]) -> Mesh:
+    """Cells about as small as the features in them, which a cut then leaves in good shape."""
+    if mesh.dimension == 1 or not any(len(own.points) for own in crossings):
+        return mesh
+    points = np.concatenate([own.points for own in crossings])
+    areas = np.concatenate([np.bincount(own.values, own.areas)[own.values] for own in crossings])
+    volumes = areas ** (mesh.dimension / (mesh.dimension - 1)) * mesh.units.prod()
+    for _ in range(_MOST_ROUNDS):
+        cells = mesh.locate(points)[0]
+        if not (is_large := mesh.volumes[cells] > volumes).any():
+            break
+        mesh = bisected(mesh, mesh.dimension * np.isin(np.arange(len(mesh)), cells[is_large])).mesh
+    return mesh
+
+
+def _round_spikes(form: WeakForm, mesh: Mesh) -> Mesh:
+    """Check the loads apart from the solve: refine each cell in which a few values stand out."""
+    for points, values in _witnesses(form):
+        values = values - np.median(values)
+        for _ in range(_MOST_ROUNDS):
+            cells = mesh.locate(points)[0]
+            counts = np.bincount(cells, minlength=len(mesh))
+            gaps = values - (np.bincount(cells, values, len(mesh)) / counts.clip(1))[cells]
+            deviations = np.sqrt(np.bincount(cells, gaps**2, len(mesh)) / counts.clip(1))
+            stand_out = np.abs(gaps) > np.maximum(_SPIKE * deviations[cells], 1e-3 * np.ptp(values))
+            if not (due := np.isin(np.arange(len(mesh)), cells[stand_out]) & (counts > _AMONG)).any():
+                break
+            points, values, mesh = points[due[cells]], values[due[cells]], bisected(mesh, due).mesh
+    return mesh
+
+
+def _witnesses(form: WeakForm) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The equation at random points, and each table of all the coordinates at its own."""
+    problem = form.problem
+    if problem.equation in form.survey.varying:
+        at = form.survey.samples[problem.equation]
+        values = np.nan_to_num(
+            form.probe(form.interior, at.points, None, at.regions[None])[0], posinf=0, neginf=0
+        )
+        values = values.reshape(-1, len(at.points))
+        yield at.points, (1 / np.where((spans := np.ptp(values, axis=1)) > 0, spans, np.inf)) @ values
+    for points, values in problem.table_rows:
+        if len(points) == form.dimension:
+            inside = problem.domain.contains(points)
+            yield (
+                np.column_stack([points[name] for name in problem.domain.coordinates])[inside],
+                values[inside],
+            )

@@ -1,0 +1,1 @@
+"""From the weak form to vectors and sparse matrices, and their solution."""

@@ -1,0 +1,275 @@
+"""A problem's equations at one degree: their residual, and their Jacobian with its solver."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from jaxpde.drivers.accuracy import Couplings, Sizes
+from jaxpde.drivers.budget import Budget
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.elements.algebra import linear
+from jaxpde.elements.algebra.assembly import Assembler
+from jaxpde.elements.algebra.constraints import Constraints
+from jaxpde.elements.algebra.spaces import Space, moments
+from jaxpde.elements.algebra.totals import Totals
+from jaxpde.elements.weak.form import WeakForm
+from jaxpde.geometry.mesh import Mesh
+from jaxpde.solution.findings import Cause, Finding, NotConverged
+
+# In a solid, a factor of more unknowns than this takes longer than cycles do.
+_MOST_TO_FACTOR = 6000
+_UNKNOWNS_IN_A_SUBDOMAIN = 800
+# The share of its residual that an iterative solve leaves, at least and at most.
+_SHARES = 1e-7, 1e-2
+# A factor holds about this many numbers for each unknown, times the unknowns to this power, by dimension.
+_FILL = {1: (40, 0.0), 2: (15, 0.2), 3: (30, 0.36)}
+
+
+class Solver(IntEnum):
+    """From the quickest to the surest."""
+
+    CHEBYSHEV, SCHWARZ, FACTOR, PIVOTING = range(4)
+
+
+@dataclass
+class Setup:
+    """What all the meshes of a solve share. A solver that has failed is not tried again."""
+
+    form: WeakForm
+    budget: Budget
+    solver: Solver = Solver.CHEBYSHEV
+
+
+@dataclass(frozen=True, eq=False)
+class WeakResidual:
+    """`vector` is the weak form's, `misses` are those of the fixed values, and `totals` of the rest."""
+
+    weights: Float[np.ndarray, "size m"]
+    parameters: Parameters
+    vector: Float[np.ndarray, "size m"] = field(default_factory=lambda: np.zeros(0))
+    misses: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    totals: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    flaw: Finding | None = None
+
+
+class GalerkinSystem:
+    """Weights are the fields' values at the nodes. A pressure has them too, though it is a degree lower."""
+
+    def __init__(self, setup: Setup, mesh: Mesh, degree: int) -> None:
+        self.setup, self.form, self.mesh, self.degree = setup, setup.form, mesh, degree
+        self.space = Space(mesh, degree)
+        self.assembler = Assembler(self.form, self.space, setup.budget)
+
+    @cached_property
+    def lower(self) -> "GalerkinSystem | None":
+        return GalerkinSystem(self.setup, self.mesh, self.degree - 1) if self.degree > 1 else None
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(self.form, self.space, (self.lower or self).space if self.form.pressures else None)
+
+    @cached_property
+    def totals(self) -> Totals:
+        return Totals(self.form, self.space)
+
+    def admissible(self, weights: np.ndarray) -> np.ndarray:
+        """With the pressures at their own degree."""
+        if (pressures := list(self.form.pressures)) and self.lower:
+            weights, lower = weights.copy(), self.lower.space
+            weights[:, pressures] = self.space.converted(
+                lower.converted(weights[:, pressures], self.space), lower
+            )
+        return weights
+
+    def lowered(self, weights: np.ndarray) -> np.ndarray:
+        assert self.lower
+        return self.lower.admissible(self.lower.space.converted(weights, self.space))
+
+    def squares(self, weights: np.ndarray) -> Float[np.ndarray, "cells m"]:
+        """The integral of each field's square over each cell, taken as straight."""
+        local = weights[self.space.nodes]
+        mass = moments(self.mesh.dimension, self.degree)[0, :, 0]
+        return self.mesh.volumes[:, None] * np.abs(np.sum(local * (mass @ local), axis=1))
+
+    def means(self, weights: np.ndarray) -> Float[np.ndarray, "cells m"]:
+        return moments(self.mesh.dimension, self.degree)[0, :, 0].sum(axis=0) @ weights[self.space.nodes]
+
+    def rms(self, weights: np.ndarray) -> Sizes:
+        return np.sqrt(self.squares(weights).sum(axis=0) / self.mesh.volumes.sum())
+
+    def residual(self, weights: np.ndarray, parameters: Parameters) -> WeakResidual:
+        try:
+            vector, _ = self.assembler.assemble(weights, parameters, with_matrix=False)
+            misses, totals = (
+                self.constraints.misses(weights, parameters)[0],
+                self.totals.linearise(weights, parameters)[0],
+            )
+        except NotConverged as stop:
+            if stop.cause is Cause.TIME:
+                raise
+            return WeakResidual(weights, parameters, flaw=stop.finding)
+        return WeakResidual(weights, parameters, vector, misses, totals)
+
+
+class GalerkinJacobian:
+    """`rate` adds a step of one over that length in pseudo-time, in which every field diffuses at unit speed.
+
+    It has the `residual` at its own weights.
+    """
+
+    def __init__(
+        self, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters, rate: float = 0.0
+    ) -> None:
+        self.system, self.rate, self.form = system, rate, system.form
+        vector, matrix = system.assembler.assemble(weights, parameters, with_matrix=True)
+        misses, slopes = system.constraints.misses(weights, parameters)
+        totals, rows = system.totals.linearise(weights, parameters)
+        self.residual = WeakResidual(weights, parameters, vector, misses, totals)
+        self.reduction = system.constraints.reduction(slopes)
+        if rate:
+            matrix = matrix + rate * self.inertia
+        self.operator = linear.Operator(matrix, self.reduction, bool(self.form.pressures), bool(len(rows)))
+        self.rows, self.sources = rows, system.totals.sources(rows)
+        self.columns = self.sources @ self.operator.test.T
+        self._column_sizes = np.linalg.norm(self.columns, axis=1) + 1e-300
+        self.columns /= self._column_sizes[:, None]
+        self.multipliers = np.zeros(len(rows))
+
+    @property
+    def couplings(self) -> Couplings:
+        return self.form.survey.couplings
+
+    @cached_property
+    def inertia(self) -> Any:
+        return sparse.kron(self.system.assembler.mass, sparse.diags_array(self.form.diffusivities), "csr")
+
+    @cached_property
+    def lower(self) -> "GalerkinJacobian":
+        assert self.system.lower
+        weights = self.system.lowered(self.residual.weights)
+        return GalerkinJacobian(self.system.lower, weights, self.residual.parameters, self.rate)
+
+    @property
+    def solver(self) -> Solver:
+        system = self.system
+        if system.mesh.dimension < 3 or len(self.operator) <= _MOST_TO_FACTOR or not system.lower:
+            return max(system.setup.solver, Solver.FACTOR)
+        is_positive = self.operator.is_symmetric and self.operator.signs.min() > 0 and not self.form.pressures
+        return max(system.setup.solver, Solver.CHEBYSHEV if is_positive else Solver.SCHWARZ)
+
+    @property
+    def factored(self) -> "GalerkinJacobian":
+        """The highest degree that has a factor."""
+        return self if self.solver >= Solver.FACTOR else self.lower.factored
+
+    @cached_property
+    def inverse(self) -> Any:
+        operator, budget = self.operator, self.system.setup.budget
+        if self.solver >= Solver.FACTOR:
+            each, power = _FILL[self.system.mesh.dimension]
+            budget.check_room(each * len(operator) ** (1 + power))
+            return linear.Factor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
+        lift = sparse.kron(
+            self.system.space.interpolation(self.lower.system.space), sparse.eye_array(self.form.fields)
+        )
+        unscaled = sparse.diags_array(1 / operator.scales) @ self.reduction.restriction
+        up = unscaled @ (lift.tocsr() @ self.lower.operator.trial)
+        coarse = linear.Coarse(self.lower.inverse, up.T, up)
+        if self.solver is Solver.CHEBYSHEV:
+            return linear.ChebyshevCycle(operator, coarse)
+        budget.check_room(3 * operator.explicit.nnz + _UNKNOWNS_IN_A_SUBDOMAIN * len(operator))
+        return linear.SchwarzCycle(operator, coarse, self._subdomains(), budget)
+
+    def step(self, residual: WeakResidual, negligible: Sizes) -> np.ndarray:
+        """It keeps the `multipliers` of the totals that go with the step."""
+        lifted, operator = self.reduction.lift @ residual.misses, self.operator
+        vector = residual.vector.ravel() + (operator.full @ lifted if lifted.any() else 0)
+        totals = (residual.totals + self.rows @ lifted) / self._row_sizes
+        found = self.solve(-np.concatenate([operator.test @ vector, totals]), negligible)
+        self.multipliers = found[len(operator) :] / self._column_sizes
+        return self.expanded(found) + lifted.reshape(residual.weights.shape)
+
+    def solve(self, vector: np.ndarray, negligible: Sizes) -> np.ndarray:
+        """For the operator with its border, until an error with that root mean square is left."""
+        while len(vector) and vector.any():
+            setup = self.system.setup
+            if (solver := self.solver) >= Solver.FACTOR:
+                found, is_solved = linear.refined(*self._bordered, vector)
+            else:
+                found = self._bordered[1](vector)
+                share = np.min(negligible / (self.system.rms(self.expanded(found)) + 1e-300))
+                is_positive = solver is Solver.CHEBYSHEV and not len(self.rows)
+                if share > 1:
+                    return found
+                found, is_solved = linear.krylov(
+                    *self._bordered, vector, np.clip(share, *_SHARES), is_positive, setup.budget.check_time
+                )
+            if is_solved or solver is Solver.PIVOTING or (solver is Solver.FACTOR and self.is_singular):
+                return found
+            setup.solver = Solver(solver + 1)
+            self._forget()
+        return np.zeros(len(vector))
+
+    def expanded(self, solved: np.ndarray) -> np.ndarray:
+        return (self.operator.trial @ solved[: len(self.operator)]).reshape(-1, self.form.fields)
+
+    @cached_property
+    def weakest_mode(self) -> tuple[np.ndarray, float]:
+        """By inverse iteration with the factor: the fields, and their residual beside their own size."""
+        size, (product, inverse) = len(self.operator), self._bordered
+        vector = np.pad(np.random.default_rng(0).uniform(-1, 2, size), (0, len(self.rows)))
+        for _ in range(3):
+            vector[size:] = 0
+            vector = inverse(vector)
+            vector /= np.linalg.norm(vector[:size]) + 1e-300
+        return self.expanded(vector), float(np.linalg.norm(product(vector))) if size else 1.0
+
+    @property
+    def is_singular(self) -> bool:
+        return not self.weakest_mode[1] > 1e-14
+
+    @property
+    def is_stable(self) -> bool:
+        """Whether no mode grows faster than the `rate`. A flow's pressures make this say nothing."""
+        return not self.factored.inverse.negative_pivots
+
+    def norm(self, residual: WeakResidual) -> float:
+        lifted = self.reduction.lift @ residual.misses
+        return float(
+            np.linalg.norm(self.operator.test @ (residual.vector.ravel() + self.operator.full @ lifted))
+        )
+
+    def holds_at(self, residual: WeakResidual) -> bool:
+        return self.form.is_linear
+
+    def is_stale(self, weights: np.ndarray) -> bool:
+        return False
+
+    @cached_property
+    def _row_sizes(self) -> np.ndarray:
+        return np.linalg.norm(self.rows @ self.operator.trial, axis=1) + 1e-300
+
+    @cached_property
+    def _bordered(self) -> tuple[linear.LinearMap, linear.LinearMap]:
+        rows = self.rows @ self.operator.trial / self._row_sizes[:, None]
+        return linear.bordered(self.operator, self.inverse, rows, self.columns)
+
+    def _forget(self) -> None:
+        for name in "inverse", "_bordered", "weakest_mode":
+            vars(self).pop(name, None)
+        if "lower" in vars(self):
+            self.lower._forget()
+
+    def _subdomains(self) -> list[np.ndarray]:
+        """The unknowns of each compact group of cells. Neighbours overlap in the nodes that they share."""
+        space, fields = self.system.space, self.form.fields
+        count = 2 ** int(np.log2(len(self.operator) / _UNKNOWNS_IN_A_SUBDOMAIN))
+        groups = np.array_split(self.system.mesh.compact_order, count)
+        entries = [np.unique(space.nodes[cells])[:, None] * fields + np.arange(fields) for cells in groups]
+        touched = abs(self.operator.trial)
+        return [np.unique(touched[own.ravel()].indices) for own in entries]

@@ -1,0 +1,195 @@
+"""The function that elements find: a polynomial in each cell of a mesh, and the unknown coefficients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from jaxpde.drivers.unknowns import UnknownBasis
+from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.physics.at import Names, Read
+from jaxpde.physics.expansion import expand
+from jaxpde.polynomials import Orders
+from jaxpde.solution.ansatz import UnknownForm
+
+_POINTS_AT_ONCE = 2**13
+# A point outside takes the value of its nearest cell at no more than this share of it beyond.
+_REACH = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class ElementFields:
+    """`coefficients` are Bernstein's. Those `below` are the solution of one degree less, if it is known.
+
+    `origin` names the first mesh, from which this one was refined.
+    """
+
+    kind: ClassVar[str] = "elements.solution"
+
+    names: Names
+    mesh: Mesh
+    coefficients: Float[np.ndarray, "cells nodes fields"]
+    basis: UnknownBasis
+    vector: np.ndarray
+    origin: str
+    below: Float[np.ndarray, "cells nodes fields"] | None = None
+
+    @property
+    def degree(self) -> int:
+        return simplex.degree_of(self.mesh.dimension, self.coefficients.shape[1])
+
+    @property
+    def unknowns(self) -> tuple[UnknownForm, ...]:
+        return self.basis.forms
+
+    @property
+    def periodic(self) -> tuple[str, ...]:
+        return tuple(name for name, own in zip(self.names.coordinates, self.mesh.periods, strict=True) if own)
+
+    @property
+    def poorer(self) -> "ElementFields | None":
+        return None if self.below is None else replace(self, coefficients=self.below, below=None)
+
+    def constants(self) -> dict[str, float]:
+        return self.basis.constants(self.vector)
+
+    def values(
+        self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
+    ) -> Float[np.ndarray, "n reads"]:
+        return self.values_in(reads, *self.located(points, regions), normals)
+
+    def located(self, points: np.ndarray, regions: Any = None) -> tuple[Int[np.ndarray, " n"], np.ndarray]:
+        cells, places = self.mesh.locate(points, None if regions is None else np.asarray(regions))
+        places = places.clip(-_REACH)
+        return cells, places / places.sum(axis=1, keepdims=True)
+
+    def values_in(
+        self, reads: Sequence[Read], cells: np.ndarray, barycentric: np.ndarray, normals: Any = None
+    ) -> Float[np.ndarray, "n reads"]:
+        expansion = expand(tuple(reads), self.names, self.names.coordinates)
+        plain = np.empty((len(expansion.plains), len(cells)))
+        for start in range(0, len(cells), _POINTS_AT_ONCE):
+            part = slice(start, start + _POINTS_AT_ONCE)
+            plain[:, part] = self._plain(expansion.plains, cells[part], barycentric[part])
+        return expansion.to_reads(plain, normals).T
+
+    def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
+        cells, places = traced_places(self.mesh, points)
+        basis = simplex.bernstein(places, self.degree, jnp)
+        fields = jnp.sum(basis[:, :, None] * jnp.asarray(self.coefficients, points.dtype)[cells], axis=1)
+        return jnp.column_stack(
+            [fields, *(self.basis.traced(self.vector, n, points) for n in self.names.unknown_fields)]
+        )
+
+    def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        forms = [[*form, degree] for form, degree in zip(self.basis.forms, self.basis.degrees, strict=True)]
+        arrays = {"mesh": self.mesh.to_arrays(), "coefficients": self.coefficients, "unknowns": self.vector}
+        arrays |= {"bounds": np.array([self.basis.low, self.basis.high])}
+        description = {"names": asdict(self.names), "boundaries": self.mesh.boundaries, "unknowns": forms}
+        description["origin"] = self.origin
+        return description, arrays | ({} if self.below is None else {"below": self.below})
+
+    @classmethod
+    def from_stored(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "ElementFields":
+        names = Names(**{name: tuple(value) for name, value in description["names"].items()})
+        forms = tuple(
+            UnknownForm(name, positive, tuple(of)) for name, positive, of, _ in description["unknowns"]
+        )
+        low, high = arrays["bounds"]
+        basis = UnknownBasis(
+            forms, names.coordinates, low, high, tuple(own[-1] for own in description["unknowns"])
+        )
+        mesh = Mesh.from_arrays(arrays["mesh"], description["boundaries"])
+        return cls(
+            names,
+            mesh,
+            arrays["coefficients"],
+            basis,
+            arrays["unknowns"],
+            description["origin"],
+            arrays.get("below"),
+        )
+
+    def _plain(
+        self, plains: Sequence[tuple[int, Orders]], cells: np.ndarray, places: np.ndarray
+    ) -> list[np.ndarray]:
+        count, found = len(self.names.fields), dict[Orders, np.ndarray]()
+        for orders in {orders for field, orders in plains if field < count}:
+            if not any(orders):
+                found[orders] = (simplex.bernstein(places[:, None], self.degree) @ self.coefficients[cells])[
+                    :, 0
+                ]
+            elif orders not in found:
+                axes = np.repeat(np.arange(len(orders)), orders)
+                gradients = _gradients(
+                    self.mesh, cells, self._differentiated(cells, axes[1:]), places[:, None]
+                )[:, 0]
+                for axis, own in enumerate(np.eye(len(orders), dtype=int)):
+                    found[tuple((own + np.bincount(axes[1:], minlength=len(orders))).tolist())] = gradients[
+                        :, axis
+                    ]
+        return [
+            found[orders][:, field] if field < count else self._unknown(field - count, orders, cells, places)
+            for field, orders in plains
+        ]
+
+    def _differentiated(self, cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
+        """In a curved cell a derivative is no polynomial, and is interpolated."""
+        if not len(axes):
+            return self.coefficients[cells]
+        (cells, back), shape = np.unique(cells, return_inverse=True), (self.mesh.dimension, self.degree)
+        own = self.coefficients[cells]
+        for axis in axes:
+            own = (
+                simplex.from_nodes(*shape)
+                @ _gradients(self.mesh, cells, own, simplex.nodes(*shape))[:, :, axis]
+            )
+        return own[back]
+
+    def _unknown(self, number: int, orders: Orders, cells: np.ndarray, places: np.ndarray) -> np.ndarray:
+        name, points = self.names.unknown_fields[number], self.mesh.place(places[:, None], cells)[:, 0]
+        return self.vector[self.basis.places[name]] @ self.basis.table(name, points, orders)
+
+
+def traced_places(mesh: Mesh, points: Float[Array, "n d"]) -> tuple[Array, Float[Array, "n d+1"]]:
+    """Each point's cell, which the host finds, and its barycentric coordinates as a function of it."""
+    dimension, dtype = mesh.dimension, points.dtype
+
+    def on_the_host(given: np.ndarray) -> tuple[np.ndarray, ...]:
+        cells, places = mesh.locate(np.nan_to_num(np.asarray(given, float)).reshape(-1, dimension))
+        inverses = simplex.inverted(mesh.tangents(places[:, None], cells)[:, 0])[0]
+        found = cells.astype(np.int32), places.astype(dtype), inverses.astype(dtype)
+        return tuple(own.reshape(*given.shape[:-1], *own.shape[1:]) for own in found)
+
+    count, fixed = len(points), jax.lax.stop_gradient(points)
+    shapes = [((count,), np.int32), ((count, dimension + 1), dtype), ((count, dimension, dimension), dtype)]
+    results = tuple(jax.ShapeDtypeStruct(*own) for own in shapes)
+    cells, found, inverses = jax.pure_callback(on_the_host, results, fixed, vmap_method="expand_dims")
+    bends = jnp.asarray(np.concatenate([mesh.bends, np.zeros((1, *mesh.bends.shape[1:]))]), dtype)
+    own = bends[jnp.asarray(mesh.bent, np.int32)[cells]]
+    edges = jnp.asarray(mesh.corners[:, 1:] - mesh.corners[:, :1], dtype)[cells]
+
+    def offsets(places: Array) -> Array:
+        curved = jnp.sum(simplex.bernstein(places, mesh.degree, jnp)[:, :, None] * own, axis=1)
+        return jnp.sum(places[:, 1:, None] * edges, axis=1) + curved
+
+    # Each step of Newton's method leaves the value as it is, and makes one more derivative exact.
+    places = found
+    for _ in range(3 if len(mesh.bends) else 1):
+        step = jnp.sum((points - fixed - (offsets(places) - offsets(found)))[:, :, None] * inverses, axis=1)
+        places += jnp.column_stack([-step.sum(axis=1), step])
+    return cells, places
+
+
+def _gradients(
+    mesh: Mesh, cells: np.ndarray, coefficients: np.ndarray, places: np.ndarray
+) -> Float[np.ndarray, "n q d m"]:
+    dimension = mesh.dimension
+    degree = simplex.degree_of(dimension, coefficients.shape[1])
+    slopes = simplex.derivatives(dimension, degree) @ coefficients[:, None]
+    along_edges = (simplex.bernstein(places, degree - 1)[..., None, :, :] @ slopes).swapaxes(1, 2)
+    return simplex.inverted(mesh.tangents(places, cells))[0] @ along_edges

@@ -1,0 +1,162 @@
+"""Elements as a method: which problems they take, and the mesh and the fields that they start from."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.scheme import Guess, March, Scheme
+from jaxpde.elements.adapt.features import first_mesh
+from jaxpde.elements.adapt.marking import first_degree
+from jaxpde.elements.algebra.system import GalerkinSystem, Setup
+from jaxpde.elements.ansatz import ElementFields
+from jaxpde.elements.discretisation import ElementDiscretisation, transferred
+from jaxpde.elements.poles import Poles
+from jaxpde.elements.relaxation import relaxed
+from jaxpde.elements.weak.form import Unsuited, WeakForm
+from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.geometry.mesh.grids import grid_mesh
+from jaxpde.geometry.mesh.refinement import Refined, bisected
+from jaxpde.geometry.meshing import why_no_mesh
+from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.scales.survey import Survey
+
+# Waves that a cell cannot hold die out and mislead the estimate: the most radians in one, for each degree.
+_PHASE_PER_DEGREE = 1.0
+# With fewer cells than this, by dimension, a round costs the same and tells less.
+_FEWEST_CELLS = {1: 8, 2: 32, 3: 48}
+# A first mesh with more unknowns than this, as a fine file's has, begins at a lower degree.
+_MOST_AT_FIRST = 400_000
+
+
+def why_not_elements(problem: Formulation) -> str | None:
+    if why := why_no_mesh(problem.domain, problem.regions):
+        return why
+    if problem.unknowns and problem.observations is None:
+        return "Elements find unknowns only from readings."
+    formulas = [term.formula for term in problem.stated if term.formula]
+    if any(own.moving_jumps(problem.scope) & {*problem.unknowns} for own in formulas):
+        return "Elements cannot find an unknown that moves a jump."
+    try:
+        with ElementScheme.context():
+            WeakForm(Survey(problem))
+    except Unsuited as why:
+        return str(why)
+    return None
+
+
+@dataclass
+class ElementScheme(Scheme):
+    name: ClassVar[str] = "elements"
+
+    @cached_property
+    def setup(self) -> Setup:
+        return Setup(WeakForm(self.survey), self.budget)
+
+    def start(
+        self, parameters: Parameters, goal: Goal, guess: Guess | None
+    ) -> tuple[ElementDiscretisation, np.ndarray]:
+        form = self.setup.form
+        mesh, floor = first_mesh(form, goal.tolerance, self.budget)
+        origin = hashlib.sha256(b"".join(own.tobytes() for own in mesh.to_arrays().values())).hexdigest()[:16]
+        degree = first_degree(form.dimension, goal.tolerance, bool(form.pressures))
+        earlier = guess.ansatz if guess else None
+        if (
+            isinstance(earlier, ElementFields)
+            and earlier.origin == origin
+            and np.isfinite(earlier.coefficients).all()
+        ):
+            system = GalerkinSystem(self.setup, earlier.mesh, max(degree, earlier.degree))
+            weights = system.space.gathered(
+                transferred(earlier.coefficients, Refined.unchanged(earlier.mesh), system.degree)
+            )
+        else:
+            mesh = self._fine_enough(mesh, degree)
+            while (
+                degree > 2 + bool(form.pressures) and _unknowns(mesh, degree) * form.fields > _MOST_AT_FIRST
+            ):
+                degree -= 1
+            system = GalerkinSystem(self.setup, mesh, degree)
+            weights = self._first_fields(system, parameters, guess)
+        weights = system.admissible(weights)
+        first = ElementDiscretisation(system, Poles.of(system, weights, parameters), origin, floor)
+        # A flow is wanted steady whether it is stable or not, and Newton's method gets there sooner.
+        if guess or form.is_linear or form.pressures:
+            return first, weights
+        return relaxed(first, weights, parameters) or (replace(first, must_be_stable=True), weights)
+
+    def march(
+        self, parameters: Parameters, goal: Goal, guess: Guess | None, stored: Mapping[str, Any] | None = None
+    ) -> March:
+        raise NotImplementedError
+
+    def blank(self, parameters: Parameters) -> ElementFields:
+        mesh = grid_mesh(list(np.transpose([self.survey.low, self.survey.high])), ())
+        nothing = np.full((len(mesh), mesh.dimension + 1, len(parameters.problem.fields)), np.nan)
+        return ElementFields(
+            parameters.problem.names, mesh, nothing, parameters.unknowns, parameters.vector, ""
+        )
+
+    def size_of(self, ansatz: ElementFields) -> tuple[int, int]:
+        return len(ansatz.mesh), ansatz.degree
+
+    def to_arrays(self, ansatz: ElementFields) -> dict[str, Any]:
+        names = "\n".join([ansatz.origin, *ansatz.mesh.boundaries]).encode()
+        return {
+            "mesh": ansatz.mesh.to_arrays(),
+            "coefficients": ansatz.coefficients,
+            "names": np.frombuffer(names, np.uint8),
+        }
+
+    def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> ElementFields:
+        origin, *boundaries = bytes(arrays["names"]).decode().split("\n")
+        fields = (
+            parameters.problem.names,
+            Mesh.from_arrays(arrays["mesh"], boundaries),
+            arrays["coefficients"],
+        )
+        return ElementFields(*fields, parameters.unknowns, parameters.vector, origin)
+
+    def _fine_enough(self, mesh: Mesh, degree: int) -> Mesh:
+        while True:
+            phases = (np.ptp(mesh.corners, axis=1) * self.survey.wavenumbers).max(axis=1)
+            due = (phases > _PHASE_PER_DEGREE * degree) | (
+                mesh.volumes > 1.01 * mesh.volumes.sum() / _FEWEST_CELLS[mesh.dimension]
+            )
+            if not due.any():
+                return mesh
+            self.budget.check_room(_unknowns(mesh, degree) * len(simplex.indices(mesh.dimension, degree)))
+            mesh = bisected(mesh, due).mesh
+
+    def _first_fields(
+        self, system: GalerkinSystem, parameters: Parameters, guess: Guess | None
+    ) -> np.ndarray:
+        """Constant at the conditions' levels, unless a term has no value or no slope there."""
+        space, survey = system.space, self.survey
+        if guess:
+            regions = space.gathered(np.broadcast_to(system.mesh.regions[:, None], space.nodes.shape))
+            return guess.values(
+                parameters.problem.fields, space.places, regions if self.is_own(guess.ansatz) else None
+            ).T.copy()
+        level = np.tile(survey.levels, (space.size, 1))
+        if system.form.is_linear or system.form.diffuses_at(survey.levels):
+            return level
+        sizes = np.where(
+            survey.levels != 0, np.abs(survey.levels), np.where(survey.driven > 0, 100 * survey.driven, 1)
+        )
+        return (
+            level
+            + sizes
+            * (0.3 + np.mean((space.places - survey.low) / (survey.high - survey.low), axis=1))[:, None]
+            / 2
+        )
+
+
+def _unknowns(mesh: Mesh, degree: int) -> float:
+    """For each field, roughly."""
+    return len(mesh) * degree**mesh.dimension / {1: 1, 2: 2, 3: 5}[mesh.dimension]

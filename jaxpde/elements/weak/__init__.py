@@ -1,0 +1,1 @@
+"""From the user's residuals to a weak form at one point."""

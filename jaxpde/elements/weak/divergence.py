@@ -1,0 +1,93 @@
+"""A residual as a source plus the divergence of a flux, which is what can be integrated by parts.
+
+The residual is linear in its second derivatives and in each `at.d(expression, axis)`. Each of those is the
+derivative of something, which goes into the flux whole, so it is conserved even where it jumps. A factor in
+front goes in with it, and the factor's own derivative goes to the source.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpde.elements.weak.points import Point, Pointwise
+from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
+
+
+@dataclass(frozen=True)
+class Divergence:
+    """The inputs `by_parts` are those that go into the flux. `order` has the equation for each field."""
+
+    function: Pointwise
+    order: tuple[int, ...]
+    by_parts: tuple[Input, ...]
+
+    def __call__(self, point: Point, diffusion: Any = 1.0) -> tuple[Float[Array, " m"], Float[Array, "m d"]]:
+        """The source and the flux. `diffusion` multiplies the gradients within the flux."""
+        axes = self.function.names.coordinates
+        steeper = point._replace(gradients=[diffusion * own for own in point.gradients])
+        inside = [dict(self._inside(steeper, key)) for key in self.by_parts]
+        source, fluxes = self.residual(point, self._zeros), []
+        for axis in axes:
+
+            def flux(at: Point, axis: str = axis) -> Array:
+                return self.change(at, self._zeros, [own.get(axis, 0.0) for own in inside])
+
+            fluxes.append(flux(point))
+            source = source - self.function.along(flux, point, axis)
+        return source[np.array(self.order)], jnp.stack(fluxes, axis=1)[np.array(self.order)]
+
+    def residual(self, point: Point, slots: Sequence[Array]) -> Array:
+        """With these values for the inputs `by_parts`."""
+        return self.function(point, -1, dict(zip(self.by_parts, slots, strict=True)))
+
+    def change(self, point: Point, slots: list[Array], changes: Sequence[Any]) -> Array:
+        tangents = [jnp.asarray(own, float) for own in changes]
+        return jax.jvp(lambda own: self.residual(point, own), (slots,), (tangents,))[1]
+
+    @cached_property
+    def _zeros(self) -> list[Any]:
+        return [np.zeros(())] * len(self.by_parts)
+
+    def _inside(self, point: Point, key: Any) -> Iterator[tuple[str, Array]]:
+        """Each axis, with what is differentiated along it. A mixed derivative is shared by its two."""
+        fetch = self.function.fetcher(point)
+        if key[1] == LAPLACIAN:
+            yield from ((axis, fetch((key[0], (axis,)))) for axis in self.function.names.space)
+            return
+        for axis in (outer := dict.fromkeys(key[1])):
+            rest = key[1][:1] if key[1][0] != axis else key[1][1:]
+            own = (
+                self.function.derived(point, key.number, rest)
+                if isinstance(key, Derived)
+                else fetch((key[0], rest))
+            )
+            yield axis, own / len(outer)
+
+
+def by_parts(recording: Recording, pressures: Collection[str]) -> tuple[Input, ...] | None:
+    """The inputs to integrate by parts, with the gradient of each of the `pressures`, as in a stress.
+
+    None if the residual is not linear in its second derivatives, or a factor on one reads a gradient or
+    jumps with a field.
+    """
+    needs = [key for key in recording.needs(-1) if not isinstance(key, str | Axis)]
+    slots = [
+        key
+        for key in needs
+        if recording.order(key) > (not isinstance(key, Derived) and key[0] not in pressures)
+    ]
+    # A first derivative may have to stay where it is, as in at.d(k, "x") * at.T_x.
+    for tried in slots, [key for key in slots if recording.order(key) > 1]:
+        inputs, switches = recording.factors(-1, tried)
+        if not any(map(recording.order, inputs)) and not any(
+            own.jumps and own.sources.fields for own in switches
+        ):
+            return tuple(tried)
+    return None

@@ -1,0 +1,349 @@
+"""A problem's weak form: which equation goes with which field, and what holds on each part of the edge."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.elements.weak import kernels
+from jaxpde.elements.weak.divergence import Divergence, by_parts
+from jaxpde.elements.weak.integrands import DEPENDENT, Conditions, EdgeFlux, Integrand, Interior, Scales
+from jaxpde.elements.weak.kernels import Batch, Coefficients
+from jaxpde.elements.weak.points import Pointwise
+from jaxpde.physics.scales.survey import Survey
+from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
+
+# Points of each boundary and joint at which its conditions are looked at.
+_LOOKS = 32
+
+
+class Unsuited(Exception):
+    """Why elements cannot take a problem."""
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The boundaries, or the pairs of regions, on which the same `terms` hold.
+
+    Unless it `has_flux`, the conditions fix every field there. Unless it `has_values`, they fix none.
+    """
+
+    name: str
+    terms: Sequence[Term]
+    integrand: EdgeFlux
+    boundaries: list[str] = field(default_factory=list)
+    joints: list[tuple[int, int]] = field(default_factory=list)
+    has_flux: bool = True
+    has_values: bool = True
+
+
+class RowKinds(NamedTuple):
+    """For each row of some conditions, at each point: whether it fixes values, and its slopes in the bends.
+
+    `spare` has the fields that are left to the rows that fix, since no other row reads their bends.
+    """
+
+    fixes: Bool[np.ndarray, "rows n"]
+    bends: Float[np.ndarray, "rows sides m n"]
+    spare: Bool[np.ndarray, "m n"]
+
+    def normalised(self, slopes: Float[np.ndarray, "n rows sides m"]) -> tuple[np.ndarray, np.ndarray]:
+        """A matrix that scales the rows, and the direction in which each row takes the test functions away.
+
+        That is a spare field, if there is one for each row. Otherwise it is the row's own direction on each
+        side, as at a sliding wall. A scaled row has a slope of one along its direction.
+        """
+        fixes, spare, rows = self.fixes.T[:, :, None], self.spare.T[:, None], len(self.fixes)
+        lengths = np.linalg.norm(slopes, axis=3, keepdims=True) * slopes.shape[2] ** 0.5
+        directions = (slopes / np.where(lengths > 0, lengths, 1)).reshape(len(slopes), rows, -1)
+        is_matched = (fixes.sum(axis=1) == spare.sum(axis=2))[:, 0] & (slopes.shape[2] == 1)
+        if is_matched.any():
+            in_turn = fixes & spare & (fixes.cumsum(axis=1) == spare.cumsum(axis=2))
+            directions[is_matched] = in_turn[is_matched]
+        products = slopes.reshape(directions.shape) @ directions.swapaxes(1, 2)
+        products *= is_matched[:, None, None] | np.eye(rows, dtype=bool)
+        return np.linalg.inv(products + ~fixes * np.eye(rows)), directions
+
+
+class WeakForm:
+    """It raises `Unsuited`. A field without second derivatives is one of the `pressures`, a degree lower."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey, self.problem = survey, survey.problem
+        self.fields, self.dimension = len(self.problem.fields), len(survey.low)
+        _check_orders(survey)
+        order, self.pressures, signs = _pairing(survey)
+        function = self.pointwise(self.problem.equation)
+        slots = by_parts(function.recording, [self.problem.fields[number] for number in self.pressures])
+        if slots is None:
+            raise Unsuited(
+                "Elements need an equation that is linear in its second derivatives, with factors that read "
+                "no gradient and do not jump with a field. Write it as at.d(flux, axis)."
+            )
+        self.interior = Interior(Divergence(function, order, slots))
+        self.rows = np.tile(signs, (max(len(self.problem.regions), 1), 1))
+        self.edges = [*self._on_boundaries(), *self._at_joints()]
+        self.totals = [term for term in self.problem.stated if isinstance(term, Total | Pin)]
+
+    @cached_property
+    def is_linear(self) -> bool:
+        recordings = {
+            term.formula.digest: term.formula.recording for term in self.problem.stated if term.formula
+        }
+        return all(own.is_linear(self.problem.fields) for own in recordings.values())
+
+    @cached_property
+    def has_wind(self) -> bool:
+        """Whether some field's own equation reads its gradient, outside the diffusive flux."""
+        own = np.einsum("mambq->mabq", self._slopes)
+        return bool(own[:, 0, 1:].any() or own[:, 1:, 0].any()) and not np.allclose(
+            own[:, 0, 1:], own[:, 1:, 0], atol=0
+        )
+
+    @cached_property
+    def diffusivities(self) -> Float[np.ndarray, " m"]:
+        """A typical factor on each field's second derivatives."""
+        return np.abs(np.einsum("mamaq->maq", self._slopes)[:, 1:]).mean(axis=(1, 2))
+
+    @cached_property
+    def _slopes(self) -> Float[np.ndarray, "m 1+d m 1+d n"]:
+        at = self.survey.samples[self.problem.equation][: kernels.chunk_of(self.interior)]
+        slopes = self.probe(self.interior, at.points, None, at.regions[None])[1][0, :, :, 0]
+        return np.nan_to_num(slopes, posinf=0, neginf=0)
+
+    def diffuses_at(self, levels: np.ndarray) -> bool:
+        """Whether constant fields give the equation a value, and each field its second derivatives."""
+        at, jets = self.survey.samples[self.problem.equation][:_LOOKS], self._generic.copy()
+        jets[: self.fields] = levels[:, None] * np.eye(1 + self.dimension)[0]
+        values, slopes = self.probe(self.interior, at.points, None, at.regions[None], jets)
+        felt = np.einsum("mamaq->maq", slopes[0, :, :, 0])[:, 1:].any(axis=(1, 2))
+        return bool(np.isfinite(values.sum() + slopes.sum()) and np.delete(felt, self.pressures).all())
+
+    def place(self, point: np.ndarray) -> dict[str, float]:
+        return self.survey.place(dict(zip(self.problem.domain.coordinates, point, strict=True)))
+
+    def pointwise(self, term: Term) -> Pointwise:
+        return Pointwise.of(term, self.problem.scope)
+
+    def conditions(self, terms: Sequence[Term]) -> Conditions:
+        stated = [term for term in terms if term.formula]
+        smooth = [
+            read for term in terms if isinstance(term, Joint) and not term.formula for read in term.side_reads
+        ]
+        matched = tuple((self.problem.fields.index(name), bool(along)) for name, along in smooth)
+        return Conditions(tuple(map(self.pointwise, stated)), tuple(term.size for term in stated), matched)
+
+    def coefficients(self, parameters: Parameters, degree: float = math.inf) -> Coefficients:
+        scales: Any = self.rows, np.float64(parameters.diffusion), np.float64(1 / degree)
+        return Coefficients(parameters.constants, Scales(*scales))
+
+    def probe(
+        self,
+        integrand: Integrand,
+        places: np.ndarray,
+        normals: np.ndarray | None,
+        regions: np.ndarray,
+        jets: np.ndarray | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `kernels.evaluate`, for these `jets`, or ones at which no part of a term vanishes by chance.
+
+        `regions` has a row for each side. Gradients are in space.
+        """
+        (count, dimension), sides = places.shape, len(regions)
+        jets = np.broadcast_to(
+            (self._generic if jets is None else jets)[..., None], (sides, *self._generic.shape, count)
+        )
+        inverses = np.broadcast_to(np.eye(dimension)[..., None], (sides, dimension, dimension, count))
+        normals = np.full(places.shape, dimension**-0.5) if normals is None else normals
+        batch = Batch(
+            places.T,
+            normals.T,
+            np.ones(count),
+            1.0 * regions,
+            inverses,
+            jets[:, : self.fields],
+            jets[0, self.fields :],
+        )
+        return kernels.evaluate(integrand, self.coefficients(self._first), batch)
+
+    def kinds(
+        self, conditions: Conditions, places: np.ndarray, normals: np.ndarray, regions: np.ndarray
+    ) -> RowKinds:
+        slopes = np.nan_to_num(
+            self.probe(conditions, places, normals, regions)[1][0, :, 0], nan=1, posinf=1, neginf=1
+        )
+        bends = self._by_bends(slopes, normals)
+        reads_slope = slopes[:, :, :, 1:].any(axis=(1, 2, 3)) | bends.any(axis=(1, 2))
+        across = np.abs(bends).max(axis=(1, 2)) > DEPENDENT * np.abs(slopes[:, :, :, 1:]).max(axis=(1, 2, 3))
+        if (reads_slope & ~across).any():
+            raise Unsuited("Elements take no condition on a derivative along the edge alone.")
+        spare = ~bends.any(axis=(0, 1)) & ~np.isin(range(self.fields), self.pressures)[:, None]
+        kinds = RowKinds(~reads_slope & slopes[:, :, :, 0].any(axis=(1, 2)), bends, spare)
+        try:
+            kinds.normalised(np.moveaxis(slopes[:, :, :, 0] * kinds.fixes[:, None, None], -1, 0))
+        except np.linalg.LinAlgError:
+            raise Unsuited(
+                "Elements take no field with both its value and its flux given on one edge."
+            ) from None
+        return kinds
+
+    @cached_property
+    def _first(self) -> Parameters:
+        return Parameters.first(self.problem)
+
+    @cached_property
+    def _generic(self) -> Float[np.ndarray, "fields 1+d"]:
+        survey = self.survey
+        levels = np.array(
+            [*survey.levels, *(survey.guesses[name] for name in self.problem.names.unknown_fields)]
+        )
+        shares = np.random.default_rng(0).uniform(0.1, 0.3, (len(levels), 1 + self.dimension))
+        jets = shares * np.where(levels != 0, np.abs(levels), 1)[:, None] / [1, *(survey.high - survey.low)]
+        return jets + levels[:, None] * np.eye(1 + self.dimension)[0]
+
+    def _by_bends(self, slopes: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """From slopes in the jets to those in each normal derivative, or in a pressure's value."""
+        bends = np.sum(slopes[..., 1:, :] * normals.T, axis=-2)
+        bends[..., self.pressures, :] = slopes[..., self.pressures, 0, :]
+        return bends
+
+    def _stiffness(self, places: np.ndarray, normals: np.ndarray, regions: np.ndarray) -> np.ndarray:
+        """The slopes (m, m, n) of the flux through an edge in the bends."""
+        slopes = np.nan_to_num(
+            self.probe(self.interior, places, normals, regions[None])[1][0, :, 1:, 0], nan=1
+        )
+        return self._by_bends(np.einsum("manbq,qa->mnbq", slopes, normals), normals)
+
+    def _edge(
+        self, name: str, terms: Sequence[Term], places: np.ndarray, normals: np.ndarray, regions: np.ndarray
+    ) -> Edge:
+        conditions, free = self.conditions(terms), np.delete(np.arange(self.fields), self.pressures)
+        fixes, bends, _ = self.kinds(conditions, places, normals, regions)
+        natural = bends.any(axis=(1, 2))
+        # No flux crosses an axis of symmetry, so it needs no condition.
+        needed = sum(self._stiffness(places, normals, own)[free, free].any(axis=0) for own in regions)
+        given = (fixes | natural).sum(axis=0)
+        most = len(regions) * len(free) + bends[:, :, self.pressures].any(axis=(0, 1)).sum(axis=0)
+        is_joint = len(regions) > 1
+        if (given < needed).any() or (given > most).any():
+            raise Unsuited(
+                f"Elements need one condition for each field on {name!r}{', and its flux' * is_joint}."
+            )
+        integrand = EdgeFlux(self.interior.equation, conditions, self.pressures)
+        is_sure = not any(term.formula and term.formula.is_piecewise(self.problem.scope) for term in terms)
+        has_flux = not (is_sure and not is_joint and (fixes.sum(axis=0) == len(free)).all())
+        return Edge(
+            terms[0].name if terms else name,
+            terms,
+            integrand,
+            [],
+            [],
+            has_flux,
+            not is_sure or bool(fixes.any()),
+        )
+
+    def _on_boundaries(self) -> Iterator[Edge]:
+        domain, groups = self.problem.domain, dict[tuple[Term, ...], list[str]]()
+        seams = {f"{name}_{end}" for name in self.problem.periodic for end in ("min", "max")}
+        for name in domain.boundaries:
+            terms: tuple[Term, ...] = tuple(
+                t for t in self.problem.stated if isinstance(t, Boundary) and name in t.where
+            )
+            if name not in seams:
+                groups.setdefault(terms, []).append(name)
+            elif terms:
+                raise Unsuited(f"Elements take no condition on {name!r}, which is periodic.")
+        for terms, names in groups.items():
+            drawn = [domain.sample_boundary(name, _LOOKS, method="uniform") for name in names]
+            places, normals = map(np.concatenate, zip(*drawn, strict=True))
+            regions = self.problem.scope.locate(places)
+            edge = self._edge(
+                names[0],
+                terms,
+                places,
+                normals,
+                np.zeros((1, len(places))) if regions is None else regions[None],
+            )
+            edge.boundaries.extend(names)
+            yield edge
+
+    def _at_joints(self) -> list[Edge]:
+        """They also scale each region's equations, so that their fluxes are the stated ones."""
+        groups: dict[frozenset[int], list[Joint]] = {}
+        for term in (*self.problem.stated, *self.problem.smooth_joints):
+            if isinstance(term, Joint):
+                groups.setdefault(frozenset(term.sides), []).append(term)
+        edges: dict[Conditions, Edge] = {}
+        links, steps = np.zeros((len(groups), len(self.rows))), np.zeros((len(groups), self.fields))
+        for number, terms in enumerate(groups.values()):
+            if len({term.sides for term in terms}) > 1:
+                raise Unsuited(f"Elements need the interfaces of {terms[0].where} to name them in one order.")
+            rows = terms[0].draw(self.problem, _LOOKS, np.random.default_rng(0), "uniform")
+            there = rows["point"], rows["normal"], np.stack([rows["region"], rows["other"]])
+            if (conditions := self.conditions(terms)) not in edges:
+                edges[conditions] = self._edge(terms[0].name, terms, *there)
+            edges[conditions].joints.append(terms[0].sides)
+            links[number, terms[0].sides], steps[number] = (1, -1), self._flux_ratios(conditions, *there)
+        if steps.any():
+            self.rows = self.rows * np.exp(np.linalg.lstsq(links, steps)[0])
+        return list(edges.values())
+
+    def _flux_ratios(
+        self, conditions: Conditions, places: np.ndarray, normals: np.ndarray, regions: np.ndarray
+    ) -> np.ndarray:
+        """The logarithm of what each field's equation must be multiplied by on one side, beside the other."""
+        stated = np.abs(self.kinds(conditions, places, normals, regions).bends).sum(axis=-1)
+        # A row that reads the bends of one side alone is a jump.
+        stated = stated[stated.any(axis=2).all(axis=1)].sum(axis=0)
+        own = np.array([np.abs(self._stiffness(places, normals, side)).sum(axis=(0, 2)) for side in regions])
+        ratios = np.nan_to_num(np.log(stated[0] / own[0] * own[1] / stated[1]), nan=0, posinf=0, neginf=0)
+        ratios[list(self.pressures)] = 0
+        return ratios * (np.abs(ratios) > DEPENDENT)
+
+
+def _check_orders(survey: Survey) -> None:
+    problem = survey.problem
+    if problem.equation.size != len(problem.fields):
+        raise Unsuited("Elements need one equation for each field.")
+    for term in problem.stated:
+        highest = 2 if term is problem.equation else 1
+        recording = term.formula.recording if term.formula else None
+        if recording and max(map(recording.order, recording.needs(-1))) > highest:
+            raise Unsuited(f"Elements take derivatives up to order {highest} in {term.name!r}.")
+        if isinstance(term, Pin) and len(term.fixed) < len(survey.low):
+            raise Unsuited(f"Elements take a condition at a point, and {term.name!r} holds along a line.")
+
+
+def _pairing(survey: Survey) -> tuple[tuple[int, ...], tuple[int, ...], Float[np.ndarray, " m"]]:
+    """The equation of each field, the pressures, and the sign that makes each diffusion positive."""
+    from scipy.optimize import linear_sum_assignment
+
+    count, lengths = len(survey.problem.fields), survey.high - survey.low
+    curving = np.zeros((2, count, count, len(lengths)))
+    reads = np.zeros((3, count, count), bool)
+    for (number, orders), slopes in survey.slopes.items():
+        if number < count:
+            slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
+            reads[sum(orders), :, number] |= slopes.any(axis=1)
+            if 2 in orders:
+                curving[:, :, number, orders.index(2)] = [
+                    (sign * slopes).max(axis=1).clip(0) for sign in (1, -1)
+                ]
+    strengths = np.sum(curving / lengths**2, axis=(0, 3))
+    # Any second derivative outweighs all else, whatever the units.
+    scores = np.where(strengths > 0, 1e4 + np.log(strengths + 1e-300), 1.0 * reads[0])
+    equations = linear_sum_assignment(scores.T, maximize=True)[1]
+    fields = np.arange(count)
+    own = curving[:, equations, fields] > 0
+    is_elliptic = (own.all(axis=2) & ~own[::-1].any(axis=2)).any(axis=0)
+    is_pressure = ~reads[2].any(axis=0) & ~reads[1, equations, fields] & ~reads[2, equations].any(axis=1)
+    if not is_elliptic.any() or not (is_elliptic | is_pressure).all():
+        name = survey.problem.fields[np.argmin(is_elliptic | (is_pressure & is_elliptic.any()))]
+        raise Unsuited(f"Elements need {name!r} to diffuse along every axis, or to be a pressure.")
+    signs = np.where(own[0].any(axis=1), -1.0, 1.0)
+    return tuple(equations.tolist()), tuple(np.flatnonzero(is_pressure).tolist()), signs
