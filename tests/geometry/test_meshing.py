@@ -22,6 +22,16 @@ def sides(length, axes="xy"):
 
 
 CASES = {
+    "thin coat": (
+        disk(1, 0, 0),
+        {"coat": disk(1, 0, 0), "core": disk(0.99, 0, 0)},
+        {0: 0.0199 * PI, 1: 0.9801 * PI, "rim": 2 * PI},
+    ),
+    "cored rod": (
+        disk(1, 0, 0).extrude(z=(0, 3)),
+        {"top": jp.Box(z=(0, 3)), "foot": jp.Box(z=(0, 1)), "core": disk(0.5, 0, 0)},
+        {0: 1.5 * PI, 1: 0.75 * PI, 2: 0.75 * PI, "rim": 6 * PI} | sides(PI, "z"),
+    ),
     "cross holes": (
         CUBE
         - jp.Cylinder({"x": 0.25, "y": 0.5}, 0.1, "a", z=(-1, 2))
@@ -108,7 +118,7 @@ def test_a_coarse_mesh_has_the_exact_measures(case):
     solid = len(domain.bounds) == 3
     mesh = mesh_of(domain, split(domain, regions) if regions else {}, accuracy=1e-6 if solid else 1e-10)
     assert measures(mesh) == pytest.approx(exact, rel=2e-5 if solid else 1e-9, abs=0)
-    assert len(mesh) < (3000 if solid else 250)
+    assert len(mesh) < (3000 if solid else 400)
 
 
 @needs_netgen

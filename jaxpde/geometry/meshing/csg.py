@@ -153,7 +153,7 @@ def _is_round(shape: Domain) -> bool:
 def _layers(trees: Sequence[Tree], adds: Sequence[bool], boxes: Sequence[np.ndarray]) -> Tree:
     """Shapes in a row that are apart share a layer, as one Boolean operation is far quicker than many."""
     layers: list[tuple[bool, list[Tree]]] = []
-    low, high = np.swapaxes(boxes, 0, 1)
+    low, high = (np.array([box[k] for box in boxes]) for k in (0, 1))
     for index, (tree, add) in enumerate(zip(trees, adds, strict=True)):
         last = slice(index - len(layers[-1][1]) if layers else 0, index)
         touches = ((low[last] <= high[index]) & (low[index] <= high[last])).all(axis=1).any()

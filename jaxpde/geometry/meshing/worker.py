@@ -17,11 +17,11 @@ from netgen import meshing, occ
 # How fast cells may grow away from small features. Near one, the mesh is as coarse as Netgen makes any.
 _GRADING = 0.8
 # A curved cell is well shaped if its map nowhere shrinks volumes below this share of the straight cell's.
-_SQUEEZED = 0.2
+_SQUEEZED = 0.1
 # With this share of the cells inverted, as in a thin curved wall, all curves get shorter edges.
 _WIDESPREAD = 0.03
 # The most meshes that are tried, and the most after one that will do.
-_ATTEMPTS, _IMPROVEMENTS = 10, 3
+_ATTEMPTS, _IMPROVEMENTS = 14, 3
 # Shapes have sizes near one, and OpenCascade takes points that are this close for one.
 _SAME = 1e-6
 
@@ -40,7 +40,7 @@ def _layers(layers: list[tuple[bool, list[Any]]]) -> Any:
             whole = layer if adds else whole
         else:
             whole = occ.Glue([whole, layer - whole]) if adds else whole - layer
-    return whole
+    return occ.Compound([]) if whole is None else whole
 
 
 def _loaded(content: bytes, suffix: str) -> Any:
@@ -156,7 +156,8 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
             break
         fault = "its curved cells turn inside out"
         if np.mean(squeeze <= 0) > _WIDESPREAD:
-            turn /= 1.5
+            # A bulge grows with the square of its edge's length.
+            turn /= np.clip(np.sqrt(1 - np.median(squeeze[squeeze <= 0])), 1.5, 4)
             continue
         for own in corners[squeeze <= _SQUEEZED]:
             length = np.linalg.norm(own[:, None] - own, axis=2).max() / 2
