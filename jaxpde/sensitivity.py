@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -20,15 +21,17 @@ from jaxpde.solution.sites import On, edges_named, sections, sites
 _TOLERANCE = 1e-6
 
 
+def with_adjoint(solution: Solution) -> Solution:
+    """Every door passes its solutions through this."""
+    return replace(solution, adjoint=sensitivity)
+
+
 def sensitivity(
     solution: Solution, function: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool
 ) -> dict[str, Any]:
     """Unless it `is_solved`, the solution is only a start for patches."""
-    if (problem := solution.formulation) is None:
-        raise ValueError(
-            "A sensitivity needs the equation, which a saved solution does not hold. Solve again from this "
-            "one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
-        )
+    problem = solution.formulation
+    assert problem
     if problem.unknowns:
         raise ValueError(
             f"A sensitivity needs all coefficients, and {next(iter(problem.unknowns))!r} is an Unknown. "
@@ -47,7 +50,6 @@ def sensitivity(
     shape, (place, *_) = sections(solution.domain, fixed)
     if shape:
         raise ValueError(f"A sensitivity is of one number. Give one value for each of {', '.join(fixed)}.")
-    where = sites(solution.approximation, on, place)
 
     if not (is_solved and isinstance(solution.ansatz, Patchwork)):
         known = max(solution.report.error.values()) if isinstance(solution.ansatz, Patchwork) else math.inf
@@ -63,7 +65,7 @@ def sensitivity(
             f"The sensitivity is of a solution that did not converge. {solution.report.reason}", stacklevel=4
         )
 
-    leaves = sensitivities(problem, solution, quantity, where)
+    leaves = sensitivities(problem, solution, quantity, sites(solution.approximation, on, place))
     found = problem.scope.by_coefficient(
         {name: own if own.ndim else float(own) for name, own in leaves.items()}
     )

@@ -12,6 +12,7 @@ from jaxpde.classical import CLASSICAL, check_classically, obstacle
 from jaxpde.family import Family, solve_family
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.problem import Problem
+from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution import Solution
 from jaxpde.solution.completeness import misstatement
 from jaxpde.solution.findings import MANY_SOLUTIONS, STALLED, Cause, Finding
@@ -99,7 +100,7 @@ def solve(  # type: ignore[misc]
     for group in groups:
         with within_memory():
             solved = call.solve([problems[n] for n in group], [inits[n] for n in group])
-        solutions |= zip(group, solved, strict=True)
+        solutions |= zip(group, map(with_adjoint, solved), strict=True)
     return solutions[0] if isinstance(problem, Problem) else [solutions[n] for n in range(len(problems))]
 
 

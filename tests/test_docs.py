@@ -59,8 +59,7 @@ def test_the_solving_guide_finds_the_decaying_sine(small_budgets):
 def test_the_guide_to_real_problems_prints_what_it_says():
     names = run("docs/real-problems.md")
     assert names["solution"](x=0)["T"] == pytest.approx(301 + 400 / 3)
-    assert names["mode"].coefficients["eigenvalue"] == pytest.approx(np.pi**2)
-    assert jp.solve(names["same"])(x=0)["T"] == pytest.approx(301 + 400 / 3)
+    assert names["heat"] == pytest.approx(2 * np.pi * 15 * 100 / np.log(5), rel=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")

@@ -14,9 +14,9 @@ ROOMS = """
     cli
     __init__
     equations datasets loading
-    solving sensitivity
+    solving
     pinn/__init__ pinn/solving
-    classical
+    sensitivity classical
     family
     pinn patches elements piano
     drivers
@@ -57,6 +57,13 @@ FOLDERS = {
         recipe
         networks equation
         data
+    """,
+    "solution": """
+        __init__
+        solution
+        questions
+        sites
+        *
     """,
     "physics": """
         posedness

@@ -1,7 +1,7 @@
 """A solved family: a `Solution` that takes each range as one more argument."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from jaxpde.physics.conditions import Residual
 from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Solution, functions
 from jaxpde.solution.grids import numbers
-from jaxpde.solution.integrals import Peak
+from jaxpde.solution.questions.peaks import Peak
 from jaxpde.solution.sites import On
 from jaxpde.solution.solution import Path, Quantities
 from jaxpde.validation import as_path, check_choice
@@ -71,8 +71,12 @@ class Family(Solution):
     def function(self, /, **arguments: ArrayLike) -> dict[str, Array]:
         return super().function(**self._complete(arguments))
 
-    def integral(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Any:
-        return self._of_each(lambda member, rest: member.integral(quantity, on, **rest), fixed)
+    def integral(
+        self, quantity: Residual, /, on: On = None, *, with_error: bool = False, **fixed: ArrayLike
+    ) -> Any:
+        return self._of_each(
+            lambda member, rest: member.integral(quantity, on, with_error=with_error, **rest), fixed
+        )
 
     def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Peak:
         return self._of_each(lambda member, rest: member.peak(quantity, on, **rest), fixed)
@@ -138,9 +142,9 @@ class Family(Solution):
         )
 
     def _as(self, formulation: Formulation | None, **changes: Any) -> Solution:
-        own: Any = {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        approximation = replace(self.approximation, **changes)
         return Solution(
-            **own | {"approximation": replace(self.approximation, **changes), "formulation": formulation}
+            approximation, self.report, self.standard_errors, self.history, formulation, self.adjoint
         )
 
     def _traced(self, columns: dict[str, Array]) -> dict[str, Array]:

@@ -1,7 +1,7 @@
 """The function that patches fit: the fields as piecewise polynomials, and the unknown coefficients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar
 
 import jax
@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxpde import polynomials
 from jaxpde.drivers.unknowns import UnknownBasis
+from jaxpde.geometry import quadrature
 from jaxpde.geometry import regions as shapes
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
@@ -53,6 +54,22 @@ class Patchwork:
         """The corners of boxes that do not overlap within a region, and on each of which it is smooth."""
         columns = [self.sought.axes.index(name) for name in self.names.coordinates]
         return self.piecewise.low[:, columns], self.piecewise.high[:, columns]
+
+    def truncated(self, domain: Domain) -> "Patchwork":
+        """Two degrees lower, as a symmetric field lacks every other. A cut box is fitted on its inside."""
+        degree, parts = self.piecewise.degree, list(self.regions.values()) or [domain]
+        lower = self.piecewise.at_degree(max(degree - 2, 0))
+        coefficients = lower.coefficients.copy()
+        for box, (low, high) in enumerate(zip(*self.boxes(), strict=True)):
+            if not quadrature.is_full(part := parts[lower.regions[box]], low, high):
+                rule = quadrature.volume_rule(part, low, high, degree + 1)
+                unit = polynomials.to_unit(rule.points, low, high)[:, self._columns]
+                table = (
+                    polynomials.table(polynomials.lines(unit, degree), (0,) * len(low)) * rule.weights**0.5
+                ).T
+                wanted = table @ self.piecewise.coefficients[box]
+                coefficients[box] = np.linalg.lstsq(table[:, : coefficients.shape[1]], wanted, rcond=None)[0]
+        return replace(self, piecewise=lower.with_coefficients(coefficients))
 
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None

@@ -24,7 +24,7 @@ from jaxpde.validation import check_choice
 Coefficient = ArrayLike | Unknown | Range | Table | ByRegion
 
 _TAKEN_BY_AT = ("d", "laplacian", "normal")
-_TAKEN_BY_CALLS = ("on", "points", "quantities")
+_TAKEN_BY_CALLS = ("on", "points", "quantities", "with_error")
 
 
 class ReshapedError(ValueError):

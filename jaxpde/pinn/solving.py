@@ -8,6 +8,7 @@ from jaxpde.classical import check_classically
 from jaxpde.physics.problem import Problem, formulation_of
 from jaxpde.pinn.fitting import FitOptions, Init, Monitor, fit, fit_many
 from jaxpde.pinn.recipe import Recipe
+from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution.solution import Solution
 
 
@@ -35,7 +36,7 @@ def solve(
         devices: How many of JAX's devices share the points. The result is the same, up to rounding.
     """
     options = FitOptions(check_classically, checkpoint_dir, progress, devices, max_seconds)
-    return fit(formulation_of(problem), init, recipe, seed, monitor, options)
+    return with_adjoint(fit(formulation_of(problem), init, recipe, seed, monitor, options))
 
 
 def solve_many(
@@ -61,14 +62,8 @@ def solve_many(
         _one_each(name, given, len(members))
         for name, given in {"init": init, "seed": seed, "monitor": monitor}.items()
     )
-    return fit_many(
-        members,
-        inits,
-        recipe,
-        seeds,
-        monitors,
-        FitOptions(check_classically, checkpoint_dir, progress, devices),
-    )
+    options = FitOptions(check_classically, checkpoint_dir, progress, devices)
+    return list(map(with_adjoint, fit_many(members, inits, recipe, seeds, monitors, options)))
 
 
 def _one_each(name: str, given: Any, count: int) -> list[Any]:

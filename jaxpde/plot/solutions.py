@@ -18,7 +18,7 @@ Columns = dict[str, np.ndarray]
 Path = str | os.PathLike[str] | None
 
 TIME = "t"
-_PANELS_PER_ROW, _MOST_SLICES = 3, 12
+PANELS_PER_ROW, _MOST_SLICES = 3, 12
 _LONGEST_TRUE_SHAPE = 6
 
 
@@ -41,7 +41,7 @@ def panels(grid: Columns, fields: Columns, held: list[str], converged: bool, pat
     each = len(titles) if len(shown) == 2 else 1
     if each > _MOST_SLICES:
         raise ValueError(f"A figure shows at most {_MOST_SLICES} slices, not {each}. Give fewer.")
-    columns = min(each * len(fields), each if 1 < each <= 4 else _PANELS_PER_ROW)
+    columns = min(each * len(fields), each if 1 < each <= 4 else PANELS_PER_ROW)
     rows = -(-each * len(fields) // columns)
     figure = plt.figure(figsize=(5.2 * columns, 3.9 * rows), layout="compressed")
     for number, (name, stack) in enumerate(stacks.items()):
@@ -53,6 +53,12 @@ def panels(grid: Columns, fields: Columns, held: list[str], converged: bool, pat
             )
         if each < len(titles):
             own[0].legend(frameon=False, fontsize="small")
+    return finished(figure, converged, path)
+
+
+def finished(figure: "Figure", converged: bool, path: Path) -> "Figure":
+    import matplotlib.pyplot as plt
+
     if not converged:
         figure.suptitle("Not converged", color="firebrick")
     if path is not None:
@@ -88,6 +94,11 @@ def film(grid: Columns, fields: Columns, held: list[str], converged: bool, path:
     return animation
 
 
+def colour_limits(values: np.ndarray) -> np.ndarray:
+    """All but the very extremes, since a singular corner would take the whole scale."""
+    return np.percentile(values[np.isfinite(values)] if np.isfinite(values).any() else [0.0], (0.1, 99.9))
+
+
 def _slices(grid: Columns, fields: Columns, held: list[str]) -> tuple[Columns, list[str], Columns]:
     """The free axes, a title for each slice, and each field with the slices along its first axis."""
     shown = {name: values for name, values in grid.items() if name not in held}
@@ -114,8 +125,7 @@ def _draw(
         return axes.plot(grid[across], stack[index], label=label)[0].set_ydata
     (up,) = others
     axes.set_ylabel(up)
-    # A singular corner would otherwise take the whole colour scale.
-    low, high = np.percentile(finite, (0.1, 99.9))
+    low, high = colour_limits(stack)
     image = axes.pcolormesh(grid[across], grid[up], stack[index].T, vmin=low, vmax=high, rasterized=True)
     axes.figure.colorbar(image, ax=axes)
     lengths = np.ptp(grid[across]), np.ptp(grid[up])

@@ -1,8 +1,9 @@
 """An ansatz on its domain: all that a question to a solution needs."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from jaxtyping import Bool, Float
 from numpy.typing import ArrayLike
 
 from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.pointset import TIME, Columns, rows_of
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.terms.scope import Scope
@@ -40,6 +42,23 @@ class Approximation:
     @property
     def fields(self) -> tuple[str, ...]:
         return self.ansatz.names.fields + self.ansatz.names.unknown_fields
+
+    @property
+    def mesh(self) -> Mesh | None:
+        return getattr(self.ansatz, "mesh", None)
+
+    @cached_property
+    def truncation(self) -> Ansatz | None:
+        truncated = getattr(self.ansatz, "truncated", None)
+        return truncated(self.domain) if truncated else None
+
+    def knots(self, tables: Iterable[str]) -> list[np.ndarray]:
+        """For each coordinate, the places where the slope of one of these coefficients may jump."""
+        knots = [np.empty(0) for _ in self.domain.coordinates]
+        for name in tables:
+            for axis, positions in self.scope.lookups[name].knots(self.scope.known):
+                knots[axis] = np.union1d(knots[axis], positions)
+        return knots
 
     def quantity(self, function: Residual, on_edge: bool = False) -> Quantity:
         return Quantity(function, self.scope, self.ansatz, on_edge, self.ranged)

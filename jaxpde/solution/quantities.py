@@ -1,5 +1,6 @@
 """A function of `at` and `c`, such as a heat flux or a stress, evaluated on a solution."""
 
+import copy
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -12,7 +13,7 @@ from jaxpde.physics.conditions import Residual
 from jaxpde.physics.terms.rows import Row, in_chunks
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.physics.terms.tracing import Formula, trace
-from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.ansatz import Ansatz, Nodes, values_at
 
 
 class Quantity:
@@ -37,14 +38,23 @@ class Quantity:
     def __call__(
         self, points: np.ndarray, normals: Any = None, regions: Any = None
     ) -> Float[np.ndarray, "n size"]:
-        if not len(points):
+        coordinates = points[:, : len(self.scope.names.coordinates)]
+        return self.at(Nodes(points, normals, self.scope.locate(coordinates) if regions is None else regions))
+
+    def at(self, nodes: Nodes) -> Float[np.ndarray, "n size"]:
+        if not len(nodes.points):
             return np.zeros((0, self.formula.size))
-        whole, (points, given) = points, np.split(points, [len(self.scope.names.coordinates)], axis=1)
-        regions = self.scope.locate(points) if regions is None else regions
-        self.scope.check_range(self.formula.coefficients, points, regions, "The quantity")
+        points = nodes.points[:, : len(self.scope.names.coordinates)]
+        self.scope.check_range(self.formula.coefficients, points, nodes.regions, "The quantity")
+        return self.from_reads(self.reads_at(nodes), nodes)
+
+    def reads_at(self, nodes: Nodes) -> Float[np.ndarray, "n reads"]:
         reads = self.formula.reads
-        values = self.ansatz.values(reads, whole, normals, regions) if reads else np.zeros((len(points), 1))
-        columns = {"point": points, "normal": normals, "region": regions}
+        return values_at(self.ansatz, reads, nodes) if reads else np.zeros((len(nodes.points), 1))
+
+    def from_reads(self, values: Float[np.ndarray, "n reads"], nodes: Nodes) -> Float[np.ndarray, "n size"]:
+        points, given = np.split(nodes.points, [len(self.scope.names.coordinates)], axis=1)
+        columns = {"point": points, "normal": nodes.normals, "region": nodes.regions}
         rows = {name: column for name, column in columns.items() if column is not None}
         with jax.enable_x64():
             leaves = {**self.scope.known, **self.ansatz.constants()}
@@ -53,6 +63,12 @@ class Quantity:
                 partial(_evaluate, self.formula, constants),
                 (values, rows, dict(zip(self.ranged, given.T, strict=True))),
             )
+
+    def of(self, ansatz: Ansatz) -> "Quantity":
+        """The same quantity of another function."""
+        other = copy.copy(self)
+        other.ansatz = ansatz
+        return other
 
 
 @partial(jax.jit, static_argnums=0)

@@ -1,7 +1,6 @@
 """What a solve returns."""
 
 import os
-import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property, partial
@@ -19,12 +18,14 @@ from jaxpde.physics.conditions import Residual
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
-from jaxpde.solution import functions, integrals, vtk
-from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution import functions
+from jaxpde.solution.ansatz import Ansatz, values_at
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.findings import Finding
 from jaxpde.solution.grids import GriddedFields, columns_of
-from jaxpde.solution.sites import On
+from jaxpde.solution.questions import integrals, peaks, vtk
+from jaxpde.solution.sites import On, sections
+from jaxpde.solution.sites.tiling import skin
 from jaxpde.solution.verdict import Report
 from jaxpde.training.drafts import replacing
 from jaxpde.validation import as_path, check_choice
@@ -58,6 +59,8 @@ class Solution:
     standard_errors: dict[str, Any]
     history: dict[str, np.ndarray]
     formulation: Formulation | None = None
+    # It takes a method, and those are in the rooms above, so the door that solved the problem hands it over.
+    adjoint: Callable[..., dict[str, Any]] | None = None
 
     @classmethod
     def of(
@@ -139,13 +142,16 @@ class Solution:
         part = None if region is None else self.scope.regions[region]
         return self._evaluated(quantity, region, coordinates, partial(self.approximation.holds, part=part))
 
-    def integral(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> Any:
+    def integral(
+        self, quantity: Residual, /, on: On = None, *, with_error: bool = False, **fixed: ArrayLike
+    ) -> Any:
         """The integral of a function of `at` and `c`: `integral(lambda at, c: -c["k"] * at.T_n, on="fins")`.
 
         `on` names boundaries, interfaces or regions; the default is the whole domain. It runs over every
         coordinate that is not `fixed`, as by `t=0.5`. A list of times gives an array, and a tuple a tuple.
+        With `with_error`, it returns the value and its estimated absolute error.
         """
-        return integrals.integral(self.approximation, quantity, on, fixed, self.report.error)
+        return integrals.integral(self.approximation, quantity, on, fixed, self.report.error, with_error)
 
     def sensitivity(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> dict[str, Any]:
         """The derivative of `integral(quantity, on, **fixed)` in every coefficient, by one adjoint solve.
@@ -155,12 +161,14 @@ class Solution:
         """
         return self.differentiate(quantity, on, fixed)
 
-    def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> integrals.Peak:
+    def peak(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> peaks.Peak:
         """The highest value of a function of `at` and `c`, edges included: `value, place = peak(...)`.
 
-        `place` has a number for each coordinate. `on` and `fixed` are as for `integral`.
+        `place` has a number for each coordinate. `on` and `fixed` are as for `integral`. The result's
+        `.error` is its estimated absolute error. Where the quantity is unbounded, as a stress is at a
+        re-entrant corner, the value is infinite, and `.bounded` is the highest local peak that is not.
         """
-        return integrals.peak(self.approximation, quantity, on, fixed)
+        return peaks.peak(self.approximation, quantity, on, fixed, self.report.error)
 
     def export(
         self,
@@ -210,10 +218,15 @@ class Solution:
 
         `quantities` are drawn in place of the fields: a function of `at` and `c`, or a dict of them by title.
         `fixed` holds coordinates still, as in `t=0.5`. A list, as in `z=[0, 0.5, 1]`, draws those slices.
+        A solid with nothing held but the time is drawn by its skin, deformed if its fields are u, v and w.
         """
         from jaxpde.plot import solutions
 
-        held = solutions.held_coordinates(self.domain.bounds, columns_of(self.domain, fixed))
+        given = columns_of(self.domain, fixed)
+        is_solid = len(self.ansatz.names.space) == 3 and not self.approximation.ranged
+        if is_solid and all(name == TIME and values.size == 1 for name, values in given.items()):
+            return self._plot_skin(path, quantities, given)
+        held = solutions.held_coordinates(self.domain.bounds, given)
         grid = GriddedFields.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
         return solutions.panels(grid.axes, grid.fields, list(held), self.report.converged, path)
 
@@ -288,8 +301,28 @@ class Solution:
     def differentiate(
         self, quantity: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool = True
     ) -> dict[str, Any]:
-        # By name, since it takes a method, and those are in the rooms above.
-        return pkgutil.resolve_name("jaxpde.sensitivity:sensitivity")(self, quantity, on, fixed, is_solved)
+        if self.formulation is None or self.adjoint is None:
+            raise ValueError(
+                "A sensitivity needs the equation, which a saved solution does not hold. Solve again from "
+                "this one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
+            )
+        return self.adjoint(self, quantity, on, fixed, is_solved)
+
+    def _plot_skin(self, path: Path | None, quantities: Quantities, given: Columns) -> "Figure":
+        from jaxpde.plot import solids
+
+        last = {TIME: self.domain.bounds[TIME][1]} if TIME in self.domain.bounds else {}
+        _, (held,) = sections(self.domain, last | given)
+        nodes, faces = skin(self.approximation, held)
+        values = values_at(self.ansatz, tuple((name, ()) for name in self.fields), nodes)
+        shown = own = dict(zip(self.fields, values.T, strict=True))
+        if quantities is not None:
+            traced = {title: self.approximation.quantity(f) for title, f in _titled(quantities).items()}
+            shown = _numbered({title: tuple(quantity.at(nodes).T) for title, quantity in traced.items()})
+        points = dict(zip(self.domain.coordinates, nodes.points.T, strict=True))
+        points = {name: points[name] for name in sorted(self.ansatz.names.space)}
+        moves = [own[name] for name in "uvw"] if ({*own}, {*points}) == ({*"uvw"}, {*"xyz"}) else None
+        return solids.skins(points, faces, shown, moves, held, self.report.converged, path)
 
     def _extras(self, quantities: Quantities) -> dict[str, Residual]:
         """Quantities to write beside the fields. No title may pass for a spreadsheet's formula."""
@@ -311,23 +344,12 @@ class Solution:
         return GriddedFields.of(self.domain, lambda **at: self(**at) | extras(**at), points, given)
 
     def _named(self, quantities: Quantities) -> Callable[..., Columns]:
-        """A function like the solution's own call, for these quantities. A tuple's parts are numbered."""
+        """A function like the solution's own call, for these quantities."""
         if quantities is None:
             return self
         titled = _titled(quantities)
 
-        def evaluate(**coordinates: ArrayLike) -> Columns:
-            found: Columns = {}
-            for name, function in titled.items():
-                values = self.evaluate(function, **coordinates)
-                found |= (
-                    {f"{name}[{i}]": v for i, v in enumerate(values)}
-                    if isinstance(values, tuple)
-                    else {name: values}
-                )
-            return found
-
-        return evaluate
+        return lambda **at: _numbered({name: self.evaluate(own, **at) for name, own in titled.items()})
 
     def _coefficient(
         self, name: str, of: Sequence[str], region: int, /, **coordinates: ArrayLike
@@ -354,6 +376,15 @@ class Solution:
 
         values = self.approximation.at(on_side, traced.formula.size, coordinates, holds)
         return tuple(values) if len(values) > 1 else values[0]
+
+
+def _numbered(values: Mapping[str, Any]) -> Columns:
+    """Each part of a tuple under a title of its own."""
+    found: Columns = {}
+    for name, own in values.items():
+        parts = own if isinstance(own, tuple) else (own,)
+        found |= {f"{name}[{i}]" if len(parts) > 1 else name: part for i, part in enumerate(parts)}
+    return found
 
 
 def _titled(quantities: Residual | Mapping[str, Residual]) -> dict[str, Residual]:

@@ -25,8 +25,8 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Equation
 from jaxpde.solution import Solution
-from jaxpde.solution.integrals import settled_rule
 from jaxpde.solution.quantities import Quantity
+from jaxpde.solution.questions.integrals import settled_samples
 from jaxpde.solution.sites import Site
 
 # The adjoint's patches may be so many times the solution's and some more, or more yet for a table's knots.
@@ -86,12 +86,11 @@ class _Adjoint:
             [],
         )
         for site in self.sites:
-            rule = settled_rule(finer, self.quantity, site, self.solution.report.error)
-            normals = np.zeros((len(rule), layout.dimension))
-            normals[:, site.axes] = 0 if rule.normals is None else rule.normals
-            columns.append(
-                (site.lifted(rule.points), normals, np.full(len(rule), site.region or 0), rule.weights)
-            )
+            own = replace(site, approximation=finer)  # type: ignore[type-var]
+            nodes, weights, *_ = settled_samples(self.quantity, own, self.solution.report.error)
+            normals = 0 * nodes.points if nodes.normals is None else nodes.normals
+            regions = np.zeros(len(weights), int) if nodes.regions is None else nodes.regions
+            columns.append((nodes.points, normals, regions, weights))
         points, normals, regions, weights = map(np.concatenate, zip(*columns, strict=True))
         points, normals = layout.from_problem(points), layout.from_problem(normals)
         # A time at which one slab ends and the next begins belongs to the first.

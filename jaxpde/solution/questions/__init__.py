@@ -1,0 +1,1 @@
+"""What is worked out over sites: integrals, peaks, their errors, and files for ParaView."""
