@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -34,6 +35,42 @@ def test_an_assemblys_solids_are_glued_regions_and_open_without_netgen(assembly,
     angles = np.linspace(0, 2 * PI, 50)
     on_bore = {"x": 0.01 + 0.004 * np.cos(angles), "y": 0.01 + 0.004 * np.sin(angles), "z": 0.003, "t": 0.5}
     assert saved(domain * jp.Box(t=(0, 1))).contains(on_bore).all()
+
+
+def test_instances_of_a_product_are_placed_and_take_its_name(tmp_path):
+    brick = occ.Box((0, 0, 0), (1, 1, 1))
+    brick.faces.Max(occ.Z).name = "top"
+    brick.WriteStep(str(path := tmp_path / "wall.step"))
+    text = re.sub(r"Open CASCADE STEP translator[^']*", "Brick", path.read_text())
+    product, shape, frame, units = (
+        re.search(rf"(#\d+) = {kind}", text)[1]
+        for kind in (
+            r"PRODUCT_DEFINITION\(",
+            "ADVANCED_BREP",
+            "AXIS2_PLACEMENT_3D",
+            r"\( GEOMETRIC_REPRESENTATION_CONTEXT\(3",
+        )
+    )
+    contexts = [re.search(rf"(#\d+) = {kind}_CONTEXT", text)[1] for kind in ("PRODUCT", "PRODUCT_DEFINITION")]
+    more = f"""#900 = PRODUCT('Wall','Wall','',({contexts[0]}));
+        #901 = PRODUCT_DEFINITION_FORMATION('','',#900);
+        #902 = PRODUCT_DEFINITION('design','',#901,{contexts[1]});
+        #903 = PRODUCT_DEFINITION_SHAPE('','',#902);
+        #904 = SHAPE_REPRESENTATION('',({frame},#911,#921),{units});
+        #905 = SHAPE_DEFINITION_REPRESENTATION(#903,#904);"""
+    for k, x in (91, 2.0), (92, 3.0):
+        more += f"""#{k}0 = CARTESIAN_POINT('',({x},0.,0.)); #{k}1 = AXIS2_PLACEMENT_3D('',#{k}0,$,$);
+            #{k}2 = ITEM_DEFINED_TRANSFORMATION('','',{frame},#{k}1);
+            #{k}3 = (REPRESENTATION_RELATIONSHIP('','',{shape},#904)
+            REPRESENTATION_RELATIONSHIP_WITH_TRANSFORMATION(#{k}2) SHAPE_REPRESENTATION_RELATIONSHIP());
+            #{k}4 = NEXT_ASSEMBLY_USAGE_OCCURRENCE('{k}','','',#902,{product},$);
+            #{k}5 = PRODUCT_DEFINITION_SHAPE('','',#{k}4);
+            #{k}6 = CONTEXT_DEPENDENT_SHAPE_REPRESENTATION(#{k}3,#{k}5);"""
+    head, end, tail = text.rpartition("ENDSEC;")
+    path.write_text(head + more + end + tail)
+    domain = jp.read_domain(path)
+    assert domain.bounds["x"] == (2, 4) and list(domain.regions) == ["Brick"]
+    assert (meshed(domain)[0], domain.measure("top")) == pytest.approx((2, 2))
 
 
 def test_shapes_and_regions_cut_a_part_exactly(assembly):

@@ -187,25 +187,44 @@ def fill_surface(points: np.ndarray, triangles: np.ndarray) -> Any:
 
 def _given(name: str | None) -> str | None:
     """A name, unless it is one that CAD programs write where there is none."""
-    return (
-        None
-        if not name or re.fullmatch("(?i)none|solid|compound|Open CASCADE.*", name.strip())
-        else name.strip()
-    )
+    name = (name or "").strip()
+    return None if re.fullmatch(r"(?i)|none|solid|compound|Open CASCADE.*|(NAUO)?\d+|=>.*", name) else name
 
 
-def _name_by_products(node: Any, name: str | None = None) -> None:
-    """A solid with no name of its own takes that of the innermost product that holds it."""
-    name = _given(node.name) or name
+def _name_of(shape: Any) -> str | None:
+    """In an assembly, a name stays with the shape as it was before it was placed."""
+    return _given(shape.name) or _given(shape.Located(occ.Compound([]).location).name)
+
+
+def _with_product_names(step: str) -> str:
+    """Netgen gives each part of an assembly the name of its instance, which is often only a number."""
+    text = r"\s*'(?:[^']|'')*'\s*,"
+    products = dict(re.findall(rf"(#\d+)\s*=\s*PRODUCT\s*\({text}({text})", step))
+    links = dict(re.findall(rf"(#\d+)\s*=\s*PRODUCT_DEFINITION\w*\s*\({text}[^#;]*(#\d+)", step))
+
+    def renamed(found: re.Match[str]) -> str:
+        name = products.get(links.get(links.get(found[3])), "")
+        return found[1] + 2 * name + found[2] + found[3] if _given(name.strip("', \r\n")) else found[0]
+
+    usage = rf"(NEXT_ASSEMBLY_USAGE_OCCURRENCE\s*\({text}){text}(?:{text}|\s*\$\s*,)(\s*#\d+\s*,\s*)(#\d+)"
+    return re.sub(usage, renamed, step)
+
+
+def _name_by_products(node: Any, depth: int = 0) -> None:
+    """A part of an assembly goes by its product's name, unless it has several solids with their own."""
     for child in node.children:
-        _name_by_products(child, name)
-    for solid in node.shape.solids if name and node.shape is not None else ():
-        solid.name = _given(solid.name) or name
+        _name_by_products(child, depth + 1)
+    solids = list(node.shape.solids) if node.shape is not None and not node.children else []
+    for solid in solids:
+        names = _name_of(solid), _given(node.name)
+        solid.name = next(filter(None, names[::-1] if depth > 1 and len(solids) == 1 else names), "")
 
 
 def mesh_file(
     content: bytes, suffix: str, nodes: dict[int, Any], degrees: dict[int, int], **options: Any
 ) -> Any:
+    if suffix == ".step":
+        content = _with_product_names(content.decode("latin-1")).encode("latin-1")
     try:
         geometry = _loaded(content, suffix)
         faces = list(geometry.shape.faces)
@@ -231,17 +250,17 @@ def mesh_file(
         ("solid", "face") if dimension == 3 else ("face", "edge"),
     )
     sides = list(dict.fromkeys(faces if dimension == 3 else shape.edges))
-    given = [_given(own.name) for own in bodies]
+    given = [_name_of(own) for own in bodies]
     regions = [name or f"{body}_{k + 1}" for k, name in enumerate(given)]
-    boundaries = [_given(own.name) or f"{side}_{k + 1}" for k, own in enumerate(sides)]
-    placed = []
+    boundaries = [_name_of(own) or f"{side}_{k + 1}" for k, own in enumerate(sides)]
+    placed, numbers = [], {own: str(k) for k, own in enumerate(sides)}
     for name, own in zip(regions, bodies, strict=True):
         # Instances of one part share their properties, so each is numbered after it has been copied.
         copy = own.Move(occ.Vec(*-origin)).Scale(occ.Pnt(0, 0, 0), 1 / size)
         for old, new in zip(
             *(each.faces if dimension == 3 else each.edges for each in (own, copy)), strict=True
         ):
-            new.name = str(sides.index(old))
+            new.name = numbers[old]
         if dimension == 3 and (copy.mass <= 0 or _is_open(copy)):
             raise ValueError(
                 f"its solid {name!r} is not closed, or is inside out. Repair it in the CAD program"

@@ -6,7 +6,7 @@ of Gauss points from its floor to its roof. In three, a plane sweeps through the
 plane, and both stop wherever surfaces meet or turn away, so that a thin feature is not stepped over.
 """
 
-from jaxpde.geometry.quadrature.factors import supports, without
+from jaxpde.geometry.quadrature.factors import has_rules, supports, without
 from jaxpde.geometry.quadrature.gauss import Rule
 from jaxpde.geometry.quadrature.rules import (
     Corner,
@@ -25,6 +25,7 @@ __all__ = [
     "corners",
     "extent",
     "flats",
+    "has_rules",
     "is_full",
     "supports",
     "volume_rule",

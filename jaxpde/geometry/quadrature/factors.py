@@ -35,12 +35,13 @@ def without(domain: Domain, coordinate: str) -> Domain | None:
 
 def supports(domain: Domain) -> bool:
     """Whether there are rules for the domain: no more than three coordinates may be tied together."""
-    return _has_rules(domain) and all(
+    return has_rules(domain) and all(
         isinstance(part, Line) or len(names) <= 3 for names, part in _parts(domain)
     )
 
 
-def _has_rules(domain: Domain) -> bool:
+def has_rules(domain: Domain) -> bool:
+    """Whether all its shapes have surfaces that rules can follow, which a CAD solid has not."""
     return all(shape._has_rules for shape, _, _ in domain._shapes(domain.bounds))
 
 
@@ -57,7 +58,7 @@ def factors(domain: Domain) -> list[tuple[list[int], Factor]]:
 def _factor(part: Domain | Line) -> Factor:
     if isinstance(part, Line):
         return part
-    if not _has_rules(part):
+    if not has_rules(part):
         raise ValueError(
             'Boxes cannot be cut by the surfaces of a CAD solid. Solve on it with method="elements".'
         )

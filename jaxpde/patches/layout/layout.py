@@ -105,6 +105,8 @@ class Layout:
 
 def why_not_patches(problem: Formulation) -> str | None:
     if not quadrature.supports(problem.domain):
+        if not quadrature.has_rules(problem.domain):
+            return "Patches cannot follow the surfaces of a CAD solid."
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
     layout = Layout(Survey(problem))
     if layout.space_dimension > MOST_SPACE_DIMENSIONS:
