@@ -18,6 +18,8 @@ _EYE = np.array([0.58, -0.68, 0.45])
 # A view is this many pixels across in the search for a visible place for each name.
 _PIXELS = 100
 _LONGEST_TRUE_SHAPE = 30
+# As a share of the view: a name needs no more room than this from other faces.
+_CLEAR = 0.08
 
 
 def faces(coordinates: Sequence[str], dots: Dots) -> "Figure":
@@ -61,11 +63,13 @@ def faces(coordinates: Sequence[str], dots: Dots) -> "Figure":
 
 
 def _clear_place(flat: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """One of a face's dots that is far from the other faces, and not far from its own middle."""
+    """One of a face's dots that is clear of the other faces, and near its own middle."""
     from scipy.spatial import KDTree
 
     tried, others = (each[:: len(each) // 2000 + 1] for each in (flat[own], flat[~own]))
-    clearance = KDTree(others).query(tried)[0] if len(others) else 0
+    clearance = (
+        KDTree(others).query(tried)[0].clip(max=_CLEAR * np.ptp(flat, axis=0).max()) if len(others) else 0
+    )
     return tried[np.argmax(clearance - np.linalg.norm(tried - tried.mean(axis=0), axis=1) / 2)]
 
 
