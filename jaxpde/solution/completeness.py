@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -107,7 +108,7 @@ class _Edge:
         )
 
     def lacking(self, given: int, needed: int) -> Finding:
-        figures = {"boundary": self.name, "given": given, "needed": needed}
+        figures: dict[str, Any] = {"boundary": self.name, "given": given, "needed": needed}
         place = dict(zip(self.problem.domain.coordinates, self.points[0], strict=True))
         return Finding.of(Cause.MISSING_CONDITION, place=place, fields=list(self.problem.fields), **figures)
 
@@ -137,7 +138,7 @@ class _Edge:
     def slopes(self, fit: Ansatz | None = None) -> np.ndarray:
         """The equation's, at each point: under the fit, or else for arbitrary fields."""
         problem, reads = self.problem, self.problem.equation.reads
-        rows = {"point": self.points} | (
+        rows: dict[str, Any] = {"point": self.points} | (
             {"region": problem.scope.locate(self.points)} if problem.regions else {}
         )
         values = np.random.default_rng(0).uniform(0.5, 1, (len(self.points), len(reads)))

@@ -60,6 +60,7 @@ def pinned():
     )
 
 
+@pytest.mark.slow
 def test_noise_in_readings_that_stand_in_for_conditions_counts_as_error(pinned):
     solution, x = jp.solve(pinned(1e-3), tolerance=1e-3, progress=False), np.linspace(0, 1, 99)
     true = np.sqrt(np.mean((solution(x=x)["u"] - x * (1 - x)) ** 2)) / np.std(x * (1 - x))

@@ -5,6 +5,7 @@ The slopes of that network in its weights are the basis, so that one linear solv
 
 from functools import partial
 from itertools import chain, repeat
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -59,10 +60,10 @@ def estimate_error(
             fitted.append(rows[:count])
             held.append(rows[count:] if count < len(rows) else rows)
     unseen = np.concatenate(held)
-    residual = np.linalg.norm(unseen[:, -1])
+    residual = float(np.linalg.norm(unseen[:, -1]))
     if readings is not None:
         # Each side counts by the inverse of its scatter, so that noise cannot bend the physics.
-        fitted.append(readings * residual / max(np.linalg.norm(readings[:, -1]), residual, 1e-300))
+        fitted.append(readings * residual / max(float(np.linalg.norm(readings[:, -1])), residual, 1e-300))
     step = _least_squares(fitted)
     left = np.linalg.norm(unseen[:, :-1] @ step + unseen[:, -1]) / max(residual, 1e-300)
     if not (left < _MOST_LEFT or residual < _ROUNDING):
@@ -93,7 +94,7 @@ def _least_squares(blocks: list[np.ndarray]) -> np.ndarray:
     """The combination of the other columns that best cancels the last, by QR."""
     norms = np.sqrt(sum(np.sum(block[:, :-1] ** 2, axis=0) for block in blocks))
     ridge = _RIDGE * np.where(norms > 0, norms, 1)[:, None] * np.eye(len(norms), len(norms) + 1)
-    factor = np.linalg.qr(np.concatenate([*blocks, ridge]), "r")
+    factor: Any = np.linalg.qr(np.concatenate([*blocks, ridge]), "r")
     return -linalg.solve_triangular(factor[:-1, :-1], factor[:-1, -1])
 
 

@@ -69,7 +69,7 @@ class Perturbations:
         for part in self._parts():
             changes = np.einsum("nmr,rnc->nmc", part.slopes, part.term.read(self._read, part.rows))
             blocks.append(weighted_rows(part, self.found, changes, self.problem.scope.sought)[:, :-1])
-        return np.linalg.qr(np.concatenate(blocks), "r")
+        return np.asarray(np.linalg.qr(np.concatenate(blocks), "r"))
 
     def _parts(self) -> Iterator[Linearised]:
         """The network is periodic or smooth by construction where the polynomials are not."""
