@@ -44,6 +44,7 @@ def observed(k, count=40):
 
 def frozen_steps(problem, count, **changes):
     """The algorithm, its state and its losses after steps that leave the weights where they are."""
+    problem = problem.formulation
     run = Run.begin(problem, replace(SMALL, optimizer=optax.sgd(0.0), **changes), 0)
     with jax.enable_x64():
         algorithm = GradientDescent.of(problem, fresh_model(problem, run), run, count)
