@@ -131,10 +131,10 @@ def test_a_curriculum_is_a_chain_of_solves_and_its_tasks_may_lack_the_observatio
 
 
 def test_each_task_is_scored_on_its_own_observations():
-    members = [observed(-1.0, 16), observed(2.0, 32)]
-    run = Run.begin(GROWTH, SMALL, 0)
+    members = [observed(-1.0, 16).formulation, observed(2.0, 32).formulation]
+    run = Run.begin(GROWTH.formulation, SMALL, 0)
     with jax.enable_x64():
-        model = fresh_model(GROWTH, run)
+        model = fresh_model(GROWTH.formulation, run)
         meta = jax.device_put(MetaDescent.of(members, model, run))
     silent = jax.tree.map(jnp.zeros_like, meta.objective.model.params)
     for task, member in enumerate(members):
