@@ -20,7 +20,7 @@ from jaxpde.drivers.refinement import Refinement
 from jaxpde.drivers.report import sampled, solution_of
 from jaxpde.drivers.scheme import Guess, Outcome, Scheme
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.scales.survey import Survey
+from jaxpde.physics.scales.survey import Survey, survey_of
 from jaxpde.solution import Solution
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.findings import Cause, Finding, NotConverged
@@ -52,7 +52,11 @@ def solve(
     with method.context():
         guesses = [None if init is None else Guess(init.ansatz, init.domain) for init in inits]
         parameters = list(map(_first_parameters, problems, guesses))
-        schemes = [method(Survey(own.problem, own.constants, seed), budget, history) for own in parameters]
+        surveys = [
+            Survey(own.problem, own.constants, seed) if own.vector.size else survey_of(own.problem, seed)
+            for own in parameters
+        ]
+        schemes = [method(own, budget, history) for own in surveys]
         job = _Job(schemes, parameters, guesses, tolerance)
 
         def judged(stop: Sequence[Finding]) -> list[Solution]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
@@ -24,7 +24,7 @@ from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.scales.survey import Survey
+from jaxpde.physics.scales.survey import survey_of
 
 # Waves that a cell cannot hold die out and mislead the estimate: the most radians in one, for each degree.
 _PHASE_PER_DEGREE = 1.0
@@ -32,6 +32,8 @@ _PHASE_PER_DEGREE = 1.0
 _FEWEST_CELLS = {1: 8, 2: 32, 3: 48}
 # A first mesh with more unknowns than this, as a fine file's has, begins at a lower degree.
 _MOST_AT_FIRST = 400_000
+
+_form_of = lru_cache(maxsize=1)(WeakForm)
 
 
 def why_not_elements(problem: Formulation) -> str | None:
@@ -44,7 +46,7 @@ def why_not_elements(problem: Formulation) -> str | None:
         return "Elements cannot find an unknown that moves a jump."
     try:
         with ElementScheme.context():
-            WeakForm(Survey(problem))
+            _form_of(survey_of(problem, 0))
     except Unsuited as why:
         return str(why)
     return None
@@ -56,7 +58,7 @@ class ElementScheme(Scheme):
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup(WeakForm(self.survey), self.budget)
+        return Setup(_form_of(self.survey), self.budget)
 
     def start(
         self, parameters: Parameters, goal: Goal, guess: Guess | None

@@ -16,7 +16,6 @@ from jaxpde.elements.algebra.spaces import Space, moments
 from jaxpde.elements.algebra.stabilisation import stabilisation
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.form import Edge, WeakForm
-from jaxpde.elements.weak.integrands import Integrand
 from jaxpde.geometry.mesh import Facets, Mesh
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
@@ -25,7 +24,7 @@ class Integration(NamedTuple):
     """An integrand over a block. `name` is its term's."""
 
     name: str
-    integrand: Integrand
+    integrand: Any
     block: Block
 
 
@@ -84,7 +83,7 @@ class Assembler:
                     integrand, data, *kernels.pieces(batch, kernels.chunk_of(integrand))
                 )
             else:
-                values, slopes = kernels.evaluate(integrand, data, batch)
+                values, slopes = integrand.evaluate(data, batch)
             vectors, matrices = (
                 block.vectors(np.asarray(values)),
                 block.matrices(slopes) if with_matrix else 0.0,

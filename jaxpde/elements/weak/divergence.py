@@ -7,7 +7,7 @@ front goes in with it, and the factor's own derivative goes to the source.
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,6 +17,7 @@ from jaxtyping import Array, Float
 
 from jaxpde.elements.weak.points import Point, Pointwise
 from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.terms.programs import staged
 from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
 
 
@@ -30,30 +31,21 @@ class Divergence:
 
     def __call__(self, point: Point, diffusion: Any = 1.0) -> tuple[Float[Array, " m"], Float[Array, "m d"]]:
         """The source and the flux. `diffusion` multiplies the gradients within the flux."""
-        axes = self.function.names.coordinates
         steeper = point._replace(gradients=[diffusion * own for own in point.gradients])
         inside = [dict(self._inside(steeper, key)) for key in self.by_parts]
-        source, fluxes = self.residual(point, self._zeros), []
-        for axis in axes:
-
-            def flux(at: Point, axis: str = axis) -> Array:
-                return self.change(at, self._zeros, [own.get(axis, 0.0) for own in inside])
-
+        zeros: list[Any] = [np.zeros(())] * len(inside)
+        residual = staged(self._residual, point, zeros)
+        change = staged(lambda at, slots: jax.jvp(partial(residual, at), (zeros,), (slots,))[1], point, zeros)
+        source, fluxes = residual(point, zeros), []
+        for axis in self.function.names.coordinates:
+            flux = partial(lambda slots, at: change(at, slots), [own.get(axis, zeros[0]) for own in inside])
             fluxes.append(flux(point))
             source = source - self.function.along(flux, point, axis)
         return source[np.array(self.order)], jnp.stack(fluxes, axis=1)[np.array(self.order)]
 
-    def residual(self, point: Point, slots: Sequence[Array]) -> Array:
+    def _residual(self, point: Point, slots: Sequence[Array]) -> Array:
         """With these values for the inputs `by_parts`."""
         return self.function(point, -1, dict(zip(self.by_parts, slots, strict=True)))
-
-    def change(self, point: Point, slots: list[Array], changes: Sequence[Any]) -> Array:
-        tangents = [jnp.asarray(own, float) for own in changes]
-        return jax.jvp(lambda own: self.residual(point, own), (slots,), (tangents,))[1]
-
-    @cached_property
-    def _zeros(self) -> list[Any]:
-        return [np.zeros(())] * len(self.by_parts)
 
     def _inside(self, point: Point, key: Any) -> Iterator[tuple[str, Array]]:
         """Each axis, with what is differentiated along it. A mixed derivative is shared by its two."""

@@ -12,7 +12,8 @@ from jaxtyping import Bool, Float
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.divergence import Divergence, by_parts
-from jaxpde.elements.weak.integrands import DEPENDENT, Conditions, EdgeFlux, Integrand, Interior, Scales
+from jaxpde.elements.weak.edges import DEPENDENT, EdgeFlux
+from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Scales
 from jaxpde.elements.weak.kernels import Batch, Coefficients
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.physics.scales.survey import Survey
@@ -234,7 +235,7 @@ class WeakForm:
             raise Unsuited(
                 f"Elements need one condition for each field on {name!r}{', and its flux' * is_joint}."
             )
-        integrand = EdgeFlux(self.interior.equation, conditions, self.pressures)
+        integrand = EdgeFlux(self.interior, conditions, self.pressures)
         is_sure = not any(term.formula and term.formula.is_piecewise(self.problem.scope) for term in terms)
         has_flux = not (is_sure and not is_joint and (fixes.sum(axis=0) == len(free)).all())
         return Edge(

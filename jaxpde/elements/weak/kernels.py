@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxpde.elements.weak.integrands import Integrand, Interior, Scales
 from jaxpde.elements.weak.points import Point
+from jaxpde.physics.terms.programs import staged
 from jaxpde.training.machine import on_cpu
 
 # Points in one call: few enough to stay in a CPU's cache, or enough to keep a GPU busy. Edges have few.
@@ -54,10 +55,10 @@ def evaluate(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[np
     return values, slopes
 
 
-def pieces(batch: Batch, size: int, step: int | None = None) -> Iterator[Batch]:
-    """`step` points at a time, filled up to the `size` with copies of the last."""
+def pieces(batch: Batch, size: int) -> Iterator[Batch]:
+    """Of that size, the last filled up with copies of its last point."""
     count = len(batch.weights)
-    for start in range(0, count, step or size):
+    for start in range(0, count, size):
         index = (
             slice(start, start + size)
             if start + size <= count
@@ -68,22 +69,35 @@ def pieces(batch: Batch, size: int, step: int | None = None) -> Iterator[Batch]:
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
 def linearise(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[Array, Array]:
+    weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
+
     def one(row: Batch) -> tuple[Array, Array]:
         def both(jets: Any) -> tuple[Array, Array]:
-            return (_weighted(integrand, data, row._replace(jets=jets)),) * 2
+            return (weighted(data, row._replace(jets=jets)),) * 2
 
         return jax.jacfwd(both, has_aux=True)(row.jets)[::-1]
 
     return jax.vmap(one, -1, -1)(batch)
 
 
-@partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
-def pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: Array) -> Any:
+def pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: np.ndarray) -> Any:
     """The slope in each constant of the weighted integrand, times `factors` and summed."""
+    size = chunk_of(integrand)
+    factors = np.pad(factors, [(0, 0)] * 3 + [(0, -len(batch.weights) % size)])
+    each = zip(pieces(batch, size), np.split(factors, factors.shape[-1] // size, axis=-1), strict=True)
+    return jax.tree.map(
+        lambda *parts: np.sum(parts, axis=0), *(_pull_back(integrand, data, *own) for own in each)
+    )
+
+
+@partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
+def _pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: Array) -> Any:
+    weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
 
     def total(constants: Mapping[str, Array]) -> Array:
-        values = jax.vmap(partial(_weighted, integrand, data._replace(constants=constants)), -1, -1)(batch)
-        return jnp.sum(jnp.where(factors == 0, 0, values * factors))
+        return jnp.sum(
+            jax.vmap(partial(weighted, data._replace(constants=constants)), -1, -1)(batch) * factors
+        )
 
     return jax.grad(total)(data.constants)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -222,3 +222,9 @@ class Survey:
         rows = term.draw(self.problem, min(count, _POINTS[2]), rng, "uniform")
         regions = rows.get("region", np.zeros(len(rows["point"]), int))
         return TermPoints(rows["point"], rows.get("normal"), regions)
+
+
+@lru_cache(maxsize=1)
+def survey_of(problem: Formulation, seed: int) -> Survey:
+    """The choice of a method and the solve that follows it share one."""
+    return Survey(problem, seed=seed)

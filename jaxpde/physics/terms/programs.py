@@ -1,13 +1,16 @@
 """Small operations on JAX's recorded programs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
+import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, jaxpr_as_fun
+from jax.interpreters.partial_eval import dce_jaxpr
 
 PRECISIONS = ("float64", "float32")
 _CALLS = {"jit", "pjit", "closed_call", "custom_jvp_call", "custom_vjp_call", "checkpoint", "remat"}
+_RESHAPES = {"reshape", "squeeze", "broadcast_in_dim", "slice", "concatenate", "stack", "unstack"}
 
 
 def detached(program: ClosedJaxpr) -> ClosedJaxpr:
@@ -56,6 +59,7 @@ def interpret(
     inputs: Sequence[Any],
     bind: Callable[[Any, list[Any]], Any],
     lift: Callable[[Any], Any] = lambda own: own,
+    calls: Collection[str] = _CALLS,
 ) -> list[Any]:
     """Run a program and those that it calls by `bind(equation, values)`. Constants pass through `lift`."""
     program = getattr(closed, "jaxpr", closed)
@@ -67,11 +71,69 @@ def interpret(
 
     for equation in program.eqns:
         values = list(map(read, equation.invars))
-        if equation.primitive.name in _CALLS:
-            results = interpret(next(programs_in(tuple(equation.params.values()))), values, bind, lift)
+        if equation.primitive.name in calls:
+            results = interpret(next(programs_in(tuple(equation.params.values()))), values, bind, lift, calls)
         else:
             results = (
                 bind(equation, values) if equation.primitive.multiple_results else [bind(equation, values)]
             )
         known |= zip(equation.outvars, results, strict=True)
     return list(map(read, program.outvars))
+
+
+def simplified(program: ClosedJaxpr) -> ClosedJaxpr:
+    """Without what it repeats or does not use. Every derivative of a program retraces all of it."""
+    done: dict[Any, Any] = {}
+    scalars: dict[int, Any] = {}
+
+    def bind(equation: Any, values: list[Any]) -> Any:
+        primitive, result = equation.primitive, equation.outvars[0].aval
+        is_reshape = (
+            primitive.name in _RESHAPES and len(values) == 1 and np.size(values[0]) == result.size == 1
+        )
+        if is_reshape and np.shape(first := scalars.get(id(values[0]), values[0])) == result.shape:
+            return [first] if primitive.multiple_results else first
+        operands = (
+            id(own) if np.ndim(own) or isinstance(own, jax.core.Tracer) else _literal(own) for own in values
+        )
+        key = (
+            primitive,
+            *operands,
+            *(id(own) if "jaxpr" in name else repr(own) for name, own in equation.params.items()),
+        )
+        if key not in done:
+            done[key] = values, _bound(equation, values)
+        if is_reshape:
+            scalars[id(done[key][1])] = first
+        return done[key][1]
+
+    run = jax.make_jaxpr(lambda *inputs: interpret(program, inputs, bind, calls={"jit", "pjit"}))
+    traced = run(*program.in_avals)
+    return ClosedJaxpr(dce_jaxpr(traced.jaxpr, True, instantiate=True)[0], traced.consts)
+
+
+def staged(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """The function, `simplified` for arguments like these."""
+    program, result = jax.make_jaxpr(function, return_shape=True)(*arguments)
+    run, structure = jaxpr_as_fun(simplified(program)), jax.tree.structure(result)
+    return lambda *given: structure.unflatten(run(*jax.tree.leaves(given)))
+
+
+def _bound(equation: Any, values: list[Any]) -> Any:
+    """By way of JAX's own evaluation, which knows how to bind a call with a custom derivative."""
+    if "call_jaxpr" not in equation.params:
+        return equation.primitive.bind(*values, **equation.params)
+    named = {
+        id(own): (own, value)
+        for own, value in zip(equation.invars, values, strict=True)
+        if not isinstance(own, Literal)
+    }
+    inputs, given = zip(*named.values(), strict=True) if named else ((), ())
+    alone = equation.params["call_jaxpr"].jaxpr.replace(
+        constvars=[], invars=inputs, outvars=equation.outvars, eqns=[equation]
+    )
+    return jaxpr_as_fun(ClosedJaxpr(alone, []))(*given)
+
+
+def _literal(value: Any) -> tuple[Any, ...]:
+    return jax.typeof(value), np.asarray(value).tobytes()

@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import compress, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +18,7 @@ from jaxpde.physics.coefficients import refuse_traced
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.derivatives import Derivative
 from jaxpde.physics.terms.chain_rule import ChainRule, Reader
-from jaxpde.physics.terms.programs import PRECISIONS, detached, embedded_arrays
+from jaxpde.physics.terms.programs import detached, embedded_arrays, simplified
 from jaxpde.physics.terms.recording import Recording, record
 from jaxpde.physics.terms.rows import Row
 from jaxpde.physics.terms.scope import Scope
@@ -28,8 +29,8 @@ class Formula:
     """`size` numbers at one point, from the fields' `reads` and the named `constants`.
 
     Without reads it takes one value, and ignores it. It reads the `coefficients`.
-    `differentiated` has each constant and direction that `at.d` acts on. The `programs` have the chain rule
-    applied, and the `recording` has not.
+    `differentiated` has each constant and direction that `at.d` acts on. The `program` of each precision has
+    the chain rule applied, and the `recording` has not.
     """
 
     reads: tuple[Read, ...]
@@ -39,14 +40,14 @@ class Formula:
     digest: str
     coefficients: tuple[str, ...] = field(compare=False)
     differentiated: tuple[tuple[str, str], ...] = field(compare=False)
-    programs: Mapping[str, ClosedJaxpr] = field(compare=False, repr=False)
+    program: Callable[[str], ClosedJaxpr] = field(compare=False, repr=False)
     recording: Recording = field(compare=False, repr=False)
     on_edge: bool = field(compare=False)
 
     def __call__(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
         point, region = row["point"], [jnp.asarray(row["region"], values.dtype)] if self.regional else []
         arguments = values, point, row.get("normal", point), *(constants[name] for name in self.constants)
-        return jaxpr_as_fun(self.programs[values.dtype.name])(*arguments, *region)[0]
+        return jaxpr_as_fun(self.program(values.dtype.name))(*arguments, *region)[0]
 
     def is_piecewise(self, scope: Scope) -> bool:
         """Whether it switches, or reads a table or a coefficient that differs among regions."""
@@ -70,21 +71,60 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
 
     The record is what a solver runs, so a variable that changes later cannot alter the problem.
     """
-    names, constants = scope.names, sorted(scope.shapes)
     replays = isinstance(getattr(function, "__self__", function), Recording)
+
+    def vector(at: At, c: Coefficients) -> Array:
+        result = function(at, c)
+        return (
+            result if replays else as_vector(result, len(scope.names.fields)).astype(jnp.result_type(float))
+        )
+
+    whole = _expanded(what, vector, scope, on_edge, "float64")
+    digest = hashlib.sha256(str(whole.program).encode())
+    for constant in embedded_arrays(whole.program):
+        refuse_traced(constant)
+        digest.update(np.asarray(constant).tobytes())
+    if not isinstance(recording := function, Recording):
+        recording = record(
+            vector, scope.names, {name: scope.shape_of(name) for name in _order(scope)}, on_edge
+        )
+
+    @cache
+    def program(dtype: str) -> ClosedJaxpr:
+        own = whole if dtype == "float64" else _expanded(what, recording, scope, on_edge, dtype, whole.reads)
+        with jax.enable_x64(dtype == "float64"):
+            return detached(simplified(own.program))
+
+    facts = (
+        whole.program.out_avals[0].shape[0],
+        tuple(sorted(scope.shapes)),
+        bool(scope.regions),
+        digest.hexdigest()[:16],
+    )
+    return Formula(whole.reads, *facts, whole.coefficients, whole.differentiated, program, recording, on_edge)
+
+
+class _Expanded(NamedTuple):
+    program: ClosedJaxpr
+    reads: tuple[Read, ...]
+    coefficients: tuple[str, ...]
+    differentiated: tuple[tuple[str, str], ...]
+
+
+def _expanded(
+    what: str, function: Residual, scope: Scope, on_edge: bool, dtype: str, known: tuple[Read, ...] = ()
+) -> _Expanded:
+    """With its coefficients looked up, and the chain rule applied. It keeps the order of `known` reads."""
+    names, constants = scope.names, sorted(scope.shapes)
     shapes = (
         [(len(names.coordinates),)] * 2
         + [scope.shapes[name] for name in constants]
         + [()] * bool(scope.regions)
     )
+    arguments = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     reads: dict[Read, int] = {}
     derived: list[tuple[int, Derivative]] = []
     used: dict[str, None] = {}
-    order = sorted(scope.lookups, key=lambda name: (name in names.unknown_fields, name))
-
-    def vector(at: At, c: Coefficients) -> Array:
-        result = function(at, c)
-        return result if replays else as_vector(result, len(names.fields)).astype(jnp.result_type(float))
 
     def body(read: Reader, derive: Any, point: Array, normal: Array, *others: Array) -> Array:
         at, leaves = (
@@ -98,44 +138,40 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
                 lambda leaf: leaves[leaf] if leaf in leaves else at.d(leaf), point, (point, *others)[-1]
             )
 
-        return vector(at, Coefficients(order, look_up))
+        return function(at, Coefficients(_order(scope), look_up))
 
     def note(value: Array, directions: Derivative) -> Array:
         derived.append((len(derived), directions))
         return value
 
-    def program(dtype: str, count: int, inner: Callable[..., Array]) -> ClosedJaxpr:
-        def run(values: Array, *arguments: Array) -> Array:
-            return inner(lambda key: values[min(reads.setdefault(key, len(reads)), count - 1)], *arguments)
+    def unexpanded(read: Reader, *others: Array) -> Array:
+        return body(read, note, *others)
 
-        with jax.enable_x64(dtype == "float64"):
-            arguments = (jax.ShapeDtypeStruct(s, dtype) for s in [(count,), *shapes])
-            return detached(_explained(what, jax.make_jaxpr(run))(*arguments))
+    def program(count: int, inner: Callable[..., Array]) -> ClosedJaxpr:
+        def run(values: Array, *others: Array) -> Array:
+            return inner(lambda key: values[min(reads.setdefault(key, len(reads)), count - 1)], *others)
 
-    inners: dict[str, Any] = dict.fromkeys(PRECISIONS, lambda read, *rest: body(read, note, *rest))
-    program("float64", 1, inners["float64"])
-    differentiated: list[tuple[str, str]] = []
-    if derived:
-        inputs = [*reads, *derived]
-        for dtype in inners:
-            with jax.enable_x64(dtype == "float64"):
-                inners[dtype] = ChainRule(
-                    body, names, inputs, [jax.ShapeDtypeStruct(s, dtype) for s in shapes]
-                )
-        for (_, directions), needs in zip(derived, inners["float64"].needs, strict=False):
-            differentiated += product(compress(constants, needs[len(inputs) + 2 :]), directions)
-        reads.clear()
-        program("float64", 1, inners["float64"])
-    programs = {dtype: program(dtype, max(len(reads), 1), inner) for dtype, inner in inners.items()}
-    digest = hashlib.sha256(str(programs["float64"]).encode())
-    for constant in embedded_arrays(programs["float64"]):
-        refuse_traced(constant)
-        digest.update(np.asarray(constant).tobytes())
-    size = programs["float64"].out_avals[0].shape[0]
-    parts = tuple(constants), bool(scope.regions), digest.hexdigest()[:16], tuple(used), tuple(differentiated)
-    if not isinstance(recording := function, Recording):
-        recording = record(vector, names, {name: scope.shape_of(name) for name in order}, on_edge)
-    return Formula(tuple(reads), size, *parts, programs, recording, on_edge)
+        return detached(
+            _explained(what, jax.make_jaxpr(run))(jax.ShapeDtypeStruct((count,), dtype), *arguments)
+        )
+
+    with jax.enable_x64(dtype == "float64"):
+        inner: Any = unexpanded
+        program(1, inner)
+        differentiated: list[tuple[str, str]] = []
+        if derived:
+            inner = ChainRule(body, names, inputs := [*reads, *derived], arguments)
+            for (_, directions), needs in zip(derived, inner.needs, strict=False):
+                differentiated += product(compress(constants, needs[len(inputs) + 2 :]), directions)
+            reads.clear()
+            if not known:
+                program(1, inner)
+        reads = {key: number for number, key in enumerate(known or reads)}
+        return _Expanded(program(max(len(reads), 1), inner), tuple(reads), tuple(used), tuple(differentiated))
+
+
+def _order(scope: Scope) -> list[str]:
+    return sorted(scope.lookups, key=lambda name: (name in scope.names.unknown_fields, name))
 
 
 def as_vector(result: Any, fields: int) -> Array:

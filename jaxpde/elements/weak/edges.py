@@ -1,0 +1,100 @@
+"""The flux through an edge, less the multiples of the conditions that cancel its normal derivatives.
+
+That covers given fluxes, convection, radiation, tractions, open outlets and contacts alike. The normal
+derivative of a field, or the value of a pressure, is called its bend. Where a condition fixes a value
+instead, the test functions are zero.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.elements.weak import kernels
+from jaxpde.elements.weak.integrands import Conditions, Interior
+from jaxpde.elements.weak.kernels import Batch, Coefficients
+from jaxpde.geometry.mesh import simplex
+
+# A row that keeps less than this share of its length, once the earlier ones are taken out, adds nothing.
+DEPENDENT = 1e-7
+
+
+@dataclass(frozen=True)
+class EdgeFlux:
+    """It joins the kernels of the interior and of the conditions, so it compiles nothing of its own."""
+
+    interior: Interior
+    conditions: Conditions
+    pressures: tuple[int, ...]
+
+    def evaluate(self, data: Coefficients, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """As `kernels.evaluate`. The slopes leave out those of the multiples, whose conditions are zero."""
+        flux, flux_slopes, misses, miss_slopes, multiples = self._parts(data, batch)
+        values = flux - np.einsum("smkq,kq->smq", multiples, misses)
+        slopes = flux_slopes - np.einsum("smkq,ktnbq->smtnbq", multiples, miss_slopes)
+        return batch.weights * values[:, :, None], batch.weights * slopes[:, :, None]
+
+    def pull_back(
+        self, data: Coefficients, batch: Batch, factors: Float[np.ndarray, "sides m 1 n"]
+    ) -> list[Any]:
+        """The parts of `kernels.pull_back`, which add up."""
+        on_misses = -np.einsum("smkq,smq->kq", self._parts(data, batch)[-1], factors[:, :, 0])
+        found = [kernels.pull_back(self.conditions, data, batch, on_misses[None, :, None])]
+        for own, (side, across) in zip(factors, _sides(batch), strict=True):
+            on_flux = own * np.vstack([np.zeros_like(across[0]), across])
+            found.append(kernels.pull_back(self.interior, data, side, on_flux[None]))
+        return found
+
+    def _parts(self, data: Coefficients, batch: Batch) -> tuple[np.ndarray, ...]:
+        batch = batch._replace(weights=np.ones_like(batch.weights))
+        sides, fields, jet, count = batch.jets.shape
+        flux, slopes = np.empty((sides, fields, count)), np.zeros((sides, fields, sides, fields, jet, count))
+        for number, (side, across) in enumerate(_sides(batch)):
+            values, own = kernels.evaluate(self.interior, data, side)
+            flux[number] = np.einsum("maq,aq->mq", values[0, :, 1:], across)
+            slopes[number, :, number] = np.einsum("manbq,aq->mnbq", own[0, :, 1:, 0], across)
+        misses, miss_slopes = (own[0, :, 0] for own in kernels.evaluate(self.conditions, data, batch))
+        bends = np.zeros(batch.jets.shape)
+        bends[:, :, 1:] = _along_edges(batch)[:, None]
+        bends[:, self.pressures] = np.eye(jet)[0, :, None]
+        by_flux, by_miss = (
+            np.sum(own * bends, axis=-2).reshape(-1, sides * fields, count) for own in (slopes, miss_slopes)
+        )
+        return (
+            flux,
+            slopes,
+            misses,
+            miss_slopes,
+            _multiples(by_flux, by_miss).reshape(sides, fields, -1, count),
+        )
+
+
+def _sides(batch: Batch) -> list[tuple[Batch, Float[np.ndarray, "d n"]]]:
+    """Each side alone, with the factors that take the interior's values to its outward flux."""
+    found = []
+    for number, (along, sign) in enumerate(zip(_along_edges(batch), (1, -1), strict=False)):
+        own = slice(number, number + 1)
+        side = batch._replace(regions=batch.regions[own], inverses=batch.inverses[own], jets=batch.jets[own])
+        found.append((side, -sign * along))
+    return found
+
+
+def _along_edges(batch: Batch) -> Float[np.ndarray, "sides d n"]:
+    """The normal's product with each edge of the cell."""
+    return np.einsum("sqab,bq->saq", simplex.inverted(batch.inverses.transpose(0, 3, 1, 2))[0], batch.normals)
+
+
+def _multiples(by_flux: np.ndarray, by_miss: np.ndarray) -> Float[np.ndarray, "fluxes rows n"]:
+    """By Gram-Schmidt on the conditions' slopes, in units in which each bend moves the flux alike."""
+    lengths = np.linalg.norm(by_flux, axis=0)
+    units = 1 / np.where(lengths > 0, lengths, np.inf)
+    basis, mixes = by_miss * units, np.eye(len(by_miss))[..., None] * np.ones(by_flux.shape[-1])
+    for number, (row, mix) in enumerate(zip(basis, mixes, strict=True)):
+        whole, shares = np.linalg.norm(row, axis=0), np.sum(basis[:number] * row, axis=1, keepdims=True)
+        row -= np.sum(shares * basis[:number], axis=0)
+        mix -= np.sum(shares * mixes[:number], axis=0)
+        left = np.where((left := np.linalg.norm(row, axis=0)) > DEPENDENT * whole, left, np.inf)
+        row /= left
+        mix /= left
+    return np.einsum("fkq,krq->frq", np.einsum("fbq,kbq->fkq", by_flux * units, basis), mixes)
