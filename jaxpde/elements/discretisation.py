@@ -1,5 +1,6 @@
 """One mesh with its degree, as the drivers see it."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,8 @@ from jaxpde.solution.findings import Cause, Finding, NotConverged
 # Coordinates have too few digits for a cell that is a smaller share of them than this.
 _SMALLEST_CELL = 1e-13
 _CELLS_AT_ONCE = 2048
+# With more unknowns than this, a round is not spent on the stresses alone.
+_MOST_FOR_STRESSES = 200_000
 
 
 @dataclass(eq=False)
@@ -98,6 +101,12 @@ class ElementDiscretisation:
             raise NotConverged.of(Cause.UNSTABLE)
         if is_near_resonance(jacobian):
             return Marks(np.full(len(self), self.system.mesh.dimension), None, self.degree)
+        budget = self.system.setup.budget
+        is_cheap = result.weights.size < _MOST_FOR_STRESSES and budget.seconds_left > 4 * (
+            time.monotonic() - self.system.setup.began
+        )
+        if estimate.raisers.any() and is_cheap and not stalled:
+            return Marks(2 * estimate.raisers, None, self.degree)
         return None
 
     def mark(self, result: NewtonResult, estimate: CellEstimate) -> Marks:

@@ -8,21 +8,21 @@ from jaxtyping import Float
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.weak import kernels
-from jaxpde.elements.weak.integrands import Levels
+from jaxpde.elements.weak.integrands import SwitchLevel
 
 
 @dataclass(frozen=True)
 class Poles:
     """Each denominator, with the sign that it has all over the first fields."""
 
-    signs: dict[Levels, float]
+    signs: dict[SwitchLevel, float]
 
     @classmethod
     def of(cls, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters) -> "Poles":
         function, fields = system.form.interior.equation.function, set(parameters.problem.fields)
         watched = enumerate(function.recording.watched("poles"))
         levels = [
-            Levels(function, "poles", n)
+            SwitchLevel(function, "poles", n)
             for n, own in watched
             if own.sources.fields & fields and not own.hidden
         ]
@@ -40,7 +40,9 @@ class Poles:
         return found
 
 
-def _values(level: Levels, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters) -> np.ndarray:
+def _values(
+    level: SwitchLevel, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters
+) -> np.ndarray:
     found, data = [], system.form.coefficients(parameters)
     for _, integrand, block in system.assembler.integrations:
         if integrand is system.form.interior:

@@ -30,8 +30,8 @@ from jaxpde.physics.scales.survey import survey_of
 _PHASE_PER_DEGREE = 1.0
 # With fewer cells than this, by dimension, a round costs the same and tells less.
 _FEWEST_CELLS = {1: 8, 2: 32, 3: 48}
-# A first mesh with more unknowns than this, as a fine file's has, begins at a lower degree.
-_MOST_AT_FIRST = 400_000
+# A first mesh with more unknowns than this, as a fine file's has, begins below degree four, or below three.
+_MOST_AT_FIRST = {4: 60_000, 3: 1_500_000}
 
 _form_of = lru_cache(maxsize=1)(WeakForm)
 
@@ -79,9 +79,9 @@ class ElementScheme(Scheme):
             )
         else:
             mesh = self._fine_enough(mesh, degree)
-            while (
-                degree > 2 + bool(form.pressures) and _unknowns(mesh, degree) * form.fields > _MOST_AT_FIRST
-            ):
+            while degree > 2 + bool(form.pressures) and _unknowns(
+                mesh, degree
+            ) * form.fields > _MOST_AT_FIRST[min(degree, 4)] * 4 ** (3 - form.dimension):
                 degree -= 1
             system = GalerkinSystem(self.setup, mesh, degree)
             weights = self._first_fields(system, parameters, guess)

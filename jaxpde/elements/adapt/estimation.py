@@ -16,13 +16,16 @@ from jaxpde.drivers.discretisation import Estimate, NewtonResult
 from jaxpde.elements.algebra.assembly import incidence_of
 from jaxpde.elements.algebra.spaces import shapes
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem
-from jaxpde.geometry.mesh import simplex
+from jaxpde.geometry.mesh import INSIDE, simplex
+from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.findings import Cause, Finding
 
 # The error over the last change, at least, for ripples and for drift; and the lowest power of each.
 _LEAST_TAILS, _LOWEST_POWERS = (0.15, 0.35), (2.0, 0.5)
 # The share of the change that its solve may leave.
 _ACCURACY = 0.02
+# On a curved wall a slope may change by this times the root of the tolerance, unless the cell is this flat.
+_SLOPES, _FLAT = 0.4, 0.01
 # A pressure is unbounded where it is this many times its variation, and that uncertain.
 _FAR_ABOVE, _UNCERTAIN = 5.0, 0.05
 
@@ -32,7 +35,7 @@ class CellEstimate(Estimate):
     """`shares` adds up to the squared relative error. `poorer` has the solution of the degree below.
 
     `ratios` has each cell's last change over the one before, and `gain` that of the whole. `steepest` is the
-    vertex of each cell at which the last change is steepest.
+    vertex of each cell at which the last change is steepest. `raisers` are the cells that stresses ask for.
     """
 
     shares: Float[np.ndarray, " cells"]
@@ -40,6 +43,7 @@ class CellEstimate(Estimate):
     gain: float
     steepest: np.ndarray
     poorer: np.ndarray
+    raisers: np.ndarray
 
 
 def norms_of(system: GalerkinSystem, weights: np.ndarray) -> Norms:
@@ -93,7 +97,8 @@ def estimated(
     )
     against = references(norms, absolute, form.survey.couplings, result.goal.least)
     # Drift is caused where the error's slopes are steep, whichever field it shows in.
-    slopes = _slopes_at_vertices(system, changes[0] / against)
+    by_field = _slopes_at_vertices(system, changes[0])
+    slopes = np.sum(by_field / against / against, axis=2)
     energies = mesh.volumes * slopes.mean(axis=1) * _stiffness(system)
     ripple, drift = (counted * own / against**2 / mesh.volumes.sum() for own in (ripple, drift))
     shares = ripple.sum(axis=1) + drift.sum() * energies / (energies.sum() + 1e-300)
@@ -114,6 +119,7 @@ def estimated(
         gain=np.sqrt((np.sum(ripple * ratios**2) + np.sum(drift * overall**2)) / (shares.sum() + 1e-300)),
         steepest=mesh.cells[np.arange(len(mesh)), slopes.argmax(axis=1)],
         poorer=poorer[0],
+        raisers=_stress_raisers(system, result.weights, by_field, result.goal.tolerance),
     )
 
 
@@ -142,15 +148,37 @@ def _counted(system: GalerkinSystem, weights: np.ndarray, errors: np.ndarray, no
     )
 
 
-def _slopes_at_vertices(system: GalerkinSystem, change: np.ndarray) -> Float[np.ndarray, "cells d+1"]:
-    """Squared, and summed over the fields but the pressures."""
-    mesh, change = system.mesh, np.delete(change, system.form.pressures, axis=1)
+def _slopes_at_vertices(system: GalerkinSystem, weights: np.ndarray) -> Float[np.ndarray, "cells d+1 m"]:
+    """Squared. Those of a pressure are zero."""
+    mesh, weights = system.mesh, weights * ~np.isin(range(system.form.fields), system.form.pressures)
     table = shapes(np.eye(mesh.dimension + 1), system.degree)[1:]
-    along_edges = (table.reshape(-1, table.shape[2]) @ change[system.space.nodes]).reshape(
+    along_edges = (table.reshape(-1, table.shape[2]) @ weights[system.space.nodes]).reshape(
         len(mesh), mesh.dimension, -1
     )
     gradients = simplex.inverted((mesh.corners[:, 1:] - mesh.corners[:, :1]) / mesh.units)[0] @ along_edges
-    return np.sum(gradients.reshape(len(mesh), mesh.dimension, mesh.dimension + 1, -1) ** 2, axis=(1, 3))
+    return np.sum(gradients.reshape(len(mesh), mesh.dimension, mesh.dimension + 1, -1) ** 2, axis=1)
+
+
+def _stress_raisers(
+    system: GalerkinSystem, weights: np.ndarray, changes: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """The cells at holes and fillets whose slopes are not yet good, beside the steepest at any of those.
+
+    They are too small a part of the domain to count in its error, and yet their stresses are what people ask.
+    """
+    mesh, found = system.mesh, np.zeros(len(system.mesh), bool)
+    curved = np.flatnonzero((mesh.bent >= 0) & (mesh.tags != INSIDE).any(axis=1))
+    if len(curved):
+        slopes = _slopes_at_vertices(system, weights).max(axis=1)
+        peaks = np.sqrt(np.maximum(slopes[curved].max(axis=0), mesh.volumes @ slopes / mesh.volumes.sum()))
+        peaks = np.maximum(peaks, natural_sizes(system.form.survey.couplings, peaks))
+        bends = np.abs(mesh.bends[mesh.bent[curved]]).max(axis=(1, 2)) / np.ptp(
+            mesh.corners[curved], axis=1
+        ).max(axis=1)
+        found[curved] = (changes[curved].max(axis=1) > _SLOPES**2 * tolerance * peaks**2).any(axis=1) & (
+            bends > _FLAT
+        )
+    return found
 
 
 def _stiffness(system: GalerkinSystem) -> np.ndarray | float:

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxpde.drivers.budget import Budget
-from jaxpde.elements.adapt.surfaces import STRAIGHT, Surfaces, integrands_of, surfaces_of
+from jaxpde.elements.adapt.surfaces import STRAIGHT, LevelSets, integrands_of, surfaces_of
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.mesh import Mesh, simplex
@@ -75,7 +75,7 @@ def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
     return FirstMesh(_round_spikes(form, refined.mesh), error if form.dimension > 1 else 0.0)
 
 
-def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[Surfaces], budget: Budget) -> list[_Crossings]:
+def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Budget) -> list[_Crossings]:
     """Cut a copy by all the surfaces, so that no piece of one has a further switch on it."""
     pieces, found = Refined.unchanged(mesh), []
     for surfaces in sets:
@@ -143,7 +143,7 @@ def _sphere_through(points: np.ndarray, domain: Domain) -> Disk | None:
     return None
 
 
-def _straddles(mesh: Mesh, surfaces: Surfaces) -> bool:
+def _straddles(mesh: Mesh, surfaces: LevelSets) -> bool:
     """A surface that the mesh has missed altogether counts too."""
     sides = np.searchsorted(surfaces.values, surfaces.sampled(mesh, 0.01)[1])
     return bool(np.ptp(sides, axis=1).any() or not np.ptp(sides))

@@ -30,7 +30,11 @@ class Marks(NamedTuple):
 
 def first_degree(dimension: int, tolerance: float, has_pressures: bool) -> int:
     digits = -np.log10(tolerance)
-    wanted = {1: 4 + digits / 2, 2: 2.5 + digits / 2 + has_pressures / 2, 3: 2 + digits / 3}[dimension]
+    wanted = {
+        1: 4 + digits / 2,
+        2: 2.5 + digits / 2 + has_pressures / 2,
+        3: 3.4 + digits / 5 - has_pressures,
+    }[dimension]
     return int(np.clip(wanted + 1e-9, 3 + (dimension < 3), HIGHEST_DEGREE[dimension]))
 
 
@@ -64,4 +68,4 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float) ->
         return Marks(np.zeros(len(mesh), int), None, degree + 1)
     towards = np.zeros(count, int)
     np.maximum.at(towards, estimate.steepest[at_singular], times[at_singular].astype(int))
-    return Marks(np.where(at_singular, 0, times).astype(int), towards, degree)
+    return Marks(np.maximum(times * ~at_singular, 2 * estimate.raisers).astype(int), towards, degree)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.elements.weak.form import WeakForm
-from jaxpde.elements.weak.integrands import Integrand, Levels
+from jaxpde.elements.weak.integrands import Integrand, SwitchLevel
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.grids import grid_mesh
@@ -27,7 +27,7 @@ _ALONG_AN_AXIS, _MOST_HALVINGS = 256, 40
 
 
 @dataclass(frozen=True, eq=False)
-class Surfaces:
+class LevelSets:
     """Where `level(points, regions)` has one of the ascending `values`."""
 
     level: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -77,7 +77,7 @@ class Surfaces:
         return np.where(low < high, strays / (np.ptp(corners, axis=1) + 1e-300), 0)
 
 
-def surfaces_of(form: WeakForm) -> list[Surfaces]:
+def surfaces_of(form: WeakForm) -> list[LevelSets]:
     """The planes across each axis are gathered into one set of switches and one of ramps, and come first."""
     problem, others = form.problem, []
     planes = {(axis, kind): np.zeros(0) for kind in ("switches", "ramps") for axis in range(form.dimension)}
@@ -99,7 +99,7 @@ def surfaces_of(form: WeakForm) -> list[Surfaces]:
     for axis, knots in _kinks(form):
         planes[axis, "switches"] = np.union1d(planes[axis, "switches"], knots)
     flat = [
-        Surfaces(partial(_coordinate, axis), own, kind == "ramps", True)
+        LevelSets(partial(_coordinate, axis), own, kind == "ramps", True)
         for (axis, kind), own in planes.items()
     ]
     return [own for own in (*flat, *others) if len(own.values)]
@@ -119,30 +119,30 @@ def _coordinate(axis: int, points: np.ndarray, regions: np.ndarray) -> np.ndarra
     return points[:, axis]
 
 
-def _of_switch(form: WeakForm, function: Pointwise, kind: str, number: int, switch: Switch) -> Surfaces:
+def _of_switch(form: WeakForm, function: Pointwise, kind: str, number: int, switch: Switch) -> LevelSets:
     def level(points: np.ndarray, regions: np.ndarray) -> np.ndarray:
         if not len(points):
             return np.zeros(0)
         return np.nan_to_num(
-            form.probe(Levels(function, kind, number), points, None, regions[None])[0][0, 0, 0]
+            form.probe(SwitchLevel(function, kind, number), points, None, regions[None])[0][0, 0, 0]
         )
 
     if not switch.repeats:
-        return Surfaces(level, _RAMP if kind == "ramps" else np.zeros(1), kind == "ramps")
+        return LevelSets(level, _RAMP if kind == "ramps" else np.zeros(1), kind == "ramps")
     at = form.survey.samples[form.problem.equation]
     found = level(at.points, at.regions)
     low = np.floor(found.min())
-    return Surfaces(level, np.arange(low, min(found.max() + 2, low + _MOST_PLANES[1])))
+    return LevelSets(level, np.arange(low, min(found.max() + 2, low + _MOST_PLANES[1])))
 
 
-def _along(form: WeakForm, axis: int, surfaces: Surfaces, earlier: np.ndarray) -> np.ndarray:
+def _along(form: WeakForm, axis: int, surfaces: LevelSets, earlier: np.ndarray) -> np.ndarray:
     """Where a level of one coordinate has its values. It may itself jump at the `earlier` places."""
     low, high = form.survey.low, form.survey.high
 
     def level(points: np.ndarray, regions: np.ndarray) -> np.ndarray:
         return surfaces.level(np.where(np.arange(len(low)) == axis, points, (low + high) / 2), regions)
 
-    line = Surfaces(level, surfaces.values)
+    line = LevelSets(level, surfaces.values)
     ends = np.union1d(np.linspace(low[axis], high[axis], _ALONG_AN_AXIS + 1), earlier)
     mesh = line.cut(grid_mesh([ends], "ab"))[0].mesh
     order = np.argsort(middles := mesh.corners.mean(axis=1)[:, 0])

@@ -12,10 +12,10 @@ from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import blocks
 from jaxpde.elements.algebra.blocks import Block
-from jaxpde.elements.algebra.spaces import Space, moments
+from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.stabilisation import stabilisation
 from jaxpde.elements.weak import kernels
-from jaxpde.elements.weak.form import Edge, WeakForm
+from jaxpde.elements.weak.form import EdgeGroup, WeakForm
 from jaxpde.geometry.mesh import Facets, Mesh
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
@@ -31,7 +31,7 @@ class Integration(NamedTuple):
 class Assembler:
     """Vectors have a row for each node and a column for each field, and matrices take them flattened."""
 
-    def __init__(self, form: WeakForm, space: Space, budget: Budget) -> None:
+    def __init__(self, form: WeakForm, space: LagrangeSpace, budget: Budget) -> None:
         self.form, self.space, self.budget = form, space, budget
 
     @cached_property
@@ -127,7 +127,7 @@ class Assembler:
         return sparse.bsr_array((entries, *structure), shape)
 
 
-def facets_of(mesh: Mesh, edge: Edge) -> Sequence[Facets]:
+def facets_of(mesh: Mesh, edge: EdgeGroup) -> Sequence[Facets]:
     """Those of each side."""
     if not edge.joints:
         return [mesh.on_boundary(edge.boundaries)]

@@ -11,8 +11,8 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.elements.algebra.spaces import Space, shapes
-from jaxpde.elements.weak.kernels import Batch
+from jaxpde.elements.algebra.spaces import LagrangeSpace, shapes
+from jaxpde.elements.weak.kernels import PointBatch
 from jaxpde.geometry.mesh import Facets, simplex
 
 # Points on an edge are drawn in by this share of their cell, to be on its side of a jump, and off an axis.
@@ -30,12 +30,12 @@ class Block:
     cells: Int[np.ndarray, "items sides"]
     nodes: Int[np.ndarray, "items sides nodes"]
     tables: Float[np.ndarray, "items sides 1+d count nodes"]
-    geometry: Batch
+    geometry: PointBatch
 
     @classmethod
     def of(
         cls,
-        space: Space,
+        space: LagrangeSpace,
         cells: np.ndarray,
         tables: np.ndarray,
         weights: np.ndarray,
@@ -50,7 +50,7 @@ class Block:
             normals = (inverses[:, 0] @ across[:, None, :, None])[..., 0]
             lengths = np.linalg.norm(normals, axis=-1)
             weights, normals = weights * lengths, normals / lengths[..., None]
-        geometry = Batch(
+        geometry = PointBatch(
             (mesh.corners[cells[:, 0], :1] + mapped[:, 0, 0]).reshape(items * count, -1).T.copy(),
             normals.reshape(items * count, -1).T.copy(),
             weights.ravel(),
@@ -64,7 +64,7 @@ class Block:
     def count(self) -> int:
         return self.tables.shape[-2]
 
-    def batch(self, weights: Float[np.ndarray, "size m"], parameters: Parameters) -> Batch:
+    def batch(self, weights: Float[np.ndarray, "size m"], parameters: Parameters) -> PointBatch:
         local = weights[self.nodes]
         # A high level would leave the slopes few digits.
         jets = _jets(self.tables, local - local[:, :, :1])
@@ -103,7 +103,7 @@ class Block:
         return np.reshape(jets, (-1, len(orders), places.shape[1]))
 
 
-def in_cells(space: Space, points_at_once: int, cells: np.ndarray | None = None) -> Iterator[Block]:
+def in_cells(space: LagrangeSpace, points_at_once: int, cells: np.ndarray | None = None) -> Iterator[Block]:
     points, weights = simplex.quadrature(space.mesh.dimension, _exactness(space))
     tables, step = shapes(points, space.degree)[None, None], points_at_once // len(points)
     cells = np.arange(len(space.mesh)) if cells is None else cells
@@ -111,7 +111,7 @@ def in_cells(space: Space, points_at_once: int, cells: np.ndarray | None = None)
         yield Block.of(space, cells[start : start + step, None], tables, weights)
 
 
-def on_facets(space: Space, sides: Sequence[Facets], at_nodes: bool = False) -> Iterator[Block]:
+def on_facets(space: LagrangeSpace, sides: Sequence[Facets], at_nodes: bool = False) -> Iterator[Block]:
     """At quadrature points or at the facets' own nodes. The normal points out of the first side."""
     dimension = space.mesh.dimension
     points, weights = simplex.quadrature(dimension - 1, 2 * space.degree + 1)
@@ -132,7 +132,7 @@ def on_facets(space: Space, sides: Sequence[Facets], at_nodes: bool = False) -> 
         )
 
 
-def at_point(space: Space, place: Float[np.ndarray, " d"]) -> Block:
+def at_point(space: LagrangeSpace, place: Float[np.ndarray, " d"]) -> Block:
     """With a weight of one."""
     cells, points = space.mesh.locate(place[None])
     block = Block.of(space, cells[:, None], shapes(points, space.degree)[None, None], np.ones(1))
@@ -140,7 +140,7 @@ def at_point(space: Space, place: Float[np.ndarray, " d"]) -> Block:
     return block
 
 
-def _exactness(space: Space) -> int:
+def _exactness(space: LagrangeSpace) -> int:
     """A line can afford points to spare, and a solid takes the fewest that keep the order of convergence."""
     return max(2 * space.degree + {1: 3, 2: 0, 3: -1}[space.mesh.dimension], 2)
 

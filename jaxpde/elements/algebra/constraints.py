@@ -13,7 +13,7 @@ from scipy import sparse
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import blocks
 from jaxpde.elements.algebra.assembly import Integration, facets_of, flaw
-from jaxpde.elements.algebra.spaces import Space
+from jaxpde.elements.algebra.spaces import LagrangeSpace
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.form import RowKinds, WeakForm
 from jaxpde.geometry.mesh import simplex
@@ -44,7 +44,7 @@ class _AtNodes(NamedTuple):
 
 
 class Constraints:
-    def __init__(self, form: WeakForm, space: Space, lower: Space | None) -> None:
+    def __init__(self, form: WeakForm, space: LagrangeSpace, lower: LagrangeSpace | None) -> None:
         """`lower` is the pressures' space."""
         self.form, self.space, self.lower, self.parts = form, space, lower, list[_AtNodes]()
         on_side = [np.flatnonzero(own == 0) for own in simplex.indices(space.mesh.dimension, space.degree).T]

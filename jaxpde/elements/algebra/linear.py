@@ -25,7 +25,7 @@ _SMOOTHINGS, _LEFT_TO_COARSE, _LANCZOS_STEPS = 3, 0.06, 10
 _MOST_ITERATIONS, _RESTART = 300, 100
 
 
-class Operator:
+class ReducedMatrix:
     """A matrix on the free directions, scaled to a diagonal of one. `shifted` is for a singular one."""
 
     def __init__(self, matrix: Any, reduction: Reduction, has_pressures: bool, shifted: bool) -> None:
@@ -70,7 +70,7 @@ class Operator:
         return self.test @ (self.full.tocsr() @ self.trial)
 
 
-class Factor:
+class SparseFactor:
     """SuperLU is quick in a symmetric order without pivoting, which suits all but a few matrices."""
 
     def __init__(self, matrix: Any, shifts: np.ndarray, pivots: bool = False) -> None:
@@ -110,7 +110,7 @@ class Coarse(NamedTuple):
 class ChebyshevCycle:
     """For a symmetric, positive matrix. It needs only products with it."""
 
-    operator: Operator
+    operator: ReducedMatrix
     coarse: Coarse
 
     def __call__(self, vector: Vector) -> Vector:
@@ -139,13 +139,13 @@ class SchwarzCycle:
     """For any matrix: the coarse correction, and then an exact solve on each subdomain in turn."""
 
     def __init__(
-        self, operator: Operator, coarse: Coarse, subdomains: list[np.ndarray], budget: Budget
+        self, operator: ReducedMatrix, coarse: Coarse, subdomains: list[np.ndarray], budget: Budget
     ) -> None:
         self.coarse, self.parts = coarse, []
         for own in subdomains:
             budget.check_time()
             rows = operator.explicit[own]
-            self.parts.append((own, rows, Factor(rows[:, own], operator.shifts[own])))
+            self.parts.append((own, rows, SparseFactor(rows[:, own], operator.shifts[own])))
 
     def __call__(self, vector: Vector) -> Vector:
         found = self.coarse(vector)
@@ -155,7 +155,7 @@ class SchwarzCycle:
 
 
 def bordered(
-    operator: Operator, inverse: LinearMap, rows: np.ndarray, columns: np.ndarray
+    operator: ReducedMatrix, inverse: LinearMap, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[LinearMap, LinearMap]:
     """The product with the matrix that has these further rows and columns, and its approximate inverse."""
     size = len(operator)

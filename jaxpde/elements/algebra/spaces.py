@@ -12,7 +12,7 @@ from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.mesh import number_rows
 
 
-class Space:
+class LagrangeSpace:
     """Each region has nodes of its own, so a field may jump at a joint. Nodes at one place share a site."""
 
     def __init__(self, mesh: Mesh, degree: int) -> None:
@@ -39,7 +39,7 @@ class Space:
     def places(self) -> Float[np.ndarray, "size d"]:
         return self.gathered(self.mesh.corners[:, :1] + self.offsets)
 
-    def interpolation(self, other: "Space") -> Any:
+    def interpolation(self, other: "LagrangeSpace") -> Any:
         """The sparse matrix from another degree's values, on the same mesh, to these."""
         local = conversion(self.mesh.dimension, other.degree, self.degree)
         cells, rows = np.divmod(
@@ -52,7 +52,9 @@ class Space:
         matrix.eliminate_zeros()
         return matrix
 
-    def converted(self, values: Float[np.ndarray, "other m"], other: "Space") -> Float[np.ndarray, "size m"]:
+    def converted(
+        self, values: Float[np.ndarray, "other m"], other: "LagrangeSpace"
+    ) -> Float[np.ndarray, "size m"]:
         return self.gathered(conversion(self.mesh.dimension, other.degree, self.degree) @ values[other.nodes])
 
     def coefficients(self, values: Float[np.ndarray, "size m"]) -> Float[np.ndarray, "cells nodes m"]:

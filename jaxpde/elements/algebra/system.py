@@ -1,5 +1,6 @@
 """A problem's equations at one degree: their residual, and their Jacobian with its solver."""
 
+import time
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
@@ -15,7 +16,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import linear
 from jaxpde.elements.algebra.assembly import Assembler
 from jaxpde.elements.algebra.constraints import Constraints
-from jaxpde.elements.algebra.spaces import Space, moments
+from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.totals import Totals
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.mesh import Mesh
@@ -43,6 +44,7 @@ class Setup:
     form: WeakForm
     budget: Budget
     solver: Solver = Solver.CHEBYSHEV
+    began: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +64,7 @@ class GalerkinSystem:
 
     def __init__(self, setup: Setup, mesh: Mesh, degree: int) -> None:
         self.setup, self.form, self.mesh, self.degree = setup, setup.form, mesh, degree
-        self.space = Space(mesh, degree)
+        self.space = LagrangeSpace(mesh, degree)
         self.assembler = Assembler(self.form, self.space, setup.budget)
 
     @cached_property
@@ -133,7 +135,9 @@ class GalerkinJacobian:
         self.reduction = system.constraints.reduction(slopes)
         if rate:
             matrix = matrix + rate * self.inertia
-        self.operator = linear.Operator(matrix, self.reduction, bool(self.form.pressures), bool(len(rows)))
+        self.operator = linear.ReducedMatrix(
+            matrix, self.reduction, bool(self.form.pressures), bool(len(rows))
+        )
         self.rows, self.sources = rows, system.totals.sources(rows)
         self.columns = self.sources @ self.operator.test.T
         self._column_sizes = np.linalg.norm(self.columns, axis=1) + 1e-300
@@ -173,7 +177,7 @@ class GalerkinJacobian:
         if self.solver >= Solver.FACTOR:
             each, power = _FILL[self.system.mesh.dimension]
             budget.check_room(each * len(operator) ** (1 + power))
-            return linear.Factor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
+            return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
         lift = sparse.kron(
             self.system.space.interpolation(self.lower.system.space), sparse.eye_array(self.form.fields)
         )

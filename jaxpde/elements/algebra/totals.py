@@ -7,7 +7,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import blocks
 from jaxpde.elements.algebra.assembly import Integration
 from jaxpde.elements.algebra.blocks import Block
-from jaxpde.elements.algebra.spaces import Space, moments
+from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.physics.terms import Pin, Total
@@ -18,7 +18,7 @@ _POINTS_AT_ONCE = 2**14
 class Totals:
     """Each is one more row, and has a multiplier that is zero if the problem has a solution."""
 
-    def __init__(self, form: WeakForm, space: Space) -> None:
+    def __init__(self, form: WeakForm, space: LagrangeSpace) -> None:
         self.form, self.space, survey = form, space, form.survey
         self.parts = [
             [Integration(term.name, form.conditions([term]), block) for block in self._blocks(term)]

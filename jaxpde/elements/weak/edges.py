@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.integrands import Conditions, Interior
-from jaxpde.elements.weak.kernels import Batch, Coefficients
+from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.geometry.mesh import simplex
 
 # A row that keeps less than this share of its length, once the earlier ones are taken out, adds nothing.
@@ -28,7 +28,7 @@ class EdgeFlux:
     conditions: Conditions
     pressures: tuple[int, ...]
 
-    def evaluate(self, data: Coefficients, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, np.ndarray]:
         """As `kernels.evaluate`. The slopes leave out those of the multiples, whose conditions are zero."""
         flux, flux_slopes, misses, miss_slopes, multiples = self._parts(data, batch)
         values = flux - np.einsum("smkq,kq->smq", multiples, misses)
@@ -36,7 +36,7 @@ class EdgeFlux:
         return batch.weights * values[:, :, None], batch.weights * slopes[:, :, None]
 
     def pull_back(
-        self, data: Coefficients, batch: Batch, factors: Float[np.ndarray, "sides m 1 n"]
+        self, data: KernelData, batch: PointBatch, factors: Float[np.ndarray, "sides m 1 n"]
     ) -> list[Any]:
         """The parts of `kernels.pull_back`, which add up."""
         on_misses = -np.einsum("smkq,smq->kq", self._parts(data, batch)[-1], factors[:, :, 0])
@@ -46,7 +46,7 @@ class EdgeFlux:
             found.append(kernels.pull_back(self.interior, data, side, on_flux[None]))
         return found
 
-    def _parts(self, data: Coefficients, batch: Batch) -> tuple[np.ndarray, ...]:
+    def _parts(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, ...]:
         batch = batch._replace(weights=np.ones_like(batch.weights))
         sides, fields, jet, count = batch.jets.shape
         flux, slopes = np.empty((sides, fields, count)), np.zeros((sides, fields, sides, fields, jet, count))
@@ -70,7 +70,7 @@ class EdgeFlux:
         )
 
 
-def _sides(batch: Batch) -> list[tuple[Batch, Float[np.ndarray, "d n"]]]:
+def _sides(batch: PointBatch) -> list[tuple[PointBatch, Float[np.ndarray, "d n"]]]:
     """Each side alone, with the factors that take the interior's values to its outward flux."""
     found = []
     for number, (along, sign) in enumerate(zip(_along_edges(batch), (1, -1), strict=False)):
@@ -80,7 +80,7 @@ def _sides(batch: Batch) -> list[tuple[Batch, Float[np.ndarray, "d n"]]]:
     return found
 
 
-def _along_edges(batch: Batch) -> Float[np.ndarray, "sides d n"]:
+def _along_edges(batch: PointBatch) -> Float[np.ndarray, "sides d n"]:
     """The normal's product with each edge of the cell."""
     return np.einsum("sqab,bq->saq", simplex.inverted(batch.inverses.transpose(0, 3, 1, 2))[0], batch.normals)
 

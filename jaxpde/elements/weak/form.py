@@ -13,8 +13,8 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.divergence import Divergence, by_parts
 from jaxpde.elements.weak.edges import DEPENDENT, EdgeFlux
-from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Scales
-from jaxpde.elements.weak.kernels import Batch, Coefficients
+from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Multipliers
+from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
@@ -28,7 +28,7 @@ class Unsuited(Exception):
 
 
 @dataclass(frozen=True)
-class Edge:
+class EdgeGroup:
     """The boundaries, or the pairs of regions, on which the same `terms` hold.
 
     Unless it `has_flux`, the conditions fix every field there. Unless it `has_values`, they fix none.
@@ -139,9 +139,9 @@ class WeakForm:
         matched = tuple((self.problem.fields.index(name), bool(along)) for name, along in smooth)
         return Conditions(tuple(map(self.pointwise, stated)), tuple(term.size for term in stated), matched)
 
-    def coefficients(self, parameters: Parameters, degree: float = math.inf) -> Coefficients:
+    def coefficients(self, parameters: Parameters, degree: float = math.inf) -> KernelData:
         scales: Any = self.rows, np.float64(parameters.diffusion), np.float64(1 / degree)
-        return Coefficients(parameters.constants, Scales(*scales))
+        return KernelData(parameters.constants, Multipliers(*scales))
 
     def probe(
         self,
@@ -161,7 +161,7 @@ class WeakForm:
         )
         inverses = np.broadcast_to(np.eye(dimension)[..., None], (sides, dimension, dimension, count))
         normals = np.full(places.shape, dimension**-0.5) if normals is None else normals
-        batch = Batch(
+        batch = PointBatch(
             places.T,
             normals.T,
             np.ones(count),
@@ -222,7 +222,7 @@ class WeakForm:
 
     def _edge(
         self, name: str, terms: Sequence[Term], places: np.ndarray, normals: np.ndarray, regions: np.ndarray
-    ) -> Edge:
+    ) -> EdgeGroup:
         conditions, free = self.conditions(terms), np.delete(np.arange(self.fields), self.pressures)
         fixes, bends, _ = self.kinds(conditions, places, normals, regions)
         natural = bends.any(axis=(1, 2))
@@ -238,7 +238,7 @@ class WeakForm:
         integrand = EdgeFlux(self.interior, conditions, self.pressures)
         is_sure = not any(term.formula and term.formula.is_piecewise(self.problem.scope) for term in terms)
         has_flux = not (is_sure and not is_joint and (fixes.sum(axis=0) == len(free)).all())
-        return Edge(
+        return EdgeGroup(
             terms[0].name if terms else name,
             terms,
             integrand,
@@ -248,7 +248,7 @@ class WeakForm:
             not is_sure or bool(fixes.any()),
         )
 
-    def _on_boundaries(self) -> Iterator[Edge]:
+    def _on_boundaries(self) -> Iterator[EdgeGroup]:
         domain, groups = self.problem.domain, dict[tuple[Term, ...], list[str]]()
         seams = {f"{name}_{end}" for name in self.problem.periodic for end in ("min", "max")}
         for name in domain.boundaries:
@@ -273,13 +273,13 @@ class WeakForm:
             edge.boundaries.extend(names)
             yield edge
 
-    def _at_joints(self) -> list[Edge]:
+    def _at_joints(self) -> list[EdgeGroup]:
         """They also scale each region's equations, so that their fluxes are the stated ones."""
         groups: dict[frozenset[int], list[Joint]] = {}
         for term in (*self.problem.stated, *self.problem.smooth_joints):
             if isinstance(term, Joint):
                 groups.setdefault(frozenset(term.sides), []).append(term)
-        edges: dict[Conditions, Edge] = {}
+        edges: dict[Conditions, EdgeGroup] = {}
         links, steps = np.zeros((len(groups), len(self.rows))), np.zeros((len(groups), self.fields))
         for number, terms in enumerate(groups.values()):
             if len({term.sides for term in terms}) > 1:

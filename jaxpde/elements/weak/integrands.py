@@ -15,7 +15,7 @@ from jaxpde.elements.weak.divergence import Divergence
 from jaxpde.elements.weak.points import Point, Pointwise
 
 
-class Scales(NamedTuple):
+class Multipliers(NamedTuple):
     """`rows` multiplies the equation of each field in each region, and `diffusion` the gradients in a flux.
 
     `spacing` is that of the nodes, as a share of their cell.
@@ -29,14 +29,14 @@ class Scales(NamedTuple):
 class Integrand(Protocol):
     """It is hashable, and compiled once."""
 
-    def __call__(self, sides: Sequence[Point], scales: Scales) -> Float[Array, "sides rows 1+d"]: ...
+    def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Float[Array, "sides rows 1+d"]: ...
 
 
 @dataclass(frozen=True)
 class Interior:
     equation: Divergence
 
-    def __call__(self, sides: Sequence[Point], scales: Scales) -> Array:
+    def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
         source, flux = self.equation(sides[0], scales.diffusion)
         return (scales.rows[sides[0].region, :, None] * jnp.column_stack([source, -flux]))[None]
 
@@ -53,7 +53,7 @@ class Conditions:
     sizes: tuple[int, ...]
     matched: tuple[tuple[int, bool], ...] = ()
 
-    def __call__(self, sides: Sequence[Point], scales: Scales | None = None) -> Array:
+    def __call__(self, sides: Sequence[Point], scales: Multipliers | None = None) -> Array:
         rows = [function(sides[0]) for function in self.functions]
         if len(sides) > 1:
             each = zip(self.functions, self.sizes, rows, strict=True)
@@ -67,14 +67,14 @@ class Conditions:
 
 
 @dataclass(frozen=True)
-class Levels:
+class SwitchLevel:
     """That of one of a term's "switches", "poles" or "ramps". Derivatives count as zero in them."""
 
     function: Pointwise
     kind: str
     number: int
 
-    def __call__(self, sides: Sequence[Point], scales: Scales) -> Array:
+    def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
         recording, fetch = self.function.recording, self.function.fetcher(sides[0])
         levels = recording.levels_from(lambda key: 0.0 if recording.order(key) else fetch(key), self.kind)
         return levels[self.number].reshape(1, 1, 1)

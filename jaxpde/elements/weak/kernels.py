@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpde.elements.weak.integrands import Integrand, Interior, Scales
+from jaxpde.elements.weak.integrands import Integrand, Interior, Multipliers
 from jaxpde.elements.weak.points import Point
 from jaxpde.physics.terms.programs import staged
 from jaxpde.training.machine import on_cpu
@@ -20,7 +20,7 @@ _IN_CELLS, _IN_CELLS_ON_A_GPU, _ELSEWHERE = 2**11, 2**16, 2**8
 OPTIONS = {"xla_backend_optimization_level": 1}
 
 
-class Batch(NamedTuple):
+class PointBatch(NamedTuple):
     """Points along the last axis of each array.
 
     A jet is a field's value and then its derivatives along a cell's edges, which `inverses` turn into its
@@ -36,9 +36,9 @@ class Batch(NamedTuple):
     given: Float[np.ndarray, "unknown 1+d n"]
 
 
-class Coefficients(NamedTuple):
+class KernelData(NamedTuple):
     constants: Mapping[str, Any]
-    scales: Scales
+    scales: Multipliers
 
 
 def chunk_of(integrand: Integrand) -> int:
@@ -47,7 +47,7 @@ def chunk_of(integrand: Integrand) -> int:
     return _IN_CELLS if on_cpu() else _IN_CELLS_ON_A_GPU
 
 
-def evaluate(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def evaluate(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, np.ndarray]:
     """Weighted: the integrand (sides, rows, tests, n), and its slopes with the jets' axes before the last."""
     parts = [linearise(integrand, data, piece) for piece in pieces(batch, chunk_of(integrand))]
     count = len(batch.weights)
@@ -55,7 +55,7 @@ def evaluate(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[np
     return values, slopes
 
 
-def pieces(batch: Batch, size: int) -> Iterator[Batch]:
+def pieces(batch: PointBatch, size: int) -> Iterator[PointBatch]:
     """Of that size, the last filled up with copies of its last point."""
     count = len(batch.weights)
     for start in range(0, count, size):
@@ -64,14 +64,14 @@ def pieces(batch: Batch, size: int) -> Iterator[Batch]:
             if start + size <= count
             else np.arange(start, start + size).clip(max=count - 1)
         )
-        yield Batch(*(array[..., index] for array in batch))
+        yield PointBatch(*(array[..., index] for array in batch))
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
-def linearise(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[Array, Array]:
+def linearise(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[Array, Array]:
     weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
 
-    def one(row: Batch) -> tuple[Array, Array]:
+    def one(row: PointBatch) -> tuple[Array, Array]:
         def both(jets: Any) -> tuple[Array, Array]:
             return (weighted(data, row._replace(jets=jets)),) * 2
 
@@ -80,7 +80,7 @@ def linearise(integrand: Integrand, data: Coefficients, batch: Batch) -> tuple[A
     return jax.vmap(one, -1, -1)(batch)
 
 
-def pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: np.ndarray) -> Any:
+def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray) -> Any:
     """The slope in each constant of the weighted integrand, times `factors` and summed."""
     size = chunk_of(integrand)
     factors = np.pad(factors, [(0, 0)] * 3 + [(0, -len(batch.weights) % size)])
@@ -91,7 +91,7 @@ def pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: n
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
-def _pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: Array) -> Any:
+def _pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: Array) -> Any:
     weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
 
     def total(constants: Mapping[str, Array]) -> Array:
@@ -102,7 +102,7 @@ def _pull_back(integrand: Integrand, data: Coefficients, batch: Batch, factors: 
     return jax.grad(total)(data.constants)
 
 
-def _weighted(integrand: Integrand, data: Coefficients, row: Any) -> Array:
+def _weighted(integrand: Integrand, data: KernelData, row: Any) -> Array:
     sides = []
     for region, inverse, jets in zip(row.regions, row.inverses, row.jets, strict=True):
         values = [*jets[:, 0], *row.given[:, 0]]
