@@ -103,7 +103,9 @@ def _judged(
     problem, values = members.problem_at(worst), members.values(worst)
     residuals = relative_residuals(Survey(problem), interpolant.member(values), Parameters.first(problem))
     if not (stop or errors.max() <= tolerance):
-        stop = members.shortfall or [Finding(Cause.ROUNDING)]
+        stop = members.shortfall or [
+            Finding.of(Cause.ABOVE_TOLERANCE, error=errors.max(), tolerance=tolerance)
+        ]
     findings = (*_checked(growth, errors.max(), tolerance, values), *stop)
     error, seconds = dict(zip(fields, errors.tolist(), strict=True)), time.monotonic() - began
     return interpolant, Report(
