@@ -22,14 +22,14 @@ from jaxpde.pinn.run import Run
 def pinn(
     work: Pinn, problem: jp.Problem, recipe: jp.pinn.Recipe, meta: Meta | None = None
 ) -> dict[str, float]:
-    (points, targets), run = work.fitted, Run.begin(problem, recipe, 0)
+    (points, targets), run = work.fitted, Run.begin(problem.formulation, recipe, 0)
     rows = {"residual": {"point": work.inside}}
     if work.name == "wake":
         rows["observations"] = {"point": points, "target": targets, "seen": np.ones_like(targets)}
     else:
         rows["walls"] = {"point": points}
     with jax.enable_x64():
-        objective = Objective.build(problem, fresh_model(problem, run), run)
+        objective = Objective.build(problem.formulation, fresh_model(problem.formulation, run), run)
     layers = {f"layer_{i}": {"kernel": kernel, "bias": bias} for i, (kernel, bias) in enumerate(work.layers)}
     given = {name: value for name, value in problem.coefficients.items() if not isinstance(value, jp.Unknown)}
     rows, known = jax.tree.map(jnp.asarray, (rows, given))

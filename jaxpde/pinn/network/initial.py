@@ -10,7 +10,7 @@ from flax import linen as nn
 
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics.formulation import Formulation
-from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, Regions, Scales, cast
+from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, NetworkScales, Regions, cast
 from jaxpde.pinn.network.seeding import WIDTHS, seed_weights
 from jaxpde.pinn.network.survey import periodic_axes, survey
 from jaxpde.pinn.recipe import GAUSS_NEWTON
@@ -109,12 +109,12 @@ def _check_fit(start: NetworkAnsatz, problem: Formulation) -> None:
             )
 
 
-def _scales(problem: Formulation, run: Run) -> Scales:
+def _scales(problem: Formulation, run: Run) -> NetworkScales:
     if run.recipe.auto_scale:
         return survey(problem, run.seed).scales
     inputs, outputs = np.zeros(len(problem.domain.coordinates)), np.zeros(len(problem.fields))
     guesses = {name: np.asarray(unknown.guess) for name, unknown in problem.unknowns.items()}
-    return Scales(
+    return NetworkScales(
         inputs, inputs + 1, outputs, outputs + 1, outputs, guesses, dict.fromkeys(guesses, np.ones(()))
     )
 

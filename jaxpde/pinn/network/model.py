@@ -31,7 +31,7 @@ UNKNOWN_FIELD = MLP(hidden=(10, 10), outputs=1, waves=True)
 
 
 @struct.dataclass
-class Scales:
+class NetworkScales:
     """Inputs are (point - center) / half, and fields offset + size * output.
 
     An unknown is guess + step * weight, or guess * exp(weight) if positive. A field that varies by less
@@ -77,7 +77,7 @@ class NetworkAnsatz:
     """`params` has the "network" and, by name, the "unknowns"."""
 
     params: dict[str, Any]
-    scales: Scales
+    scales: NetworkScales
     names: Names = struct.field(pytree_node=False)
     network: nn.Module = struct.field(pytree_node=False)
     unknowns: tuple[UnknownForm, ...] = struct.field(pytree_node=False, default=())
@@ -243,7 +243,7 @@ class NetworkAnsatz:
         regions = description.get("regions", [])
         return cls(
             params={"unknowns": {}, **arrays["params"]},
-            scales=Scales(**{"guess": {}, "step": {}, **arrays["scales"]}),
+            scales=NetworkScales(**{"guess": {}, "step": {}, **arrays["scales"]}),
             names=Names(**with_tuples(description["names"])),
             network=network,
             unknowns=tuple(UnknownForm(**with_tuples(entry)) for entry in description["sought"]),

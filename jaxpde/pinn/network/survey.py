@@ -9,7 +9,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.balance import COUPLING, SampledProblem, find_levels, find_spreads
 from jaxpde.physics.scales.linearised import natural_size
 from jaxpde.physics.terms import Joint, Seam, share_points
-from jaxpde.pinn.network.model import Scales
+from jaxpde.pinn.network.model import NetworkScales
 from jaxpde.pinn.network.waves import Waves, pursue
 from jaxpde.pinn.run import stream
 
@@ -23,7 +23,7 @@ _FLOOR = 0.02
 class Scaling:
     """`sizes` has the typical size of each term's residuals."""
 
-    scales: Scales
+    scales: NetworkScales
     waves: Waves
     sizes: dict[str, np.ndarray]
 
@@ -66,7 +66,7 @@ def survey(problem: Formulation, seed: int) -> Scaling:
         else max(abs(u.guess), natural_size(name, parts, sampled.field_scales(spreads)))
         for name, u in problem.unknowns.items()
     }
-    scales = Scales(
+    scales = NetworkScales(
         sampled.center, sampled.half, offsets, spreads, _FLOOR * spreads, dict(sampled.guesses), steps
     )
     return Scaling(scales, waves, {name: np.where(size > 0, size, 1.0) for name, size in sizes.items()})
