@@ -42,16 +42,16 @@ class Evolution:
         self.coordinate = str(self.scheme.survey.time)
         self.end = self.parameters.problem.domain.bounds[self.coordinate][1]
 
-    @property
-    def first_goal(self) -> Goal:
-        return Goal(_FIRST_SHARE * self.tolerance, self.scheme.survey.driven)
+    def first_march(self) -> March:
+        goal = Goal(_FIRST_SHARE * self.tolerance, self.scheme.survey.driven)
+        return self.scheme.march(self.parameters, goal, self.guess)
 
     def so_far(self) -> Outcome | None:
         return self.best or (self._outcome(self.latest) if self.latest else None)
 
     def run(self) -> Iterator[None]:
         """Yields after each step. It ends with `best` within the tolerance, or raises `NotConverged`."""
-        march = copy.copy(self.latest) or self.scheme.march(self.parameters, self.first_goal, self.guess)
+        march = copy.copy(self.latest) or self.first_march()
         while True:
             asked, march.hurries = march.goal.tolerance, self.best is None
             yield from self._paced(march)

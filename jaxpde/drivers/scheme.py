@@ -58,7 +58,6 @@ class Outcome:
         return float(self.errors.max())
 
 
-@dataclass(kw_only=True)
 class March(ABC):
     """How far one pass through time has got. A shallow copy must stay as it was when it was made.
 
@@ -72,16 +71,13 @@ class March(ABC):
         hurries: Whether it must reach the end before the deadline, at whatever accuracy.
     """
 
-    goal: Goal
-    start: float
-    time: float
-    norms: Norms
-    squares: Sizes
-    couplings: Couplings
-    steps: int = 0
-    inherited: float = 0.0
-    stalled: NotConverged | None = None
-    hurries: bool = False
+    def __init__(self, survey: Survey, goal: Goal) -> None:
+        problem, zeros = survey.problem, np.zeros(len(survey.problem.fields))
+        self.start = self.time = problem.domain.bounds[str(survey.time)][0]
+        self.goal, self.norms, self.squares = goal, Norms(zeros, zeros), zeros
+        self.couplings = np.zeros((problem.equation.size, len(zeros)))
+        self.steps, self.inherited, self.hurries = 0, 0.0, False
+        self.stalled: NotConverged | None = None
 
     @abstractmethod
     def advance(self) -> None:
@@ -93,7 +89,11 @@ class March(ABC):
 
     @abstractmethod
     def to_arrays(self) -> dict[str, Any]:
-        """What `Scheme.march` resumes from."""
+        """For a checkpoint."""
+
+    @abstractmethod
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        """Go on from there, with the goal and all that `record` has summed."""
 
     def record(self, end: float, norms: Norms, error: Sizes, couplings: Couplings) -> None:
         """A step up to `end`, with its own norms and the root mean square of its error, inherited or not."""
@@ -157,10 +157,8 @@ class Scheme(ABC):
         """
 
     @abstractmethod
-    def march(
-        self, parameters: Parameters, goal: Goal, guess: Guess | None, stored: Mapping[str, Any] | None = None
-    ) -> March:
-        """One at the first time, or where `stored` left off. Only a problem that `survey.evolves` asks."""
+    def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> March:
+        """One at the first time. Only a problem that `survey.evolves` asks."""
 
     @abstractmethod
     def blank(self, parameters: Parameters) -> Ansatz:

@@ -156,8 +156,8 @@ class _Job:
             self.outcomes.append(Outcome(ansatz, parameters, errors))
             self.guesses[number] = Guess(ansatz, parameters.problem.domain)
         if (evolution := self.evolution) and "march" in arrays:
-            begun = evolution.parameters, evolution.first_goal, evolution.guess, arrays["march"]
-            evolution.best, evolution.latest = next(iter(self.outcomes), None), evolution.scheme.march(*begun)
+            evolution.best, evolution.latest = next(iter(self.outcomes), None), evolution.first_march()
+            evolution.latest.restore(arrays["march"])
 
     def _refinement(self, scheme: Scheme, parameters: Parameters, guess: Guess | None) -> Refinement:
         goal = Goal(self.tolerance)

@@ -142,8 +142,6 @@ class Growth:
         space, solved = self.members.space, self.members.solved.values()
         if len(solved) > _MOST_MEMBERS:
             raise NotConverged.of(Cause.TOO_MANY_MEMBERS, members=_MOST_MEMBERS)
-        common, own = (
-            space.numbers() * min(len(solved), _USUAL_RANK),
-            sum(space.numbers(each.ansatz) for each in solved),
-        )
+        common = space.numbers() * min(len(solved), _USUAL_RANK)
+        own = sum(space.numbers(each.ansatz) for each in solved)
         self.members.budget.check_room(common + own + 3 * len(solved) * self.snapshots.cubature.counted.size)

@@ -6,13 +6,12 @@ their own.
 
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from jaxpde import polynomials
-from jaxpde.drivers.accuracy import Goal, Norms
+from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.discretisation import NewtonResult
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import Refinement
@@ -43,53 +42,28 @@ _LARGEST_LINEAR = 1e-2  # the relative error up to which it travels as the linea
 _MERGE_BELOW = 0.02  # the share of the tolerance that joining two cells may lose
 
 
-@dataclass(kw_only=True)
 class Slabs(March):
     """`front` has the latest patches' fields and then their corrections.
 
     `length` is the next slab's. It doubles once the slabs have been `calm` for `patience` of them.
     """
 
-    scheme: Scheme
-    cutter: Cutter
-    workspace: Workspace
-    parameters: Parameters
-    guess: Guess | None
-    cells: list[PatchCell]
-    degree: int
-    length: float
-    front: Piecewise | None = None
-    slabs: tuple[Piecewise, ...] = ()
-    calm: int = 0
-    patience: int = 1
-
-    @classmethod
-    def begin(
-        cls,
+    def __init__(
+        self,
         scheme: Scheme,
         cutter: Cutter,
         workspace: Workspace,
         parameters: Parameters,
         goal: Goal,
         guess: Guess | None,
-    ) -> "Slabs":
-        layout, zeros = cutter.layout, np.zeros(cutter.layout.fields)
-        return cls(
-            goal=goal,
-            start=layout.low[-1],
-            time=layout.low[-1],
-            norms=Norms(zeros, zeros),
-            squares=zeros,
-            couplings=np.zeros((layout.equation.size, layout.fields)),
-            scheme=scheme,
-            cutter=cutter,
-            workspace=workspace,
-            parameters=parameters,
-            guess=guess,
-            cells=[],
-            degree=first_degree(layout, goal.tolerance),
-            length=(layout.high[-1] - layout.low[-1]) / _FIRST_SLABS,
-        )
+    ) -> None:
+        super().__init__(scheme.survey, goal)
+        self.scheme, self.cutter, self.parameters, self.guess = scheme, cutter, parameters, guess
+        self.workspace, self.degree = workspace, first_degree(cutter.layout, goal.tolerance)
+        self.length, self.calm, self.patience = (cutter.layout.high[-1] - self.start) / _FIRST_SLABS, 0, 1
+        self.cells: list[PatchCell] = []
+        self.front: Piecewise | None = None
+        self.slabs: tuple[Piecewise, ...] = ()
 
     def advance(self) -> None:
         result, found, shortened = self._slab()
@@ -124,27 +98,19 @@ class Slabs(March):
             "slabs": Piecewise.joined(self.slabs).to_arrays(),
         }
 
-    def resumed(self, arrays: Mapping[str, Any]) -> "Slabs":
+    def restore(self, arrays: Mapping[str, Any]) -> None:
         """It takes no notice of the deadline, since what was stored is the best answer so far."""
-        tolerance, degree, now, length, calm, patience = arrays["numbers"].tolist()
-        front, slabs = Piecewise.from_arrays(arrays["front"]), Piecewise.from_arrays(arrays["slabs"])
-        layout = Layout(self.scheme.survey)
-        whole = PatchMesh(layout, patches_of(layout, slabs), slabs.degree - ENRICHMENT)
-        return replace(
-            self,
-            goal=Goal(tolerance, arrays["least"]),
-            time=now,
-            norms=whole.norms(slabs.coefficients),
-            squares=arrays["squares"][0],
-            couplings=(now - self.start) * layout.survey.couplings,
-            steps=1,
-            degree=int(degree),
-            length=length,
-            front=front,
-            slabs=(slabs,),
-            calm=int(calm),
-            patience=int(patience),
+        tolerance, degree, self.time, self.length, self.calm, self.patience = arrays["numbers"].tolist()
+        self.goal, self.degree, self.squares = (
+            Goal(tolerance, arrays["least"]),
+            int(degree),
+            arrays["squares"][0],
         )
+        self.front, slabs = Piecewise.from_arrays(arrays["front"]), Piecewise.from_arrays(arrays["slabs"])
+        layout, self.slabs, self.steps = Layout(self.scheme.survey), (slabs,), 1
+        whole = PatchMesh(layout, patches_of(layout, slabs), slabs.degree - ENRICHMENT)
+        self.norms = whole.norms(slabs.coefficients)
+        self.couplings = (self.time - self.start) * layout.survey.couplings
 
     def _first_cells(self) -> list[PatchCell]:
         cells = self.cutter.first_cells(1)
@@ -155,22 +121,18 @@ class Slabs(March):
 
     def _slab(self) -> tuple[NewtonResult, PatchEstimate, bool]:
         """The next slab's last round, and whether the slab is shorter than was planned."""
-        layout, cells, shortenings, planned = (
-            self.cutter.layout,
-            self.cells or self._first_cells(),
-            0,
-            self.length,
-        )
+        layout = self.cutter.layout
+        cells = self.cells or self._first_cells()
+        shortenings = 0
+        planned = self.length
         budget, began = layout.budget, time.monotonic()
         allowed = _SHARE_OF_TIME * budget.seconds_left if self.hurries else np.inf
         while True:
             span = self.time, _end(self)
             mesh = PatchMesh(layout, [Patch(cell, span) for cell in cells], self.degree, self.front)
-            start = (
-                Collocation(mesh, self.cutter, self.workspace),
-                starts.first_fields(mesh, self.parameters, self.guess),
-            )
-            refinement = Refinement(self.scheme, *start, self.parameters, self.goal_of_step)
+            weights = starts.first_fields(mesh, self.parameters, self.guess)
+            first = Collocation(mesh, self.cutter, self.workspace)
+            refinement = Refinement(self.scheme, first, weights, self.parameters, self.goal_of_step)
             try:
                 while True:
                     result, found, since = None, None, time.monotonic()
@@ -223,9 +185,7 @@ def _is_too_long(mesh: PatchMesh, cuts: Cuts) -> bool:
 
 
 def _end(march: Slabs) -> float:
-    """The slab ends at the next break, or at a knot if one is near, so that no sliver is left
-    before either.
-    """
+    """The slab ends at the next break, or at a near knot, so that no sliver is left before either."""
     last, reach = march.cutter.layout.high[-1], march.time + 1.3 * march.length
     breaks, knots = march.cutter.breaks[-1], march.cutter.knots[-1]
     near = march.time + 1e-9 * march.length
@@ -267,9 +227,7 @@ def _carried(result: NewtonResult, front: Piecewise | None, found: PatchEstimate
 
 
 def _choose_length(march: Slabs, mesh: PatchMesh, shortened: bool) -> None:
-    """Try twice the length after some slabs that needed no cut in time, and wait longer after each
-    failure.
-    """
+    """Try twice the length after some slabs with no cut in time, and wait longer after each failure."""
     spans = mesh.high[:, -1] - mesh.low[:, -1]
     in_parts = np.mean(spans < 0.99 * (mesh.high[:, -1].max() - mesh.low[:, -1].min()))
     if shortened or in_parts > 0.5:

@@ -72,11 +72,8 @@ class PatchScheme(Scheme):
         mesh = PatchMesh(layout, patches, degree)
         return Collocation(mesh, self.cutter, self.workspace), starts.first_fields(mesh, parameters, guess)
 
-    def march(
-        self, parameters: Parameters, goal: Goal, guess: Guess | None, stored: Mapping[str, Any] | None = None
-    ) -> Slabs:
-        march = Slabs.begin(self, self.cutter, self.workspace, parameters, goal, guess)
-        return march.resumed(stored) if stored else march
+    def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> Slabs:
+        return Slabs(self, self.cutter, self.workspace, parameters, goal, guess)
 
     def blank(self, parameters: Parameters) -> Patchwork:
         return Patchwork.of(self.layout, self.layout.blank(), parameters.vector)

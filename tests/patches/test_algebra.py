@@ -33,7 +33,7 @@ def test_a_step_is_the_least_squares_one_and_the_rows_are_its_slopes(stated, x64
     first, *others = map(Patch, cutter.first_cells(1))
     mesh = PatchMesh(layout, [*(part for part, _ in cutter.split(first, [0, 1])), *others], 3)
     rng = np.random.default_rng(0)
-    own = mesh.constant(np.ones(2)) + 0.1 * rng.normal(size=(len(mesh), mesh.modes, 2))
+    own = np.eye(mesh.modes, 1) + 0.1 * rng.normal(size=(len(mesh), mesh.modes, 2))
     evaluation = mesh.evaluate(mesh.to_legendre(own), parameters)
     system = System(evaluation, Workspace(orthogonal=orthogonal))
 

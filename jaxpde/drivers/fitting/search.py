@@ -171,10 +171,8 @@ class Search:
             ansatz, conditions = response.enriched() if enriched else (None, response.conditions(each.result))
             parts = [_weighted(own, self.sizes[each.places]) for own in conditions]
             if each.sensors:
-                seen, misfits = (
-                    each.sensors.seen != 0,
-                    each.sensors.misfits(ansatz) if ansatz else each.misfits(),
-                )
+                seen = each.sensors.seen != 0
+                misfits = each.sensors.misfits(ansatz) if ansatz else each.misfits()
                 parts.append(((misfits / noise[:, None])[seen], (by_unknowns / noise[:, None, None])[seen]))
                 count += int(seen.sum())
             for own, by_own in parts:

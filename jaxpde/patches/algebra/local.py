@@ -51,9 +51,7 @@ class Local:
         return self.inverse @ self.matrix[:, self.links]
 
     def on_faces(self, width: int, columns: np.ndarray) -> np.ndarray:
-        """What is left, for `Skeleton`, in some of the links once the first `width` unknowns are
-        eliminated.
-        """
+        """What eliminating the first `width` unknowns leaves in some of the links, for `Skeleton`."""
         if self.orthogonal:
             return self._triangle[width:, len(self.matrix) :].take(columns, 1)
         coupling = self.coupling[:width].take(columns, 1)
@@ -126,10 +124,8 @@ class LocalAssembler:
         matrix = np.zeros((mesh.modes, mesh.layout.fields, len(share.rows)))
         for number, which, piece, start in share.entries:
             block = mesh.blocks[number]
-            samples, slopes = (
-                block.sides[which][piece].samples,
-                self.slopes[number][which][..., block.part(piece)],
-            )
+            samples = block.sides[which][piece].samples
+            slopes = self.slopes[number][which][..., block.part(piece)]
             tables = {orders: samples.table(orders) for *_, orders in self.patterns[number]}
             rows = np.zeros((mesh.modes, mesh.layout.fields, block.term.size, len(samples)))
             for equation, plain, field, orders in self.patterns[number]:

@@ -18,9 +18,7 @@ _OPERATIONS_A_SECOND = 5e10  # of a fast core. A merge cannot be stopped, and a 
 
 
 class Merge(NamedTuple):
-    """Two groups, with the variables of each in an order that puts the `inner` ones, common to
-    both, first.
-    """
+    """Two groups, with the variables of each in an order that puts the common, `inner` ones first."""
 
     groups: tuple[int, int]
     orders: tuple[np.ndarray, np.ndarray]
@@ -155,10 +153,8 @@ def _by_normals(merge: Merge, pair: list[np.ndarray]) -> tuple[np.ndarray, ...]:
 
 def _by_rows(merge: Merge, pair: list[np.ndarray]) -> tuple[np.ndarray, ...]:
     first, second = (rows.take(order, 1) for rows, order in zip(pair, merge.orders, strict=True))
-    inner, shift = (
-        len(merge.inner),
-        _LEAST_SHIFT * np.eye(len(merge.inner), len(merge.inner) + len(merge.outer)),
-    )
+    inner = len(merge.inner)
+    shift = _LEAST_SHIFT * np.eye(len(merge.inner), len(merge.inner) + len(merge.outer))
     common = np.vstack([first[:, :inner], second[:, :inner]])
     upper = triangle(np.vstack([np.hstack([common, block_diag(first[:, inner:], second[:, inner:])]), shift]))
     return np.linalg.inv(upper[:inner, :inner]).T, -upper[:inner, inner:].T, upper[inner:, inner:]

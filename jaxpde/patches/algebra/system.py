@@ -110,10 +110,8 @@ class System:
     def slope_on(self, mesh: PatchMesh, evaluation: Evaluation) -> Columns:
         """The gradient of the squared residual, for the same patches with other points."""
         weights = Weights(self.balance, evaluation, self.proportions, mesh)
-        assembler, spread = (
-            LocalAssembler(mesh, evaluation, weights, 0.0),
-            mesh.gather.T @ (weights(evaluation.residual)),
-        )
+        assembler = LocalAssembler(mesh, evaluation, weights, 0.0)
+        spread = mesh.gather.T @ (weights(evaluation.residual))
         parts = enumerate(np.split(spread[:, None], mesh.starts[1:-1]))
         return np.array([assembler.local(patch).matrix @ rows for patch, rows in parts])
 

@@ -62,9 +62,7 @@ class Tree:
         return found
 
     def _nearest(self, points: Any, regions: Any, library: Any) -> Any:
-        """A point on an edge of the domain may lie in a plane, on whose far side there are only
-        distant boxes.
-        """
+        """A point on the domain's edge may lie in a plane with only distant boxes on its far side."""
         corners = np.array(list(product((-1, 1), repeat=points.shape[1])))
         extent = self.high.max(axis=0) - self.low.min(axis=0)
         shifts = np.concatenate([0 * corners[:1], *(corners * extent * share for share in _NUDGES)])

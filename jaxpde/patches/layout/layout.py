@@ -104,16 +104,9 @@ class Layout:
 
 
 def why_not_patches(problem: Formulation) -> str | None:
-    if not quadrature.supports(problem.domain):
-        if not quadrature.has_rules(problem.domain):
-            return "Patches cannot follow the surfaces of a CAD solid."
+    layout = Layout(Survey(problem)) if quadrature.supports(problem.domain) else None
+    if not layout or layout.space_dimension > MOST_SPACE_DIMENSIONS:
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
-    layout = Layout(Survey(problem))
-    if layout.space_dimension > MOST_SPACE_DIMENSIONS:
-        return (
-            f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this has "
-            f"{layout.space_dimension}."
-        )
     if layout.dimension > MOST_SPACE_DIMENSIONS and any(isinstance(term, Total) for term in layout.terms):
         return "Patches take no Integral over three dimensions and time."
     if layout.orders.max() > HIGHEST_ORDER:

@@ -98,10 +98,8 @@ class Cutter:
 
     def like(self, patches: list[Patch], piecewise: Piecewise) -> list[Patch]:
         """Cut the patches wherever `piecewise` is cut."""
-        result, waiting = (
-            [],
-            [(patch, np.flatnonzero(piecewise.regions == patch.cell.region)) for patch in patches],
-        )
+        result = []
+        waiting = [(patch, np.flatnonzero(piecewise.regions == patch.cell.region)) for patch in patches]
         while waiting:
             self.layout.budget.check_time()
             patch, boxes = waiting.pop()
@@ -114,10 +112,8 @@ class Cutter:
                 np.argsort((low - high) / (self.layout.high - self.layout.low)) if len(boxes) > 1 else ()
             ):
                 place = self.place(patch, axis)
-                below, above = (
-                    piecewise.high[boxes, axis] <= place + near[axis],
-                    piecewise.low[boxes, axis] >= place - near[axis],
-                )
+                below = piecewise.high[boxes, axis] <= place + near[axis]
+                above = piecewise.low[boxes, axis] >= place - near[axis]
                 if np.all(below | above) and len(halves := self._halves(patch, axis)) > 1:
                     waiting += [(half, boxes) for half, _ in halves]
                     break

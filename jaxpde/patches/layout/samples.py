@@ -51,9 +51,7 @@ class Samples:
         return table
 
     def moments(self, degrees: int) -> tuple[Float[np.ndarray, "m k"], np.ndarray]:
-        """An orthonormal basis, in weighted values, of the polynomials of so many degrees, and each
-        one's degree.
-        """
+        """The orthonormal polynomials of so many degrees, in weighted values, and each one's degree."""
         if degrees not in self._moments:
             basis, dimension = np.zeros((len(self), 0)), self.unit.shape[1]
             found: list[int] = []

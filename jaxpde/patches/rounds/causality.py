@@ -60,9 +60,7 @@ def check_edges(result: NewtonResult) -> None:
 
 
 def _entering(block: RowBlock, slopes: np.ndarray, typical: np.ndarray) -> np.ndarray:
-    """At each point of an edge: half the order of each diffusive field, or the characteristics that
-    point in.
-    """
+    """At each point of an edge: half the order of each diffusive field, or the inward characteristics."""
     layout, counts = block.layout, np.zeros(len(block.points), int)
     assert block.normals is not None
     fields = np.array([field for field, _ in block.expansion.plains])

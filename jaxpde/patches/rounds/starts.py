@@ -37,7 +37,8 @@ def first_fields(mesh: PatchMesh, parameters: Parameters, guess: Guess | None) -
 def _level(mesh: PatchMesh, parameters: Parameters) -> Coefficients:
     """Constant fields at the conditions' levels, unless a term has no value or no slope there."""
     levels, layout = mesh.layout.survey.levels, mesh.layout
-    constant = mesh.constant(levels)
+    constant = np.zeros((len(mesh), mesh.modes, layout.fields))
+    constant[:, 0] = levels
     if _is_regular(mesh, constant, parameters):
         return constant
     sizes = np.where(
@@ -116,9 +117,7 @@ def _moments(
 
 
 def _is_regular(mesh: PatchMesh, coefficients: Coefficients, parameters: Parameters) -> bool:
-    """Whether all terms are finite, the equation has its highest derivatives, and each integral has
-    a slope.
-    """
+    """Whether all is finite, and the equation's highest derivatives and each integral have slopes."""
     evaluation = mesh.evaluate(coefficients, parameters)
     if evaluation.flaw:
         return False

@@ -162,9 +162,7 @@ class PatchMesh:
         return Evaluation(self, coefficients, np.concatenate(rows), blocks)
 
     def to_own(self, coefficients: Coefficients) -> Coefficients:
-        """From Legendre modes to those that are orthonormal on each patch, in which steps and norms
-        are taken.
-        """
+        """From Legendre modes to those that are orthonormal on each patch, for steps and norms."""
         own = coefficients.copy()
         for number, frame in self.frames.items():
             own[number] = frame.to_own @ own[number]
@@ -201,11 +199,6 @@ class PatchMesh:
 
     def piecewise(self, coefficients: Coefficients) -> Piecewise:
         return self.boxes.with_coefficients(coefficients)
-
-    def constant(self, levels: np.ndarray) -> Coefficients:
-        coefficients = np.zeros((len(self), self.modes, self.layout.fields))
-        coefficients[:, 0] = levels
-        return coefficients
 
     def _in_time(self) -> Iterator[Patch]:
         """The geometry of a cut cell takes long."""

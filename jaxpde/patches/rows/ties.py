@@ -25,18 +25,14 @@ ENRICHMENT = 2
 
 
 class Section(NamedTuple):
-    """A face that the domain's edge cuts: its share within, and the factor that measures modes on
-    that share.
-    """
+    """A face that the domain's edge cuts: its share within, and the factor that measures modes there."""
 
     share: float
     factor: np.ndarray
 
 
 class Side(NamedTuple):
-    """One patch's part in the ties: its traces' modes from its own, and a key that tells such
-    matrices apart.
-    """
+    """One patch's part in the ties: its traces' modes from its own, and a key to that matrix."""
 
     matrix: Float[np.ndarray, "modes traces"]
     slots: np.ndarray

@@ -36,7 +36,8 @@ class Balance:
     def of(cls, evaluation: Evaluation) -> "Balance":
         block, (slopes,) = evaluation.mesh.blocks[0], evaluation.blocks[0].slopes
         means = np.add.reduceat(np.abs(slopes) * block.shares, block.ends[:-1], axis=2).transpose(2, 0, 1)
-        return cls(evaluation.mesh, means, _owners(block), block.orders)
+        owners = np.array([[field] for field, _ in block.expansion.plains]) == np.arange(block.layout.fields)
+        return cls(evaluation.mesh, means, 1.0 * owners, block.orders)
 
     @property
     def gentle_rates(self) -> Float[np.ndarray, " d"]:
@@ -213,9 +214,3 @@ class _AtRate:
         return (np.sqrt(ties.share)[:, None] / sizes).T[:, ties.face] / responses.T[
             :, ties.face
         ] ** ties.order
-
-
-def _owners(block: RowBlock) -> np.ndarray:
-    return 1.0 * (
-        np.array([field for field, _ in block.expansion.plains])[:, None] == np.arange(block.layout.fields)
-    )

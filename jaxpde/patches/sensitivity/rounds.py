@@ -81,10 +81,8 @@ class _Adjoint:
     def _load(self, piecewise: Piecewise) -> tuple[Load, Leaves]:
         """The integral's slopes in the fields, and its own in the coefficients."""
         layout, formula = self.layout, self.quantity.formula
-        finer, columns = (
-            replace(self.solution.approximation, ansatz=replace(self.ansatz, piecewise=piecewise)),
-            [],
-        )
+        finer = replace(self.solution.approximation, ansatz=replace(self.ansatz, piecewise=piecewise))
+        columns = []
         for site in self.sites:
             own = replace(site, approximation=finer)  # type: ignore[type-var]
             nodes, weights, *_ = settled_samples(self.quantity, own, self.solution.report.error)
