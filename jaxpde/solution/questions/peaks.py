@@ -24,11 +24,11 @@ from jaxpde.solution.sites.switches import Switches
 _CLIMBERS, _PRECISION, _MOST_ROUNDS, _SAMPLES = 8, 1e-10, 60, 2**16
 _MOST_SUMMITS, _NEIGHBOURS = 48, 32
 # Signs of a singularity. A peak's error is a share of the quantity's range. Its sharpness is its fall over
-# the first cell beside that over the next: 1 on a slope, and a few times that at a coarsely meshed fillet.
+# the first cell beside that over the next: 1 on a slope, 4 at a coarsely meshed hole, and 8 or more at a pole.
 # At a re-entrant corner it is enough that the peak has not settled. Elsewhere it must be sharp as well, and
 # a small error counts only on cells that were made small, as a share of the domain, and still did not do.
 _ERROR_AT_A_CORNER, _ERROR_ON_SMALL_CELLS, _ERROR = 0.01, 0.03, 0.15
-_SMALL, _SHARP, _VERY_SHARP = 0.02, 2.0, 5.0
+_SMALL, _SHARP, _VERY_SHARP = 0.02, 4.5, 6.5
 # The share of short chords near a point that leave the material. A corner of 205 degrees has so many.
 _RE_ENTRANT = 0.015
 
@@ -224,7 +224,7 @@ class _Search:
             top = self._climb(self._top(number), 1e-4)
             # Polynomials wave in the cells next to a singularity, which makes summits that are none.
             is_beside = any((np.abs(top.point - own.point) <= 2 * own.spans).all() for own in poles)
-            if is_beside or (self.values[self._distances(top) <= 1] > top.value + 1e-9 * self._range).any():
+            if is_beside or (self.values[self._distances(top) <= 0.5] > top.value + 1e-9 * self._range).any():
                 continue
             if not self._is_singular(top := self._climb(top, _PRECISION)):
                 return self._summit(top)
@@ -243,7 +243,12 @@ class _Search:
             return True
         if not (reads := self.quantity.formula.reads):
             return False
-        at_corner = any(derivative for _, derivative in reads) and self._is_re_entrant(top)
+        first, second, middle = labels = self._materials(top)
+        if not np.ptp(labels):  # inside one material a solution is as smooth as its loads
+            return False
+        chords = (first == second) & (first >= 0)
+        is_re_entrant = np.sum(chords & (middle != first)) > _RE_ENTRANT * chords.sum()
+        at_corner = bool(is_re_entrant) and any(derivative for _, derivative in reads)
         if self.estimator.rival is None:
             return at_corner
         error = self.estimator.distance(*self._near(top)) / max(self._range, 1e-6 * abs(top.value), 1e-300)
@@ -275,12 +280,12 @@ class _Search:
         first, second = map(np.nanmedian, shells)
         return float((top.value - first) / max(abs(first - second), 1e-9 * self._range, 1e-300))
 
-    def _is_re_entrant(self, top: _Top) -> bool:
-        """Whether some material fails to be convex however closely the place is seen."""
+    def _materials(self, top: _Top) -> np.ndarray:
+        """The region, or -1 outside, at both ends and in the middle of many short chords round the top."""
         domain, mesh = self.approximation.domain, self.approximation.mesh
         space = np.not_equal(domain.coordinates, TIME)
-        if space.sum() < 2 or not np.isfinite(radius := top.spans[space].min() / 20):
-            return False
+        if not np.isfinite(radius := top.spans[space].min(initial=np.inf) / 20):
+            return np.zeros((3, 1))
         ends = np.random.default_rng(0).normal(size=(2, 4096, len(space))) * space
         ends *= radius / np.linalg.norm(ends, axis=2, keepdims=True)
         points = top.point + np.concatenate([*ends, ends.mean(axis=0)])
@@ -292,9 +297,7 @@ class _Search:
         else:
             cells, barycentric = mesh.locate(points if mesh.dimension == len(space) else points[:, space])
             inside, labels = barycentric.min(axis=1) > -1e-9, mesh.regions[cells]
-        first, second, middle = np.where(inside, labels, -1).reshape(3, -1)
-        chords = (first == second) & (first >= 0)
-        return bool(np.sum(chords & (middle != first)) > _RE_ENTRANT * chords.sum())
+        return np.where(inside, labels, -1).reshape(3, -1)
 
 
 def _by_sampling(estimator: Estimator, site: BoxSite) -> _Summit:
