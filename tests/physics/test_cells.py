@@ -248,11 +248,37 @@ def test_a_flux_is_unbounded_where_a_held_edge_ends_and_not_in_a_thin_layer():
     )
 
 
-def test_patches_give_errors_that_cover_the_truth():
+def test_a_ripple_that_has_not_settled_is_no_singularity():
+    def rippled(height):
+        return lambda x, y, _: y + height * np.exp(-((x - 0.5) ** 2 + (y - 1) ** 2) / 1e-3)
+
+    solution = meshed(SQUARE, grid(2, 8), rippled(0.3))
+    solution.ansatz.poorer = replace(solution.ansatz, function=rippled(0.7))
+    peak = solution.peak(u)
+    assert (peak.value, peak.error) == pytest.approx((1.3, 0.4))
+
+
+@pytest.mark.parametrize("method", ["patches", "elements"])
+def test_both_methods_give_errors_that_cover_the_truth(method):
     ring = jp.Disk({"x": 0, "y": 0}, 1) - jp.Disk({"x": 0, "y": 0}, 0.1, "bore")
     problem = jp.equations.conduction(ring, 1.0, temperatures={"bore": 301, "rim": 300})
-    solution = jp.solve(problem, method="patches", progress=False)
+    solution = jp.solve(problem, method=method, progress=False)
     heat, error = solution.integral(lambda at, c: at.T_n, on="bore", with_error=True)
     assert abs(heat - 2 * np.pi / np.log(10)) < error < 2e-2 * heat
     peak = solution.peak(lambda at, c: jnp.sqrt(at.T_x**2 + at.T_y**2))
     assert abs(peak.value - 10 / np.log(10)) < peak.error < 2e-2 * peak.value
+
+
+def test_a_family_has_nan_in_a_gap_and_errors_for_each_member():
+    rods = jp.Box(x=(0, 3), name="ends") - jp.Box(x=(1, 2), name="ends")
+    family = jp.solve(
+        jp.equations.conduction(rods, 1.0, source=jp.Range(8, 16), temperatures={"ends": 0}), progress=False
+    )
+    for ask in family, family.function:
+        np.testing.assert_allclose(ask(x=np.array([0.5, 1.5]), source=12.0)["T"], [1.5, np.nan], rtol=1e-5)
+    totals, errors = family.integral(lambda at, c: at.T, source=[9, 12], with_error=True)
+    peak = family.peak(lambda at, c: at.T, source=[9, 12])
+    np.testing.assert_allclose(
+        [totals, peak.value, peak.bounded.value], [[1.5, 2], [1.125, 1.5], [1.125, 1.5]]
+    )
+    assert np.shape([errors, peak.error]) == (2, 2) and np.max([errors, peak.error]) < 1e-6

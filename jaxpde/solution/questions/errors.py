@@ -42,8 +42,9 @@ class Estimator:
             )
         if self.rival is None and (not is_volume or any(derivative for _, derivative in reads)):
             return (
-                "A network's error is known only as a mean over the domain, which does not bound that of a "
-                'slope, an edge, a section or a peak. Solve with method="elements" or "patches".'
+                "The error of a network, or of a solve that stopped early, is known only as a mean over the "
+                "domain. That does not bound the error of a slope, an edge, a section or a peak. Solve to "
+                'convergence with method="elements" or "patches".'
             )
         return None
 

@@ -17,9 +17,10 @@ from jaxpde.solution.sites.boxes import BoxSite
 from jaxpde.solution.sites.site import SiteRule, Windows
 from jaxpde.solution.sites.switches import Switches
 
-# The relative error that is asked for is this share of the fields' own. It is at most the first bound on
-# boxes and the second on a mesh, whose many cells make digits dear, and at least the floor of its dimension.
-_SHARE, _ON_BOXES, _ON_A_MESH = 1e-2, 1e-7, 1e-5
+# The relative error that is asked for: a share of the fields' own, and at most a bound. Both are looser on a
+# mesh, whose many cells make digits dear. It is at least the floor of its dimension.
+_ON_BOXES, _ON_A_MESH = (1e-2, 1e-7), (0.2, 1e-4)
+_UNKNOWN_ERROR = 1e-8
 _FLOORS = {0: 1e-12, 1: 1e-12, 2: 1e-12, 3: 1e-9, 4: 1e-8}
 # Where switches cross each other the rules lose their order, along whole lines if in three dimensions.
 _FLOOR_OF_SWITCHED_SOLIDS = 3e-5
@@ -111,8 +112,10 @@ def _integrate(
 def _settled(quantity: Quantity, switches: Switches, error: Mapping[str, float]) -> _Sums:
     """Raise the order of the windows that change most, or at the top halve them, until the sum settles."""
     site, spent = switches.site, 0
-    loosest = _ON_BOXES if isinstance(site, BoxSite) else _ON_A_MESH
-    tolerance = max(_FLOORS[site.dimension], min(loosest, _SHARE * min(error.values(), default=_ON_BOXES)))
+    share, loosest = _ON_BOXES if isinstance(site, BoxSite) else _ON_A_MESH
+    tolerance = max(
+        _FLOORS[site.dimension], min(loosest, share * min(error.values(), default=_UNKNOWN_ERROR))
+    )
 
     def raised(sums: _Sums) -> _Sums:
         nonlocal spent

@@ -24,11 +24,13 @@ from jaxpde.solution.sites.switches import Switches
 _CLIMBERS, _PRECISION, _MOST_ROUNDS, _SAMPLES = 8, 1e-10, 60, 2**16
 _MOST_SUMMITS, _NEIGHBOURS = 48, 32
 # Signs of a singularity. A peak's error is a share of the quantity's range. Its sharpness is its fall over
-# the first cell beside that over the next: 1 on a slope, 4 at a coarsely meshed hole, and 8 or more at a pole.
+# the first cell beside that over the next: 1 on a slope, 4 at a coarsely meshed hole, and about 10 at a pole.
 # At a re-entrant corner it is enough that the peak has not settled. Elsewhere it must be sharp as well, and
 # a small error counts only on cells that were made small, as a share of the domain, and still did not do.
 _ERROR_AT_A_CORNER, _ERROR_ON_SMALL_CELLS, _ERROR = 0.01, 0.03, 0.15
 _SMALL, _SHARP, _VERY_SHARP = 0.02, 4.5, 6.5
+# The least share of the range that it falls by. On a smooth face a singularity is at least 1 / sqrt(r).
+_FALL, _FALL_ON_A_FACE = 0.35, 0.6
 # The share of short chords near a point that leave the material. A corner of 205 degrees has so many.
 _RE_ENTRANT = 0.015
 
@@ -256,7 +258,10 @@ class _Search:
             return error > _ERROR_AT_A_CORNER
         lengths = np.ptp(list(self.approximation.domain.bounds.values()), axis=1)
         is_graded = (top.spans / lengths < _SMALL).sum() >= min(2, top.site.dimension)
-        sharpness = self._sharpness(top)
+        fall, sharpness = self._fall(top)
+        is_smooth = len(np.unique(labels)) == 2 and labels.min() < 0 and abs(np.mean(first < 0) - 0.5) < 0.05
+        if fall < (_FALL_ON_A_FACE if is_smooth else _FALL) * self._range:
+            return False
         if is_graded and sharpness > _VERY_SHARP:
             return error > _ERROR_ON_SMALL_CELLS
         return error > _ERROR and sharpness > _SHARP
@@ -272,13 +277,14 @@ class _Search:
         stands_out = self.weights[self.values > middle].sum() < 1e-2 * self.weights.sum()
         return bool(stands_out and close - middle >= 0.9 * (middle - far) > 1e-3 * abs(middle) + 1e-300)
 
-    def _sharpness(self, top: _Top) -> float:
+    def _fall(self, top: _Top) -> tuple[float, float]:
+        """Over the first cell; and that beside the fall over the next."""
         distances = self._distances(top)
         shells = [self.values[(outer / 2 <= distances) & (distances <= outer)] for outer in (1, 2)]
         if not all(map(len, shells)):
-            return 0.0
+            return 0.0, 0.0
         first, second = map(np.nanmedian, shells)
-        return float((top.value - first) / max(abs(first - second), 1e-9 * self._range, 1e-300))
+        return top.value - first, (top.value - first) / max(abs(first - second), 1e-9 * self._range, 1e-300)
 
     def _materials(self, top: _Top) -> np.ndarray:
         """The region, or -1 outside, at both ends and in the middle of many short chords round the top."""
