@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry import quadrature
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME, Columns
@@ -224,7 +225,8 @@ class Solution:
 
         given = columns_of(self.domain, fixed)
         is_solid = len(self.ansatz.names.space) == 3 and not self.approximation.ranged
-        if is_solid and all(name == TIME and values.size == 1 for name, values in given.items()):
+        has_skin = is_solid and (self.approximation.mesh is not None or quadrature.supports(self.domain))
+        if has_skin and all(name == TIME and values.size == 1 for name, values in given.items()):
             return self._plot_skin(path, quantities, given)
         held = solutions.held_coordinates(self.domain.bounds, given)
         grid = GriddedFields.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
