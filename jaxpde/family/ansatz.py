@@ -32,7 +32,7 @@ class Blend:
         """`maps` gives, for some axes, a polynomial in the derivative along it, the lowest order first."""
         subranges, degree = _subrange_of(unit, self.low, self.high, np), max(int(self.powers.max()), 1)
         low, high = self.low[subranges], self.high[subranges]
-        lines, modes = polynomials.lines(polynomials.to_unit(unit, low, high), degree), 1.0
+        lines, modes = polynomials.lines(polynomials.to_unit(unit, low, high), degree), np.ones(1)
         for axis, line in enumerate(lines):
             if maps and axis in maps:
                 line = sum(
@@ -46,7 +46,7 @@ class Blend:
         for subrange in np.unique(subranges):
             weights[subranges == subrange] = np.tensordot(
                 modes.T[subranges == subrange], self.series[subrange], 1
-            )  # type: ignore[attr-defined]
+            )
         return weights
 
     def traced(self, unit: Float[Array, "n ranges"]) -> Float[Array, "n fields rank"]:
