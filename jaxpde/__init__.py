@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from jaxpde.data.observations import read_observations
     from jaxpde.data.readers import read_trajectories
     from jaxpde.data.trajectories import Trajectories
+    from jaxpde.discovery.law import Law
+    from jaxpde.discovery.search import discover
     from jaxpde.geometry.domain import Box
     from jaxpde.geometry.reading import read_domain
     from jaxpde.geometry.shapes import Cylinder, Disk, Polygon
@@ -31,6 +33,7 @@ __all__ = [
     "DivergenceError",
     "Integral",
     "Interface",
+    "Law",
     "Periodic",
     "Polygon",
     "Problem",
@@ -40,6 +43,7 @@ __all__ = [
     "Trajectories",
     "Unknown",
     "datasets",
+    "discover",
     "equations",
     "load",
     "metrics",
@@ -65,6 +69,7 @@ _HOMES = {
     "DivergenceError": "training.loop",
     "Integral": "physics.conditions",
     "Interface": "physics.conditions",
+    "Law": "discovery.law",
     "Periodic": "physics.conditions",
     "Polygon": "geometry.shapes",
     "Problem": "physics.problem",
@@ -73,6 +78,7 @@ _HOMES = {
     "Table": "physics.coefficients",
     "Trajectories": "data.trajectories",
     "Unknown": "physics.unknowns",
+    "discover": "discovery.search",
     "load": "loading",
     "read_domain": "geometry.reading",
     "read_observations": "data.observations",

@@ -18,7 +18,8 @@ ROOMS = """
     pinn/__init__ pinn/solving
     sensitivity classical
     family
-    pinn patches elements piano
+    piano
+    pinn patches elements discovery
     drivers
     solution
     physics

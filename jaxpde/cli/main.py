@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from jaxpde.cli import demo, forecast, solve, trajectories
+from jaxpde.cli import demo, discover, forecast, solve, trajectories
 from jaxpde.cli.compilation import keep_compiled_code
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(solve.solve)
+app.command()(discover.discover)
 app.add_typer(trajectories.app)
 app.add_typer(forecast.app)
 
