@@ -56,7 +56,7 @@ FOLDERS = {
         predict
         train report migrations
         recipe
-        networks equation
+        networks steppers
         data
     """,
     "solution": """
@@ -64,6 +64,10 @@ FOLDERS = {
         solution
         questions
         sites
+        *
+    """,
+    "discovery": """
+        periodic
         *
     """,
     "physics": """

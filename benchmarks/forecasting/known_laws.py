@@ -26,7 +26,7 @@ class System(NamedTuple):
         fields = {
             name: u + level * u.std() * generator.normal(size=u.shape) for name, u in self.fields.items()
         }
-        return self._replace(fields=fields)
+        return System(fields, *self[1:])
 
     def data(self) -> jp.Trajectories:
         variables = {name: (list(self.grid), own) for name, own in self.fields.items()}

@@ -98,7 +98,7 @@ def train(
     resample: Resample = False,
     tile: Annotated[int | None, Option(help="Train on parts of the grid with this side.")] = None,
     method: Annotated[
-        str, Option(help="network, equation or stencil. auto takes the one that validates best.")
+        str, Option(help="network, equation, stencil or linear. auto takes the one that validates best.")
     ] = "auto",
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
     backbone: Annotated[
@@ -153,8 +153,7 @@ def train(
     print(
         f"Periodic axes: {', '.join(axes_named) or 'none'}. Kept: {', '.join(report.conserved) or 'nothing'}."
     )
-    for line in report.equation:
-        print(f"It forecasts by an equation with the terms {line}.")
+    print(report)
     print(f"Wrote {model} to {out}")
 
 

@@ -21,7 +21,7 @@ _LEAST_NOISE = 1e-8
 
 
 @dataclass(frozen=True)
-class Samples:
+class NoisyFields:
     """`coordinates` are the times and then each axis of space. `noise` is a standard deviation."""
 
     values: Float[np.ndarray, "c n t *space"]
@@ -30,7 +30,7 @@ class Samples:
     noise: Float[np.ndarray, "c n t *space"]
 
     @classmethod
-    def of(cls, frames: Float[np.ndarray, "n t *space c"], coordinates: list[np.ndarray]) -> "Samples":
+    def of(cls, frames: Float[np.ndarray, "n t *space c"], coordinates: list[np.ndarray]) -> "NoisyFields":
         values = np.moveaxis(frames, -1, 0).astype(float, order="C")
         values = np.flip(values, tuple(axis for axis, own in enumerate(coordinates, 2) if own[0] > own[-1]))
         coordinates = [np.sort(own) for own in coordinates]

@@ -16,9 +16,9 @@ from jaxpde.data.axes import SPACE
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories, labels_of
 from jaxpde.discovery.law import Law, doubts
 from jaxpde.discovery.regression import Rows, chosen, estimated
-from jaxpde.discovery.samples import Samples
+from jaxpde.discovery.samples import NoisyFields
 from jaxpde.discovery.terms import Product, Symbols, named
-from jaxpde.discovery.weak import WeakForm
+from jaxpde.discovery.weak import TestFunctions
 from jaxpde.validation import check_choice, check_mapping, check_positive
 
 # By field, the terms that its law must hold, with their coefficients where those are known too.
@@ -91,10 +91,10 @@ def law_of(
     rates = [(f"{field}_{'t' * order}",) for field in known for order in orders]
     columns = list(dict.fromkeys([*candidates, *(term for own in known.values() for term in own), *rates]))
     box = _affordable(values.shape, len(columns))
-    samples = Samples.of(
+    samples = NoisyFields.of(
         np.asarray(values[(slice(None), *box)]), list(map(np.ndarray.__getitem__, coordinates, box))
     )
-    form, law = WeakForm(samples, symbols, len(columns)), Law({}, {}, {}, {}, {}, symbols)
+    form, law = TestFunctions(samples, symbols, len(columns)), Law({}, {}, {}, {}, {}, symbols)
     if form.clear.sum() < 2 * len(candidates):
         raise ValueError(
             f"The data has room for {form.clear.sum()} test functions between its ends and its holes, and "

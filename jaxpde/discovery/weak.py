@@ -14,7 +14,7 @@ from jaxtyping import Float
 from numpy.polynomial import Polynomial, legendre
 from scipy import ndimage, sparse
 
-from jaxpde.discovery.samples import STENCIL, Samples, interpolation
+from jaxpde.discovery.samples import STENCIL, NoisyFields, interpolation
 from jaxpde.discovery.terms import HIGHEST_ORDER, Product, Symbols, named
 
 # A bump is (1 - s²) to this power, in time and in space. Its derivatives below that order vanish at its ends.
@@ -74,13 +74,13 @@ class Bumps(NamedTuple):
         )
 
 
-class WeakForm:
+class TestFunctions:
     """`scales` numbers each row's combination of widths, and `clear` tells whether it misses the holes.
 
     `wide` marks those that are wide along every axis of space.
     """
 
-    def __init__(self, samples: Samples, symbols: Symbols, terms: int) -> None:
+    def __init__(self, samples: NoisyFields, symbols: Symbols, terms: int) -> None:
         self.samples, self.symbols = samples, symbols
         bumps = [Bumps.along(grid) for grid in samples.coordinates]
         most = min(_MOST_ROWS, _MOST_ENTRIES // terms) / len(samples.holes)

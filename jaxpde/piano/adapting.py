@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxpde.data.lazy import blocks
 from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
+from jaxpde.piano.data import seen
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.layout import cell_widths
 from jaxpde.piano.data.pools import VALUES_PER_POOL, Pieces, Pool
@@ -19,9 +21,10 @@ from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.data.splitting import FEWEST_TO_SPLIT_BY_TRAJECTORY, VALIDATION_SHARE, Cut, cases_of
 from jaxpde.piano.networks.forecaster import NetworkWeights
 from jaxpde.piano.recipe import Recipe, check_is_recipe
+from jaxpde.piano.report import finite
 from jaxpde.piano.train import adaptation
 from jaxpde.piano.train.pushforward import Best, Pushforward
-from jaxpde.piano.train.search import Found, methods_to_try, search
+from jaxpde.piano.train.search import Found, Trial, best_of, methods_to_try, search
 from jaxpde.piano.train.stages import window_embeddings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.piano.trained import Trained
@@ -80,24 +83,24 @@ def adapted(start: Trained, data: Trajectories, part: str, options: TrainingOpti
     judge = Validation(
         predictor.forecaster, predictor.weights, cases, known[case_rows], conserved, chosen.get("patience", 0)
     )
-    found, stands = Found(), False
+    found, trial = Found(), Trial(judge, judge)
     if predictor.law:
         # It never saw the examples, so all their frames can judge it. Their ends may be too calm to tell.
         on_all = replace(
             judge, cases=whole.values[:, : (1 + _MOST_WINDOWS_AHEAD) * shape.window], known=known
         )
-        found = Found(predictor.law, on_all.error_of(predictor.law))
-        if stands := found.is_convincing(on_all):
-            judge = on_all
+        found = Trial(on_all, on_all).judged(predictor.law)
+        if Trial(on_all, on_all).is_convincing(found):
+            judge, trial = on_all, Trial(on_all, on_all)
         else:
-            found = Found(predictor.law, judge.error_of(predictor.law))
-    rivals = methods_to_try("auto", chosen.get("equation", True), shape, _lengths(training).min())
-    if predictor.law and not stands and part == "weights":
-        seen = training._replace(
-            lengths=(~np.isnan(training.values).any(tuple(range(2, cases.ndim)))).sum(axis=1)
-        )
-        fresh = search(rivals, seen, cell_widths(data), judge, options.seed, options.progress)
-        found = min(found, fresh, key=lambda own: own.error)
+            found = trial.judged(predictor.law)
+            if part == "weights":
+                fresh = _rival(
+                    start, training, cell_widths(data), trial, chosen.get("equation", True), options
+                )
+                found = min(found, fresh, key=lambda own: own.error)
+    frames_seen = seen.digests(block for _, _, block in blocks(data.values))
+    frames_seen = frames_seen if start.seen is None else np.append(start.seen, frames_seen)
     novelty = start.novelty and start.novelty.including(
         predictor.embed, shape.window, (whole.values, known, whole.lengths)
     )
@@ -117,16 +120,19 @@ def adapted(start: Trained, data: Trajectories, part: str, options: TrainingOpti
             persistence_error=judge.persistence_error(),
             plain_error=None,
             method=law.method if law else "network",
-            network_error=error if np.isfinite(error) else None,
-            equation_error=found.error if np.isfinite(found.error) else None,
+            network_error=finite(error),
+            equation_error=finite(found.error),
+            candidates={},
             equation=law.described(start.reader.channels) if law else (),
             conserved=conserved.described(start.reader.channels),
         )
         changed = replace(predictor, weights=weights, law=law, conserved=conserved)
-        return Trained(changed, start.units, report, novelty, start.layout, extremes)
+        return Trained(
+            changed, start.units, report, novelty, start.layout, extremes, seen.remembered(frames_seen)
+        )
 
     with options.trainer("adapt", start, whole, part=part, recipe=sorted(chosen.items())) as trainer:
-        if found.is_convincing(judge):
+        if trial.is_convincing(found):
             final = result(None, 0)
         else:
             examples = _examples(start, training, known[rows], chosen, hidden=len(rows) == len(whole.values))
@@ -154,6 +160,26 @@ def adapted(start: Trained, data: Trajectories, part: str, options: TrainingOpti
         return trainer.delivered(
             options.model(final.calibrated(cases, whole.runs[case_rows], known[case_rows]))
         )
+
+
+def _rival(
+    start: Trained,
+    examples: Pieces,
+    cells: tuple[float, ...],
+    trial: Trial,
+    allowed: bool,
+    options: TrainingOptions[Any],
+) -> Found:
+    """The examples' own equation, stencil or linear map. NaN stands for the frames that are held back."""
+    shape, states = start.shape, separated(examples.values, start.shape.inputs)[0]
+    lengths = states.shape[1] - np.argmin(np.isnan(states).all(tuple(range(2, states.ndim)))[:, ::-1], axis=1)
+    methods = methods_to_try("auto", allowed, shape, lengths.min(), all(start.report.periodic or [False]))
+    runs = [(0, own[:end]) for own, end in zip(examples.values, lengths, strict=True)]
+    return best_of(
+        search(
+            methods, examples._replace(lengths=lengths), runs, cells, trial, options.seed, options.progress
+        )
+    )
 
 
 def meta_trained(start: Trained, data: Trajectories, options: TrainingOptions[Made]) -> Made:

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 import jax
 import jax.numpy as jnp
@@ -14,19 +14,21 @@ from jaxpde.piano.data import checks, periodicity
 from jaxpde.piano.data.layout import cell_widths, layout_of
 from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.data.scaling import ChangeSizes
+from jaxpde.piano.data.splitting import LONGEST_ROLLOUT, VALUES_IN_ROLLOUTS
 from jaxpde.piano.data.stretches import evenly_stepped, time_step
 from jaxpde.piano.migrations import FitCall, as_begun
-from jaxpde.piano.model import Model, trained_of
+from jaxpde.piano.model import Model
 from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
+from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator, Params
 from jaxpde.piano.planning import check_memory, for_the_clock, make_plan, warn_of_unused
 from jaxpde.piano.predict.intervals import with_later_starts
 from jaxpde.piano.predict.novelty import Novelty
 from jaxpde.piano.predict.predictor import Predictor
-from jaxpde.piano.preparation import Choices, Prepared, prepared
+from jaxpde.piano.preparation import Choices, Prepared, prepared, runs_of
 from jaxpde.piano.recipe import Recipe, check_is_recipe
-from jaxpde.piano.report import Report
-from jaxpde.piano.train.search import METHODS, Found, methods_to_try, search
+from jaxpde.piano.report import Report, finite
+from jaxpde.piano.steppers.dmd import DISTURBANCE, linear_maps
+from jaxpde.piano.train.search import METHODS, Found, Trial, best_of, methods_to_try, search
 from jaxpde.piano.train.stages import Outcome, Stages
 from jaxpde.piano.trained import Trained
 from jaxpde.training.checkpoints import Checkpoints
@@ -37,6 +39,8 @@ from jaxpde.validation import check_choice, check_count, check_positive
 
 # Of `max_seconds`: the most for the search for an equation, and what is kept for calibration.
 _SEARCH_SHARE, _FINISH_SHARE = 0.4, 0.08
+# On the end of a series the network must win by this factor, since those frames also picked its weights.
+_NETWORKS_MARGIN = 1.1
 
 
 def fit(
@@ -62,8 +66,9 @@ def fit(
 
     Args:
         data: Many trajectories, or one long series, in physical units. NaN marks missing values.
-        method: What forecasts: a "network", an "equation" that is found in periodic data, or a "stencil" on
-            a line. "auto" takes whichever validates best, and trains no operator if another is all but exact.
+        method: What forecasts: a "network", an "equation" that is found in periodic data, a "stencil" on a
+            line, or a "linear" map with a cycle's climatology. "auto" takes the best in the longest
+            held-out rollouts, and trains no operator if another is all but exact. Print `model.report`.
         window: The frames that the model reads, and predicts with each call.
         invariant: Where the hidden physics lies: "temporal" (fixed in time, varying in space, like a
             force), "spatiotemporal" (the same everywhere, like a viscosity), "boundary" or "global". A
@@ -114,9 +119,8 @@ def fit(
     found = prepared(data, validation, how)
     reads = found.periodic, found.masked, found.known, given
     plan = make_plan(recipe, found.parts, window, invariants, *reads, timed=max_seconds is not None)
-    rivals = methods_to_try(
-        method, recipe.equation, plan.architecture, found.parts.pool.stretches.lengths.min()
-    )
+    shortest = found.parts.pool.stretches.lengths.min()
+    rivals = methods_to_try(method, recipe.equation, plan.architecture, shortest, found.may_wrap)
     warn_of_unused(recipe, plan)
     check_memory(plan, devices)
     work, end = plan.work(), None
@@ -128,28 +132,20 @@ def fit(
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark="data")
 
     changes = ChangeSizes.of(np.asarray(found.draw(0)[0]), window) if recipe.differences else None
-    assembly = _Assembly(data, found)
+    assembly = _Assembly(data, found, method)
     sources = found.parts.pool, found.draw, found.cases, found.known_of_cases, changes, found.conserved
     stages = assembly.stages = Stages(plan, *sources, trainer, assembly.model, end, work)
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
     with resumable(checkpoint_dir):
-        judge, (values, _, lengths) = stages.validation(plan.architecture, ()), found.draw(0)
-        if rivals:
-            spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
-            pieces, has_time = (
-                Pieces(np.asarray(values), found.parts.runs, lengths),
-                lambda: trainer.seconds_left > spare,
-            )
-            assembly.equation = search(rivals, pieces, cell_widths(data), judge, seed, progress, has_time)
-        del values  # so that its round can leave memory
-        if method in rivals and not assembly.equation.law:
-            raise ValueError(f'No {method} forecasts this data better than persistence. Use method="auto".')
-        assembly.forced = method in rivals
-        if settled := (assembly.forced or assembly.equation.is_convincing(judge)) and recipe.contrastive:
+        spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
+        settled = bool(rivals) and assembly.search(
+            rivals, seed, progress, lambda: trainer.seconds_left > spare
+        )
+        if settled := settled and recipe.contrastive:  # otherwise the operator's stage trains the encoders
             stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
         encoders = [stages.encoder(number, encoder_key) for number in range(len(plan.encoders))]
         outcomes = [stages.untrained(init_key)] if settled else stages.operators(encoders, init_key, step_key)
-        return trainer.delivered(assembly.calibrated(assembly.model(plan.architecture, encoders, outcomes)))
+        return trainer.delivered(assembly.final(plan.architecture, encoders, outcomes, validation is None))
 
 
 @dataclass
@@ -158,42 +154,102 @@ class _Assembly:
 
     data: Trajectories
     found: Prepared
+    method: str
     stages: Stages = field(init=False)
-    equation: Found = field(default_factory=Found)
-    forced: bool = False
+    rivals: dict[str, Found] = field(default_factory=dict)
     novelties: dict[Architecture, Novelty] = field(default_factory=dict)
 
+    def search(self, methods: list[str], seed: int, progress: bool, has_time: Callable[[], bool]) -> bool:
+        """Whether that settles what forecasts, so that no operator need be trained."""
+        (values, _, lengths), trial = self.found.draw(0), self._trial()
+        pieces = Pieces(np.asarray(values), self.found.parts.runs, lengths)
+        runs = runs_of(self.data, self.found, trial.validation.window, held_out=False)
+        self.rivals = search(methods, pieces, runs, cell_widths(self.data), trial, seed, progress, has_time)
+        if self.method != "auto" and not np.isfinite(best_of(self.rivals).score):
+            raise ValueError(
+                f'Nothing by method="{self.method}" beats persistence and stays bounded on this data. '
+                'Use method="auto".'
+            )
+        return self.method != "auto" or trial.is_convincing(best_of(self.rivals))
+
     def model(self, shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome]) -> Model:
-        (*plain, (best, steps)), found, (law, law_error) = outcomes, self.found, self.equation
+        """For a checkpoint, which cannot wait for the network's longest rollouts."""
+        wins = self.method in self.rivals or best_of(self.rivals).error < outcomes[-1][0].error
+        return Model(self._trained(shape, encoders, outcomes, best_of(self.rivals) if wins else Found(), {}))
+
+    def final(
+        self, shape: Architecture, encoders: Sequence[Params], outcomes: Sequence[Outcome], split: bool
+    ) -> Model:
+        """If the data was `split`, a linear map learns from all of it once its intervals are calibrated."""
+        found, (best, _), winner, scores = self.found, outcomes[-1], best_of(self.rivals), dict[str, float]()
+        if self.rivals:
+            trial = self._trial()
+            scores = {"persistence": trial.longest.persistence_error()}
+            scores |= {name: own.score for name, own in self.rivals.items()}
+            if self.method == "auto" and np.isfinite(best.error):
+                operator = Operator(trial.validation.forecaster, NetworkWeights(best.weights.operator))
+                scores["network"] = trial.score(operator, best.weights.encoders or encoders)
+                margin = 1 if found.parts.many_trajectories else _NETWORKS_MARGIN
+                winner = Found() if margin * scores["network"] < winner.score else winner
+        trained = self._trained(shape, encoders, outcomes, winner, scores)
+        if found.parts.many_trajectories:
+            cases, rows, later = with_later_starts(found.cases, found.parts.cases.lengths, shape.window)
+            trained = trained.calibrated(
+                cases, found.parts.cases.runs[rows], found.known_of_cases[rows], later
+            )
+        else:
+            longest = found.units.to_standard(found.parts.longest.values)
+            trained = trained.calibrated(longest, found.parts.longest.runs, found.known_of_longest)
+        if split and trained.report.method == "linear":
+            law = linear_maps(
+                runs_of(self.data, found, shape.window, held_out=True), shape.window, shape.inputs
+            )[0]
+            report = replace(trained.report, equation=law.described(self.data.channels))
+            trained = replace(trained, predictor=replace(trained.predictor, law=law), report=report)
+        return Model(trained)
+
+    def _trial(self) -> Trial:
+        found, validation = self.found, self.stages.validation(self.stages.plan.architecture, ())
+        cases, disturbed = found.parts.longest.values, replace(validation, disturbance=DISTURBANCE)
+        longest = replace(
+            disturbed, cases=found.units.to_standard(cases), known=found.known_of_longest, by_octave=True
+        )
+        values, known, _ = found.draw(0)
+        frames = min(validation.window + LONGEST_ROLLOUT, VALUES_IN_ROLLOUTS // values[:2, 0].size)
+        bounded = replace(disturbed, cases=np.asarray(values[:2, :frames]), known=known[:2])
+        return Trial(validation, longest, bounded if bounded.cases.shape[1] > cases.shape[1] else None)
+
+    def _trained(
+        self,
+        shape: Architecture,
+        encoders: Sequence[Params],
+        outcomes: Sequence[Outcome],
+        winner: Found,
+        scores: dict[str, float],
+    ) -> Trained:
+        (*plain, (best, steps)), found, law = outcomes, self.found, winner.law
         operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
-        chosen = law if self.forced or law_error < best.error else None
         weights = NetworkWeights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
-        predictor = Predictor(Forecaster(shape, self.stages.changes), weights, chosen, found.conserved)
+        predictor = Predictor(Forecaster(shape, self.stages.changes), weights, law, found.conserved)
         report = Report(
             parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
             steps=steps,
             best_step=int(best.step),
-            validation_error=law_error if chosen else float(best.error),
+            validation_error=winner.error if law else float(best.error),
             persistence_error=self.stages.validation(shape, encoders).persistence_error(),
             plain_error=float(plain[0][0].error) if plain else None,
-            method=chosen.method if chosen else "network",
-            network_error=float(best.error) if np.isfinite(best.error) else None,
-            equation_error=law_error if np.isfinite(law_error) else None,
-            equation=chosen.described(self.data.channels) if chosen else (),
-            periodic=shape.periodic,
+            method=law.method if law else "network",
+            network_error=finite(best.error),
+            equation_error=finite(best_of(self.rivals).error),
+            equation=law.described(self.data.channels) if law else (),
+            periodic=(True,) * len(shape.grid) if law and law.method == "equation" else shape.periodic,
             conserved=found.conserved.described(self.data.channels),
+            candidates={name: finite(score) for name, score in scores.items()},
         )
         if shape not in self.novelties or best.weights.encoders:  # it changes only with the encoders
             held_out = found.cases, found.known_of_cases, found.parts.cases.lengths
             self.novelties[shape] = Novelty.of(predictor.embed, shape.window, found.draw(0), held_out)
-        novelty = self.novelties[shape]
-        return Model(Trained(predictor, found.units, report, novelty, layout_of(self.data), found.extremes))
-
-    def calibrated(self, model: Model) -> Model:
-        found, held_out = self.found, self.found.parts.cases
-        cases, rows, later = found.cases, np.arange(len(found.cases)), None
-        if found.parts.many_trajectories:
-            cases, rows, later = with_later_starts(cases, held_out.lengths, model.window)
-        return Model(
-            trained_of(model).calibrated(cases, held_out.runs[rows], found.known_of_cases[rows], later)
+        layout = layout_of(self.data)
+        return Trained(
+            predictor, found.units, report, self.novelties[shape], layout, found.extremes, found.seen
         )

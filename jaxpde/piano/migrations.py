@@ -17,14 +17,16 @@ from jaxpde.training.storage import Stored
 def upgraded(stored: Stored) -> tuple[dict[str, Any], dict[str, Any]]:
     """A model's description and arrays, with the entries that later releases added."""
     description: dict[str, Any] = {"conserved": {}, "law": None} | stored.description
-    description["layout"] = description.get("layout") or {}
+    arrays, description["layout"] = dict(stored.arrays), description.get("layout") or {}
     shape = description["architecture"] = {"known": ()} | description["architecture"]
     description["report"] = {"periodic": shape.get("periodic", ())} | description["report"]
     if description["law"]:
         description["law"] = {"method": "equation"} | description["law"]
+        if description["law"]["method"] == "equation":
+            arrays["law"] = {"zeros": np.zeros(shape["channels"], np.float32)} | arrays["law"]
     codes = sum(len(encoder["tiles"]) * encoder["features"] for encoder in shape["encoders"])
     codes += sum(len(parameter["classes"]) or 1 for parameter in shape["known"])
-    return description, {"shift": np.zeros(codes, np.float32)} | stored.arrays
+    return description, {"shift": np.zeros(codes, np.float32)} | arrays
 
 
 class FitCall(NamedTuple):

@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.data.lazy import blocks, select
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.nn.layers import unit_length
+from jaxpde.piano.data import seen
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.forecasting import Forecast
 from jaxpde.piano.predict.evaluation import errors_by_lead
@@ -172,6 +174,15 @@ class Model:
 
         cut = values, reader.stretches("The data", data)
         table = errors_by_lead(forecast, cut, self.window, frames, period, inputs)
+        scored = (
+            block for _, _, block in blocks(select(values, frames=slice(max(self.window, period or 0), None)))
+        )
+        if trained.seen is not None and (share := seen.share_seen(trained.seen, seen.digests(scored))):
+            warnings.warn(
+                f"The model was trained or validated on {share:.0%} of the frames that are scored, so "
+                "these errors are too low. Score later frames, or other runs.",
+                stacklevel=2,
+            )
         named = isinstance(data, Trajectories) and not trained.layout
         names = separated(np.array(data.channels if named else reader.channels), inputs)[0]
         return table.assign(name=names[table["channel"]])

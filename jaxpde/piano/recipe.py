@@ -45,7 +45,7 @@ class Recipe:
         embed_from: Train on embeddings of each trajectory's "start", or of any "earlier" window.
         favor_early: Train more often on the first frames of trajectories, where transients are brief
             and forecasts begin. It has no effect on fewer than six trajectories.
-        equation: Whether `method="auto"` also tries equations, of any kind, beside the network.
+        equation: Whether `method="auto"` also tries an equation, a stencil and a linear map.
     """
 
     backbone: str = "gated"

@@ -1,6 +1,8 @@
 """How a fit went, and what it found in the data."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
+from typing import SupportsFloat
 
 
 @dataclass(frozen=True)
@@ -11,11 +13,13 @@ class Report:
     The steps are those of the last stage. `plain_error` is the plain backbone's, if that was trained first.
 
     Attributes:
-        method: What forecasts: the "network", or an "equation" or "stencil" that was found in the data.
-        network_error, equation_error: The validation error of each, if it was fitted.
-        equation: That equation's terms, for each channel. "(own)" marks what is fitted to each history.
+        method: What forecasts: the "network", an "equation", a "stencil" or a "linear" map.
+        network_error, equation_error: The validation error of the network, and of the best of the others.
+        equation: The terms or parts of any but a network. "(own)" marks what is fitted to each history.
         periodic: Whether each axis of space was taken to wrap round.
         conserved: What the data conserves and forecasts keep, such as "mean of u" or "sign of u".
+        candidates: The errors that chose the method, beside persistence's and climatology's. They are of the
+            longest held-out rollouts, from slightly disturbed histories. None is for one that grew.
     """
 
     parameters: int
@@ -30,3 +34,17 @@ class Report:
     equation: tuple[str, ...] = ()
     periodic: tuple[bool, ...] = ()
     conserved: tuple[str, ...] = ()
+    candidates: dict[str, float | None] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [f"Method: {self.method}", *(f"  {line}" for line in self.equation)]
+        lines += ["Errors of the longest held-out rollouts:"] * bool(self.candidates)
+        for name, error in self.candidates.items():
+            lines.append(f"  {name:<12} {'grew beyond the data' if error is None else format(error, '.3g')}")
+        return "\n".join(
+            lines if self.candidates else [*lines, f"Validation error: {self.validation_error:.3g}"]
+        )
+
+
+def finite(error: SupportsFloat) -> float | None:
+    return float(error) if math.isfinite(error) else None

@@ -11,8 +11,6 @@ import numpy as np
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.layout import Layout
 from jaxpde.piano.data.scaling import ChangeSizes, Units
-from jaxpde.piano.equation.law import EquationStepper
-from jaxpde.piano.equation.stencil import StencilStepper
 from jaxpde.piano.migrations import upgraded
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights
@@ -22,14 +20,20 @@ from jaxpde.piano.predict.intervals import Calibration
 from jaxpde.piano.predict.novelty import Novelty, View
 from jaxpde.piano.predict.predictor import Predictor
 from jaxpde.piano.report import Report
+from jaxpde.piano.steppers.equation import EquationStepper
+from jaxpde.piano.steppers.linear import LinearStepper
+from jaxpde.piano.steppers.stencil import StencilStepper
 from jaxpde.training.storage import Stored, with_tuples
 
-_STEPPERS: dict[str, Any] = {kind.method: kind for kind in (EquationStepper, StencilStepper)}
+_STEPPERS: dict[str, Any] = {kind.method: kind for kind in (EquationStepper, LinearStepper, StencilStepper)}
 
 
 @dataclass(frozen=True)
 class Trained:
-    """`extremes` are each channel's least and greatest training value, in standard units."""
+    """`extremes` are each channel's least and greatest training value, in standard units.
+
+    `seen` has digests of the frames that it was fitted to.
+    """
 
     predictor: Predictor
     units: Units
@@ -37,6 +41,7 @@ class Trained:
     novelty: Novelty | None = None
     layout: Layout = field(default_factory=dict)
     extremes: np.ndarray | None = None
+    seen: np.ndarray | None = None
     calibration: Calibration | None = None
 
     @property
@@ -84,7 +89,10 @@ class Trained:
             "law": law_arrays,
             "calibration": self.calibration._asdict() if self.calibration else {},
         }
-        return description, arrays | ({} if self.extremes is None else {"extremes": self.extremes})
+        optional = {"extremes": self.extremes, "seen": self.seen}
+        return description, arrays | {
+            name: own for name, own in optional.items() if own is not None and own.size
+        }
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "Trained":
@@ -109,5 +117,6 @@ class Trained:
             Novelty(views) if views else None,
             description["layout"],
             arrays.get("extremes"),
+            arrays.get("seen"),
             Calibration(**arrays["calibration"]) if arrays.get("calibration") else None,
         )

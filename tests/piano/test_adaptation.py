@@ -35,6 +35,8 @@ def test_one_example_teaches_a_new_model_and_leaves_the_old_one(model, faster):
     assert error(adapted, faster[1:]) < before / 3
     assert error(model, faster[1:]) == before
     assert (adapted.novelty(faster[:1, :4]) < 1).all() and (model.novelty(faster[:1, :4]) > 1).all()
+    assert np.mean(adapted.novelty(faster[1:, :4]) < 1) > 0.9
+    assert (adapted.novelty(faster.values[1:, :4] - [273, 0]) > 1).all()
 
 
 @pytest.mark.parametrize(

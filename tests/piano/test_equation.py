@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
+from benchmarks.forecasting.known_laws import allen_cahn, kdv
 from benchmarks.forecasting.systems import kuramoto_sivashinsky
-from jaxpde.piano.equation.discovery import discover
-from jaxpde.piano.equation.integrator import Integrator
-from jaxpde.piano.equation.terms import Derivative
+from jaxpde.discovery.periodic.integrator import Integrator
+from jaxpde.discovery.periodic.refinement import periodic_laws
+from jaxpde.discovery.periodic.terms import Derivative
 from jaxpde.piano.networks.rollout import Rollout
+from jaxpde.piano.steppers.equation import EquationStepper
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
 RECIPE = jp.piano.Recipe(encoder_steps=2)
@@ -21,6 +23,11 @@ def drifting(n, seed, frames=24, diffusivities=(0.002, 0.02)):
     rates = -generator.uniform(*diffusivities, (n, 1, 1)) * k**2 - 0.1j * k
     modes = generator.normal(size=(n, 1, 5, 2)) @ [1, 1j] * np.exp(rates * np.arange(frames)[:, None])
     return jp.Trajectories((modes @ np.exp(2j * np.pi * np.outer(k, np.arange(24)) / 24)).real, "n t x")
+
+
+def first_law(values):
+    laws = periodic_laws(values, 0, np.zeros(1), np.full(len(values), values.shape[1]), (1.0,), seed=0)
+    return EquationStepper.of(next(laws), ())
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +86,8 @@ def test_burgers_is_found_from_its_cole_hopf_solution():
     modes = 0.4 * np.exp(1j * generator.uniform(0, 7, (16, 1, 2)) - 0.3 * np.outer(t, k**2))
     waves = np.exp(1j * np.outer(k, x))
     values = np.float32(-0.6 * (1j * k * modes @ waves).real / (1 + (modes @ waves).real))[..., None]
-    law = discover(values[:12], np.full(12, 40), (), (1.0,), seed=0)
-    assert law.described(["u"])[0].startswith("u_t: u_xx, u * u_x")
+    law = first_law(values[:12])
+    assert law.described(["u"]) == ("u_t: u_xx, u * u_x",)
     forecast = Rollout(law)(values[12:, :4], np.zeros((4, 0)), values[12:, 4:, :, :0])
     np.testing.assert_allclose(forecast, values[12:, 4:], atol=1e-3)
 
@@ -88,7 +95,7 @@ def test_burgers_is_found_from_its_cole_hopf_solution():
 @pytest.mark.slow
 def test_a_stiff_equation_is_found_with_its_coefficients():
     values = kuramoto_sivashinsky(12, 40, seed=5).values
-    law, cell, interval = discover(values, np.full(12, 40), (), (1.0,), seed=0), 50 / 64, 0.5
+    law, cell, interval = first_law(values), 50 / 64, 0.5
     assert law.described(["u"]) == ("u_t: u_xx, u_xxxx, u * u_x",)
     np.testing.assert_allclose(law.coefficients[0], -interval / cell ** np.array([2, 4, 1]), rtol=3e-3)
 
@@ -114,10 +121,32 @@ def test_an_equation_is_refused_where_it_cannot_be_sought():
 
 
 @pytest.mark.slow
-def test_the_network_forecasts_what_no_equation_explains():
+def test_a_linear_map_forecasts_what_no_equation_explains():
     starts = np.random.default_rng(0).normal(size=(40, 1, 16))
     flipping = jp.Trajectories(np.concatenate([starts, starts[..., ::-1]] * 8, axis=1), "n t x")
     recipe = jp.piano.Recipe(steps=400, width=4)
-    # In a longer window a stencil is sought too, and rightly copies the frame before the last.
     report = jp.piano.fit(flipping, window=3, invariant=None, periodic=True, recipe=recipe).report
-    assert report.method == "network" and report.validation_error < report.persistence_error / 4
+    assert report.method == "linear" and report.validation_error < report.persistence_error / 4
+
+
+@pytest.mark.slow
+def test_kdv_is_found_in_one_run():
+    values = kdv().fields["u"][None, :, ::2]
+    model = jp.piano.fit(
+        jp.Trajectories(values[:, :150], "n t x"), method="equation", window=6, invariant=None
+    )
+    assert set(model.report.equation[0].removeprefix("u_t: ").split(", ")) >= {"u * u_x", "u_xxx"}
+    np.testing.assert_allclose(
+        model.forecast(values[:, 144:150, :, None], 50)[..., 0], values[:, 150:], atol=2e-3
+    )
+
+
+@pytest.mark.slow
+def test_an_axis_that_only_looks_as_if_it_had_walls_gets_its_equation(reference_data):
+    values = allen_cahn(reference_data).fields["u"][None]
+    model = jp.piano.fit(jp.Trajectories(values[:, :120], "n t x"), window=10, invariant=None)
+    assert model.report.method == "equation" and model.report.periodic == (True,)
+    assert (
+        jp.metrics.relative_l2(model.forecast(values[:, 110:120, :, None], 80)[..., 0], values[:, 120:200])
+        < 2e-3
+    )

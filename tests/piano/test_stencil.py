@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.piano.equation.kinds import stencils
 from jaxpde.piano.networks.rollout import Rollout
+from jaxpde.piano.steppers.kinds import stencils
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unlike the training data")
 X, K = np.linspace(0, np.pi, 12), np.arange(1, 5)

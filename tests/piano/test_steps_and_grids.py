@@ -8,7 +8,7 @@ import xarray as xr
 
 import jaxpde as jp
 from jaxpde.piano.data.layout import check_step, layout_of
-from jaxpde.piano.data.periodicity import settled, stated
+from jaxpde.piano.data.periodicity import may_wrap, settled, stated
 from jaxpde.piano.data.scaling import Units
 from jaxpde.piano.data.splitting import split
 from jaxpde.piano.data.stretches import Stretches, evenly_stepped, time_step
@@ -27,6 +27,12 @@ def wave(times, points=16, phases=(0.0,), length=2 * np.pi, stamps=None, **attri
     return jp.read_trajectories(xr.DataArray(values, coordinates, ("n", "time", "x"), "u"))
 
 
+def stretched(data):
+    """With one wide cell, so that the median spacing stays."""
+    field = data.to_xarray()["u"]
+    return jp.read_trajectories(field.assign_coords(x=field["x"] + 0.2 * (field["x"] > 3)))
+
+
 @pytest.fixture(scope="module")
 def timed():
     whole = wave(np.delete(np.arange(30.0), 13), phases=np.arange(24.0), units="s")
@@ -42,6 +48,7 @@ def timed():
         (wave(np.array([0.0, 1, 3, 4])), "skips a time step after frame 1 of trajectory 0"),
         (wave(np.array([0.0, 1, 2.4, 3.4])), "1 at frame 1 is followed by 2.4"),
         (wave(np.arange(4.0), length=3), "spacing of 0.1875 along x"),
+        (stretched(wave(np.arange(4.0))), "spacing of .* along x, at"),
         (wave(np.arange(4.0), points=24), "resample=True"),
     ],
 )
@@ -158,3 +165,9 @@ def test_a_new_length_does_not_compile(model, waves, compilations):
     with compilations() as seen:
         model.forecast(waves[:3, :4], 37)
     assert not seen
+
+
+def test_a_kink_at_the_ends_may_wrap_round_and_a_jump_may_not():
+    x = np.linspace(-1, 1, 32, endpoint=False)[None, :, None]
+    assert settled((None,), x**2) == (False,) and may_wrap((None,), x**2)
+    assert not may_wrap((None,), x) and not may_wrap((False,), x**2)

@@ -94,12 +94,22 @@ def _check_spacing(what: str, given: Layout, trained: Layout) -> None:
     ):
         if any(points is None or len(points) < 2 for points in both):
             continue
-        ours, theirs = (float(np.median(np.abs(np.diff(points)))) for points in both)
+        ours, theirs = (np.abs(np.diff(points)) for points in both)
+        # A model of tiles takes other grids, in which each cell must be like one of its own.
+        wanted = theirs if len(ours) == len(theirs) else np.clip(ours, theirs.min(), theirs.max())
         rounding = 2 * np.spacing(np.float32(np.abs(both[0]).max()))
-        if abs(ours - theirs) > _SPACING_TOLERANCE * theirs + min(rounding, 0.1 * theirs):
+        excess = np.abs(ours - wanted) - _SPACING_TOLERANCE * wanted - np.minimum(rounding, 0.1 * wanted)
+        if excess[at := excess.argmax()] > 0:
             raise ValueError(
-                f"{what} has a spacing of {ours:.4g} along {name}, and the training data had {theirs:.4g}. "
-                f"Check the units. For another grid of the same domain, {RESAMPLE} to a forecast."
+                f"{what} has a spacing of {ours[at]:.4g} along {name}, at {both[0][at]:.4g}, and the "
+                f"training data had {wanted[at]:.4g}. Check the units. For another grid of the same "
+                f"domain, {RESAMPLE} to a forecast."
+            )
+        if len(ours) == len(theirs) and abs(both[0][0] - both[1][0]) > theirs.max() / 2:
+            warnings.warn(
+                f"{what} starts at {name} = {both[0][0]:.4g}, and the training data at {both[1][0]:.4g}. "
+                "The model takes it to be the same place.",
+                stacklevel=6,
             )
 
 

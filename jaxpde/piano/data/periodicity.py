@@ -14,6 +14,8 @@ from jaxpde.piano.data.scaling import mean_where_known
 Stated = tuple[bool | None, ...]
 
 _STRIDES, _MOST_RATIO, _MOST_WIDE_RATIO, _DEVIATIONS = (1, 2, 4, 8), 1.5, 2.5, 4
+# A step across the ends that is so many times those beside it is a jump.
+_MOST_JUMP = 3
 _NOISE_ORDER, _MEDIAN_OF_A_SQUARE = 6, 0.455
 
 
@@ -44,6 +46,19 @@ def stated(periodic: Any, data: Trajectories, tile: Sequence[int] | None) -> Sta
 def settled(said: Stated, frames: Float[np.ndarray, "n *space c"]) -> tuple[bool, ...]:
     return tuple(
         _wraps(np.moveaxis(frames, axis, 0)) if own is None else own for axis, own in enumerate(said, 1)
+    )
+
+
+def may_wrap(said: Stated, frames: Float[np.ndarray, "n *space c"]) -> bool:
+    """Whether all axes could wrap round: nobody denies it, and no field jumps across the ends."""
+
+    def joins(lines: np.ndarray) -> bool:
+        steps = np.diff(lines.take([-2, -1, 0, 1], axis=0, mode="wrap"), axis=0)
+        before, across, after = mean_where_known(steps**2, tuple(range(1, lines.ndim)))
+        return bool(across <= _MOST_JUMP**2 * (before + after) / 2)
+
+    return all(
+        joins(np.moveaxis(frames, axis, 0)) if own is None else own for axis, own in enumerate(said, 1)
     )
 
 

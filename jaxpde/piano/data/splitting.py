@@ -20,6 +20,8 @@ _WINDOWS_OF_STEADY_PHYSICS = 10
 _MOST_VALIDATION_CALLS = 10
 _MOST_VALIDATION_CASES = 200
 _FEWEST_VALIDATION_CASES = 24
+# The most frames in a rollout that chooses among steppers, and the most values in all such rollouts.
+LONGEST_ROLLOUT, VALUES_IN_ROLLOUTS = 1000, 2**22
 
 
 class Cases(NamedTuple):
@@ -39,13 +41,15 @@ class Split:
     """No frame that a validation forecast is scored on is in `training`.
 
     `span` is the number of frames over which the hidden physics is taken to stay the same. `runs` are the
-    trajectories that train, and `ends` the frames that each gives to training.
+    trajectories that train, and `ends` the frames that each gives to training. `longest` are a few
+    more cases, each to the end of what is held out.
     """
 
     pool: Pool
     runs: np.ndarray
     ends: np.ndarray
     cases: Cases
+    longest: Cases
     span: int
     many_trajectories: bool
 
@@ -95,7 +99,11 @@ def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Sha
     )
     span = pool.frames if many else min(pool.frames, _WINDOWS_OF_STEADY_PHYSICS * window)
     cases = _validation_cases(validation, window, pool, whole=many)
-    return Split(pool, runs, ends[runs], cases._replace(runs=held_runs[cases.runs]), span, many)
+    both = (
+        own._replace(runs=held_runs[own.runs])
+        for own in (cases, _longest_cases(validation, window, pool.grid))
+    )
+    return Split(pool, runs, ends[runs], next(both), next(both), span, many)
 
 
 def _as_cut(given: Values | Cut) -> Cut:
@@ -115,6 +123,21 @@ def _validation_cases(data: Cut, window: int, pool: Pool, whole: bool) -> Cases:
         most = VALUES_PER_POOL // 4 // (length * math.prod(pool.grid) * values.shape[-1])
         most = min(max(most, 2), _MOST_VALIDATION_CASES)
     return cases_of((values, stretches), length, pool.grid, _FEWEST_VALIDATION_CASES, most)
+
+
+def _longest_cases(data: Cut, window: int, grid: Shape) -> Cases:
+    """From the start of each stretch and, if those are few, from later frames too."""
+    values, own = data[0], data[1].at_least(window + 1)
+    frames = VALUES_IN_ROLLOUTS // (math.prod(grid) * values.shape[-1])
+    length = min(int(own.lengths.max()), window + LONGEST_ROLLOUT, max(frames // 4, 2 * window))
+    count = int(np.clip(frames // length, 2, _FEWEST_VALIDATION_CASES))
+    starts = np.linspace(0, 0.75 * (own.lengths - window), max(count // len(own), 1)).astype(int)
+    rows, starts = np.unique(
+        [np.broadcast_to(np.arange(len(own)), starts.shape).ravel(), starts.ravel()], axis=1
+    )
+    later = Stretches(own.runs[rows], own.firsts[rows] + starts, own.lengths[rows] - starts)
+    is_few = len(later) <= count and grid == values.shape[2:-1]
+    return cases_of((values, later), length, grid, 1, None if is_few else count)
 
 
 def cases_of(data: Cut, length: int, grid: Shape, wanted: int, most: int | None, apart: int = 1) -> Cases:

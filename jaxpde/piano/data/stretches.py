@@ -94,6 +94,14 @@ def time_step(data: Trajectories) -> float | None:
     return step if np.isfinite(step) and step else None
 
 
+def clock_of(data: Trajectories, run: int, frame: int) -> int:
+    """The time steps from a trajectory's start to one of its frames, with those that were skipped."""
+    if not (frame and (step := time_step(data))):
+        return int(frame)
+    stamps = np.broadcast_to(np.asarray(data.times), data.values.shape[:2])[run, : frame + 1]
+    return int(times.steps_of(stamps, step, labels_of(data).time_units).sum())
+
+
 def evenly_stepped(data: Trajectories, step: float | None, last: int | None = None) -> Trajectories:
     """Interpolated to every `step`: from each first frame on, or the `last` so many frames up to each end."""
     if not (step and has_times(data)):

@@ -29,6 +29,6 @@ def first_strange_frames(
     for end in range(window, frames + 1, window) if view else ():
         with np.errstate(over="ignore", invalid="ignore"):
             found = np.nan_to_num(levels(tiling.cut(forecast[:, end - window : end])))
-        scores = tiling.by_trajectory(view.distances(found) / view.limit).mean(axis=1)  # type: ignore[union-attr]
+        scores = tiling.by_trajectory(view.scores(found)).mean(axis=1)  # type: ignore[union-attr]
         strange[:, end - 1] |= scores > _LEVELS_MARGIN
     return np.where(strange.any(axis=1), strange.argmax(axis=1), frames)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.special import ndtri, stdtrit
 
 from jaxpde.piano.data.scaling import held, latest, mean_where_known, separated
 
@@ -18,13 +19,18 @@ Forecast = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 _LEVELS = 1 - np.linspace(1, 0, 101) ** 2
 _VALUES_PER_CHANNEL, _FLOOR, _USUAL = 2**19, 1e-7, 0.9
 _POWERS, _CAPS = (0.3, 0.5, 0.75, 1.0), (0.5, 0.7, 0.9, 1.0)
+# Errors are taken to grow at least as a random walk does, and at most as a steady acceleration.
+_LEAST_GROWTH, _MOST_GROWTH = 0.5, 2.0
+# With fewer trajectories than this, the cases are overlapping parts of series.
+_FEWEST_RUNS = 6
 
 
 class Calibration(NamedTuple):
     """The logarithm of a width is linear in `signs_of_difficulty`, up to a cap, and `quantiles` scale it.
 
     `places` is what each point adds, `slopes` are for the first lead and their change up to the last, and
-    `cases` is the number of independent forecasts behind each lead.
+    `cases` is the number of independent forecasts behind each lead. Later widths go as the lead to the
+    power `growth`.
     """
 
     centres: Float[np.ndarray, "leads c signs"]
@@ -33,13 +39,13 @@ class Calibration(NamedTuple):
     caps: Float[np.ndarray, "leads c"]
     quantiles: Float[np.ndarray, "leads c levels"]
     cases: Float[np.ndarray, " leads"]
+    growth: np.ndarray = np.full((), _LEAST_GROWTH)
 
     @property
     def leads(self) -> int:
         return len(self.quantiles)
 
     def half_widths(self, signs: Float[np.ndarray, "frames *space c signs"], coverage: float) -> np.ndarray:
-        """Past the last calibrated lead, widths grow as those of a random walk."""
         frames, ones = len(signs), [1] * (signs.ndim - 3)
         leads = np.minimum(np.arange(frames), self.leads - 1)
         slopes = np.einsum("lk,cks->lcs", _by_lead(self.leads)[leads], self.slopes)
@@ -51,7 +57,7 @@ class Calibration(NamedTuple):
             [np.interp(at, _LEVELS, own) for own in rows]
             for at, rows in zip(levels, self.quantiles[leads], strict=True)
         ]
-        grown = np.array(scales) * np.sqrt((np.arange(frames) + 1) / (leads + 1))[:, None]
+        grown = np.array(scales) * ((np.arange(frames) + 1) / (leads + 1))[:, None] ** self.growth
         capped = np.minimum(difficulty, self.caps[leads].reshape(frames, *ones, -1))
         return np.exp(capped) * grown.reshape(frames, *ones, -1)
 
@@ -133,6 +139,10 @@ def calibrated(
     seen = ~np.isnan(missed).all(axis=(2, 3))
     if not (leads := int(np.argmin(np.append((~np.isnan(missed)).any(axis=(0, 2)).all(axis=1), False)))):
         return None
+    if is_series := later is None and len(set(runs)) < _FEWEST_RUNS:
+        leads = min(
+            leads, max(int(np.quantile(seen.sum(axis=1), 0.75)), 1)
+        )  # the last leads have too few cases
     places = np.stack(where) if by_place else np.zeros((count, points), int)
     size, shape = (int(np.prod(grid)), grid) if by_place else (1, [1] * len(grid))
     channels = range(missed.shape[-1])
@@ -144,10 +154,19 @@ def calibrated(
         np.stack(own, axis) for own, axis in zip(zip(*parts, strict=True), (1, 0, -1, 1, 1), strict=True)
     )
     # Forecasts from one trajectory are alike, unless there are so few that they lie far apart in time.
-    independent = [max(len(set(runs[own])), min(own.sum(), 12)) for own in seen.T[:leads]]
-    return Calibration(
-        centres, slopes, added.reshape(*shape, -1), caps, quantiles, np.array(independent, float)
-    )
+    independent = np.array([max(len(set(runs[own])), min(own.sum(), 12)) for own in seen.T[:leads]], float)
+    if is_series:
+        # A series holds only so many forecasts of a lead that do not overlap. Their quantiles are widened as
+        # Student's t widens a normal one, and no later lead is taken for easier than an earlier one.
+        spans = sum(seen[runs == run].sum(axis=1).max() for run in set(runs))
+        independent = np.minimum(independent, spans / np.arange(1, leads + 1))
+        quantiles = (
+            np.maximum.accumulate(quantiles) * (stdtrit(independent + 2, 0.95) / ndtri(0.95))[:, None, None]
+        )
+    sizes = np.log(mean_where_known(missed[:, :leads], (0, 2, 3)) + _FLOOR)[leads // 3 :]
+    growth = np.polyfit(np.log(np.arange(leads // 3, leads) + 1), sizes, 1)[0] if len(sizes) > 2 else 0
+    growth = np.asarray(np.clip(growth, _LEAST_GROWTH, _MOST_GROWTH))
+    return Calibration(centres, slopes, added.reshape(*shape, -1), caps, quantiles, independent, growth)
 
 
 def _by_lead(leads: int) -> np.ndarray:

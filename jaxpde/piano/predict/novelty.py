@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
+from scipy.spatial.distance import cdist
 
 from jaxpde.piano.data.scaling import latest, mean_where_known
 from jaxpde.piano.predict.tiling import Tiling
@@ -26,10 +27,10 @@ class View(NamedTuple):
     references: Float[np.ndarray, "count d"]
     limit: np.ndarray
 
-    def distances(self, features: np.ndarray) -> np.ndarray:
-        known, parts = self.references.astype(float), np.array_split(features, len(features) // 4096 + 1)
-        nearest = [((known**2).sum(axis=1) - 2 * part @ known.T).argmin(axis=1) for part in parts]
-        return np.linalg.norm(features - known[np.concatenate(nearest)], axis=1)
+    def scores(self, features: np.ndarray) -> np.ndarray:
+        """The least distance from a reference, over the limit. Each reference may have its own limit."""
+        parts = np.array_split(features, len(features) // 4096 + 1)
+        return np.concatenate([(cdist(part, self.references) / self.limit).min(axis=1) for part in parts])
 
 
 class Novelty(NamedTuple):
@@ -47,7 +48,7 @@ class Novelty(NamedTuple):
         views = {}
         for name, own in references.items():
             view = View(own, np.ones(()))
-            reached = max(np.quantile(view.distances(each[name]), _USUAL_SHARE) for each in usual)
+            reached = max(np.quantile(view.scores(each[name]), _USUAL_SHARE) for each in usual)
             # Few cases show little of the tail.
             limit = max(reached, 1e-3) * _MARGINS[name] * (1 + 1 / np.sqrt(len(cases)))
             views[name] = View(own, np.asarray(limit))
@@ -55,15 +56,17 @@ class Novelty(NamedTuple):
 
     def score(self, tiling: Tiling, windows: np.ndarray, embeddings: np.ndarray) -> np.ndarray:
         found = features(windows, embeddings)
-        scores = np.max(
-            [view.distances(found[name]) / view.limit for name, view in self.views.items()], axis=0
-        )
+        scores = np.max([view.scores(found[name]) for name, view in self.views.items()], axis=0)
         return tiling.by_trajectory(scores).mean(axis=1)
 
     def including(self, embed: Embed, window: int, examples: Examples) -> "Novelty":
-        added = _sampled(embed, window, examples, _ADDED_REFERENCES)
-        grown = {name: np.vstack([view.references, added[name]]) for name, view in self.views.items()}
-        return Novelty({name: View(grown[name], view.limit) for name, view in self.views.items()})
+        """A few examples cover their physics thinly, so each reaches half of the usual way to another."""
+        added, views = _sampled(embed, window, examples, _ADDED_REFERENCES), {}
+        for name, view in self.views.items():
+            own, limits = added[name], np.broadcast_to(view.limit, len(view.references))
+            spread = np.full(len(own), max(np.sqrt(own.var(axis=0).sum() / 2), limits.min()))
+            views[name] = View(np.vstack([view.references, own]), np.append(limits, spread))
+        return Novelty(views)
 
 
 def features(windows: np.ndarray, embeddings: np.ndarray) -> dict[str, np.ndarray]:

@@ -8,11 +8,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.piano.data.conservation import Conserved
-from jaxpde.piano.equation.law import EquationStepper
-from jaxpde.piano.equation.stencil import StencilStepper
 from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator
 from jaxpde.piano.networks.rollout import Rollout
 from jaxpde.piano.predict.tiling import Tiling
+from jaxpde.piano.steppers.equation import EquationStepper
+from jaxpde.piano.steppers.linear import LinearStepper
+from jaxpde.piano.steppers.stencil import StencilStepper
 
 
 class Reading(NamedTuple):
@@ -29,7 +30,7 @@ class Predictor:
 
     forecaster: Forecaster
     weights: NetworkWeights
-    law: EquationStepper | StencilStepper | None = None
+    law: EquationStepper | LinearStepper | StencilStepper | None = None
     conserved: Conserved = field(default_factory=Conserved)
 
     def embed(self, windows: np.ndarray, known: np.ndarray) -> np.ndarray:

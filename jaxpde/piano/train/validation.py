@@ -15,7 +15,11 @@ from jaxpde.piano.train.pushforward import Best, OperatorState
 
 @dataclass(frozen=True)
 class Validation:
-    """Each of `cases` is a history and what follows, in standard units. `fixed` is what is not trained."""
+    """Each of `cases` is a history and what follows, in standard units. `fixed` is what is not trained.
+
+    If `by_octave`, each doubling of the lead counts alike, so that a long tail of chaos does not decide.
+    `disturbance` is the size of the noise that the histories get.
+    """
 
     forecaster: Forecaster
     fixed: NetworkWeights
@@ -23,35 +27,53 @@ class Validation:
     known: np.ndarray
     conserved: Conserved
     patience: int = 0
+    by_octave: bool = False
+    disturbance: float = 0.0
+
+    @property
+    def window(self) -> int:
+        return self.forecaster.architecture.window
 
     def error(self, forecast: np.ndarray) -> float:
         """The mean over frames of the relative l2 error. Frames near zero do not get to dominate it."""
         shape = self.forecaster.architecture
         histories, futures = np.split(separated(self.cases, shape.inputs)[0], [shape.window], axis=1)
         forecast, axes = separated(forecast, shape.inputs)[0], tuple(range(2, futures.ndim))
-        errors, sizes = [], []
+        errors, sizes, leads = [], [], []
         for own, history, future in zip(forecast[:, None], histories[:, None], futures[:, None], strict=True):
             scored = ~(np.isnan(future) | np.isnan(history).all(axis=1, keepdims=True))
             there = scored.any(axes)
+            leads.append(1 + np.flatnonzero(there))
             sizes.append(mean_where_known(np.where(scored, future**2, np.nan), axes)[there])
             with np.errstate(over="ignore", invalid="ignore"):  # a rollout may blow up early in training
                 squares = np.where(scored, (own - future) ** 2, 0).sum(axes, float)
             errors.append(squares[there] / scored.sum(axes)[there])
         error, size = np.sqrt(np.concatenate(errors)), np.sqrt(np.concatenate(sizes))
-        return float(np.mean(error / np.maximum(size, 0.01 * size.mean() or 1))) if size.size else 0.0
+        if not size.size:
+            return 0.0
+        weights = 1 / np.concatenate(leads) if self.by_octave else None
+        return float(np.average(error / np.maximum(size, 0.01 * size.mean() or 1), weights=weights))
 
     def persistence_error(self) -> float:
-        return self.error(latest(self.cases[:, : self.forecaster.architecture.window]))
+        return self.error(latest(self.cases[:, : self.window]))
 
-    def error_of(self, stepper: Stepper, encoders: Sequence[Params] | None = None) -> float:
-        """Infinite if the forecast is not finite. A stepper that reads no embedding needs no `encoders`."""
+    def forecast(self, stepper: Stepper, encoders: Sequence[Params] | None = None) -> np.ndarray:
+        """A stepper that reads no embedding needs no `encoders`."""
         shape = self.forecaster.architecture
         histories, futures = np.split(self.cases, [shape.window], axis=1)
+        if self.disturbance:
+            histories = histories + self.disturbance * np.random.default_rng(0).standard_normal(
+                histories.shape, np.float32
+            )
         embeddings = self.known[:, :0]
         if encoders is not None:
             embeddings = self.forecaster.embed_in_batches(encoders, histories, self.known)
         given = held(separated(futures, shape.inputs)[1])
-        error = self.error(Rollout(stepper, self.conserved.rules(shape.grid))(histories, embeddings, given))
+        return Rollout(stepper, self.conserved.rules(shape.grid))(histories, embeddings, given)
+
+    def error_of(self, stepper: Stepper, encoders: Sequence[Params] | None = None) -> float:
+        """Infinite if the forecast is not finite."""
+        error = self.error(self.forecast(stepper, encoders))
         return error if np.isfinite(error) else np.inf
 
     def error_with(self, trained: NetworkWeights) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 from jaxpde.data.resampling import between_grids
-from jaxpde.piano.equation.terms import Derivative, Term
+from jaxpde.discovery.periodic.terms import Derivative, Term
 from jaxpde.solvers.etdrk import etdrk4
 
 Spectra = Complex[Array, "fields *modes"]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.piano.data.scaling import separated
-from jaxpde.piano.equation.stencil import LAGS, STEPS_READ, StencilStepper, neighbours, reaches, steps_of
+from jaxpde.piano.steppers.stencil import LAGS, STEPS_READ, StencilStepper, neighbours, reaches, steps_of
 
 _MOST_KINDS, _FEWEST_OF_A_KIND, _MOST_STEPS = 6, 3, 200
 _MOST_ENTRIES, _FEWEST_RUNS = 2**25, 12

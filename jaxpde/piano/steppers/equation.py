@@ -10,10 +10,10 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from jaxpde.discovery.periodic.integrator import Integrator
+from jaxpde.discovery.periodic.misfit import InBand, Pairs, misfit, on_all_modes
+from jaxpde.discovery.periodic.terms import Derivative, spelled
 from jaxpde.piano.data.scaling import joined, separated
-from jaxpde.piano.equation.integrator import Integrator
-from jaxpde.piano.equation.misfit import InBand, Pairs, misfit, on_all_modes
-from jaxpde.piano.equation.terms import Derivative, spelled
 from jaxpde.training.storage import with_tuples
 
 # For each correction, the prior's width over the spread of the training runs. It only settles what a history
@@ -36,19 +36,26 @@ class EquationState(NamedTuple):
 class EquationStepper:
     """A coefficient with a `spread` above zero differs between runs, as the force does in its `free` modes.
 
-    `inputs` are the channels that are given. `fits_history` is whether anything differs.
+    It holds for the fields less their `zeros`, of which the `inputs`' come last.
+    `fits_history` is whether anything differs.
     """
 
     coefficients: Float[Array, "states terms"]
     spread: Float[Array, "states terms"]
     force: InBand
     free: Bool[Array, "states band"]
+    zeros: Float[Array, " c"]
     substeps: int = struct.field(pytree_node=False)
     integrator: Integrator = struct.field(pytree_node=False)
     inputs: tuple[int, ...] = struct.field(pytree_node=False)
     fits_history: bool = struct.field(pytree_node=False)
 
     method = "equation"
+
+    @classmethod
+    def of(cls, law: Any, inputs: tuple[int, ...]) -> "EquationStepper":
+        """From a `PeriodicLaw`."""
+        return cls(*law, inputs, bool(law.free.any() or law.spread.any()))  # type: ignore[call-arg]
 
     def begin(self, windows: Float[Array, "batch window *grid c"], embeddings: Array) -> EquationState:
         return jax.vmap(self._begin)(windows)
@@ -79,7 +86,7 @@ class EquationStepper:
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
         facts = {"inputs": self.inputs, "fits_history": self.fits_history, "substeps": self.substeps}
-        arrays = {name: getattr(self, name) for name in ("coefficients", "spread", "free")}
+        arrays = {name: getattr(self, name) for name in ("coefficients", "spread", "free", "zeros")}
         parts = np.stack([np.real(self.force), np.imag(self.force)])
         return facts | {"method": self.method, "integrator": asdict(self.integrator)}, arrays | {
             "force": parts
@@ -93,8 +100,12 @@ class EquationStepper:
         integrator = Integrator(**facts["integrator"] | {"terms": terms})
         return cls(**facts | arrays | {"integrator": integrator, "force": real + 1j * imaginary})
 
+    @property
+    def _zeros(self) -> list[Array]:
+        return jnp.split(self.zeros, [self.integrator.states])
+
     def _begin(self, window: Array) -> EquationState:
-        states, inputs = separated(window, self.inputs)
+        states, inputs = map(jnp.subtract, separated(window, self.inputs), self._zeros)
         found = jnp.asarray(self.coefficients), jnp.asarray(self.force)
         if self.fits_history:
             correct = partial(self._corrected, Pairs.of(self.integrator, states, inputs))
@@ -117,11 +128,11 @@ class EquationStepper:
         return coefficients + change, force + found.force_change(change)
 
     def _advance(self, course: EquationState, given: Array) -> tuple[EquationState, Array]:
-        integrator, inputs = self.integrator, jnp.concatenate([course.inputs, given])
+        integrator, inputs = self.integrator, jnp.concatenate([course.inputs, given - self._zeros[1]])
         force = on_all_modes(integrator, course.force)
         step = integrator.stepper(course.coefficients, force, self.substeps, braked=True)
         # A gradient keeps the frames, and computes again what lies between them.
         advance = jax.checkpoint(lambda state, drive: (step(state, drive),) * 2)
         state, spectra = jax.lax.scan(advance, course.state, integrator.drives(inputs))
-        frames = joined(integrator.to_frames(spectra), given, self.inputs)
+        frames = joined(integrator.to_frames(spectra) + self._zeros[0], given, self.inputs)
         return course._replace(state=state, inputs=inputs[-2:]), frames

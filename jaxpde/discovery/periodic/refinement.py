@@ -1,23 +1,24 @@
-"""Choose an equation's terms, and tell which of its coefficients differ from run to run."""
+"""Refine a law by integrating it from frame to frame, and tell what differs from run to run."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpde.piano.data.scaling import separated
-from jaxpde.piano.equation.integrator import COURANT, Integrator
-from jaxpde.piano.equation.law import EquationStepper
-from jaxpde.piano.equation.misfit import Pairs, misfit
-from jaxpde.piano.equation.selection import fitted, needed_terms, varying_terms
-from jaxpde.piano.equation.terms import candidates
+from jaxpde.discovery.periodic.integrator import COURANT, Integrator
+from jaxpde.discovery.periodic.misfit import Pairs, misfit
+from jaxpde.discovery.periodic.pruning import fitted, needed_terms, varying_terms
+from jaxpde.discovery.periodic.terms import Derivative, candidates
+from jaxpde.discovery.search import FEWEST_POINTS, law_of
+from jaxpde.discovery.terms import Symbols
 from jaxpde.training.machine import cores
 
 FEWEST_FRAMES = 4
@@ -26,10 +27,24 @@ _MOST_TERMS, _MOST_ENTRIES = 150, 2**23
 _ROUNDS_WITH_ANY_FORCE, _ROUNDS = 6, 9
 # A stiff equation is found slowly, so this round repeats while its corrections shrink and still matter.
 _REPEATED_ROUND, _SHRINKING, _SETTLED = 3, 0.9, 3e-4
-_FEWEST_SUBSTEPS, _MOST_SUBSTEPS = 2, 48
+_FEWEST_SUBSTEPS, _FIRST_SUBSTEPS, _MOST_SUBSTEPS = 2, 8, 48
 # Two windows of a run must agree on a mode of the force this much better than its size, in power.
 _AGREEMENT = 30
 _ROUNDING = 1e-6
+# The values that the weak form reads. A field whose zero lies more deviations away is read about its mean.
+_MOST_VALUES, _FARTHEST_ZERO = 2**19, 5
+
+
+class PeriodicLaw(NamedTuple):
+    """Of the fields less their `zeros`, in frames and cells. It has the fields of its stepper."""
+
+    coefficients: np.ndarray
+    spread: np.ndarray
+    force: np.ndarray
+    free: np.ndarray
+    zeros: np.ndarray
+    substeps: int
+    integrator: Integrator
 
 
 def is_affordable(grid: tuple[int, ...], channels: int, inputs: int) -> bool:
@@ -37,25 +52,68 @@ def is_affordable(grid: tuple[int, ...], channels: int, inputs: int) -> bool:
     return min(grid) >= 8 and count <= _MOST_TERMS and count * channels * math.prod(grid) <= _MOST_ENTRIES
 
 
-def discover(
+def periodic_laws(
     values: Float[np.ndarray, "n t *grid c"],
+    inputs: int,
+    zeros: Float[np.ndarray, " c"],
     lengths: np.ndarray,
-    inputs: tuple[int, ...],
     cells: tuple[float, ...],
     seed: int,
     has_time: Callable[[], bool] = lambda: True,
-) -> EquationStepper | None:
-    """From two windows of each of some runs, in standard units. None if no equation could be integrated.
+) -> Iterator[PeriodicLaw]:
+    """In standard units, with the `inputs` last. First the weak form's law, and then one from all terms.
 
-    Each round integrates the last round's equation from frame to frame, and regresses its miss on all the
-    candidates.
+    The weak form cannot follow frames that lie far apart, a hidden force, or the velocity of a vorticity.
     """
-    grid, states = values.shape[2:-1], values.shape[-1] - len(inputs)
-    integrator = Integrator(grid, cells, states, candidates(states, len(inputs), len(grid)))
-    windows = [separated(window, inputs) for window in _windows(values, lengths, seed)]
-    coefficients = np.zeros((len(windows), states, len(integrator.terms)))
+    grid, states = values.shape[2:-1], values.shape[-1] - inputs
+    integrator = Integrator(grid, cells, states, candidates(states, inputs, len(grid)))
+    windows, zeros = (
+        _windows(values, lengths, seed),
+        np.where(np.abs(zeros) < _FARTHEST_ZERO, zeros, 0).astype(np.float32),
+    )
+    some = np.random.default_rng(seed).permutation(len(values))[
+        : np.clip(_MOST_VALUES // values[0].size, 2, _RUNS)
+    ]
+    frames = max(_MOST_VALUES // values[some, 0].size, 2 * _WINDOW)
+    starts = [(integrator, np.zeros((states, len(integrator.terms))), 0 * zeros)]
+    if weak := _weak_law(values[some, :frames] - zeros, integrator):
+        starts.insert(0, (*weak, zeros))
+    for own, coefficients, origin in starts:
+        if law := _refined(own, coefficients, [window - origin for window in windows], has_time):
+            yield law._replace(zeros=origin)
+
+
+def _weak_law(values: np.ndarray, integrator: Integrator) -> tuple[Integrator, np.ndarray] | None:
+    """The integrator of its terms and the linear ones, and their coefficients."""
+    (frames, *grid, channels), states, law = values.shape[1:], integrator.states, None
+    symbols = Symbols(tuple(f"u{number}" for number in range(channels)), "txyz"[: 1 + len(grid)])
+    axes = [
+        cell * np.arange(size) for cell, size in zip((1.0, *integrator.cells), (frames, *grid), strict=True)
+    ]
+    with suppress(ValueError):  # there is too little data for it
+        sought: Any = {field: {} for field in symbols.fields[:states]}
+        law = frames >= FEWEST_POINTS and law_of(values, axes, symbols, symbols.usual_terms(), sought, (1,))
+    if not law or len(law.coefficients) < states:
+        return None
+    # The constant is left to the force. Linear terms are cheap, and the rollouts find far fainter ones.
+    table: dict[Any, np.ndarray] = {term: np.zeros(states) for term in integrator.terms if len(term) == 1}
+    for number, own in enumerate(law.coefficients.values()):
+        for name, value in own.items():
+            reads = [read for factor in symbols.parsed(name) for read in symbols.read_by(factor)]
+            if term := tuple(Derivative(field, orders[1:]) for field, orders in reads):
+                table.setdefault(term, np.zeros(states))[number] = np.nanmedian(value)
+    return replace(integrator, terms=tuple(table)), np.stack([*table.values()], axis=1)
+
+
+def _refined(
+    integrator: Integrator, start: np.ndarray, frames: list[np.ndarray], has_time: Callable[[], bool]
+) -> PeriodicLaw | None:
+    """Each round integrates the last round's law from frame to frame, and regresses its miss on the terms."""
+    states, substeps = integrator.states, _FIRST_SUBSTEPS if start.any() else 1
+    windows = [(own[..., :states], own[..., states:]) for own in frames]
+    coefficients = np.tile(start, (len(windows), 1, 1))
     forces = np.zeros((len(windows), states, len(integrator.band)), np.complex64)
-    free, varies, substeps = np.ones(forces.shape[1:], bool), np.zeros(coefficients.shape[1:], bool), 1
+    free, varies = np.ones(forces.shape[1:], bool), np.zeros(start.shape, bool)
 
     number, last_correction = 0, 1.0
     while number < _ROUNDS:
@@ -93,15 +151,14 @@ def discover(
         return None
     force = np.median(forces.real, axis=0) + 1j * np.median(forces.imag, axis=0)
     own_force, spread = _agreed(forces, force), coefficients.std(axis=0) * varies
-    return EquationStepper(
-        jnp.asarray(np.median(coefficients, axis=0)[:, kept], jnp.float32),
+    return PeriodicLaw(
+        np.median(coefficients, axis=0)[:, kept].astype(np.float32),
         spread[:, kept].astype(np.float32),
         force.astype(np.complex64),
-        jnp.asarray(own_force),
+        own_force,
+        np.zeros(frames[0].shape[-1], np.float32),
         substeps,
         replace(integrator, terms=tuple(integrator.terms[at] for at in np.flatnonzero(kept))),
-        inputs,
-        fits_history=bool(own_force.any() or spread.any()),
     )
 
 
@@ -134,7 +191,8 @@ def _look(
     """The misfit as triangular factors, whose squares float32 would not hold; and each factor's peak."""
     pairs = Pairs.of(integrator, *window)
     found = misfit(integrator, pairs, coefficients, force, free, substeps, _ROUNDING)
-    peaks = integrator.factor_peaks(integrator.fields(pairs.after[-1], pairs.drives[-1], 1.0))
+    fields = integrator.fields(pairs.after[-1], pairs.drives[-1], 1.0)
+    peaks = integrator.factor_peaks(fields) if integrator.factors else jnp.zeros(0)
     return jnp.linalg.qr(found.rows, "r"), found.steady, peaks
 
 

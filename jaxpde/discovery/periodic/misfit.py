@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Complex, Float
 
-from jaxpde.piano.equation.integrator import Integrator
+from jaxpde.discovery.periodic.integrator import Integrator
 from jaxpde.solvers.etdrk import phi
 
 _MOST_PAIRS = 10
