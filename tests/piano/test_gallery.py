@@ -1,4 +1,4 @@
-"""The gallery's programs that differentiate a forecast run as they are printed."""
+"""The gallery's programs about forecasts and laws run as they are printed."""
 
 import runpy
 from pathlib import Path
@@ -25,3 +25,9 @@ def test_a_start_is_recovered(example):
 def test_the_chosen_input_reaches_the_target(example):
     found = example("choose_input.py")
     assert np.abs(found["reached"] - found["target"]).max() < 1
+
+
+def test_a_law_is_found_and_solved(example):
+    found = example("find_law.py")
+    assert found["law"].coefficients["u"] == pytest.approx({"u*u_x": -1, "u_xx": 0.1}, rel=0.01)
+    assert found["solution"].report.converged
