@@ -101,7 +101,7 @@ class Rows:
         return plain, noise.mean(axis=0)
 
 
-class Regression(NamedTuple):
+class LawEstimate(NamedTuple):
     """`own` marks the coefficients that differ among runs.
 
     `unexplained` is the share of the rate of change that is left beyond the noise.
@@ -217,7 +217,7 @@ def chosen(rows: Rows, known: Subset) -> list[tuple[Subset, Coefficients]]:
     return [(terms, solution(terms)) for terms in (contest.best, *contest.rivals())]
 
 
-def estimated(rows: Rows, coefficients: Coefficients) -> Regression:
+def estimated(rows: Rows, coefficients: Coefficients) -> LawEstimate:
     """The errors are the spread that the draws of noise cause, and wider if more than noise is missed."""
 
     # A grid errs most where a term is far above its usual size, and such rows would decide its coefficient.
@@ -226,7 +226,7 @@ def estimated(rows: Rows, coefficients: Coefficients) -> Regression:
         [own / (rows.typical(own) + 1e-8 * rows.by_scale(own) + 1e-300) for own in squares], axis=0
     )
 
-    def fitted(coefficients: Coefficients, own: np.ndarray) -> Regression:
+    def fitted(coefficients: Coefficients, own: np.ndarray) -> LawEstimate:
         for least in np.geomspace(_NEGLIGIBLE, _EXACT, _ROUNDS + 1):
             weights = rows.weights(coefficients, rows.misses(coefficients)[0], least, roughness)
             grams = _denoised(*rows.grams(weights), _MOST_NOISE)
@@ -235,7 +235,7 @@ def estimated(rows: Rows, coefficients: Coefficients) -> Regression:
         changes = [_solved(grams, ((weights * draw)[:, None] @ rows.values)[:, 0], own) for draw in draws]
         excess = (weights * misses**2).sum() / ((weights * draws**2).mean(axis=0).sum() + 1e-300)
         errors = np.sqrt(max(excess, 1) * np.mean(np.square(changes), axis=0))
-        return Regression(coefficients, errors, own, _unexplained(rows, misses, draws))
+        return LawEstimate(coefficients, errors, own, _unexplained(rows, misses, draws))
 
     found = fitted(coefficients, np.full(coefficients.shape[1], len(coefficients) > 1))
     if len(coefficients) == 1:
