@@ -156,7 +156,8 @@ class _Contest:
         return np.log(max(ratio - self.least, 0) * noise + self.floor + self.chance)
 
     def score(self, terms: Subset) -> float:
-        return self.misfit(terms) + _WORTH_A_TERM * len(terms) + _WORTH_OWN * self.own
+        """A tie goes to the earlier candidates, which are the simpler."""
+        return self.misfit(terms) + _WORTH_A_TERM * (len(terms) + 1e-4 * sum(terms)) + _WORTH_OWN * self.own
 
     def rivals(self) -> list[Subset]:
         """Sets that lack one of the best terms, have at most one more, and explain the data as well."""
@@ -164,7 +165,7 @@ class _Contest:
         for gone in set(self.best) - set(self.known):
             others = set(range(self.plain.shape[-1] - 1)) - {gone}
             self.trials |= (trials := self.tried(others, len(self.best) - len(self.known) + 1))
-            found |= {*sorted((terms for terms in trials if self.misfit(terms) < bound), key=self.score)[:1]}
+            found |= {*sorted((terms for terms in trials if self.misfit(terms) < bound), key=self.score)[:2]}
         return sorted(found, key=self.score)
 
     def _trial(self, terms: Subset) -> _Trial:
@@ -178,7 +179,7 @@ class _Contest:
             float((_signed(found).mT @ own @ _signed(found)).sum()) + 1e-300 for own in (plain, noise)
         )
         variances = ((inverse @ (self.pulls[within] @ _signed(found))[..., :-1, :]) ** 2).mean(axis=(0, 3))
-        stands_out = (found**2 / (variances + 1e-300)).mean(axis=0) > stdtrit(
+        stands_out = (found**2 / (variances + 1e-30 * found**2 + 1e-300)).mean(axis=0) > stdtrit(
             len(self.pulls), _FALSE_ALARMS
         ) ** 2
         explained, widely = (

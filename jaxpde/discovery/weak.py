@@ -98,8 +98,10 @@ class TestFunctions:
         order = np.argsort(counts, kind="stable")
         self._kept = np.flatnonzero(np.isin(scales, order[np.cumsum(counts[order]) - counts[order] < most]))
         self.scales = scales[self._kept]
-        cells = [np.diff(own.ends)[:, 0] for own in bumps]
-        wide = [(own >= min(_WIDE, own.max(initial=0))) | (not axis) for axis, own in enumerate(cells)]
+        wide = [
+            np.diff(own.ends)[:, 0] >= min(_WIDE, len(own.grid) // 2 - 1) * bool(axis)
+            for axis, own in enumerate(bumps)
+        ]
         self.wide = reduce(np.logical_and.outer, wide).ravel()[self._kept]
         self.clear = np.ones((len(samples.holes), len(self.scales)), bool)
         if self.scales.size and samples.holes.any():
@@ -107,7 +109,7 @@ class TestFunctions:
             reach = [abs(self._weights(axis, 0)) for axis in range(len(bumps))]
             near = ndimage.maximum_filter(samples.holes, (1, *[STENCIL + 1] * len(bumps)))
             self.clear = self._contracted(1.0 * near, reach) < 1e-5
-            self.wide |= (self.clear & self.wide).sum() < 2 * terms
+        self.wide |= (self.clear & self.wide).sum() < 4 * terms
 
     def measured(self, terms: Sequence[Product], draws: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The integrals (n, rows, terms), and for each draw of noise like the data's what that adds to them.

@@ -83,6 +83,21 @@ def test_a_plate_with_a_hole_far_from_zero():
     assert law.coefficients["u"] == pytest.approx({"u_xx": 0.1, "u_yy": 0.3}, rel=1e-3)
 
 
+def test_a_small_grid_in_three_dimensions():
+    t, x, y, z = np.ogrid[:1:12j, :3:20j, :3:18j, :3:16j]
+    waves = np.random.default_rng(0).uniform(-2.5, 2.5, (30, 3))
+    u = sum(
+        np.exp(-0.1 * (a * a + b * b + c * c) * t) * np.sin(a * x + b * y + c * z + a) for a, b, c in waves
+    )
+    law = jp.discover(data_of(u, t.ravel(), x=x.ravel(), y=y.ravel(), z=z.ravel()))
+    assert law.coefficients["u"] == pytest.approx({"u_xx": 0.1, "u_yy": 0.1, "u_zz": 0.1}, rel=1e-3)
+
+
+def test_one_mode_cannot_tell_decay_from_diffusion():
+    with pytest.warns(UserWarning, match="cannot tell the law of u apart from u_t = 0.25 u_xx"):
+        assert str(jp.discover(data_of(np.exp(-T)[:, None] * np.sin(2 * X)))).startswith("u_t = -1 u\n")
+
+
 @pytest.mark.parametrize("level", [0, 0.02])
 def test_only_the_coefficient_that_differs_is_given_by_run(level):
     diffusivities = [0.05, 0.1, 0.2, 0.15]
