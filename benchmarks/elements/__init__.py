@@ -1,0 +1,1 @@
+"""The elements on engineering problems, on random ones, at scale, and beside other libraries."""
