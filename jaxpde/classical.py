@@ -8,29 +8,39 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpde.drivers.solving import solve
-from jaxpde.elements import ElementScheme, why_not_elements
+from jaxpde.elements import ElementScheme, jump_outside_fluxes, why_not_elements
 from jaxpde.family.space import MemberSpace
+from jaxpde.geometry.meshing.csg import meshes_in
+from jaxpde.geometry.pointset import TIME
 from jaxpde.patches import PatchMembers, solve_by_patches, why_not_patches
+from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Solution
-from jaxpde.solution.completeness import missing_information
+from jaxpde.solution.completeness import missing_information, misstatement
 from jaxpde.solution.examination import relative_errors
-from jaxpde.solution.findings import MANY_SOLUTIONS, NO_SOLUTION, Cause, NotConverged
+from jaxpde.solution.findings import MANY_SOLUTIONS, NO_SOLUTION, Cause, Finding, NotConverged
 
 
 class ClassicalMethod(NamedTuple):
-    """`why_not` gives the reason that it cannot take a problem, or None if it can."""
+    """`why_not` gives the reason that it cannot take a problem, and `hidden_jump` a jump that it misses."""
 
     why_not: Callable[[Formulation], str | None]
+    hidden_jump: Callable[[Formulation], str | None]
     solve: Callable[..., tuple[list[Solution], Cause | None]]
     members: Callable[[Survey], MemberSpace]
 
+    def flaw(self, problem: Formulation) -> Finding | None:
+        return misstatement(problem, self.hidden_jump(problem))
 
-# In the order in which method="auto" prefers them.
+
+PATCHES, ELEMENTS = "patches", "elements"
 CLASSICAL = {
-    "patches": ClassicalMethod(why_not_patches, solve_by_patches, PatchMembers),
-    "elements": ClassicalMethod(why_not_elements, partial(solve, ElementScheme), PatchMembers),
+    PATCHES: ClassicalMethod(why_not_patches, hidden_jump, solve_by_patches, PatchMembers),
+    ELEMENTS: ClassicalMethod(
+        why_not_elements, jump_outside_fluxes, partial(solve, ElementScheme), PatchMembers
+    ),
 }
 
 _FIRST_TOLERANCE, _TIGHTEST = 1e-3, 1e-11
@@ -39,9 +49,34 @@ _MARGIN = 5.0
 _LEAST_SECONDS, _SHARE_OF_FIT = 30.0, 0.3
 
 
+def preferred(problems: Sequence[Formulation]) -> list[str]:
+    """The methods in the order in which "auto" asks them. Patches are the quicker wherever they suit."""
+    is_in_time = any(TIME in problem.domain.bounds for problem in problems)
+    return [PATCHES, ELEMENTS] if is_in_time or all(map(_suits_patches, problems)) else [ELEMENTS, PATCHES]
+
+
+def can_take_over(method: str, problems: Sequence[Formulation], is_near: bool) -> bool:
+    """Whether it is to be trusted where the other has stopped, with fields that are `is_near` or of no use.
+
+    Patches end on whichever branch is nearest their start.
+    """
+    is_right = method == ELEMENTS or all(map(_is_plain if is_near else _suits_patches, problems))
+    return is_right and not obstacle(method, problems)
+
+
+def refusal(problems: Sequence[Formulation]) -> str | None:
+    """Why a solid that was read cannot be solved, if elements refuse it and the others would take minutes."""
+    for problem in (own for own in problems if not _needs_readings(own)):
+        solids = [own for own in meshes_in(problem.domain) if own.mesh.dimension == 3]
+        is_for_elements = any(own.cad or TIME not in problem.domain.bounds for own in solids)
+        if is_for_elements and (why_not := why_not_elements(problem)):
+            return str(missing_information(problem) or why_not)
+    return None
+
+
 def obstacle(method: str, problems: Sequence[Formulation]) -> str | None:
     """Why a classical method cannot take these problems, if it cannot."""
-    if any(problem.observations is not None and missing_information(problem) for problem in problems):
+    if any(map(_needs_readings, problems)):
         return f"The readings stand in for conditions that are missing, and {method} need all the conditions."
     return next(filter(None, map(CLASSICAL[method].why_not, problems)), None)
 
@@ -53,7 +88,7 @@ def check_classically(
 
     A field that varies by less than its floor is measured against that.
     """
-    method = next((own for name, own in CLASSICAL.items() if not obstacle(name, [problem])), None)
+    method = next((CLASSICAL[name] for name in preferred([problem]) if not obstacle(name, [problem])), None)
     deadline = min(deadline, time.monotonic() + max(_LEAST_SECONDS, _SHARE_OF_FIT * solution.report.seconds))
     reference, tolerance, errors = solution, _FIRST_TOLERANCE, None
     reads = [(name, ()) for name in problem.fields]
@@ -76,3 +111,22 @@ def check_classically(
             break
         tolerance = max(min(max(differences.values()), tolerance) / (4 * _MARGIN), _TIGHTEST)
     return errors
+
+
+def _needs_readings(problem: Formulation) -> bool:
+    return problem.observations is not None and bool(missing_information(problem))
+
+
+def _is_plain(problem: Formulation) -> bool:
+    """Patches sample the loads and differentiate the fluxes, and their cut cells are dear in a solid."""
+    return len(problem.names.space) < 3 and not meshes_in(problem.domain) and is_smooth(problem)
+
+
+def _suits_patches(problem: Formulation) -> bool:
+    """One linear equation, or a flow, which has a field that does not diffuse.
+
+    Elements are quicker for a linear system, and only they find the stable one among several solutions.
+    """
+    diffusing = {name for name, along in problem.equation.reads if along == LAPLACIAN or len(along) > 1}
+    is_flow = len(diffusing) < len(problem.fields)
+    return _is_plain(problem) and (is_flow or (len(problem.fields) == 1 and is_linear(problem)))

@@ -13,6 +13,7 @@ from jaxpde.patches.ansatz import Patchwork
 from jaxpde.patches.sensitivity import sensitivities
 from jaxpde.physics.coefficients import ByRegion, Table
 from jaxpde.physics.conditions import Residual
+from jaxpde.physics.posedness import hidden_jump
 from jaxpde.solution import Solution
 from jaxpde.solution.completeness import misstatement
 from jaxpde.solution.sites import On, edges_named, sections, sites
@@ -55,7 +56,7 @@ def sensitivity(
         known = max(solution.report.error.values()) if isinstance(solution.ansatz, Patchwork) else math.inf
         tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
         (solution,), _ = solve_by_patches(
-            [problem], [solution], tolerance, math.inf, flaws=[misstatement(problem)]
+            [problem], [solution], tolerance, math.inf, flaws=[misstatement(problem, hidden_jump(problem))]
         )
         quantity = solution.approximation.quantity(function, edges_named(solution.approximation, on))
     if not max(solution.report.error.values()) < 1:

@@ -1,34 +1,36 @@
-"""`jp.solve`: one door to all methods. It picks one, and tries the network if a classical one fails."""
+"""`jp.solve`: one door to all methods. It picks one, and tries the others if that one fails."""
 
 import math
 import os
 import time
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, overload
 
-from jaxpde.classical import CLASSICAL, check_classically, obstacle
+from jaxpde.classical import CLASSICAL, can_take_over, check_classically, obstacle, preferred, refusal
 from jaxpde.family import Family, solve_family
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.problem import Problem
 from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution import Solution
-from jaxpde.solution.completeness import misstatement
 from jaxpde.solution.findings import MANY_SOLUTIONS, STALLED, Cause, Finding
 from jaxpde.solution.verdict import with_findings
-from jaxpde.training.checkpoints import Checkpoints
+from jaxpde.training.checkpoints import Checkpoints, stored_settings
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import within_memory
 from jaxpde.validation import check_choice, check_count, check_positive
 
 AUTO, NETWORK = "auto", "network"
 METHODS = (AUTO, *CLASSICAL, NETWORK)
-DEFAULT_TOLERANCE = 1e-6
+# In up to two coordinates, and beyond them, where each digit is far dearer.
+_DEFAULT_TOLERANCES = 1e-6, 1e-3
 _TIGHTEST = 1e-14
 # A method that stalls above this error has failed, rather than fallen short.
 _FAILED = 0.05
-_SECONDS_FOR_A_NETWORK = 20.0
+_SECONDS_FOR_ANOTHER_METHOD, _SECONDS_FOR_A_NETWORK = 5.0, 20.0
+_WORTH_ANOTHER_METHOD = Cause.SINGULARITY, Cause.SLOW_CONVERGENCE, Cause.DIVERGED, Cause.UNSETTLED
 _SECONDS_TO_REPORT = 0.5
 
 
@@ -54,8 +56,10 @@ def solve(  # type: ignore[misc]
     A problem with a `Range` gives one solution for all its values, which takes the range as an argument.
 
     Args:
-        tolerance: The L2 error wanted in each field, relative to its variation; 1e-6 by default.
-        method: "patches", "network", or "auto", which takes patches wherever they can go.
+        tolerance: The L2 error wanted in each field, relative to its variation. By default it is 1e-6
+            in up to two coordinates, and 1e-3 in more.
+        method: "elements", "patches", "network" or "auto". That takes elements for a steady problem, unless
+            it is a flow or one linear equation, smooth, and on shapes of up to two coordinates.
         init: A solution to start from, or a list with one for each problem. A start from
             `jp.pinn.learn_init` is for the network.
         max_seconds: Time for the whole call, after which it returns the best solution so far.
@@ -126,12 +130,15 @@ class _Call:
             check_positive("max_seconds", self.max_seconds)
         if self.tolerance is not None:
             check_tolerance(self.tolerance)
-        self.wanted = float(self.tolerance or DEFAULT_TOLERANCE)
         self.deadline = time.monotonic() + (self.max_seconds or math.inf)
 
     @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
+
+    def wanted(self, *problems: Formulation) -> float:
+        fewest = min(len(problem.domain.coordinates) for problem in problems)
+        return float(self.tolerance or _DEFAULT_TOLERANCES[fewest > 2])
 
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
         began, method = time.monotonic(), self._method_for(problems, inits)
@@ -140,6 +147,8 @@ class _Call:
         if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
         solutions, cause = self._classically(method, problems, inits)
+        if self.method == AUTO and cause in _WORTH_ANOTHER_METHOD:
+            method, solutions, cause = self._better_of_both(method, problems, inits, solutions, cause)
         if (
             self.method == AUTO
             and len(problems) == 1
@@ -153,7 +162,7 @@ class _Call:
     def _method_for(self, problems: list[Formulation], inits: list[Any]) -> str:
         """The first classical method that is allowed and can take the problems, or else the network."""
         why_not = None
-        for method in (name for name in CLASSICAL if self.method in (AUTO, name)):
+        for method in self._candidates(problems):
             if not (why_not := _obstacle(method, problems, inits)):
                 return method
         if len(problems) > 1:
@@ -164,21 +173,59 @@ class _Call:
             raise ValueError(f'{why_not} Pass method="auto" or "network".')
         return NETWORK
 
+    def _candidates(self, problems: list[Formulation]) -> list[str]:
+        """A run resumes by the method that began it."""
+        if self.method != AUTO:
+            return [name for name in CLASSICAL if name == self.method]
+        stored = [] if self.checkpoint_dir is None else stored_settings(self.checkpoint_dir)
+        if begun := [name for name in CLASSICAL if any(name in settings for settings in stored)]:
+            return sorted(preferred(problems), key=lambda name: name not in begun)
+        if not stored and (why_not := refusal(problems)):
+            raise ValueError(f"{why_not} Another method must be asked for by name, and is slow on a solid.")
+        return preferred(problems)
+
+    def _better_of_both(
+        self,
+        method: str,
+        problems: list[Formulation],
+        inits: list[Any],
+        solutions: list[Solution],
+        cause: Cause | None,
+    ) -> tuple[str, list[Solution], Cause | None]:
+        """The other method goes on from where this one stopped, if that is near a solution."""
+        (other,), is_near = CLASSICAL.keys() - {method}, _worst(solutions) < _FAILED
+        if self.seconds_left > _SECONDS_FOR_ANOTHER_METHOD and can_take_over(other, problems, is_near):
+            with suppress(
+                ValueError
+            ):  # such as a mesh that cannot be made, which must not lose the first result
+                found, its_cause = self._classically(other, problems, solutions if is_near else inits, False)
+                if its_cause in (None, Cause.UNSTABLE) or _worst(found) < _worst(solutions):
+                    return other, found, its_cause
+        return method, solutions, cause
+
     def _classically(
         self, method: str, problems: list[Formulation], inits: list[Any], keep: bool = True
     ) -> tuple[list[Solution], Cause | None]:
-        flaws, checkpoints = list(map(_flaw, problems)), self._checkpoints(method, problems) if keep else None
+        flaws = [_flaw(method, problem) for problem in problems]
+        checkpoints = self._checkpoints(method, problems) if keep else None
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
             return CLASSICAL[method].solve(
-                problems, inits, self.wanted, deadline, self.seed, checkpoints, self.progress, flaws
+                problems,
+                inits,
+                self.wanted(*problems),
+                deadline,
+                self.seed,
+                checkpoints,
+                self.progress,
+                flaws,
             )
 
     def _family(self, method: str, problem: Formulation, init: Solution | None) -> Family:
-        limits = self.wanted, self.deadline, self.seed, self._checkpoints(method, [problem])
+        limits = self.wanted(problem), self.deadline, self.seed, self._checkpoints(method, [problem])
         with resumable(self.checkpoint_dir):
             return solve_family(
-                CLASSICAL[method].members, problem, init, *limits, self.progress, _flaw(problem)
+                CLASSICAL[method].members, problem, init, *limits, self.progress, _flaw(method, problem)
             )
 
     def _checkpoints(self, method: str, problems: list[Formulation]) -> Checkpoints | None:
@@ -197,11 +244,13 @@ class _Call:
         if self.tolerance and recipe.optimizer == GAUSS_NEWTON:
             recipe = replace(recipe, tolerance=self.tolerance)
         seconds = self.max_seconds and max(self.seconds_left, 1e-3)
-        options = FitOptions(check_classically, self.checkpoint_dir, self.progress, 1, seconds, self.wanted)
+        options = FitOptions(
+            check_classically, self.checkpoint_dir, self.progress, 1, seconds, self.wanted(problem)
+        )
         return fit(problem, init, recipe, self.seed, None, options)
 
     def _deserves_a_network(self, problem: Formulation, solution: Solution, cause: Cause | None) -> bool:
-        has_failed = cause in (*STALLED, Cause.MEMORY) and max(solution.report.error.values()) > _FAILED
+        has_failed = cause in (*STALLED, Cause.MEMORY) and _worst([solution]) > _FAILED
         needs_readings = cause in MANY_SOLUTIONS and problem.observations is not None
         return needs_readings or (
             (has_failed or cause in (Cause.DIVERGED, Cause.UNSETTLED))
@@ -223,9 +272,13 @@ class _Call:
         return _with_remark(failed, Cause.NETWORK_FAILED_TOO)
 
 
-def _flaw(problem: Formulation) -> Finding | None:
+def _worst(solutions: Sequence[Solution]) -> float:
+    return max(error for solution in solutions for error in solution.report.error.values())
+
+
+def _flaw(method: str, problem: Formulation) -> Finding | None:
     """With a warning for a jump, since the solution then looks right."""
-    if (flaw := misstatement(problem)) and flaw.cause is Cause.MISSTATED:
+    if (flaw := CLASSICAL[method].flaw(problem)) and flaw.cause is Cause.MISSTATED:
         warnings.warn(str(flaw), stacklevel=5)
     return flaw
 

@@ -24,8 +24,11 @@ def solve(
     checkpoint_dir: runs.CheckpointDir = None,
     progress: runs.Progress = True,
     devices: runs.Devices = 1,
-    tolerance: Annotated[float | None, Option(help="The relative error wanted; 1e-6 by default.")] = None,
-    method: Annotated[str, Option(help="auto, patches or network.")] = "auto",
+    tolerance: Annotated[
+        float | None,
+        Option(help="The relative error wanted: by default 1e-6, or 1e-3 beyond two coordinates."),
+    ] = None,
+    method: Annotated[str, Option(help="auto, elements, patches or network.")] = "auto",
     observations: Annotated[Path | None, Option(help="A file of sensor readings for the problem.")] = None,
     column: Annotated[
         list[str] | None,

@@ -10,7 +10,7 @@ import numpy as np
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import NO_GAIN
-from jaxpde.drivers.scheme import Guess, March, Outcome, Scheme
+from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
 _FIRST_SHARE = 0.5  # of the tolerance, for each step, since most errors fade rather than add up
@@ -31,7 +31,7 @@ _EASING, _MOST_LOOSENING = 4.0, 10.0  # the factors on the tolerance at one such
 class Evolution:
     """`latest` is the march after its last whole step, and `best` the best of those that reached the end."""
 
-    scheme: Scheme
+    scheme: MarchingScheme
     parameters: Parameters
     tolerance: float
     guess: Guess | None = None

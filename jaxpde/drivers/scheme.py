@@ -157,10 +157,6 @@ class Scheme(ABC):
         """
 
     @abstractmethod
-    def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> March:
-        """One at the first time. Only a problem that `survey.evolves` asks."""
-
-    @abstractmethod
     def blank(self, parameters: Parameters) -> Ansatz:
         """Fields that are NaN everywhere, for a solve that stops before it has any."""
 
@@ -174,3 +170,11 @@ class Scheme(ABC):
 
     @abstractmethod
     def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> Ansatz: ...
+
+
+class MarchingScheme(Scheme):
+    """A method that also steps through time."""
+
+    @abstractmethod
+    def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> March:
+        """One at the first time. Only a problem that `survey.evolves` asks."""

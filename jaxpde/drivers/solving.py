@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from jaxpde.drivers.marching import Evolution
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import Refinement
 from jaxpde.drivers.report import sampled, solution_of
-from jaxpde.drivers.scheme import Guess, Outcome, Scheme
+from jaxpde.drivers.scheme import Guess, MarchingScheme, Outcome, Scheme
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey, survey_of
 from jaxpde.solution import Solution
@@ -110,8 +110,8 @@ class _Job:
 
     def __post_init__(self) -> None:
         self.searches, self.evolution = any(own.unknowns.size for own in self.parameters), None
-        if not self.searches and self.schemes[0].survey.evolves:
-            self.evolution = Evolution(self.schemes[0], self.parameters[0], self.tolerance, self.guesses[0])
+        if not self.searches and _marches(scheme := self.schemes[0]):
+            self.evolution = Evolution(scheme, self.parameters[0], self.tolerance, self.guesses[0])
 
     def run(self) -> Iterator[None]:
         """Yields wherever it can resume. It ends within the tolerance, or raises `NotConverged`."""
@@ -178,7 +178,7 @@ class _Job:
     def _experiments(self) -> Iterator[Experiment]:
         each = zip(self.schemes, self.parameters, self.guesses, _places(self.parameters), strict=True)
         for scheme, parameters, guess, places in each:
-            if scheme.survey.evolves and not (guess and scheme.is_own(guess.ansatz)):
+            if _marches(scheme) and not (guess and scheme.is_own(guess.ansatz)):
                 rough = Evolution(scheme, parameters, max(self.tolerance, _ROUGH_MARCH), guess)
                 list(rough.run())
                 assert rough.best
@@ -187,6 +187,10 @@ class _Job:
             if sensors := Sensors.of(parameters.problem):
                 reach(refinement, warm=guess is not None)
             yield Experiment(refinement, sensors, places)
+
+
+def _marches(scheme: Scheme) -> TypeGuard[MarchingScheme]:
+    return isinstance(scheme, MarchingScheme) and scheme.survey.evolves
 
 
 def _unjudged(ansatz: Ansatz, parameters: Parameters, cause: Cause) -> Outcome:

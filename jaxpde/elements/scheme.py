@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.scheme import Guess, March, Scheme
+from jaxpde.drivers.scheme import Guess, Scheme
 from jaxpde.elements.adapt.features import first_mesh
 from jaxpde.elements.adapt.marking import first_degree
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup
@@ -24,6 +24,7 @@ from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.posedness import hidden_jump
 from jaxpde.physics.scales.survey import survey_of
 
 # Waves that a cell cannot hold die out and mislead the estimate: the most radians in one, for each degree.
@@ -44,12 +45,20 @@ def why_not_elements(problem: Formulation) -> str | None:
     formulas = [term.formula for term in problem.stated if term.formula]
     if any(own.moving_jumps(problem.scope) & {*problem.unknowns} for own in formulas):
         return "Elements cannot find an unknown that moves a jump."
+    if problem.ranges:
+        return "Elements solve no family."
     try:
         with ElementScheme.context():
             _form_of(survey_of(problem, 0))
     except Unsuited as why:
         return str(why)
     return None
+
+
+def jump_outside_fluxes(problem: Formulation) -> str | None:
+    """Whatever stands inside `at.d` is conserved, so only a factor in front of it can hide a jump."""
+    with ElementScheme.context():
+        return hidden_jump(problem, _form_of(survey_of(problem, 0)).interior.equation.by_parts)
 
 
 @dataclass
@@ -91,11 +100,6 @@ class ElementScheme(Scheme):
         if guess or form.is_linear or form.pressures:
             return first, weights
         return relaxed(first, weights, parameters) or (replace(first, must_be_stable=True), weights)
-
-    def march(
-        self, parameters: Parameters, goal: Goal, guess: Guess | None, stored: Mapping[str, Any] | None = None
-    ) -> March:
-        raise NotImplementedError
 
     def blank(self, parameters: Parameters) -> ElementFields:
         mesh = grid_mesh(list(np.transpose([self.survey.low, self.survey.high])), ())

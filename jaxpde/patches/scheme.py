@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from jaxpde import polynomials
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.scheme import Guess, Scheme
+from jaxpde.drivers.scheme import Guess, MarchingScheme
 from jaxpde.drivers.solving import solve
 from jaxpde.patches.algebra.system import Workspace
 from jaxpde.patches.ansatz import Patchwork
@@ -29,7 +29,7 @@ from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.solution.ansatz import Ansatz
 
 
-class PatchScheme(Scheme):
+class PatchScheme(MarchingScheme):
     name = "patches"
 
     @staticmethod
@@ -37,7 +37,7 @@ class PatchScheme(Scheme):
     def context() -> Iterator[None]:
         """The algebra is on small dense blocks, where a second thread or a GPU costs more than it gives."""
         cpu = jax.local_devices(backend="cpu")[0]
-        with Scheme.context(), jax.default_device(cpu), threadpool_limits(1, "blas"):
+        with MarchingScheme.context(), jax.default_device(cpu), threadpool_limits(1, "blas"):
             yield
 
     @cached_property

@@ -1,17 +1,22 @@
 """What the shape of a problem says, before any fit, about its solutions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.causality import is_causal
-from jaxpde.physics.derivatives import NORMAL
+from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Seam
 from jaxpde.physics.terms.joints import leading_slopes
+from jaxpde.physics.terms.recording import Axis
 
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
 
@@ -44,22 +49,47 @@ def zero_solves(problem: Formulation) -> bool:
     return True
 
 
-def hidden_jump(problem: Formulation) -> str | None:
+def is_smooth(problem: Formulation) -> bool:
+    """Whether no term reads a table, or has a switch, a ramp or a pole that the place or a field decides."""
+    scope, formulas = problem.scope, [term.formula for term in problem.stated if term.formula]
+    tables = {n for n, lookup in scope.lookups.items() if any(own.axes for own in (lookup, *lookup.parts))}
+    return not any(tables & {*formula.coefficients} for formula in formulas) and not any(
+        sources.coordinates or sources.fields
+        for formula in formulas
+        for kind in ("switches", "ramps", "poles")
+        for sources, *_ in formula.recording.watched(kind)
+    )
+
+
+def is_linear(problem: Formulation) -> bool:
+    return all(term.formula.recording.is_linear(problem.fields) for term in problem.stated if term.formula)
+
+
+def hidden_jump(problem: Formulation, conserved: Sequence[Any] = ()) -> str | None:
     """A warning if the factor on a highest derivative jumps within a region, as `jnp.where` can make it.
 
-    The strong form then holds on both sides for a function whose flux is not continuous.
+    The strong form then holds on both sides for a function whose flux is not continuous. For a method that
+    takes the `conserved` inputs of the recording whole, only the factors in front of those count.
     """
     equation, domain = problem.equation, problem.domain
     assert equation.formula
-    if not equation.formula.recording.switches:
+    recording = equation.formula.recording
+    if not recording.switches or (conserved and not recording.factors(-1, conserved)[1]):
         return None
     constants = problem.known | {name: problem.unknowns[name].guess or 1.0 for name in problem.scope.sought}
     rows = equation.draw(problem, _PAIRS, np.random.default_rng(0))
+    in_front = jax.jit(jax.vmap(partial(_factors_in_front, problem, constants, conserved)))
     for coordinate in problem.names.space:
         axis = np.equal(domain.coordinates, coordinate)
 
         def factors(points: np.ndarray, crossed: str = coordinate) -> np.ndarray:
-            found = leading_slopes(equation, problem.names, constants, rows | {"point": points}, [crossed], 2)
+            if conserved:
+                across = [key[1] == LAPLACIAN or crossed in key[1] for key in conserved]
+                with jax.enable_x64():
+                    found = np.nan_to_num(in_front(points, rows.get("region")), posinf=0, neginf=0) * across
+            else:
+                there = rows | {"point": points}
+                found = leading_slopes(equation, problem.names, constants, there, [crossed], 2)
             return found.reshape(len(points), -1)
 
         shuffled = np.random.default_rng(0).permutation(rows["point"])
@@ -72,9 +102,30 @@ def hidden_jump(problem: Formulation) -> str | None:
             return (
                 f"The factor on the highest derivative jumps at {problem.names.place(low[jumps][0], 4)}, "
                 "and the equation alone does not keep the flux continuous there. State the materials by "
-                "regions= and jp.ByRegion, and join them by a jp.Interface."
+                "regions= and jp.ByRegion, and join them by a jp.Interface. In a steady problem, elements "
+                'also take the factor inside the derivative, as in at.d(k * at.T_x, "x").'
             )
     return None
+
+
+def _factors_in_front(
+    problem: Formulation, constants: Mapping[str, Any], inputs: Sequence[Any], point: Array, region: Array
+) -> Float[Array, "size inputs"]:
+    """The equation's slopes in those inputs, for arbitrary fields."""
+    assert problem.equation.formula
+    recording = problem.equation.formula.recording
+    arbitrary = np.random.default_rng(0).uniform(0.5, 1, len(recording.inputs))
+
+    def fetch(varied: Array, key: Any) -> Any:
+        if isinstance(key, str):
+            return problem.scope.lookups[key](
+                lambda leaf: jnp.asarray(constants.get(leaf, 1.0)), point, region
+            )
+        if isinstance(key, Axis):
+            return point[problem.names.coordinates.index(key.name)]
+        return varied[inputs.index(key)] if key in inputs else arbitrary[recording.inputs.index(key)]
+
+    return jax.jacfwd(lambda varied: recording.expression(-1, partial(fetch, varied)))(jnp.ones(len(inputs)))
 
 
 def _bisect(

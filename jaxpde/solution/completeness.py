@@ -10,7 +10,7 @@ import numpy as np
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump, pressures
+from jaxpde.physics.posedness import pressures
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin
 from jaxpde.physics.terms.joints import smooth_joint
@@ -34,12 +34,13 @@ def missing_information(problem: Formulation, fit: Ansatz | None = None) -> Find
     return next(_gaps(problem, fit), None)
 
 
-def misstatement(problem: Formulation) -> Finding | None:
+def misstatement(problem: Formulation, jump: str | None) -> Finding | None:
     """What a classical method cannot see, so that no solution of it may count as converged.
 
     A boundary with no condition may need none, so the method judges that. One with too few can fool it.
+    `jump` tells of a jump in the equation that this method would miss.
     """
-    if jump := hidden_jump(problem):
+    if jump:
         return Finding.of(Cause.MISSTATED, flaw=jump)
     return next((gap for gap in _gaps(problem, None) if gap.cause is Cause.MISSING_CONDITION), None)
 
