@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,13 +19,33 @@ from jaxpde.solution.ansatz import UnknownForm
 _POINTS_AT_ONCE = 2**13
 # A point outside takes the value of its nearest cell at no more than this share of it beyond.
 _REACH = 0.1
+_ON_A_SIDE = 1e-9
+
+
+class WallBends(NamedTuple):
+    """What is added on some sides, numbered as `cell * (d + 1) + side`, to each field's outward derivative.
+
+    For a field that `is_value`, it is added to the value.
+    """
+
+    sides: Int[np.ndarray, " m"]
+    coefficients: Float[np.ndarray, "m nodes fields"]
+    is_value: np.ndarray
+
+    def at(self, cells: np.ndarray, places: np.ndarray) -> Float[np.ndarray, "n fields"]:
+        sides = cells * places.shape[1] + places.argmin(axis=1)
+        rows = np.searchsorted(self.sides, sides).clip(max=len(self.sides) - 1)
+        degree = simplex.degree_of(places.shape[1] - 1, self.coefficients.shape[1])
+        found = (simplex.bernstein(places[:, None], degree) @ self.coefficients[rows])[:, 0]
+        return found * ((self.sides[rows] == sides) & (places.min(axis=1) < _ON_A_SIDE))[:, None]
 
 
 @dataclass(frozen=True, eq=False)
 class ElementFields:
     """`coefficients` are Bernstein's. Those `below` are the solution of one degree less, if it is known.
 
-    `origin` names the first mesh, from which this one was refined.
+    `origin` names the first mesh, from which this one was refined. `walls` correct the fluxes through walls
+    with given values, for this solution and then for the one below.
     """
 
     kind: ClassVar[str] = "elements.solution"
@@ -37,6 +57,7 @@ class ElementFields:
     vector: np.ndarray
     origin: str
     below: Float[np.ndarray, "cells nodes fields"] | None = None
+    walls: tuple[WallBends, ...] = ()
 
     @property
     def degree(self) -> int:
@@ -52,7 +73,11 @@ class ElementFields:
 
     @property
     def poorer(self) -> "ElementFields | None":
-        return None if self.below is None else replace(self, coefficients=self.below, below=None)
+        return (
+            None
+            if self.below is None
+            else replace(self, coefficients=self.below, below=None, walls=self.walls[1:])
+        )
 
     def constants(self) -> dict[str, float]:
         return self.basis.constants(self.vector)
@@ -75,6 +100,11 @@ class ElementFields:
         for start in range(0, len(cells), _POINTS_AT_ONCE):
             part = slice(start, start + _POINTS_AT_ONCE)
             plain[:, part] = self._plain(expansion.plains, cells[part], barycentric[part])
+            if self.walls and normals is not None:
+                bends, is_value = self.walls[0].at(cells[part], barycentric[part]), self.walls[0].is_value
+                for own, (field, orders) in zip(plain, expansion.plains, strict=True):
+                    if field < len(is_value) and sum(orders) == 1 - is_value[field]:
+                        own[part] += bends[:, field] * np.prod(normals[part] ** np.array(orders), axis=1)
         return expansion.to_reads(plain, normals).T
 
     def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
@@ -90,6 +120,7 @@ class ElementFields:
         arrays = {"mesh": self.mesh.to_arrays(), "coefficients": self.coefficients, "unknowns": self.vector}
         arrays |= {"bounds": np.array([self.basis.low, self.basis.high])}
         description = {"names": asdict(self.names), "boundaries": self.mesh.boundaries, "unknowns": forms}
+        arrays |= {f"walls {number}": own._asdict() for number, own in enumerate(self.walls)}
         description["origin"] = self.origin
         return description, arrays | ({} if self.below is None else {"below": self.below})
 
@@ -112,6 +143,7 @@ class ElementFields:
             arrays["unknowns"],
             description["origin"],
             arrays.get("below"),
+            tuple(WallBends(**arrays[name]) for name in ("walls 0", "walls 1") if name in arrays),
         )
 
     def _plain(

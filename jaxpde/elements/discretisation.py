@@ -16,6 +16,7 @@ from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, Wea
 from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.audit import check_balance, check_unique, is_near_resonance
 from jaxpde.elements.poles import Poles
+from jaxpde.elements.reactions import wall_bends
 from jaxpde.elements.response import ElementResponse
 from jaxpde.geometry.mesh import simplex
 from jaxpde.geometry.mesh.refinement import Refined, bisected
@@ -24,6 +25,8 @@ from jaxpde.solution.findings import Cause, Finding, NotConverged
 # Coordinates have too few digits for a cell that is a smaller share of them than this.
 _SMALLEST_CELL = 1e-13
 _CELLS_AT_ONCE = 2048
+# A round whose error is within this many tolerances may be the last, and gets its reactions.
+_NEARLY = 10.0
 # With more unknowns than this, a round is not spent on the stresses alone.
 _MOST_FOR_STRESSES = 200_000
 
@@ -31,7 +34,7 @@ _MOST_FOR_STRESSES = 200_000
 @dataclass(eq=False)
 class ElementDiscretisation:
     """`origin` names the first mesh, and `floor` is its error. `must_be_stable` is for a start that never
-    settled. `below` has the latest estimate's weights, and the solution of a degree less.
+    settled. `latest` has the weights that were last estimated, their estimate and its tolerance.
     """
 
     system: GalerkinSystem
@@ -40,7 +43,7 @@ class ElementDiscretisation:
     floor: float
     must_be_stable: bool = False
     is_unique: bool = False
-    below: tuple[np.ndarray, np.ndarray] | None = None
+    latest: tuple[np.ndarray, CellEstimate, float] | None = None
 
     @property
     def degree(self) -> int:
@@ -81,7 +84,7 @@ class ElementDiscretisation:
 
     def estimate(self, result: NewtonResult) -> CellEstimate:
         estimate = estimated(self.system, result, lower_solutions(self.system, result), self.floor)
-        self.below = result.weights, estimate.poorer
+        self.latest = result.weights, estimate, result.goal.tolerance
         return estimate
 
     def audit(self, result: NewtonResult, estimates: Sequence[Any], stalled: bool) -> Marks | None:
@@ -125,16 +128,23 @@ class ElementDiscretisation:
         refined = bisected(self.system.mesh, marks.times, marks.towards)
         system = GalerkinSystem(self.system.setup, refined.mesh, marks.degree)
         moved = transferred(self.system.space.coefficients(weights), refined, marks.degree)
-        return replace(self, system=system, below=None), system.admissible(system.space.gathered(moved))
+        return replace(self, system=system, latest=None), system.admissible(system.space.gathered(moved))
 
     def response(self, result: NewtonResult) -> ElementResponse:
         return ElementResponse(self, result)
 
     def ansatz(self, weights: np.ndarray, parameters: Parameters) -> ElementFields:
-        space = self.system.space
-        below = space.coefficients(self.below[1]) if self.below and self.below[0] is weights else None
+        system, space = self.system, self.system.space
         fields = parameters.problem.names, space.mesh, space.coefficients(weights)
-        return ElementFields(*fields, parameters.unknowns, parameters.vector, self.origin, below)
+        plain = ElementFields(*fields, parameters.unknowns, parameters.vector, self.origin)
+        if not (self.latest and self.latest[0] is weights):
+            return plain
+        _, estimate, tolerance = self.latest
+        walls = []
+        if estimate.worst <= _NEARLY * tolerance and system.lower:
+            each = (system, weights), (system.lower, system.lowered(estimate.poorer))
+            walls = [wall_bends(*own, parameters) for own in each]
+        return replace(plain, below=space.coefficients(estimate.poorer), walls=tuple(filter(None, walls)))
 
 
 def transferred(coefficients: np.ndarray, refined: Refined, degree: int) -> np.ndarray:

@@ -175,8 +175,10 @@ def _stress_raisers(
         bends = np.abs(mesh.bends[mesh.bent[curved]]).max(axis=(1, 2)) / np.ptp(
             mesh.corners[curved], axis=1
         ).max(axis=1)
-        found[curved] = (changes[curved].max(axis=1) > _SLOPES**2 * tolerance * peaks**2).any(axis=1) & (
-            bends > _FLAT
+        found[curved] = (
+            (changes[curved].max(axis=1) > _SLOPES**2 * tolerance * peaks**2).any(axis=1)
+            & (bends > _FLAT)
+            & (slopes[curved] > (peaks / 2) ** 2).any(axis=1)
         )
     return found
 

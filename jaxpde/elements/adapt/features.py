@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxpde.drivers.budget import Budget
-from jaxpde.elements.adapt.surfaces import STRAIGHT, LevelSets, integrands_of, surfaces_of
+from jaxpde.elements.adapt.surfaces import LevelSets, integrands_of, surfaces_of
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.mesh import Mesh, simplex
@@ -20,8 +20,8 @@ from jaxpde.geometry.shapes import Disk
 # the share of a term's size above which that difference shows that the term changes there.
 _STEPS, _NOTICED = {False: 1e-3, True: 0.2}, 1e-11
 _HALVINGS = 40
-# Flat sides in place of a curved surface misplace this share of what it holds, times their bend squared.
-_LOST_TO_FACETS = 10.0
+# Beyond so many cells, by dimension, a curved switch is followed no more closely.
+_MOST_CELLS = {1: 0, 2: 15_000, 3: 4000}
 # A value is a spike among at least so many in a cell, if it lies this many deviations from their mean.
 _AMONG, _SPIKE = 30, 5.0
 _MOST_ROUNDS = 40
@@ -35,13 +35,17 @@ class FirstMesh(NamedTuple):
 
 
 class _Crossings(NamedTuple):
-    """Facets of some surfaces across which a term does change: a point of each, and the cell it is in."""
+    """Facets of some surfaces across which a term does change: a point of each, and the cell it is in.
+
+    `gaps` are from the facets to the surfaces, where the equation itself changes.
+    """
 
     points: Float[np.ndarray, "m d"]
     values: Int[np.ndarray, " m"]
     areas: Float[np.ndarray, " m"]
     cells: Int[np.ndarray, " m"]
     is_within: Bool[np.ndarray, " m"]
+    gaps: Float[np.ndarray, " m"]
 
 
 def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
@@ -60,19 +64,47 @@ def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
         crossings = _crossings(form, mesh, sets, budget)
     if (finer := _no_larger_than(mesh, crossings)) is not mesh:
         mesh, crossings = finer, _crossings(form, finer, sets, budget)
-    refined, error = Refined.unchanged(mesh), 0.0
+    while True:
+        fitted, found = _fitted(mesh, sets, crossings, budget), list[_Crossings]()
+        if mesh.dimension > 1 and (len(mesh.bends) or not all(own.is_flat for own in sets)):
+            found = _crossings(form, fitted, sets, budget)
+        misplaced = [
+            _misplaced(own, mesh.dimension)
+            for surfaces, own in zip(sets, found, strict=False)
+            if not surfaces.is_ramp
+        ]
+        points, shares = (
+            np.concatenate(own) for own in zip((np.zeros((0, mesh.dimension)), []), *misplaced, strict=True)
+        )
+        if shares.sum() < tolerance / 3 or len(fitted) > _MOST_CELLS[mesh.dimension]:
+            return FirstMesh(_round_spikes(form, fitted), float(shares.sum()))
+        # The gap falls with the square of the cells' size.
+        worst, times = (
+            points[shares > shares.mean() / 10],
+            1 + (shares.sum() > 10 * tolerance and mesh.dimension < 3),
+        )
+        for _ in range(times * mesh.dimension):
+            mesh = bisected(mesh, np.isin(np.arange(len(mesh)), mesh.locate(worst)[0])).mesh
+        crossings = _crossings(form, mesh, sets, budget)
+
+
+def _fitted(mesh: Mesh, sets: Sequence[LevelSets], crossings: Sequence[_Crossings], budget: Budget) -> Mesh:
+    """Cut only where a term changes."""
+    refined = Refined.unchanged(mesh)
     for surfaces, found in zip(sets, crossings, strict=True):
         if found.is_within.any():
             budget.check_time()
-            where = np.isin(refined.parents, found.cells[found.is_within])
-            straight = (
-                STRAIGHT if surfaces.is_ramp else min(np.sqrt(tolerance / 3 / _LOST_TO_FACETS), STRAIGHT)
+            active = replace(surfaces, values=surfaces.values[np.unique(found.values)])
+            refined = refined.then(
+                active.cut(refined.mesh, np.isin(refined.parents, found.cells[found.is_within]))
             )
-            cut, bend = replace(surfaces, values=surfaces.values[np.unique(found.values)]).cut(
-                refined.mesh, where, straight
-            )
-            refined, error = refined.then(cut), max(error, _LOST_TO_FACETS * bend**2 * (not surfaces.is_ramp))
-    return FirstMesh(_round_spikes(form, refined.mesh), error if form.dimension > 1 else 0.0)
+    return refined.mesh
+
+
+def _misplaced(found: _Crossings, dimension: int) -> tuple[np.ndarray, np.ndarray]:
+    """What lies between each side and its curved surface, as a share of a ball with that surface's area."""
+    enclosed = found.areas.sum() ** (dimension / (dimension - 1)) / (4 * np.pi)
+    return found.points, 2 / 3 * found.gaps * found.areas / enclosed
 
 
 def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Budget) -> list[_Crossings]:
@@ -80,7 +112,7 @@ def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Bu
     pieces, found = Refined.unchanged(mesh), []
     for surfaces in sets:
         budget.check_time()
-        pieces = pieces.then(surfaces.cut(pieces.mesh)[0])
+        pieces = pieces.then(surfaces.cut(pieces.mesh))
     cut, count = pieces.mesh, mesh.dimension + 1
     for surfaces in sets:
         middles, neighbours = cut.place(np.full((1, count), 1 / count))[:, 0], cut.neighbours // count
@@ -88,7 +120,7 @@ def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Bu
         cells, facets = np.nonzero((neighbours >= 0) & (sides[:, None] < sides[neighbours]))
         points = cut.place((1 - np.eye(count))[facets, None] / (count - 1), cells)[:, 0]
         steps, shares = middles[cells] - points, np.zeros((len(cells), 1))
-        for halving in range(0 if surfaces.is_flat else _HALVINGS):
+        for halving in range(0 if surfaces.is_flat and not len(mesh.bends) else _HALVINGS):
             is_own = surfaces.sides(points + shares * steps, cut.regions[cells]) == sides[cells]
             shares += np.where(is_own, -0.5, 0.5)[:, None] * 0.5**halving
         points, parents = points + shares * steps, pieces.parents[cells]
@@ -96,33 +128,32 @@ def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Bu
         across = np.linalg.norm((slopes @ simplex.side_normals(count - 1)[facets, :, None])[..., 0], axis=1)
         areas = mesh.dimension * cut.volumes[cells] / mesh.units.prod() * across
         is_within = parents == pieces.parents[neighbours[cells, facets]]
-        kept = _changes(form, mesh, points, _STEPS[surfaces.is_ramp] * steps, parents)
-        found.append(_Crossings(*(own[kept] for own in (points, sides[cells], areas, parents, is_within))))
+        in_equation, kept = _changes(form, mesh, points, _STEPS[surfaces.is_ramp] * steps, parents)
+        gaps = in_equation * np.abs(shares[:, 0]) / (count * across)
+        found.append(
+            _Crossings(*(own[kept] for own in (points, sides[cells], areas, parents, is_within, gaps)))
+        )
     return found
 
 
 def _changes(
     form: WeakForm, mesh: Mesh, points: np.ndarray, steps: np.ndarray, cells: np.ndarray
-) -> np.ndarray:
-    """Whether any term that holds near each point is less than smooth along its step."""
-    changes = np.zeros(len(points), bool)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the equation, and whether any term that holds near each point, is less than smooth there."""
+    changes = []
     for integrand, boundaries in integrands_of(form):
-        near = np.arange(len(mesh))
+        own = np.ones(len(points), bool)
         if boundaries:
-            touched = mesh.cells[mesh.on_boundary(boundaries).cells]
-            near = np.flatnonzero(np.isin(mesh.cells, touched).any(axis=1))
-        if len(own := np.flatnonzero(np.isin(cells, near) & ~changes)):
+            own = np.isin(mesh.cells[cells], mesh.cells[mesh.on_boundary(boundaries).cells]).any(axis=1)
+        if own.any():
             places = points[own, None] + (np.arange(5) - 1.7)[:, None] * steps[own, None]
             regions = np.repeat(mesh.regions[cells[own]], 5)[None]
-            values = np.nan_to_num(
-                form.probe(integrand, places.reshape(-1, mesh.dimension), None, regions)[0],
-                posinf=0,
-                neginf=0,
-            )
-            values = values.reshape(-1, len(own), 5)
+            values = form.probe(integrand, places.reshape(-1, mesh.dimension), None, regions)[0]
+            values = np.nan_to_num(values, posinf=0, neginf=0).reshape(-1, own.sum(), 5)
             sizes = np.abs(values).max(axis=(1, 2))[:, None]
-            changes[own] = (np.abs(np.diff(values, 4)[..., 0]) > _NOTICED * sizes).any(axis=0)
-    return changes
+            own[own] = (np.abs(np.diff(values, 4)[..., 0]) > _NOTICED * sizes).any(axis=0)
+        changes.append(own)
+    return changes[0], np.any(changes, axis=0)
 
 
 def _sphere_through(points: np.ndarray, domain: Domain) -> Disk | None:

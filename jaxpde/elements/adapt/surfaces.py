@@ -16,13 +16,15 @@ from jaxpde.geometry.mesh.refinement import Refined, bisected, cut
 from jaxpde.physics.terms.switches import Switch
 
 # A level counts as straight across a cell if it strays from that by this share of its change there.
-STRAIGHT = 0.05
+_STRAIGHT = 0.1
+# One that itself jumps gets no straighter: halving stops after failing so often to leave only this share.
+_STRIKES, _STRAIGHTER = 3, 0.7
 # A ramp, such as tanh or exp, has done its changing beyond these levels.
 _RAMP = np.array([-16.0, -5.0, 0.0, 5.0, 16.0])
 # One that takes more than this share of the domain for a step between them needs no help to be seen.
 _WIDE = 0.03
 # The most planes along an axis, by dimension, and the most cells that following one surface may add.
-_MOST_PLANES, _MOST_CELLS = {1: 8192, 2: 128, 3: 24}, 20_000
+_MOST_PLANES, _MOST_CELLS = {1: 8192, 2: 128, 3: 24}, 10_000
 _ALONG_AN_AXIS, _MOST_HALVINGS = 256, 40
 
 
@@ -35,26 +37,23 @@ class LevelSets:
     is_ramp: bool = False
     is_flat: bool = False
 
-    def cut(
-        self, mesh: Mesh, where: np.ndarray | None = None, straight: float = STRAIGHT
-    ) -> tuple[Refined, float]:
-        """The mesh with sides on them, in those cells, and how far from straight they are within a cell."""
-        refined, bend = Refined.unchanged(mesh), 0.0
-        wanted = np.ones(len(mesh), bool) if where is None else where
-        for _ in range(0 if self.is_flat else _MOST_HALVINGS * mesh.dimension):
-            bends = np.zeros(len(refined.mesh))
-            bends[wanted[refined.parents]] = self._bends(refined.mesh.select(wanted[refined.parents]))
-            if (bend := bends.max()) <= straight or len(refined.mesh) > len(mesh) + _MOST_CELLS:
+    def cut(self, mesh: Mesh, where: np.ndarray | None = None) -> Refined:
+        """The mesh with sides on them, in those cells. A cell is first halved until the level is straight."""
+        refined, wanted = Refined.unchanged(mesh), np.ones(len(mesh), bool) if where is None else where
+        before, strikes = np.full(len(mesh), np.inf), np.where(wanted, 0, _STRIKES)
+        for _ in range(0 if self.is_flat else _MOST_HALVINGS):
+            strays, going = np.zeros(len(refined.mesh)), strikes < _STRIKES
+            strays[going] = self._strays(refined.mesh.select(going))
+            strikes += strays > _STRAIGHTER * before
+            if not (due := (strays > 0) & (strikes < _STRIKES)).any() or len(due) > len(mesh) + _MOST_CELLS:
                 break
-            refined = refined.then(bisected(refined.mesh, bends > max(straight, min(bend / 4, STRAIGHT))))
-        regions = refined.mesh.regions
-        done = cut(
-            refined.mesh,
-            lambda at, cells: self.level(at, regions[cells]),
-            self.values,
-            wanted[refined.parents],
+            finer = bisected(refined.mesh, mesh.dimension * due)
+            before, strikes = np.where(due, strays, np.inf)[finer.parents], strikes[finer.parents]
+            refined = refined.then(finer)
+        regions, where = refined.mesh.regions, wanted[refined.parents]
+        return refined.then(
+            cut(refined.mesh, lambda at, cells: self.level(at, regions[cells]), self.values, where)
         )
-        return refined.then(done), min(bend, 1.0)
 
     def sides(self, points: np.ndarray, regions: np.ndarray) -> np.ndarray:
         """A number that changes at each surface."""
@@ -68,13 +67,13 @@ class LevelSets:
         points = mesh.place(nodes + inwards * (1 / nodes.shape[1] - nodes)).reshape(-1, mesh.dimension)
         return nodes, self.level(points, np.repeat(mesh.regions, len(nodes))).reshape(len(mesh), len(nodes))
 
-    def _bends(self, mesh: Mesh) -> np.ndarray:
-        """Zero in a cell that no surface can reach, even by dipping between the samples."""
+    def _strays(self, mesh: Mesh) -> np.ndarray:
+        """From straight, or zero if that is little, or no surface could dip between the cell's samples."""
         nodes, levels = self.sampled(mesh)
         corners = levels[:, nodes.argmax(axis=0)]
         strays = np.abs(levels - corners @ nodes.T).max(axis=1)
         low, high = np.searchsorted(self.values, [levels.min(axis=1) - strays, levels.max(axis=1) + strays])
-        return np.where(low < high, strays / (np.ptp(corners, axis=1) + 1e-300), 0)
+        return strays * ((low < high) & (strays > _STRAIGHT * np.ptp(corners, axis=1)))
 
 
 def surfaces_of(form: WeakForm) -> list[LevelSets]:
@@ -144,7 +143,7 @@ def _along(form: WeakForm, axis: int, surfaces: LevelSets, earlier: np.ndarray) 
 
     line = LevelSets(level, surfaces.values)
     ends = np.union1d(np.linspace(low[axis], high[axis], _ALONG_AN_AXIS + 1), earlier)
-    mesh = line.cut(grid_mesh([ends], "ab"))[0].mesh
+    mesh = line.cut(grid_mesh([ends], "ab")).mesh
     order = np.argsort(middles := mesh.corners.mean(axis=1)[:, 0])
     places = mesh.corners[order].max(axis=(1, 2))[:-1][
         np.diff(line.sides(middles[order, None], mesh.regions)) != 0

@@ -46,6 +46,21 @@ class EdgeFlux:
             found.append(kernels.pull_back(self.interior, data, side, on_flux[None]))
         return found
 
+    def own_flux(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, Float[np.ndarray, "m m n"]]:
+        """On a boundary, with its slopes in the bends. A pressure's equation gives its own slopes."""
+        ((side, across),) = _sides(batch := batch._replace(weights=np.ones_like(batch.weights)))
+        values, slopes = kernels.evaluate(self.interior, data, side)
+        rows = np.einsum("manbq,aq->mnbq", slopes[0, :, 1:, 0], across)
+        rows[list(self.pressures)] = slopes[0, list(self.pressures), 0, 0]
+        return np.einsum("maq,aq->mq", values[0, :, 1:], across), np.sum(rows * self._bends(batch)[0], axis=2)
+
+    def _bends(self, batch: PointBatch) -> Float[np.ndarray, "sides m 1+d n"]:
+        """What a unit of each bend adds to the jets."""
+        bends = np.zeros(batch.jets.shape)
+        bends[:, :, 1:] = _along_edges(batch)[:, None]
+        bends[:, self.pressures] = np.eye(bends.shape[2])[0, :, None]
+        return bends
+
     def _parts(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, ...]:
         batch = batch._replace(weights=np.ones_like(batch.weights))
         sides, fields, jet, count = batch.jets.shape
@@ -55,9 +70,7 @@ class EdgeFlux:
             flux[number] = np.einsum("maq,aq->mq", values[0, :, 1:], across)
             slopes[number, :, number] = np.einsum("manbq,aq->mnbq", own[0, :, 1:, 0], across)
         misses, miss_slopes = (own[0, :, 0] for own in kernels.evaluate(self.conditions, data, batch))
-        bends = np.zeros(batch.jets.shape)
-        bends[:, :, 1:] = _along_edges(batch)[:, None]
-        bends[:, self.pressures] = np.eye(jet)[0, :, None]
+        bends = self._bends(batch)
         by_flux, by_miss = (
             np.sum(own * bends, axis=-2).reshape(-1, sides * fields, count) for own in (slopes, miss_slopes)
         )
