@@ -1,11 +1,13 @@
 """From an estimate to the next mesh: which cells are halved and how often, or whether the degree rises."""
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxpde.elements.adapt.estimation import CellEstimate
 from jaxpde.geometry.mesh import Mesh
+from jaxpde.geometry.mesh.refinement import pieces_after
 
 # The share of the tolerance that a round aims for.
 _AIM = 0.5
@@ -18,6 +20,8 @@ _SLOW = 0.3
 _SINGULAR_ORDERS, _MOST_LAYERS = (0.25, 1.5), {1: 16, 2: 14, 3: 2}
 # Above this error, a slow ratio says only that the mesh is coarse.
 _ROUGH = 0.1
+# The error above which a cell is marked falls by this factor, at most so many times, until it is enough.
+_THRESHOLD_STEP, _STEPS = 0.7, 200
 
 
 class Marks(NamedTuple):
@@ -54,11 +58,29 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float) ->
     )
     # There is no use in taking the rest far below what the slowest cells must leave.
     wanted = max(min(_AIM * tolerance / estimate.worst, _AIM) ** 2, 1.5 * shares @ 0.5 ** (gains * most))
-    for threshold in shares.max() * 0.7 ** np.arange(1, 200):
-        times = np.ceil(np.log2(shares / threshold + 1e-300) / (gains + ~at_singular)).clip(0, most)
-        cells = np.sum(np.where(at_singular, 1 + dimension * times, 2**times))
-        if shares @ 0.5 ** (gains * times) < wanted or cells > _MOST_GROWTH[dimension] * len(mesh) + _FEW:
-            break
+    most_cells = _MOST_GROWTH[dimension] * len(mesh) + _FEW
+
+    def halvings(step: int) -> np.ndarray:
+        threshold = shares.max() * _THRESHOLD_STEP**step
+        return np.ceil(np.log2(shares / threshold + 1e-300) / (gains + ~at_singular)).clip(0, most)
+
+    def marks(times: np.ndarray) -> Marks:
+        towards = np.zeros(count, int)
+        np.maximum.at(towards, estimate.steepest[at_singular], times[at_singular].astype(int))
+        return Marks(np.maximum(times * ~at_singular, 2 * estimate.raisers).astype(int), towards, degree)
+
+    def is_enough(times: np.ndarray, pieces: np.ndarray) -> bool:
+        return shares @ 0.5 ** (gains * times) < wanted or pieces.sum() > most_cells
+
+    def pieces_of(times: np.ndarray) -> np.ndarray:
+        return np.where(at_singular, 1 + dimension * times, 2**times)
+
+    def is_enough_with_neighbours(step: int) -> bool:
+        pieces = pieces_after(mesh, *marks(times := halvings(step))[:2])
+        return is_enough(np.where(at_singular, times, np.log2(pieces).clip(max=most)), pieces)
+
+    step = next((n for n in range(1, _STEPS) if is_enough(own := halvings(n), pieces_of(own))), _STEPS)
+    cells = pieces_of(halvings(step)).sum()
     growth = ((degree + 1) / degree) ** (2 * dimension - 1)
     if (
         degree < HIGHEST_DEGREE[dimension]
@@ -66,6 +88,6 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float) ->
         and cells > growth * len(mesh)
     ):
         return Marks(np.zeros(len(mesh), int), None, degree + 1)
-    towards = np.zeros(count, int)
-    np.maximum.at(towards, estimate.steepest[at_singular], times[at_singular].astype(int))
-    return Marks(np.maximum(times * ~at_singular, 2 * estimate.raisers).astype(int), towards, degree)
+    if dimension == 3:  # where the neighbours that must follow outnumber the marked cells severalfold
+        step = bisect_left(range(step), True, 1, key=is_enough_with_neighbours)
+    return marks(halvings(step))

@@ -14,10 +14,14 @@ from jaxpde.elements.algebra import blocks
 from jaxpde.elements.algebra.blocks import Block
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.stabilisation import stabilisation
+from jaxpde.elements.algebra.unassembled import CellSlopes, UnassembledMatrix, regrouped
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.form import EdgeGroup, WeakForm
 from jaxpde.geometry.mesh import Facets, Mesh
 from jaxpde.solution.findings import Cause, Finding, NotConverged
+
+# In a solid, a factor of more unknowns than this takes longer than cycles do.
+MOST_TO_FACTOR = 6000
 
 
 class Integration(NamedTuple):
@@ -28,11 +32,26 @@ class Integration(NamedTuple):
     block: Block
 
 
+class _Linearised(NamedTuple):
+    weights: np.ndarray
+    parameters: Parameters
+    vector: np.ndarray
+    matrix: Any
+
+
 class Assembler:
     """Vectors have a row for each node and a column for each field, and matrices take them flattened."""
 
     def __init__(self, form: WeakForm, space: LagrangeSpace, budget: Budget) -> None:
         self.form, self.space, self.budget = form, space, budget
+        self._is_stabilised = form.has_wind or (bool(form.pressures) and space.degree == 1)
+        self._latest: _Linearised | None = None
+        self._is_unassembled = (
+            space.mesh.dimension == 3
+            and space.degree > 1
+            and space.size * form.fields > MOST_TO_FACTOR
+            and not (self._is_stabilised or form.pressures)
+        )
 
     @cached_property
     def integrations(self) -> list[Integration]:
@@ -49,13 +68,17 @@ class Assembler:
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool
     ) -> tuple[np.ndarray, Any]:
         """It raises `NotConverged` where a value is not finite."""
-        fields, vector = self.form.fields, np.zeros(weights.shape)
-        entries = np.zeros((self._pattern.nnz, fields, fields)) if with_matrix else None
-        for block, vectors, matrices in self._local(weights, parameters, with_matrix):
-            _scatter(vector, block.nodes, vectors)
-            if entries is not None:
-                _scatter(entries, self._positions(block.nodes), matrices)
-        return vector, None if entries is None else self._matrix(entries)
+        if not self._is_unassembled:
+            return self._assembled(weights, parameters, with_matrix, self.integrations)
+        if not self.form.is_linear:
+            if with_matrix:
+                return self._unassembled(weights, parameters)
+            return self._assembled(weights, parameters, False, self.integrations)
+        # A linear form is its first vector and its matrix, whose product loses no more digits than it does.
+        if not self._latest or self._latest.parameters is not parameters:
+            self._latest = _Linearised(weights.copy(), parameters, *self._unassembled(weights, parameters))
+        start, _, vector, matrix = self._latest
+        return vector + (matrix @ (weights - start).ravel()).reshape(vector.shape), matrix
 
     @cached_property
     def mass(self) -> Any:
@@ -71,34 +94,69 @@ class Assembler:
         )
         return self._matrix(entries)
 
-    def _local(self, weights: np.ndarray, parameters: Parameters, with_matrix: bool) -> Iterator[Any]:
+    def _assembled(
+        self, weights: np.ndarray, parameters: Parameters, with_matrix: bool, parts: Sequence[Integration]
+    ) -> tuple[np.ndarray, Any]:
+        fields, vector = self.form.fields, np.zeros(weights.shape)
+        entries = np.zeros((self._pattern.nnz, fields, fields)) if with_matrix else None
+        for (_, integrand, block), slopes in self._slopes(weights, parameters, parts, vector, with_matrix):
+            damping = None
+            if self._is_stabilised and integrand is self.form.interior:
+                own = np.asarray(slopes)[0, :, :, 0, ..., : block.geometry.weights.size]
+                summed = own.reshape(*own.shape[:4], -1, block.count) @ np.ones(block.count)
+                damping = stabilisation(summed, self.space.degree, self.form.pressures)
+                local = weights[block.nodes[:, 0]]
+                _scatter(vector, block.nodes, np.einsum("cijm,cjm->cim", damping, local - local[:, :1]))
+            if entries is not None and (integrand is self.form.interior or slopes.any()):
+                matrices, positions = block.matrices(slopes), self._positions(block.nodes)
+                _scatter(entries, positions, matrices)
+                if damping is not None:
+                    diagonals = positions[:, None] * np.int64(fields**2) + np.arange(fields) * (fields + 1)
+                    _scatter(entries.reshape(-1), diagonals, damping)
+        return vector, None if entries is None else self._matrix(entries)
+
+    def _unassembled(self, weights: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Any]:
+        form, vector = self.form, np.zeros(weights.shape)
+        inside = [own for own in self.integrations if own.integrand is form.interior]
+        each = self._slopes(weights, parameters, inside, vector)
+        groups = list(
+            regrouped(part for own, slopes in each for part in CellSlopes.of(own.block, np.asarray(slopes)))
+        )
+        rest = sparse.csr_array((weights.size,) * 2)
+        for own, slopes in self._slopes(weights, parameters, self.integrations[len(inside) :], vector):
+            if slopes.any():
+                rest += _sparse(own.block, own.block.matrices(slopes), weights.size)
+        # Another assembler, since this one holds the matrix, and a circle would keep both in memory.
+        again = Assembler(form, self.space, self.budget)
+        return vector, UnassembledMatrix(
+            groups, rest, lambda: again._assembled(weights, parameters, True, inside)[1]
+        )
+
+    def _slopes(
+        self,
+        weights: np.ndarray,
+        parameters: Parameters,
+        parts: Sequence[Integration],
+        vector: np.ndarray,
+        needs_slopes: bool = True,
+    ) -> Iterator[tuple[Integration, Any]]:
+        """It adds each part to the `vector` on the way."""
         form, data = self.form, self.form.coefficients(parameters, self.space.degree)
-        is_stabilised = form.has_wind or (bool(form.pressures) and self.space.degree == 1)
-        for integration in self.integrations:
+        for integration in parts:
             self.budget.check_time()
             _, integrand, block = integration
-            batch, is_inside = block.batch(weights, parameters), integrand is form.interior
-            if is_inside:
+            batch = block.batch(weights, parameters)
+            if integrand is form.interior:
                 values, slopes = kernels.linearise(
                     integrand, data, *kernels.pieces(batch, kernels.chunk_of(integrand))
                 )
             else:
                 values, slopes = integrand.evaluate(data, batch)
-            vectors, matrices = (
-                block.vectors(np.asarray(values)),
-                block.matrices(slopes) if with_matrix else 0.0,
-            )
-            if not np.isfinite(vectors.sum() + np.sum(matrices)):
+            vectors = block.vectors(np.asarray(values))
+            if not np.isfinite(vectors.sum() + (np.asarray(slopes).sum() if needs_slopes else 0)):
                 raise NotConverged(flaw(form, integration, np.asarray(values), np.asarray(slopes)))
-            if is_inside and is_stabilised:
-                own = np.asarray(slopes)[0, :, :, 0, ..., : block.geometry.weights.size]
-                summed = own.reshape(*own.shape[:4], -1, block.count).sum(axis=-1)
-                damping = stabilisation(summed, self.space.degree, form.pressures)
-                local = weights[block.nodes[:, 0]]
-                vectors[:, 0] += np.einsum("cijm,cjm->cim", damping, local - local[:, :1])
-                if with_matrix:
-                    matrices = matrices + damping[:, None, :, None, :, :, None] * np.eye(form.fields)
-            yield block, vectors, matrices
+            _scatter(vector, block.nodes, vectors)
+            yield integration, slopes
 
     @cached_property
     def _pattern(self) -> Any:
@@ -148,6 +206,14 @@ def flaw(form: WeakForm, integration: Integration, values: np.ndarray, slopes: n
     place = form.place(places[:, np.argmax(bad[0] if bad[0].any() else bad[1])])
     cause = Cause.NO_FINITE_SLOPE if bad[1].any() and not bad[0].any() else Cause.NOT_FINITE
     return Finding.of(cause, place=place, term=integration.name)
+
+
+def _sparse(block: Block, matrices: np.ndarray, size: int) -> Any:
+    fields, nodes = matrices.shape[-1], block.nodes.reshape(len(block.nodes), -1)
+    matrices = matrices.reshape(*nodes.shape, -1, fields, fields)
+    item, row, column, tested, tried = kept = np.nonzero(matrices)
+    index = nodes[item, row] * fields + tested, nodes[item, column] * fields + tried
+    return sparse.csr_array((matrices[kept], index), (size, size))
 
 
 def _scatter(target: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:

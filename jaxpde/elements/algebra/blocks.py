@@ -24,12 +24,14 @@ _FACETS_AT_ONCE = 1024
 class Block:
     """Each item is a cell, a facet, or the two sides of a joint, and has `count` points.
 
-    `tables` has one item if all share it. The `geometry` is a batch that lacks its jets.
+    `tables` has one item if all share it, and `rule` the weights in the reference cell.
+    The `geometry` is a batch that lacks its jets.
     """
 
     cells: Int[np.ndarray, "items sides"]
     nodes: Int[np.ndarray, "items sides nodes"]
     tables: Float[np.ndarray, "items sides 1+d count nodes"]
+    rule: Float[np.ndarray, " count"]
     geometry: PointBatch
 
     @classmethod
@@ -38,14 +40,14 @@ class Block:
         space: LagrangeSpace,
         cells: np.ndarray,
         tables: np.ndarray,
-        weights: np.ndarray,
+        rule: np.ndarray,
         across: np.ndarray | None = None,
     ) -> "Block":
         """On facets, `across` has each item's outward normal in the reference cell."""
         mesh, (items, sides), count = space.mesh, cells.shape, tables.shape[-2]
         mapped = _jets(tables, space.offsets[cells])
         inverses, determinants = simplex.inverted(mapped[:, :, 1:].swapaxes(2, 3))
-        weights, normals = weights * np.abs(determinants[:, 0]), np.zeros((items, count, mesh.dimension))
+        weights, normals = rule * np.abs(determinants[:, 0]), np.zeros((items, count, mesh.dimension))
         if across is not None:
             normals = (inverses[:, 0] @ across[:, None, :, None])[..., 0]
             lengths = np.linalg.norm(normals, axis=-1)
@@ -58,7 +60,7 @@ class Block:
             inverses.transpose(1, 3, 4, 0, 2).reshape(sides, mesh.dimension, mesh.dimension, -1),
             *(np.zeros(0),) * 2,
         )
-        return cls(cells, space.nodes[cells], tables, geometry)
+        return cls(cells, space.nodes[cells], tables, rule, geometry)
 
     @property
     def count(self) -> int:

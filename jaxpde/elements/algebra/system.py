@@ -14,7 +14,7 @@ from jaxpde.drivers.accuracy import Couplings, Sizes
 from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import linear
-from jaxpde.elements.algebra.assembly import Assembler
+from jaxpde.elements.algebra.assembly import MOST_TO_FACTOR, Assembler
 from jaxpde.elements.algebra.constraints import Constraints
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.totals import Totals
@@ -22,11 +22,11 @@ from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.mesh import Mesh
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
-# In a solid, a factor of more unknowns than this takes longer than cycles do.
-_MOST_TO_FACTOR = 6000
 _UNKNOWNS_IN_A_SUBDOMAIN = 800
 # The share of its residual that an iterative solve leaves, at least and at most.
-_SHARES = 1e-7, 1e-2
+_SHARES = 1e-7, 0.2
+# Newton's next step undoes whatever a solve has gained beyond this share.
+_SHARE_IF_NONLINEAR = 1e-3
 # A factor holds about this many numbers for each unknown, times the unknowns to this power, by dimension.
 _FILL = {1: (40, 0.0), 2: (15, 0.2), 3: (30, 0.36)}
 
@@ -94,12 +94,13 @@ class GalerkinSystem:
 
     def squares(self, weights: np.ndarray) -> Float[np.ndarray, "cells m"]:
         """The integral of each field's square over each cell, taken as straight."""
-        local = weights[self.space.nodes]
+        local = weights.T.take(self.space.nodes, axis=1)
         mass = moments(self.mesh.dimension, self.degree)[0, :, 0]
-        return self.mesh.volumes[:, None] * np.abs(np.sum(local * (mass @ local), axis=1))
+        return self.mesh.volumes[:, None] * np.abs(np.vecdot(local, local @ mass)).T
 
     def means(self, weights: np.ndarray) -> Float[np.ndarray, "cells m"]:
-        return moments(self.mesh.dimension, self.degree)[0, :, 0].sum(axis=0) @ weights[self.space.nodes]
+        shares = moments(self.mesh.dimension, self.degree)[0, :, 0].sum(axis=0)
+        return (weights.T.take(self.space.nodes, axis=1) @ shares).T
 
     def rms(self, weights: np.ndarray) -> Sizes:
         return np.sqrt(self.squares(weights).sum(axis=0) / self.mesh.volumes.sum())
@@ -161,7 +162,7 @@ class GalerkinJacobian:
     @property
     def solver(self) -> Solver:
         system = self.system
-        if system.mesh.dimension < 3 or len(self.operator) <= _MOST_TO_FACTOR or not system.lower:
+        if system.mesh.dimension < 3 or len(self.operator) <= MOST_TO_FACTOR or not system.lower:
             return max(system.setup.solver, Solver.FACTOR)
         is_positive = self.operator.is_symmetric and self.operator.signs.min() > 0 and not self.form.pressures
         return max(system.setup.solver, Solver.CHEBYSHEV if is_positive else Solver.SCHWARZ)
@@ -210,8 +211,9 @@ class GalerkinJacobian:
                 is_positive = solver is Solver.CHEBYSHEV and not len(self.rows)
                 if share > 1:
                     return found
+                share = np.clip(max(share, _SHARE_IF_NONLINEAR * (not self.form.is_linear)), *_SHARES)
                 found, is_solved = linear.krylov(
-                    *self._bordered, vector, np.clip(share, *_SHARES), is_positive, setup.budget.check_time
+                    *self._bordered, vector, share, is_positive, setup.budget.check_time
                 )
             if is_solved or solver is Solver.PIVOTING or (solver is Solver.FACTOR and self.is_singular):
                 return found

@@ -18,6 +18,8 @@ from jaxpde.geometry.mesh import simplex
 
 # A row that keeps less than this share of its length, once the earlier ones are taken out, adds nothing.
 DEPENDENT = 1e-7
+# A slope that falls to this share is only rounding. Most conditions leave no other, and so need no matrix.
+_CANCELLED = 1e-13
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class EdgeFlux:
         flux, flux_slopes, misses, miss_slopes, multiples = self._parts(data, batch)
         values = flux - np.einsum("smkq,kq->smq", multiples, misses)
         slopes = flux_slopes - np.einsum("smkq,ktnbq->smtnbq", multiples, miss_slopes)
+        in_gradients, before = slopes[..., 1:, :], np.abs(flux_slopes[..., 1:, :])
+        in_gradients *= np.abs(in_gradients) > _CANCELLED * before.max(axis=(2, 3, 4), keepdims=True)
         return batch.weights * values[:, :, None], batch.weights * slopes[:, :, None]
 
     def pull_back(

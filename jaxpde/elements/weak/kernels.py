@@ -59,12 +59,13 @@ def pieces(batch: PointBatch, size: int) -> Iterator[PointBatch]:
     """Of that size, the last filled up with copies of its last point."""
     count = len(batch.weights)
     for start in range(0, count, size):
-        index = (
-            slice(start, start + size)
-            if start + size <= count
-            else np.arange(start, start + size).clip(max=count - 1)
-        )
-        yield PointBatch(*(array[..., index] for array in batch))
+        piece = PointBatch(*(np.empty((*array.shape[:-1], size), array.dtype) for array in batch))
+        for own, array in zip(piece, batch, strict=True):
+            own[..., : count - start], own[..., count - start :] = (
+                array[..., start : start + size],
+                array[..., -1:],
+            )
+        yield piece
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)

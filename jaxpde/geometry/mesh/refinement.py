@@ -40,6 +40,15 @@ def bisected(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None = None) -
     A cell is always halved across its longest edge. That bounds its angles, and makes the two cells at a
     face cut it alike. Neighbours are halved until no vertex hangs.
     """
+    return _halved(mesh, times, towards).result()
+
+
+def pieces_after(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None = None) -> Int[np.ndarray, " n"]:
+    """How many cells `bisected` would make of each."""
+    return np.bincount(_halved(mesh, times, towards).parents)
+
+
+def _halved(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None) -> "_Splitter":
     split, ends = _Splitter(mesh), np.zeros((mesh.cells.max() + 1, mesh.dimension))
     ends[mesh.cells] = mesh.corners
     towards = np.append(np.zeros(len(ends), int) if towards is None else towards, 0)
@@ -56,7 +65,7 @@ def bisected(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None = None) -
         due = split.depths < wanted
         due[split.hanging()[0]] = True
         if not len(cells := np.flatnonzero(due)):
-            return split.result()
+            return split
         keys = split.keys(cells)
         longest = np.sum((spans(keys) / mesh.units) ** 2, axis=2).argmax(axis=1)
         new = split.mark(keys[np.arange(len(cells)), longest], 0.5)
