@@ -83,22 +83,17 @@ class Assembler:
     @cached_property
     def mass(self) -> Any:
         """That of one field, with the cells taken as straight."""
-        entries, local = (
-            np.zeros((self._pattern.nnz, 1, 1)),
-            moments(self.space.mesh.dimension, self.space.degree),
+        local = moments(self.space.mesh.dimension, self.space.degree)[0, :, 0]
+        entries = np.bincount(
+            self._positions(self.space.nodes), np.outer(self.space.mesh.volumes, local).ravel()
         )
-        _scatter(
-            entries,
-            self._positions(self.space.nodes),
-            self.space.mesh.volumes[:, None, None] * local[0, :, 0],
-        )
-        return self._matrix(entries)
+        return self._matrix(entries[None, None])
 
     def _assembled(
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool, parts: Sequence[Integration]
     ) -> tuple[np.ndarray, Any]:
         fields, vector = self.form.fields, np.zeros(weights.shape)
-        entries = np.zeros((self._pattern.nnz, fields, fields)) if with_matrix else None
+        entries = np.zeros((fields, fields, self._pattern.nnz)) if with_matrix else None
         for (_, integrand, block), slopes in self._slopes(weights, parameters, parts, vector, with_matrix):
             damping = None
             if self._is_stabilised and integrand is self.form.interior:
@@ -108,11 +103,11 @@ class Assembler:
                 local = weights[block.nodes[:, 0]]
                 _scatter(vector, block.nodes, np.einsum("cijm,cjm->cim", damping, local - local[:, :1]))
             if entries is not None and (integrand is self.form.interior or slopes.any()):
-                matrices, positions = block.matrices(slopes), self._positions(block.nodes)
-                _scatter(entries, positions, matrices)
-                if damping is not None:
-                    diagonals = positions[:, None] * np.int64(fields**2) + np.arange(fields) * (fields + 1)
-                    _scatter(entries.reshape(-1), diagonals, damping)
+                positions = self._positions(block.nodes).astype(np.intp)
+                for tested, tried, own in block.matrices(slopes):
+                    np.add.at(entries[tested, tried], positions, own.ravel())
+                for field in range(fields) if damping is not None else ():
+                    np.add.at(entries[field, field], positions, damping[..., field].ravel())
         return vector, None if entries is None else self._matrix(entries)
 
     def _unassembled(self, weights: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Any]:
@@ -124,8 +119,9 @@ class Assembler:
         )
         rest = sparse.csr_array((weights.size,) * 2)
         for own, slopes in self._slopes(weights, parameters, self.integrations[len(inside) :], vector):
-            if slopes.any():
-                rest += _sparse(own.block, own.block.matrices(slopes), weights.size)
+            first = own.block.nodes.reshape(len(own.block.nodes), -1) * form.fields
+            for tested, tried, entries in own.block.matrices(slopes):
+                rest += sparse.csr_array((entries.ravel(), _pairs(first + tested, first + tried)), rest.shape)
         # Another assembler, since this one holds the matrix, and a circle would keep both in memory.
         again = Assembler(form, self.space, self.budget)
         return vector, UnassembledMatrix(
@@ -173,16 +169,16 @@ class Assembler:
 
     def _positions(self, nodes: np.ndarray) -> np.ndarray:
         nodes = nodes.reshape(len(nodes), -1)
-        return self._pattern[np.repeat(nodes, nodes.shape[1]), np.tile(nodes, nodes.shape[1]).ravel()]
+        return self._pattern[_pairs(nodes, nodes)]
 
-    def _matrix(self, entries: Float[np.ndarray, "entries m m"]) -> Any:
+    def _matrix(self, entries: Float[np.ndarray, "m m entries"]) -> Any:
         structure, shape = (
             (self._pattern.indices, self._pattern.indptr),
-            (self.space.size * entries.shape[1],) * 2,
+            (self.space.size * len(entries),) * 2,
         )
-        if entries.shape[1] == 1:
+        if len(entries) == 1:
             return sparse.csr_array((entries.ravel(), *structure), shape)
-        return sparse.bsr_array((entries, *structure), shape)
+        return sparse.bsr_array((entries.transpose(2, 0, 1).copy(), *structure), shape)
 
 
 def facets_of(mesh: Mesh, edge: EdgeGroup) -> Sequence[Facets]:
@@ -208,20 +204,12 @@ def flaw(form: WeakForm, integration: Integration, values: np.ndarray, slopes: n
     return Finding.of(cause, place=place, term=integration.name)
 
 
-def _sparse(block: Block, matrices: np.ndarray, size: int) -> Any:
-    fields, nodes = matrices.shape[-1], block.nodes.reshape(len(block.nodes), -1)
-    matrices = matrices.reshape(*nodes.shape, -1, fields, fields)
-    item, row, column, tested, tried = kept = np.nonzero(matrices)
-    index = nodes[item, row] * fields + tested, nodes[item, column] * fields + tried
-    return sparse.csr_array((matrices[kept], index), (size, size))
+def _pairs(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each of an item's rows with each of its columns."""
+    return np.repeat(rows, rows.shape[1]), np.tile(columns, rows.shape[1]).ravel()
 
 
-def _scatter(target: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+def _scatter(target: Float[np.ndarray, "size m"], nodes: np.ndarray, values: np.ndarray) -> None:
     """NumPy adds at repeated indices quickly only in one dimension."""
-    width = target[0].size
-    index = (
-        rows.ravel()
-        if width == 1
-        else (rows.reshape(-1, 1).astype(np.int64) * width + np.arange(width)).ravel()
-    )
-    np.add.at(target.reshape(-1), index, values.ravel())
+    for column, own in zip(target.T, values.reshape(-1, target.shape[1]).T, strict=True):
+        np.add.at(column, nodes.ravel(), own)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.spaces import LagrangeSpace, shapes
 from jaxpde.elements.weak.kernels import PointBatch
 from jaxpde.geometry.mesh import Facets, simplex
+from jaxpde.training.machine import on_cpu
 
 # Points on an edge are drawn in by this share of their cell, to be on its side of a jump, and off an axis.
 _INWARDS = 1e-13
@@ -85,14 +86,31 @@ class Block:
             len(self.cells), sides, -1, rows
         )
 
-    def matrices(self, slopes: Any) -> Float[np.ndarray, "items sides nodes sides nodes m m"]:
-        """The same for the slopes. Those in cells may be left on a device, with their padding."""
-        if slopes.shape[2] > 1:
-            return np.asarray(_cell_matrices(slopes, self.tables[0, 0]))[: len(self.cells), None, :, None]
-        slopes = slopes[:, :, 0].reshape(*slopes.shape[:2], *slopes.shape[3:6], -1, self.count)
-        tried = np.einsum("smtnbcq,ctbqj->csqtjmn", slopes, self.tables, optimize=True)
-        found = self.tables[:, :, 0].swapaxes(2, 3) @ tried.reshape(*tried.shape[:3], -1)
-        return found.reshape(*found.shape[:3], *tried.shape[3:])
+    def matrices(self, slopes: Any) -> Iterator[tuple[int, int, Float[np.ndarray, "items nodes*nodes"]]]:
+        """The same for the slopes, for each pair of fields that has any: a tested one and a tried one.
+
+        The nodes are those of all sides. Slopes in cells may be left on a device, with their padding.
+        """
+        items, in_cells = len(self.cells), slopes.shape[2] > 1
+        on_device = (
+            np.asarray(_cell_matrices(slopes, self.tables[0, 0])) if in_cells and not on_cpu() else None
+        )
+        slopes = np.asarray(slopes)[..., : items * self.count]
+        is_felt = slopes.any(axis=(0, 3, 6))
+        for tested, tried in zip(*np.nonzero(is_felt.any(axis=(1, 3))), strict=True):
+            own, felt = slopes[:, tested, :, :, tried], is_felt[tested, :, tried]
+            if on_device is not None:
+                found = on_device[:items, :, :, tested, tried]
+            elif in_cells:
+                by_cell = own[0, :, 0][felt].reshape(-1, items, self.count).swapaxes(0, 1)
+                found = by_cell.reshape(items, -1) @ _products(
+                    len(felt) - 1, self.tables.shape[-1], felt.tobytes()
+                )
+            else:
+                own = own[:, 0].reshape(*own.shape[::2][:2], -1, items, self.count)
+                jets = np.einsum("stbcq,ctbqj->csqtj", own[:, :, felt[0]], self.tables[:, :, felt[0]])
+                found = self.tables[:, :, 0].swapaxes(2, 3) @ jets.reshape(*jets.shape[:3], -1)
+            yield tested, tried, found.reshape(items, -1)
 
     def _given(self, parameters: Parameters) -> np.ndarray:
         places, basis = self.geometry.places, parameters.unknowns
@@ -106,7 +124,7 @@ class Block:
 
 
 def in_cells(space: LagrangeSpace, points_at_once: int, cells: np.ndarray | None = None) -> Iterator[Block]:
-    points, weights = simplex.quadrature(space.mesh.dimension, _exactness(space))
+    points, weights = simplex.quadrature(space.mesh.dimension, _exactness(space.mesh.dimension, space.degree))
     tables, step = shapes(points, space.degree)[None, None], points_at_once // len(points)
     cells = np.arange(len(space.mesh)) if cells is None else cells
     for start in range(0, len(cells), step):
@@ -142,9 +160,18 @@ def at_point(space: LagrangeSpace, place: Float[np.ndarray, " d"]) -> Block:
     return block
 
 
-def _exactness(space: LagrangeSpace) -> int:
+def _exactness(dimension: int, degree: int) -> int:
     """A line can afford points to spare, and a solid takes the fewest that keep the order of convergence."""
-    return max(2 * space.degree + {1: 3, 2: 0, 3: -1}[space.mesh.dimension], 2)
+    return max(2 * degree + {1: 3, 2: 0, 3: -1}[dimension], 2)
+
+
+@lru_cache(maxsize=24)
+def _products(dimension: int, nodes: int, felt: bytes) -> Float[np.ndarray, "pairs*count nodes*nodes"]:
+    """Of two shape functions at the points in a cell, for each pair of their jets' entries that is `felt`."""
+    degree = simplex.degree_of(dimension, nodes)
+    table = shapes(simplex.quadrature(dimension, _exactness(dimension, degree)).points, degree)
+    tested, tried = np.divmod(np.flatnonzero(np.frombuffer(felt, bool)), dimension + 1)
+    return (table[tested, :, :, None] * table[tried, :, None]).reshape(-1, nodes**2)
 
 
 def _jets(tables: np.ndarray, local: np.ndarray) -> Float[np.ndarray, "items sides 1+d count m"]:
@@ -152,7 +179,7 @@ def _jets(tables: np.ndarray, local: np.ndarray) -> Float[np.ndarray, "items sid
     return found.reshape(*found.shape[:2], *tables.shape[2:4], -1)
 
 
-@partial(jax.jit, compiler_options={"xla_backend_optimization_level": 2})
+@jax.jit
 def _cell_matrices(
     slopes: Array, table: Float[Array, "1+d count nodes"]
 ) -> Float[Array, "cells nodes nodes m m"]:

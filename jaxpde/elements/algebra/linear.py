@@ -19,6 +19,8 @@ LinearMap = Callable[[Vector], Vector]
 
 # Added to a diagonal of one where pivots may vanish, so that the order of elimination need not change.
 _SHIFT, _SHIFT_IF_SINGULAR = 1e-10, 1e-15
+# A small pivot spreads rounding errors, which stall a Krylov method. A cycle need not be exact anyway.
+_SHIFT_IN_CYCLES = 1e-5
 _REFINEMENTS, _REFINED, _HOPELESS = 5, 1e-7, 1e-2
 # Chebyshev's smoother: its degree, the share of the spectrum that it leaves, and steps to find that's top.
 _SMOOTHINGS, _LEFT_TO_COARSE, _LANCZOS_STEPS = 3, 0.06, 10
@@ -145,7 +147,9 @@ class SchwarzCycle:
         for own in subdomains:
             budget.check_time()
             rows = operator.explicit[own]
-            self.parts.append((own, rows, SparseFactor(rows[:, own], operator.shifts[own])))
+            self.parts.append(
+                (own, rows, SparseFactor(rows[:, own], _SHIFT_IN_CYCLES / _SHIFT * operator.shifts[own]))
+            )
 
     def __call__(self, vector: Vector) -> Vector:
         found = self.coarse(vector)

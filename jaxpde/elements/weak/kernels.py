@@ -70,15 +70,18 @@ def pieces(batch: PointBatch, size: int) -> Iterator[PointBatch]:
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
 def linearise(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[Array, Array]:
-    weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
+    """The slopes are taken in space, where they are often constant, and only then turned to the cells."""
+    function, still = _staged(integrand, data, batch)
 
     def one(row: PointBatch) -> tuple[Array, Array]:
-        def both(jets: Any) -> tuple[Array, Array]:
-            return (weighted(data, row._replace(jets=jets)),) * 2
+        return jax.jacfwd(lambda change: (function(data, row, change),) * 2, has_aux=True)(still)[::-1]
 
-        return jax.jacfwd(both, has_aux=True)(row.jets)[::-1]
-
-    return jax.vmap(one, -1, -1)(batch)
+    values, slopes = jax.lax.optimization_barrier(jax.vmap(one, -1, -1)(batch))
+    slopes = jax.lax.optimization_barrier(_turned(slopes, batch.inverses[:, None]))
+    by_side = batch.inverses[:, None, :, :, None, None, None]
+    return batch.weights * _turned(values, batch.inverses[:, None]), batch.weights * _turned(
+        slopes, by_side, 2
+    )
 
 
 def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray) -> Any:
@@ -93,29 +96,51 @@ def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
 def _pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: Array) -> Any:
-    weighted = staged(partial(_weighted, integrand), data, jax.tree.map(lambda own: own[..., 0], batch))
+    function, still = _staged(integrand, data, batch)
 
     def total(constants: Mapping[str, Array]) -> Array:
-        return jnp.sum(
-            jax.vmap(partial(weighted, data._replace(constants=constants)), -1, -1)(batch) * factors
-        )
+        values = jax.vmap(lambda row: function(data._replace(constants=constants), row, still), -1, -1)(batch)
+        return jnp.sum(batch.weights * _turned(values, batch.inverses[:, None]) * factors)
 
     return jax.grad(total)(data.constants)
 
 
-def _weighted(integrand: Integrand, data: KernelData, row: Any) -> Array:
+def _staged(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[Any, Array]:
+    """The integrand at one point, and a change of nothing to its fields."""
+    row, still = jax.tree.map(lambda own: own[..., 0], batch), jnp.zeros(batch.jets.shape[:-1])
+    return staged(partial(_in_space, integrand), data, row, still), still
+
+
+def _in_space(integrand: Integrand, data: KernelData, row: Any, changes: Array) -> Array:
+    """`changes` are added to each field's value and to its gradient in space."""
     sides = []
-    for region, inverse, jets in zip(row.regions, row.inverses, row.jets, strict=True):
-        values = [*jets[:, 0], *row.given[:, 0]]
-        gradients = [*jnp.sum(inverse * jets[:, None, 1:], axis=2), *row.given[:, 1:]]
-        nearby = [[*jets[:, 0] + data.scales.spacing * own, *row.given[:, 0]] for own in jets.T[1:]]
+    for region, inverse, jets, change in zip(row.regions, row.inverses, row.jets, changes, strict=True):
+        own = jets[:, 0] + change[:, 0]
+        gradients = sum(along[:, None] * column for along, column in zip(jets.T[1:], inverse.T, strict=True))
+        along_edges = jets.T[1:] + _inverted(inverse) @ change.T[1:]
+        nearby = [[*own + data.scales.spacing * along, *row.given[:, 0]] for along in along_edges]
+        fields = [*own, *row.given[:, 0]], [*gradients + change[:, 1:], *row.given[:, 1:]]
         sides.append(
-            Point(
-                row.places, row.normals, region.astype(jnp.int32), values, gradients, data.constants, nearby
-            )
+            Point(row.places, row.normals, region.astype(jnp.int32), *fields, data.constants, nearby)
         )
-    found = row.weights * integrand(sides, data.scales)
-    if found.shape[2] == 1:
-        return found
-    along_edges = jnp.sum(found[:, :, 1:, None] * row.inverses[:, None], axis=2)
-    return jnp.concatenate([found[:, :, :1], along_edges], axis=2)
+    return integrand(sides, data.scales)
+
+
+def _inverted(matrix: Array) -> Array:
+    """By cofactors, which need no call to LAPACK at each point."""
+    if len(matrix) == 1:
+        return 1 / matrix
+    if len(matrix) == 2:
+        cofactors = matrix[::-1, ::-1] * np.array([[1, -1], [-1, 1]])
+    else:
+        cofactors = jnp.cross(jnp.roll(matrix, -1, 0), jnp.roll(matrix, 1, 0))
+    return cofactors.T / (matrix[0] @ cofactors[0])
+
+
+def _turned(array: Array, inverses: Any, axis: int = -2) -> Array:
+    """From a jet in space to one along the cell's edges. `inverses` has two axes where the jet has one."""
+    if array.shape[axis] == 1:
+        return array
+    value, *parts = jnp.split(array, array.shape[axis], axis)
+    rows = jnp.unstack(inverses, axis=axis - (axis < 0))
+    return jnp.concatenate([value, sum(part * row for part, row in zip(parts, rows, strict=True))], axis)
