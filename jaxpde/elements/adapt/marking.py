@@ -37,7 +37,9 @@ def first_degree(dimension: int, tolerance: float, has_pressures: bool) -> int:
     wanted = {
         1: 4 + digits / 2,
         2: 2.5 + digits / 2 + has_pressures / 2,
-        3: 3.4 + digits / 5 - has_pressures,
+        3: max(
+            3.4 + digits / 5, 4 * has_pressures
+        ),  # a flow's estimate needs two degrees below that hold a pressure
     }[dimension]
     return int(np.clip(wanted + 1e-9, 3 + (dimension < 3), HIGHEST_DEGREE[dimension]))
 

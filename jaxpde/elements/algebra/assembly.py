@@ -87,13 +87,13 @@ class Assembler:
         entries = np.bincount(
             self._positions(self.space.nodes), np.outer(self.space.mesh.volumes, local).ravel()
         )
-        return self._matrix(entries[None, None])
+        return self._matrix(entries[:, None, None])
 
     def _assembled(
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool, parts: Sequence[Integration]
     ) -> tuple[np.ndarray, Any]:
         fields, vector = self.form.fields, np.zeros(weights.shape)
-        entries = np.zeros((fields, fields, self._pattern.nnz)) if with_matrix else None
+        entries = np.zeros((self._pattern.nnz, fields, fields)) if with_matrix else None
         for (_, integrand, block), slopes in self._slopes(weights, parameters, parts, vector, with_matrix):
             damping = None
             if self._is_stabilised and integrand is self.form.interior:
@@ -105,9 +105,9 @@ class Assembler:
             if entries is not None and (integrand is self.form.interior or slopes.any()):
                 positions = self._positions(block.nodes).astype(np.intp)
                 for tested, tried, own in block.matrices(slopes):
-                    np.add.at(entries[tested, tried], positions, own.ravel())
+                    np.add.at(entries[:, tested, tried], positions, own.ravel())
                 for field in range(fields) if damping is not None else ():
-                    np.add.at(entries[field, field], positions, damping[..., field].ravel())
+                    np.add.at(entries[:, field, field], positions, damping[..., field].ravel())
         return vector, None if entries is None else self._matrix(entries)
 
     def _unassembled(self, weights: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Any]:
@@ -171,14 +171,14 @@ class Assembler:
         nodes = nodes.reshape(len(nodes), -1)
         return self._pattern[_pairs(nodes, nodes)]
 
-    def _matrix(self, entries: Float[np.ndarray, "m m entries"]) -> Any:
+    def _matrix(self, entries: Float[np.ndarray, "entries m m"]) -> Any:
         structure, shape = (
             (self._pattern.indices, self._pattern.indptr),
-            (self.space.size * len(entries),) * 2,
+            (self.space.size * entries.shape[1],) * 2,
         )
-        if len(entries) == 1:
+        if entries.shape[1] == 1:
             return sparse.csr_array((entries.ravel(), *structure), shape)
-        return sparse.bsr_array((entries.transpose(2, 0, 1).copy(), *structure), shape)
+        return sparse.bsr_array((entries, *structure), shape)
 
 
 def facets_of(mesh: Mesh, edge: EdgeGroup) -> Sequence[Facets]:

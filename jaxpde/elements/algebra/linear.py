@@ -25,34 +25,42 @@ _REFINEMENTS, _REFINED, _HOPELESS = 5, 1e-7, 1e-2
 # Chebyshev's smoother: its degree, the share of the spectrum that it leaves, and steps to find that's top.
 _SMOOTHINGS, _LEFT_TO_COARSE, _LANCZOS_STEPS = 3, 0.06, 10
 _MOST_ITERATIONS, _RESTART = 300, 100
+_ROWS_AT_ONCE = 4096
 
 
 class ReducedMatrix:
-    """A matrix on the free directions, scaled to a diagonal of one. `shifted` is for a singular one."""
+    """A matrix on the free directions, scaled to a diagonal of one. `shifted` is for a singular one.
 
-    def __init__(self, matrix: Any, reduction: Reduction, has_pressures: bool, shifted: bool) -> None:
+    `pressures` has the numbers of those unknowns.
+    """
+
+    def __init__(self, matrix: Any, reduction: Reduction, pressures: np.ndarray, shifted: bool) -> None:
         self.full, trial, test = matrix, reduction.trial, reduction.test
-        self.trial, self.test = trial, test.T.tocsr()
+        self.trial, self.test = _narrow(trial), _narrow(test.T)
         diagonal = self.test.multiply(trial.T) @ matrix.diagonal()
         self.is_pressure = np.zeros(len(diagonal), bool)
-        if has_pressures:  # whose diagonal is that which eliminating its neighbours would give it
+        if len(pressures):  # whose diagonal is that which eliminating its neighbours would give it
             plain = self._product()
-            diagonal, both_ways = plain.diagonal(), plain.multiply(plain.T)
+            diagonal, both_ways = plain.diagonal(), plain[pressures].multiply(plain[:, pressures].T)
             schur = -both_ways @ np.divide(1, diagonal, np.zeros_like(diagonal), where=diagonal > 0)
-            self.is_pressure = np.abs(diagonal) < 1e-6 * np.abs(schur)
-            diagonal = np.where(self.is_pressure, schur, diagonal)
+            self.is_pressure[pressures] = vanishes = np.abs(diagonal[pressures]) < 1e-6 * np.abs(schur)
+            diagonal[self.is_pressure] = schur[vanishes]
         self.signs, self.scales = (
             np.where(diagonal < 0, -1.0, 1.0),
             np.where(diagonal != 0, np.abs(diagonal), 1) ** -0.5,
         )
         self.shifts = _SHIFT * self.signs * (self.is_pressure | shifted)
         scaling = sparse.diags_array(self.scales)
-        self.trial, self.test = trial @ scaling, scaling @ self.test
-        if has_pressures:
-            self.explicit = sparse.csr_array(scaling @ plain @ scaling)
+        self.trial, self.test = _narrow(trial @ scaling), _narrow(scaling @ self.test)
+        if len(pressures):
+            for start in range(0, len(self), _ROWS_AT_ONCE):
+                ends = plain.indptr[start : start + _ROWS_AT_ONCE + 1]
+                own, scales = slice(ends[0], ends[-1]), self.scales[start : start + _ROWS_AT_ONCE]
+                plain.data[own] *= np.repeat(scales, np.diff(ends)) * self.scales[plain.indices[own]]
+            self.explicit = plain
 
     def __len__(self) -> int:
-        return len(self.scales)
+        return self.test.shape[0]
 
     def __matmul__(self, vector: Vector) -> Vector:
         if "explicit" in vars(self):
@@ -69,7 +77,19 @@ class ReducedMatrix:
         return bool(abs(one @ (self @ other) - other @ (self @ one)) < 1e-6 * len(self) ** 0.5)
 
     def _product(self) -> Any:
-        return self.test @ (self.full.tocsr() @ self.trial)
+        """A few rows at a time, so that no copy of the whole is made on the way."""
+        if not isinstance(full := self.full, sparse.bsr_array) or len(self) <= _ROWS_AT_ONCE:
+            return self.test @ (full.tocsr() @ self.trial)
+        fields, parts = full.blocksize[0], []
+        blocks = sparse.csr_array((np.arange(len(full.data), dtype=np.int32), full.indices, full.indptr))
+        for start in range(0, len(self), _ROWS_AT_ONCE):
+            test = self.test[start : start + _ROWS_AT_ONCE]
+            used = np.unique(test.indices)
+            own = blocks[used // fields]
+            entries = full.data[own.data, np.repeat(used % fields, np.diff(own.indptr))]
+            rows = sparse.bsr_array((entries[:, None], own.indices, own.indptr), (len(used), full.shape[1]))
+            parts.append(test[:, used] @ (rows.tocsr() @ self.trial))
+        return sparse.vstack(parts, "csr")
 
 
 class SparseFactor:
@@ -146,16 +166,25 @@ class SchwarzCycle:
         self.coarse, self.parts = coarse, []
         for own in subdomains:
             budget.check_time()
-            rows = operator.explicit[own]
-            self.parts.append(
-                (own, rows, SparseFactor(rows[:, own], _SHIFT_IN_CYCLES / _SHIFT * operator.shifts[own]))
-            )
+            rows, shifts = operator.explicit[own], _SHIFT_IN_CYCLES / _SHIFT * operator.shifts[own]
+            factor = SparseFactor(rows[:, own], shifts)
+            rows.data[np.isin(rows.indices, own)] = 0
+            rows.eliminate_zeros()
+            self.parts.append((own, rows.copy(), shifts, factor))
 
     def __call__(self, vector: Vector) -> Vector:
         found = self.coarse(vector)
-        for own, rows, factor in self.parts:
-            found[own] += factor(vector[own] - rows @ found)
+        for own, from_outside, shifts, factor in self.parts:
+            found[own] = factor(vector[own] - from_outside @ found + shifts * found[own])
         return found
+
+
+def _narrow(matrix: Any) -> Any:
+    """With indices of 32 bits. Wider ones would spread to every product, and take a third more memory."""
+    matrix = matrix.tocsr()
+    return sparse.csr_array(
+        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
+    )
 
 
 def bordered(

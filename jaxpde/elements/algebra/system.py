@@ -14,7 +14,7 @@ from jaxpde.drivers.accuracy import Couplings, Sizes
 from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import linear
-from jaxpde.elements.algebra.assembly import MOST_TO_FACTOR, Assembler
+from jaxpde.elements.algebra.assembly import MOST_TO_FACTOR, Assembler, incidence_of
 from jaxpde.elements.algebra.constraints import Constraints
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.totals import Totals
@@ -136,9 +136,9 @@ class GalerkinJacobian:
         self.reduction = system.constraints.reduction(slopes)
         if rate:
             matrix = matrix + rate * self.inertia
-        self.operator = linear.ReducedMatrix(
-            matrix, self.reduction, bool(self.form.pressures), bool(len(rows))
-        )
+        is_pressure = np.tile(np.isin(range(self.form.fields), self.form.pressures), system.space.size)
+        pressures = np.flatnonzero(is_pressure @ abs(self.reduction.test))
+        self.operator = linear.ReducedMatrix(matrix, self.reduction, pressures, bool(len(rows)))
         self.rows, self.sources = rows, system.totals.sources(rows)
         self.columns = self.sources @ self.operator.test.T
         self._column_sizes = np.linalg.norm(self.columns, axis=1) + 1e-300
@@ -179,15 +179,17 @@ class GalerkinJacobian:
             each, power = _FILL[self.system.mesh.dimension]
             budget.check_room(each * len(operator) ** (1 + power))
             return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
+        # On coarse cells, a flow's second degree rings, and does more harm than the stabilised first.
+        below = self._at_first_degree() if self.form.pressures else self.lower
         lift = sparse.kron(
-            self.system.space.interpolation(self.lower.system.space), sparse.eye_array(self.form.fields)
+            self.system.space.interpolation(below.system.space), sparse.eye_array(self.form.fields)
         )
         unscaled = sparse.diags_array(1 / operator.scales) @ self.reduction.restriction
-        up = unscaled @ (lift.tocsr() @ self.lower.operator.trial)
-        coarse = linear.Coarse(self.lower.inverse, up.T, up)
+        up = unscaled @ (lift.tocsr() @ below.operator.trial)
+        coarse = linear.Coarse(below.inverse, up.T, up)
         if self.solver is Solver.CHEBYSHEV:
             return linear.ChebyshevCycle(operator, coarse)
-        budget.check_room(3 * operator.explicit.nnz + _UNKNOWNS_IN_A_SUBDOMAIN * len(operator))
+        budget.check_room(4 * operator.explicit.nnz + 2 * _UNKNOWNS_IN_A_SUBDOMAIN * len(operator))
         return linear.SchwarzCycle(operator, coarse, self._subdomains(), budget)
 
     def step(self, residual: WeakResidual, negligible: Sizes) -> np.ndarray:
@@ -265,6 +267,13 @@ class GalerkinJacobian:
         rows = self.rows @ self.operator.trial / self._row_sizes[:, None]
         return linear.bordered(self.operator, self.inverse, rows, self.columns)
 
+    def _at_first_degree(self) -> "GalerkinJacobian":
+        first = self.system
+        while first.lower:
+            first = first.lower
+        weights = first.space.converted(self.residual.weights, self.system.space)
+        return GalerkinJacobian(first, weights, self.residual.parameters, self.rate)
+
     def _forget(self) -> None:
         for name in "inverse", "_bordered", "weakest_mode":
             vars(self).pop(name, None)
@@ -272,10 +281,25 @@ class GalerkinJacobian:
             self.lower._forget()
 
     def _subdomains(self) -> list[np.ndarray]:
-        """The unknowns of each compact group of cells. Neighbours overlap in the nodes that they share."""
-        space, fields = self.system.space, self.form.fields
+        """The unknowns that lie wholly within the cells round each compact group of vertices.
+
+        A pressure that lacked some of the velocities round it would be corrected far too much.
+        """
+        space, mesh = self.system.space, self.system.mesh
         count = 2 ** int(np.log2(len(self.operator) / _UNKNOWNS_IN_A_SUBDOMAIN))
-        groups = np.array_split(self.system.mesh.compact_order, count)
-        entries = [np.unique(space.nodes[cells])[:, None] * fields + np.arange(fields) for cells in groups]
-        touched = abs(self.operator.trial)
-        return [np.unique(touched[own.ravel()].indices) for own in entries]
+        groups = np.zeros(mesh.cells.max() + 1, int)
+        groups[mesh.cells[mesh.compact_order]] = (np.arange(len(mesh)) * count // len(mesh))[:, None]
+        members = incidence_of(groups[mesh.cells], count).T.tocsr()
+        members.sum_duplicates()
+        by_node = incidence_of(
+            np.arange(space.size * self.form.fields).reshape(space.size, -1), self.operator.trial.shape[0]
+        )
+        supports = (incidence_of(space.nodes, space.size) @ (by_node @ (self.operator.trial != 0))).astype(
+            int
+        )
+        within, cells = members.astype(int) @ supports, supports.sum(axis=0)
+        within.sort_indices()
+        rows = zip(
+            *(np.split(own, within.indptr[1:-1]) for own in (within.indices, within.data)), strict=True
+        )
+        return [whole for own, counts in rows if len(whole := own[counts == cells[own]])]

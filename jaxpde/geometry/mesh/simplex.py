@@ -34,14 +34,16 @@ def degree_of(dimension: int, count: int) -> int:
 def bernstein(points: Any, degree: int, library: Any = np) -> Any:
     """The basis at points (..., d+1), along a new last axis. The `library` is NumPy or jax.numpy."""
     powers = indices(points.shape[-1] - 1, degree)
-    table = [library.ones_like(points)]
-    for _ in range(degree):
-        table.append(table[-1] * points)
-    stacked = library.stack(table, axis=-1)
     counts = np.array([math.factorial(degree) // math.prod(map(math.factorial, row)) for row in powers])
-    return math.prod(
-        (stacked[..., k, own] for k, own in enumerate(powers.T)), start=counts.astype(points.dtype)
-    )
+    # With the points along the last axis, each step is a long run over memory.
+    rows = library.moveaxis(points, -1, 0).reshape(points.shape[-1], -1)
+    table = [library.ones_like(rows)]
+    for _ in range(degree):
+        table.append(table[-1] * rows)
+    stacked, found = library.stack(table, axis=1), counts.astype(points.dtype)[:, None]
+    for each, own in zip(stacked, powers.T, strict=True):
+        found = found * each[own]
+    return found.T.reshape(*points.shape[:-1], len(powers))
 
 
 @cache
