@@ -70,14 +70,11 @@ class ElementDiscretisation:
     def norms(self, weights: np.ndarray) -> Norms:
         return norms_of(self.system, weights)
 
-    def highest_degree(self, weights: np.ndarray) -> np.ndarray:
-        """What the degree below cannot interpolate."""
+    def unresolved(self, weights: np.ndarray) -> Sizes:
+        """A share of what the degree below cannot interpolate."""
         assert self.system.lower
         space, lower = self.system.space, self.system.lower.space
-        return weights - space.converted(lower.converted(weights, space), lower)
-
-    def unresolved(self, weights: np.ndarray) -> Sizes:
-        return self.system.rms(self.highest_degree(weights)) / 10
+        return self.system.rms(weights - space.converted(lower.converted(weights, space), lower)) / 30
 
     def peclet(self, weights: np.ndarray, parameters: Parameters) -> float:
         return 0.0
@@ -89,7 +86,7 @@ class ElementDiscretisation:
 
     def audit(self, result: NewtonResult, estimates: Sequence[Any], stalled: bool) -> Marks | None:
         estimate, tolerance = estimates[-1], result.goal.tolerance
-        if tolerance < estimate.worst < 1.5 * self.floor:
+        if tolerance < self.floor and estimate.worst < 5 * self.floor:
             raise NotConverged.of(Cause.SLOW_CONVERGENCE, place=estimate.place)
         if result.parameters.diffusion != 1 or not (stalled or estimate.worst <= tolerance):
             return None

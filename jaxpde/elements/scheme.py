@@ -155,12 +155,8 @@ class ElementScheme(Scheme):
         sizes = np.where(
             survey.levels != 0, np.abs(survey.levels), np.where(survey.driven > 0, 100 * survey.driven, 1)
         )
-        return (
-            level
-            + sizes
-            * (0.3 + np.mean((space.places - survey.low) / (survey.high - survey.low), axis=1))[:, None]
-            / 2
-        )
+        tilt = np.mean((space.places - survey.low) / (survey.high - survey.low), axis=1, keepdims=True)
+        return level + sizes * (0.3 + tilt) / 2
 
 
 def _unknowns(mesh: Mesh, degree: int) -> float:

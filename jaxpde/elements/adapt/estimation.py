@@ -1,4 +1,4 @@
-"""The error of a solution, from how much it changed over its last two degrees.
+"""The error of a solution, from how much it changed over its last degrees.
 
 At a singularity each degree removes only a small part of the error, so the last change alone would be far too
 low. The error is taken to fall as a power of the degree, which the ratio of the two changes gives. It has
@@ -7,6 +7,7 @@ singularity spreads through the whole domain.
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from jaxtyping import Float
@@ -14,14 +15,17 @@ from jaxtyping import Float
 from jaxpde.drivers.accuracy import Norms, references
 from jaxpde.drivers.discretisation import Estimate, NewtonResult
 from jaxpde.elements.algebra.assembly import incidence_of
-from jaxpde.elements.algebra.spaces import shapes
+from jaxpde.elements.algebra.spaces import LagrangeSpace, shapes
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem
 from jaxpde.geometry.mesh import INSIDE, simplex
 from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.findings import Cause, Finding
 
 # The error over the last change, at least, for ripples and for drift; and the lowest power of each.
-_LEAST_TAILS, _LOWEST_POWERS = (0.15, 0.35), (2.0, 0.5)
+_LEAST_TAILS, _LOWEST_POWERS = (0.1, 0.35), (2.0, 0.5)
+# The ratio where too few degrees tell it. Ripples fall ever faster, by about this factor, and the change
+# before the last has this share in theirs. They were chosen on seed 101 of `benchmarks.elements.drawn`.
+_USUAL, _SPEEDING, _SAY_OF_THE_EARLIER = 0.35, 0.75, 0.25
 # The share of the change that its solve may leave.
 _ACCURACY = 0.02
 # On a curved wall a slope may change by this times the root of the tolerance, unless the cell is this flat.
@@ -76,20 +80,14 @@ def estimated(
 ) -> CellEstimate:
     """`floor` is a relative error that no degree shows."""
     mesh, form, norms = system.mesh, system.form, norms_of(system, result.weights)
-    changes = [one - other for one, other in zip([result.weights, *poorer], poorer, strict=False)]
-    drifts = [mesh.volumes[:, None] * system.means(own) ** 2 for own in changes]
-    ripples = [(system.squares(own) - drift).clip(0) for own, drift in zip(changes, drifts, strict=True)]
-    # A cell's own ratio may be large or small by chance, so its neighbours have a say.
-    incidence = incidence_of(mesh.cells, mesh.cells.max() + 1).astype(float)
-    around = [incidence @ (incidence.T @ own) for own in ripples]
+    changes = [one - other for one, other in pairwise([result.weights, *poorer])]
     degrees = system.degree - np.isin(range(form.fields), form.pressures) * (system.degree > 3)
-    ratios = (
-        np.sqrt(around[0] / (around[-1] + 1e-300)) if len(changes) > 1 else np.full(ripples[0].shape, 0.4)
+    ripple, ratios = _ripples(system, changes, poorer[-1], degrees)
+    drifts = [mesh.volumes[:, None] * system.means(own) ** 2 for own in changes]
+    overall = np.sqrt(drifts[0].sum(axis=0) / (drifts[-1].sum(axis=0) + 1e-300)) * (
+        1 if len(changes) > 1 else _USUAL
     )
-    overall = (
-        np.sqrt(drifts[0].sum(axis=0) / (drifts[-1].sum(axis=0) + 1e-300)) if len(changes) > 1 else ratios[0]
-    )
-    ripple, drift = ripples[0] * _tail(ratios, degrees, 0) ** 2, drifts[0] * _tail(overall, degrees, 1) ** 2
+    drift = drifts[0] * _tail(overall, degrees, 1) ** 2
 
     counted = _counted(system, result.weights, ripple + drift, norms)
     absolute = (
@@ -121,6 +119,34 @@ def estimated(
         poorer=poorer[0],
         raisers=_stress_raisers(system, result.weights, by_field, result.goal.tolerance),
     )
+
+
+def _ripples(
+    system: GalerkinSystem, changes: list[np.ndarray], poorest: np.ndarray, degrees: np.ndarray
+) -> tuple[Float[np.ndarray, "cells m"], Float[np.ndarray, "cells m"]]:
+    """The squared error within each cell, and the ratio by which a degree lowers it.
+
+    One change may be small by chance, as for an even function at an odd degree. So the ratio spans two
+    degrees where there are enough, the cell's neighbours have a say, and so has the change before the last.
+    """
+    mesh = system.mesh
+    if system.degree > 3:
+        lowest = LagrangeSpace(mesh, system.degree - 3)
+        changes = [
+            *changes,
+            poorest - system.space.converted(lowest.converted(poorest, system.space), lowest),
+        ]
+    squares = [
+        (system.squares(own) - mesh.volumes[:, None] * system.means(own) ** 2).clip(0) for own in changes
+    ]
+    if len(squares) == 1:
+        return _USUAL**2 * squares[0], np.full(squares[0].shape, _USUAL)
+    incidence = incidence_of(mesh.cells, mesh.cells.max() + 1).astype(float)
+    around = [incidence @ (incidence.T @ own) + 1e-300 for own in squares]
+    ratios = (around[0] / around[-1]) ** (0.5 / (len(squares) - 1))
+    foretold = squares[1] * np.minimum(around[1] / around[-1], _USUAL**2)
+    last = squares[0] + _SAY_OF_THE_EARLIER * (foretold - squares[0])
+    return last * (_SPEEDING * _tail(_SPEEDING * ratios, degrees, 0)) ** 2, ratios
 
 
 def _tail(ratios: np.ndarray, degrees: np.ndarray, part: int) -> np.ndarray:

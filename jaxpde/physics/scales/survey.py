@@ -68,12 +68,16 @@ class Survey:
         fields, conditions = self.problem.fields, [t for t in self.samples if isinstance(t, Boundary)]
         # An evolution begins at its start, whatever the walls ask.
         conditions = [term for term in conditions if f"{self.time}_min" in term.where] or conditions
+        # A given value counts before the surroundings of a flux, which the field may never come near.
+        by_value = [term for term in conditions if not any(along for _, along in term.reads)]
+        held = {name for term in by_value for name, _ in term.reads}
 
         def at(levels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for term in conditions:
                 found = self._linearise(term, self.uniform(term, levels), self.samples[term][:_FEW])
                 found = np.nan_to_num(found, posinf=0, neginf=0).transpose(2, 0, 1)
                 is_level = np.array([[read == (name, ()) for name in fields] for read in term.reads], float)
+                is_level *= [term in by_value or name not in held for name in fields]
                 yield found[..., 0], found[..., 1 : 1 + len(term.reads)] @ is_level
 
         return balancing_levels(at, len(fields))
