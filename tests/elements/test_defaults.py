@@ -140,7 +140,7 @@ def test_what_elements_cannot_take_is_refused_with_the_cause(residual, edge, cau
 
 @pytest.mark.slow
 def test_a_capacitor_in_inversion_keeps_its_carriers_positive():
-    """Drift and diffusion with densities from 1e7 to 1e24. At rest, the surface obeys Boltzmann's integral."""
+    """Densities run from 1e7 to 1e24. At rest, the surface obeys Boltzmann's integral."""
     silicon, oxide, charge, thermal, holes, electrons = 1.036e-10, 3.453e-4, 1.6e-19, 0.026, 1e21, 1e11
     problem = jp.Problem(
         jp.Box(y=(0, 1e-5)),
