@@ -69,6 +69,10 @@ def test_the_forecasting_guide_beats_persistence(small_budgets):
     assert np.abs(forecast - values[:, 20:]).mean() < np.abs(values[:, 19:20] - values[:, 20:]).mean()
 
 
+def test_the_guide_to_laws_prints_what_it_says():
+    assert str(run("docs/laws.md")["law"]) == "u_t = -0.5 u_x + 0.1 u_xx"
+
+
 def test_the_guides_commands_forecast_the_day_after_a_file(small_budgets):
     hours, phase = (
         pd.date_range("2019-03-01", periods=744, freq="h"),

@@ -185,15 +185,13 @@ def tables(results: dict[str, Figures]) -> dict[str, str]:
     found["lawless"] = table(
         ["Data", *counts], [["False laws in 10", *(str(own["false laws"]) for own in counts.values())]]
     )
-    rows = []
-    for name, own in part("series-").items():
+    rows, forecasts = [], part("series-")
+    for name, own in forecasts.items():
         errors, best = own["errors"], min(list(own["errors"])[1:], key=own["errors"].get)
-        rows.append(
-            [name, own["method"], f"{errors['ours']:.2g}", best, f"{errors['ours'] / errors[best]:.3g}"]
-        )
-    return found | {
-        "series": table(["Data", "By", "Error", "The best of the others", "Ours over that"], rows)
-    }
+        if errors["ours"] > 1.1 * errors[best]:
+            rows.append([name.partition("-")[2], f"{errors['ours']:.2g}", f"{errors[best]:.2g}", best])
+    count = f"On {len(forecasts) - len(rows)} of {len(forecasts)} it is at most a tenth worse. These are the rest:"
+    return found | {"series": f"{count}\n\n{table(['Data', 'Error', 'Least error', 'By'], rows)}"}
 
 
 def draw(results: dict[str, Figures], path: Path) -> None:
