@@ -190,7 +190,7 @@ def tables(results: dict[str, Figures]) -> dict[str, str]:
         errors, best = own["errors"], min(list(own["errors"])[1:], key=own["errors"].get)
         if errors["ours"] > 1.1 * errors[best]:
             rows.append([name.partition("-")[2], f"{errors['ours']:.2g}", f"{errors[best]:.2g}", best])
-    count = f"On {len(forecasts) - len(rows)} of {len(forecasts)} it is at most a tenth worse. These are the rest:"
+    count = f"On {len(forecasts) - len(rows)} of {len(forecasts)} it is at most a tenth worse. The rest:"
     return found | {"series": f"{count}\n\n{table(['Data', 'Error', 'Least error', 'By'], rows)}"}
 
 
