@@ -15,7 +15,7 @@ from jaxpde.elements.adapt.marking import Marks, marked
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, WeakResidual
 from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.audit import check_balance, check_unique, is_near_resonance
-from jaxpde.elements.poles import Poles
+from jaxpde.elements.poles import Poles, at_fronts
 from jaxpde.elements.reactions import wall_bends
 from jaxpde.elements.response import ElementResponse
 from jaxpde.geometry.mesh import simplex
@@ -110,7 +110,8 @@ class ElementDiscretisation:
         return None
 
     def mark(self, result: NewtonResult, estimate: CellEstimate) -> Marks:
-        return marked(self.system.mesh, self.degree, estimate, result.goal.tolerance)
+        fronts = at_fronts(self.system, result.weights, result.parameters)
+        return marked(self.system.mesh, self.degree, estimate, result.goal.tolerance, fronts)
 
     def refined(
         self, result: NewtonResult, estimate: Any, marks: Marks

@@ -1,14 +1,19 @@
-"""The denominators of an equation that read a field. No step may take one through zero."""
+"""What in an equation reads a field and changes sign: a denominator, which no step may take through zero,
+and a switch, whose front the mesh cannot follow.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.integrands import SwitchLevel
+
+# A cell's quadrature points leave about this share of it unseen at each side.
+_BESIDE = 0.1
 
 
 @dataclass(frozen=True)
@@ -19,13 +24,7 @@ class Poles:
 
     @classmethod
     def of(cls, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters) -> "Poles":
-        function, fields = system.form.interior.equation.function, set(parameters.problem.fields)
-        watched = enumerate(function.recording.watched("poles"))
-        levels = [
-            SwitchLevel(function, "poles", n)
-            for n, own in watched
-            if own.sources.fields & fields and not own.hidden
-        ]
+        levels = _levels(system, "poles")
         found = {own: np.unique(np.sign(_values(own, system, weights, parameters))) for own in levels}
         return cls({own: signs[0] for own, signs in found.items() if len(signs) == 1 and abs(signs[0]) == 1})
 
@@ -38,6 +37,26 @@ class Poles:
             values = sign * _values(level, system, weights, parameters)
             found = np.minimum(found, values.min(axis=1) / np.abs(values).max(axis=1))
         return found
+
+
+def at_fronts(
+    system: GalerkinSystem, weights: np.ndarray, parameters: Parameters
+) -> Bool[np.ndarray, " cells"]:
+    """The cells in or beside which a switch on a field flips."""
+    found = np.zeros(len(system.mesh), bool)
+    for level in _levels(system, "switches"):
+        values = _values(level, system, weights, parameters)
+        margin = _BESIDE * np.ptp(values, axis=1)
+        found |= (values.min(axis=1) < margin) & (values.max(axis=1) > -margin)
+    return found
+
+
+def _levels(system: GalerkinSystem, kind: str) -> list[SwitchLevel]:
+    function, fields = system.form.interior.equation.function, set(system.form.problem.fields)
+    watched = enumerate(function.recording.watched(kind))
+    return [
+        SwitchLevel(function, kind, n) for n, own in watched if own.sources.fields & fields and not own.hidden
+    ]
 
 
 def _values(

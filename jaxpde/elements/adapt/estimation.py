@@ -131,11 +131,12 @@ def _ripples(
     """
     mesh = system.mesh
     if system.degree > 3:
-        lowest = LagrangeSpace(mesh, system.degree - 3)
-        changes = [
-            *changes,
-            poorest - system.space.converted(lowest.converted(poorest, system.space), lowest),
-        ]
+        third = changes[-1] / _USUAL  # for a pressure, which may have no degree so far down
+        for degree in set(degrees[degrees > 3]):
+            lowest, own = LagrangeSpace(mesh, degree - 3), degrees == degree
+            kept = system.space.converted(lowest.converted(poorest[:, own], system.space), lowest)
+            third[:, own] = poorest[:, own] - kept
+        changes = [*changes, third]
     squares = [
         (system.squares(own) - mesh.volumes[:, None] * system.means(own) ** 2).clip(0) for own in changes
     ]

@@ -44,16 +44,18 @@ def first_degree(dimension: int, tolerance: float, has_pressures: bool) -> int:
     return int(np.clip(wanted + 1e-9, 3 + (dimension < 3), HIGHEST_DEGREE[dimension]))
 
 
-def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float) -> Marks:
+def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float, fronts: np.ndarray) -> Marks:
+    """In the cells at `fronts` the error may fall only as their size does, whatever the degrees show."""
     dimension, shares = mesh.dimension, estimate.shares / (estimate.shares.sum() + 1e-300)
     count, is_slow = mesh.cells.max() + 1, estimate.ratios > _SLOW
     # A vertex is singular if much of the error round it is in slow cells that are steepest there.
     votes = np.bincount(estimate.steepest, shares * is_slow, count)
     around = np.bincount(mesh.cells.ravel(), np.repeat(shares, dimension + 1), count)
-    at_singular = (votes > around / 2)[estimate.steepest] & (estimate.worst < _ROUGH)
+    at_singular = (votes > around / 2)[estimate.steepest] & (estimate.worst < _ROUGH) & ~fronts
     # The powers of the cells' size by which their errors fall. A singularity's is half that of the degree.
     by_degree = np.log(estimate.ratios.clip(0.1, 0.99)) / np.log1p(-1 / (degree - 0.5)) - 1
     orders = np.where(at_singular, (by_degree / 2).clip(*_SINGULAR_ORDERS), np.where(is_slow, 3, degree + 1))
+    orders[fronts] = 1
     gains, most = (
         2 * orders / dimension,
         dimension * np.where(at_singular, _MOST_LAYERS[dimension], 3 - 2 * is_slow * (dimension > 1)),
@@ -86,6 +88,7 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float) ->
     growth = ((degree + 1) / degree) ** (2 * dimension - 1)
     if (
         degree < HIGHEST_DEGREE[dimension]
+        and shares @ fronts < wanted
         and estimate.gain**2 < min(_SLOW**2, wanted)
         and cells > growth * len(mesh)
     ):
