@@ -191,16 +191,22 @@ def traced_places(mesh: Mesh, points: Float[Array, "n d"]) -> tuple[Array, Float
     """Each point's cell, which the host finds, and its barycentric coordinates as a function of it."""
     dimension, dtype = mesh.dimension, points.dtype
 
-    def on_the_host(given: np.ndarray) -> tuple[np.ndarray, ...]:
-        cells, places = mesh.locate(np.nan_to_num(np.asarray(given, float)).reshape(-1, dimension))
+    def on_the_host(words: np.ndarray) -> tuple[np.ndarray, ...]:
+        given = np.ascontiguousarray(words).view(dtype).astype(float)
+        cells, places = mesh.locate(np.nan_to_num(given).reshape(-1, dimension))
         inverses = simplex.inverted(mesh.tangents(places[:, None], cells)[:, 0])[0]
-        found = cells.astype(np.int32), places.astype(dtype), inverses.astype(dtype)
+        numbers = np.hstack([places, inverses.reshape(len(cells), -1)]).astype(dtype)
+        found = cells.astype(np.int32), numbers.view(np.uint16).reshape(*numbers.shape, -1)
         return tuple(own.reshape(*given.shape[:-1], *own.shape[1:]) for own in found)
 
     count, fixed = len(points), jax.lax.stop_gradient(points)
-    shapes = [((count,), np.int32), ((count, dimension + 1), dtype), ((count, dimension, dimension), dtype)]
+    shapes = [((count,), np.int32), ((count, dimension + 1 + dimension**2, dtype.itemsize // 2), np.uint16)]
     results = tuple(jax.ShapeDtypeStruct(*own) for own in shapes)
-    cells, found, inverses = jax.pure_callback(on_the_host, results, fixed, vmap_method="expand_dims")
+    # As raw words, since a thread that runs the callback may not know that x64 is on, and would round them.
+    words = jax.lax.bitcast_convert_type(fixed, np.uint16).reshape(count, -1)
+    cells, words = jax.pure_callback(on_the_host, results, words, vmap_method="expand_dims")
+    found, inverses = jnp.split(jax.lax.bitcast_convert_type(words, dtype), [dimension + 1], axis=1)
+    inverses = inverses.reshape(count, dimension, dimension)
     bends = jnp.asarray(np.concatenate([mesh.bends, np.zeros((1, *mesh.bends.shape[1:]))]), dtype)
     own = bends[jnp.asarray(mesh.bent, np.int32)[cells]]
     edges = jnp.asarray(mesh.corners[:, 1:] - mesh.corners[:, :1], dtype)[cells]
