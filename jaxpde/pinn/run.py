@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.migration import described
 from jaxpde.pinn.migration import resumed
 from jaxpde.pinn.recipe import ADAM, GAUSS_NEWTON, Recipe
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot, fingerprint, stored_settings
@@ -94,22 +95,22 @@ class Run:
         if checkpoint_dir is None:
             return cls(recipe, seed, trainer)
         mark = next(iter(identity))
+        stored = [own for own in stored_settings(checkpoint_dir) if mark in own]
         settings: dict[str, Any] = {
             "seed": int(seed),
             "recipe": recipe._settings(),
             "own code": recipe._behaviour(),
-            "domain": str(problem.domain.describe()),
+            "domain": described(problem.domain, (own["domain"] for own in stored)),
             "coefficients": {name: str(np.asarray(v).tolist()) for name, v in problem.coefficients.items()},
             "terms": [term.identity for term in problem.terms],
             "observations": fingerprint([dict(problem.observations or {}), problem.noise]),
-            "regions": str([part.describe() for part in problem.regions.values()]),
+            "regions": described([*problem.regions.values()], (own.get("regions", "") for own in stored)),
             "tables": fingerprint(problem.known),
             **identity,
         }
         # Without a schedule, a finished run can be given more steps.
         for name in [*recipe._unused(), *["steps"] * (recipe.optimizer != ADAM)]:
             del settings["recipe"][name]
-        stored = [own for own in stored_settings(checkpoint_dir) if mark in own]
         recipe, settings = resumed(recipe, settings, stored)
         trainer.checkpoints = Checkpoints(checkpoint_dir, settings, mark=mark)
         return cls(recipe, seed, trainer)
