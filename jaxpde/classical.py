@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxpde import elements, patches
+from jaxpde.drivers.adjoint import Leaves
 from jaxpde.drivers.solving import solve
-from jaxpde.elements import ElementScheme, jump_outside_fluxes, why_not_elements
 from jaxpde.family.space import MemberSpace
 from jaxpde.geometry.meshing.csg import meshes_in
 from jaxpde.geometry.pointset import TIME
-from jaxpde.patches import PatchMembers, solve_by_patches, why_not_patches
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth
+from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth, moving_ranges
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Solution
 from jaxpde.solution.completeness import missing_information, misstatement
@@ -30,6 +30,7 @@ class ClassicalMethod(NamedTuple):
     hidden_jump: Callable[[Formulation], str | None]
     solve: Callable[..., tuple[list[Solution], Cause | None]]
     members: Callable[[Survey], MemberSpace]
+    sensitivities: Callable[..., Leaves]
 
     def flaw(self, problem: Formulation) -> Finding | None:
         return misstatement(problem, self.hidden_jump(problem))
@@ -37,22 +38,38 @@ class ClassicalMethod(NamedTuple):
 
 PATCHES, ELEMENTS = "patches", "elements"
 CLASSICAL = {
-    PATCHES: ClassicalMethod(why_not_patches, hidden_jump, solve_by_patches, PatchMembers),
+    PATCHES: ClassicalMethod(
+        patches.why_not_patches,
+        hidden_jump,
+        patches.solve_by_patches,
+        patches.PatchMembers,
+        patches.sensitivities,
+    ),
     ELEMENTS: ClassicalMethod(
-        why_not_elements, jump_outside_fluxes, partial(solve, ElementScheme), PatchMembers
+        elements.why_not_elements,
+        elements.jump_outside_fluxes,
+        partial(solve, elements.ElementScheme),
+        elements.ElementMembers,
+        elements.sensitivities,
     ),
 }
 
 _FIRST_TOLERANCE, _TIGHTEST = 1e-3, 1e-11
 # A reference tells a fit's error once it is this much closer to the solution than the fit is.
 _MARGIN = 5.0
+# A method is wrong if it is off by this many times the errors that were estimated.
+_MISLED = 10.0
 _LEAST_SECONDS, _SHARE_OF_FIT = 30.0, 0.3
 
 
 def preferred(problems: Sequence[Formulation]) -> list[str]:
-    """The methods in the order in which "auto" asks them. Patches are the quicker wherever they suit."""
+    """The methods in the order in which "auto" asks them. Patches are the quicker wherever they suit.
+
+    A ramp that moves from member to member would give each a first mesh of elements of its own.
+    """
     is_in_time = any(TIME in problem.domain.bounds for problem in problems)
-    return [PATCHES, ELEMENTS] if is_in_time or all(map(_suits_patches, problems)) else [ELEMENTS, PATCHES]
+    suit = all(_suits_patches(own) or (_is_drawn(own) and moving_ranges(own, "ramps")) for own in problems)
+    return [PATCHES, ELEMENTS] if is_in_time or suit else [ELEMENTS, PATCHES]
 
 
 def can_take_over(method: str, problems: Sequence[Formulation], is_near: bool) -> bool:
@@ -69,8 +86,22 @@ def refusal(problems: Sequence[Formulation]) -> str | None:
     for problem in (own for own in problems if not _needs_readings(own)):
         solids = [own for own in meshes_in(problem.domain) if own.mesh.dimension == 3]
         is_for_elements = any(own.cad or TIME not in problem.domain.bounds for own in solids)
-        if is_for_elements and (why_not := why_not_elements(problem)):
+        if is_for_elements and (why_not := elements.why_not_elements(problem)):
             return str(missing_information(problem) or why_not)
+    return None
+
+
+def patches_misled(family: Formulation, tolerance: float, deadline: float) -> str | None:
+    """Why patches cannot be trusted with a family, if elements take its middle member and show that."""
+    member = family.middle_member
+    if _suits_patches(member) or obstacle(ELEMENTS, [member]):
+        return None
+    if hidden_jump(member):
+        return "Patches do not keep the flux continuous across a jump."
+    (own,), (right,) = (way.solve([member], [None], tolerance, deadline)[0] for way in CLASSICAL.values())
+    gap = max(_differences(member, right, own, dict.fromkeys(member.fields, 0.0)).values())
+    if gap > _MISLED * max(tolerance, *own.report.error.values(), *right.report.error.values()):
+        return f"Patches miss its middle member by {gap:.0e}, as they may if a load is small."
     return None
 
 
@@ -91,11 +122,6 @@ def check_classically(
     method = next((CLASSICAL[name] for name in preferred([problem]) if not obstacle(name, [problem])), None)
     deadline = min(deadline, time.monotonic() + max(_LEAST_SECONDS, _SHARE_OF_FIT * solution.report.seconds))
     reference, tolerance, errors = solution, _FIRST_TOLERANCE, None
-    reads = [(name, ()) for name in problem.fields]
-
-    def correction(points: np.ndarray) -> np.ndarray:
-        return reference.ansatz.values(reads, points) - solution.ansatz.values(reads, points)
-
     while method and time.monotonic() < deadline:
         (reference,), cause = method.solve([problem], [reference], tolerance, deadline)
         if cause in NO_SOLUTION | MANY_SOLUTIONS and problem.observations is None:
@@ -103,7 +129,7 @@ def check_classically(
         own = reference.report.error
         if not max(own.values()) < np.inf:
             break
-        differences = relative_errors(problem, solution.ansatz, correction, floors)
+        differences = _differences(problem, solution, reference, floors)
         is_resolved = max(differences.values()) > _MARGIN * max(own.values())
         if is_resolved or cause is None:
             errors = {name: float(np.hypot(differences[name], own[name])) for name in differences}
@@ -113,13 +139,29 @@ def check_classically(
     return errors
 
 
+def _differences(
+    problem: Formulation, solution: Solution, reference: Solution, floors: Mapping[str, float]
+) -> dict[str, float]:
+    reads = [(name, ()) for name in problem.fields]
+
+    def correction(points: np.ndarray) -> np.ndarray:
+        return reference.ansatz.values(reads, points) - solution.ansatz.values(reads, points)
+
+    return relative_errors(problem, solution.ansatz, correction, floors)
+
+
 def _needs_readings(problem: Formulation) -> bool:
     return problem.observations is not None and bool(missing_information(problem))
 
 
+def _is_drawn(problem: Formulation) -> bool:
+    """On shapes of a line or a plane. In a solid, the patches' cut cells are dear."""
+    return len(problem.names.space) < 3 and not meshes_in(problem.domain)
+
+
 def _is_plain(problem: Formulation) -> bool:
-    """Patches sample the loads and differentiate the fluxes, and their cut cells are dear in a solid."""
-    return len(problem.names.space) < 3 and not meshes_in(problem.domain) and is_smooth(problem)
+    """Patches sample the loads and differentiate the fluxes, so those must be smooth."""
+    return _is_drawn(problem) and is_smooth(problem)
 
 
 def _suits_patches(problem: Formulation) -> bool:

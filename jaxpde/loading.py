@@ -52,11 +52,13 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
     if options:
         raise ValueError("This solution holds no network. Leave out network=.")
     if stored.kind == "family.solution":
+        from jaxpde.elements.members import ElementBasis
         from jaxpde.family import Family
         from jaxpde.family.ansatz import Interpolant
         from jaxpde.patches.members import PatchBasis
 
-        return Family.from_stored(stored, Interpolant.from_stored(*parts, {"patches": PatchBasis}))  # type: ignore[arg-type]
+        bases = {"patches": PatchBasis, "elements": ElementBasis}
+        return Family.from_stored(stored, Interpolant.from_stored(*parts, bases))  # type: ignore[arg-type]
     if stored.kind == "elements.solution":
         from jaxpde.elements.ansatz import ElementFields
 

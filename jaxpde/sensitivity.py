@@ -1,24 +1,21 @@
-"""`solution.sensitivity`: checks the call, and hands a solution of any method to the patches' adjoint."""
+"""`solution.sensitivity`: checks the call, and hands a solution to the adjoint of its own method."""
 
 import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from jaxpde.patches import solve_by_patches, why_not_patches
-from jaxpde.patches.ansatz import Patchwork
-from jaxpde.patches.sensitivity import sensitivities
+from jaxpde.classical import CLASSICAL, preferred
 from jaxpde.physics.coefficients import ByRegion, Table
 from jaxpde.physics.conditions import Residual
-from jaxpde.physics.posedness import hidden_jump
 from jaxpde.solution import Solution
-from jaxpde.solution.completeness import misstatement
 from jaxpde.solution.sites import On, edges_named, sections, sites
 
-# For a solution that patches must first solve again.
+# For a solution that a classical method must first solve again.
 _TOLERANCE = 1e-6
 
 
@@ -30,7 +27,7 @@ def with_adjoint(solution: Solution) -> Solution:
 def sensitivity(
     solution: Solution, function: Residual, on: On, fixed: Mapping[str, ArrayLike], is_solved: bool
 ) -> dict[str, Any]:
-    """Unless it `is_solved`, the solution is only a start for patches."""
+    """Unless it `is_solved`, the solution is only a start."""
     problem = solution.formulation
     assert problem
     if problem.unknowns:
@@ -38,8 +35,14 @@ def sensitivity(
             f"A sensitivity needs all coefficients, and {next(iter(problem.unknowns))!r} is an Unknown. "
             "Put in the values that were found, by with_coefficients, and solve with init=solution."
         )
-    if obstacle := why_not_patches(problem):
-        raise ValueError(f"A sensitivity is found by patches. {obstacle}")
+    own_method = solution.ansatz.kind.removesuffix(".solution")
+    names = [own_method] if own_method in CLASSICAL else preferred([problem])
+    if not (
+        method := next((CLASSICAL[name] for name in names if not CLASSICAL[name].why_not(problem)), None)
+    ):
+        raise ValueError(
+            f"A sensitivity is found by {' or '.join(CLASSICAL)}. {CLASSICAL[names[0]].why_not(problem)}"
+        )
     problem, quantity = (
         problem.with_observations(None),
         solution.approximation.quantity(function, edges_named(solution.approximation, on)),
@@ -52,11 +55,11 @@ def sensitivity(
     if shape:
         raise ValueError(f"A sensitivity is of one number. Give one value for each of {', '.join(fixed)}.")
 
-    if not (is_solved and isinstance(solution.ansatz, Patchwork)):
-        known = max(solution.report.error.values()) if isinstance(solution.ansatz, Patchwork) else math.inf
+    if not (is_solved and own_method in CLASSICAL):
+        known = max(solution.report.error.values()) if own_method in CLASSICAL else math.inf
         tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
-        (solution,), _ = solve_by_patches(
-            [problem], [solution], tolerance, math.inf, flaws=[misstatement(problem, hidden_jump(problem))]
+        (solution,), _ = method.solve(
+            [problem], [solution], tolerance, math.inf, flaws=[method.flaw(problem)]
         )
         quantity = solution.approximation.quantity(function, edges_named(solution.approximation, on))
     if not max(solution.report.error.values()) < 1:
@@ -66,7 +69,7 @@ def sensitivity(
             f"The sensitivity is of a solution that did not converge. {solution.report.reason}", stacklevel=4
         )
 
-    leaves = sensitivities(problem, solution, quantity, sites(solution.approximation, on, place))
+    leaves = method.sensitivities(problem, solution, quantity, partial(sites, on=on, fixed=place))
     found = problem.scope.by_coefficient(
         {name: own if own.ndim else float(own) for name, own in leaves.items()}
     )

@@ -7,11 +7,23 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, overload
 
-from jaxpde.classical import CLASSICAL, can_take_over, check_classically, obstacle, preferred, refusal
+from jaxpde.classical import (
+    CLASSICAL,
+    ELEMENTS,
+    PATCHES,
+    can_take_over,
+    check_classically,
+    obstacle,
+    patches_misled,
+    preferred,
+    refusal,
+)
 from jaxpde.family import Family, solve_family
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.migration import described
 from jaxpde.physics.problem import Problem
 from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution import Solution
@@ -136,6 +148,10 @@ class _Call:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
+    @cached_property
+    def _stored(self) -> list[dict[str, Any]]:
+        return [] if self.checkpoint_dir is None else stored_settings(self.checkpoint_dir)
+
     def wanted(self, *problems: Formulation) -> float:
         fewest = min(len(problem.domain.coordinates) for problem in problems)
         return float(self.tolerance or _DEFAULT_TOLERANCES[fewest > 2])
@@ -177,10 +193,9 @@ class _Call:
         """A run resumes by the method that began it."""
         if self.method != AUTO:
             return [name for name in CLASSICAL if name == self.method]
-        stored = [] if self.checkpoint_dir is None else stored_settings(self.checkpoint_dir)
-        if begun := [name for name in CLASSICAL if any(name in settings for settings in stored)]:
+        if begun := [name for name in CLASSICAL if any(name in settings for settings in self._stored)]:
             return sorted(preferred(problems), key=lambda name: name not in begun)
-        if not stored and (why_not := refusal(problems)):
+        if not self._stored and (why_not := refusal(problems)):
             raise ValueError(f"{why_not} Another method must be asked for by name, and is slow on a solid.")
         return preferred(problems)
 
@@ -222,6 +237,11 @@ class _Call:
             )
 
     def _family(self, method: str, problem: Formulation, init: Solution | None) -> Family:
+        is_open_to_doubt = (self.method, method) == (AUTO, PATCHES) and not self._stored
+        if is_open_to_doubt and (flaw := patches_misled(problem, self.wanted(problem), self.deadline)):
+            method = ELEMENTS
+            if why_not := obstacle(method, [problem]):
+                problem.refuse_ranges(f"{why_not} {flaw} Solve each member apart, by with_coefficients.")
         limits = self.wanted(problem), self.deadline, self.seed, self._checkpoints(method, [problem])
         with resumable(self.checkpoint_dir):
             return solve_family(
@@ -231,8 +251,11 @@ class _Call:
     def _checkpoints(self, method: str, problems: list[Formulation]) -> Checkpoints | None:
         if self.checkpoint_dir is None:
             return None
-        settings = {method: [problem.identity for problem in problems], "seed": int(self.seed)}
-        return Checkpoints(self.checkpoint_dir, settings, mark=method)
+        then = [own["domain"] for settings in self._stored for own in settings.get(method, ())]
+        identities = [
+            p.identity | {"domain": described([p.domain, *p.regions.values()], then)} for p in problems
+        ]
+        return Checkpoints(self.checkpoint_dir, {method: identities, "seed": int(self.seed)}, mark=method)
 
     def _by_network(self, problem: Formulation, init: Any) -> Solution:
         # Here, to spare the classical methods the import of Flax.

@@ -16,7 +16,8 @@ ROOMS = """
     equations datasets loading
     solving
     pinn/__init__ pinn/solving
-    sensitivity classical
+    sensitivity
+    classical
     family
     piano
     pinn patches elements discovery

@@ -1,5 +1,7 @@
 """Solve a PDE by Galerkin elements that JAX derives from the equation as written. `jp.solve` is the door."""
 
+from jaxpde.elements.adjoint import sensitivities
+from jaxpde.elements.members import ElementMembers
 from jaxpde.elements.scheme import ElementScheme, jump_outside_fluxes, why_not_elements
 
-__all__ = ["ElementScheme", "jump_outside_fluxes", "why_not_elements"]
+__all__ = ["ElementMembers", "ElementScheme", "jump_outside_fluxes", "sensitivities", "why_not_elements"]

@@ -24,7 +24,7 @@ from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump
+from jaxpde.physics.posedness import hidden_jump, moving_ranges
 from jaxpde.physics.scales.survey import survey_of
 
 # Waves that a cell cannot hold die out and mislead the estimate: the most radians in one, for each degree.
@@ -45,8 +45,8 @@ def why_not_elements(problem: Formulation) -> str | None:
     formulas = [term.formula for term in problem.stated if term.formula]
     if any(own.moving_jumps(problem.scope) & {*problem.unknowns} for own in formulas):
         return "Elements cannot find an unknown that moves a jump."
-    if problem.ranges:
-        return "Elements solve no family."
+    if moved := moving_ranges(problem, "switches"):
+        return f"Elements follow a switch with their mesh, and the Range of {moved[0]!r} moves one."
     try:
         with ElementScheme.context():
             _form_of(survey_of(problem, 0))

@@ -61,6 +61,20 @@ def is_smooth(problem: Formulation) -> bool:
     )
 
 
+def moving_ranges(problem: Formulation, kind: str) -> list[str]:
+    """The ranges that decide where in space some of its "switches" or "ramps" lie."""
+    scope, formulas = problem.scope, [term.formula for term in problem.stated if term.formula]
+    return [
+        own.name
+        for formula in formulas
+        for sources, *_ in formula.recording.watched(kind)
+        if not sources.fields and (sources.coordinates or any(map(scope.varies, sources.coefficients)))
+        for name in sorted(sources.coefficients)
+        for own in scope.lookups[name].parts or [scope.lookups[name]]
+        if own.name in problem.ranges
+    ]
+
+
 def is_linear(problem: Formulation) -> bool:
     return all(term.formula.recording.is_linear(problem.fields) for term in problem.stated if term.formula)
 

@@ -187,6 +187,15 @@ def _narrow(matrix: Any) -> Any:
     )
 
 
+def transposed(matrix: Any) -> Any:
+    """One that is symmetric to rounding stays as it is, and so need not be assembled."""
+    one, other = np.random.default_rng(0).normal(size=(2, len(matrix.diagonal())))
+    product = matrix @ other
+    if abs(one @ product - other @ (matrix @ one)) < 1e-13 * np.linalg.norm(product):
+        return matrix
+    return matrix.tocsr().T.tocsr()
+
+
 def bordered(
     operator: ReducedMatrix, inverse: LinearMap, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[LinearMap, LinearMap]:

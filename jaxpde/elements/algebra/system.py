@@ -122,11 +122,16 @@ class GalerkinSystem:
 class GalerkinJacobian:
     """`rate` adds a step of one over that length in pseudo-time, in which every field diffuses at unit speed.
 
-    It has the `residual` at its own weights.
+    It has the `residual` at its own weights. A `transposed` one serves an adjoint.
     """
 
     def __init__(
-        self, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters, rate: float = 0.0
+        self,
+        system: GalerkinSystem,
+        weights: np.ndarray,
+        parameters: Parameters,
+        rate: float = 0.0,
+        transposed: bool = False,
     ) -> None:
         self.system, self.rate, self.form = system, rate, system.form
         vector, matrix = system.assembler.assemble(weights, parameters, with_matrix=True)
@@ -136,10 +141,14 @@ class GalerkinJacobian:
         self.reduction = system.constraints.reduction(slopes)
         if rate:
             matrix = matrix + rate * self.inertia
+        sources, self.transposed = system.totals.sources(rows), transposed
+        if transposed:
+            matrix, rows, sources = linear.transposed(matrix), sources, rows
+            self.reduction = self.reduction._replace(trial=self.reduction.test, test=self.reduction.trial)
         is_pressure = np.tile(np.isin(range(self.form.fields), self.form.pressures), system.space.size)
         pressures = np.flatnonzero(is_pressure @ abs(self.reduction.test))
         self.operator = linear.ReducedMatrix(matrix, self.reduction, pressures, bool(len(rows)))
-        self.rows, self.sources = rows, system.totals.sources(rows)
+        self.rows, self.sources = rows, sources
         self.columns = self.sources @ self.operator.test.T
         self._column_sizes = np.linalg.norm(self.columns, axis=1) + 1e-300
         self.columns /= self._column_sizes[:, None]
@@ -157,7 +166,9 @@ class GalerkinJacobian:
     def lower(self) -> "GalerkinJacobian":
         assert self.system.lower
         weights = self.system.lowered(self.residual.weights)
-        return GalerkinJacobian(self.system.lower, weights, self.residual.parameters, self.rate)
+        return GalerkinJacobian(
+            self.system.lower, weights, self.residual.parameters, self.rate, self.transposed
+        )
 
     @property
     def solver(self) -> Solver:
@@ -213,7 +224,8 @@ class GalerkinJacobian:
                 is_positive = solver is Solver.CHEBYSHEV and not len(self.rows)
                 if share > 1:
                     return found
-                share = np.clip(max(share, _SHARE_IF_NONLINEAR * (not self.form.is_linear)), *_SHARES)
+                is_last = self.form.is_linear or self.transposed
+                share = np.clip(max(share, _SHARE_IF_NONLINEAR * (not is_last)), *_SHARES)
                 found, is_solved = linear.krylov(
                     *self._bordered, vector, share, is_positive, setup.budget.check_time
                 )
@@ -272,7 +284,7 @@ class GalerkinJacobian:
         while first.lower:
             first = first.lower
         weights = first.space.converted(self.residual.weights, self.system.space)
-        return GalerkinJacobian(first, weights, self.residual.parameters, self.rate)
+        return GalerkinJacobian(first, weights, self.residual.parameters, self.rate, self.transposed)
 
     def _forget(self) -> None:
         for name in "inverse", "_bordered", "weakest_mode":

@@ -1,6 +1,6 @@
 """Sensitivities at two degrees, on patches that are cut until the two agree."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -25,6 +25,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Equation
 from jaxpde.solution import Solution
+from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.questions.integrals import settled_samples
 from jaxpde.solution.sites import Site
@@ -35,10 +36,16 @@ _UNMARKED = 0.05  # the share of the two degrees' difference that a round leaves
 
 
 def sensitivities(
-    problem: Formulation, solution: Solution, quantity: Quantity, sites: Sequence[Site]
+    problem: Formulation,
+    solution: Solution,
+    quantity: Quantity,
+    sites: Callable[[Approximation], Sequence[Site]],
 ) -> Leaves:
     """The derivative of the integral over the sites, in each leaf that a user gave."""
-    error, made = max(solution.report.error.values()), partial(_Adjoint, problem, solution, quantity, sites)
+    error, made = (
+        max(solution.report.error.values()),
+        partial(_Adjoint, problem, solution, quantity, sites(solution.approximation)),
+    )
     with PatchScheme.context():
         return adjoint.sensitivities(problem, quantity, error, made)
 
