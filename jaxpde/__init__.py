@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jaxpde.solving import solve
     from jaxpde.training.loop import DivergenceError
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Box",

@@ -39,11 +39,22 @@ def readme_programs():
     return programs
 
 
-PROGRAMS = readme_programs()
+# The paper's recipe trains for too long, so it runs on a few steps.
+PUBLISHED, PROGRAMS = (
+    [program for program in readme_programs() if ("Recipe.paper()" in program) is own]
+    for own in (True, False)
+)
 
 
 def test_there_are_programs_and_examples_to_run():
     assert MODULES and [compile(program, "README.md", "exec") for program in PROGRAMS]
+
+
+@pytest.mark.slow
+def test_the_readmes_lein_pinn_learns_a_start_and_trains_from_it():
+    (program,), names = PUBLISHED, {}
+    exec(program.replace("paper()", "paper(steps=20, meta_steps=10, hidden=(8, 8))"), names)
+    assert names["solution"].report.steps == 20 and not names["solution"].report.converged
 
 
 @pytest.mark.slow
