@@ -1,25 +1,27 @@
 """Elements as a method: which problems they take, and the mesh and the fields that they start from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.scheme import Guess, Scheme
 from jaxpde.elements.adapt.features import first_mesh
 from jaxpde.elements.adapt.marking import first_degree
-from jaxpde.elements.algebra.system import GalerkinSystem, Setup
+from jaxpde.elements.algebra.system import GalerkinSystem, Setup, numbers_needed, unknowns_in
 from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.discretisation import ElementDiscretisation, transferred
 from jaxpde.elements.poles import Poles
 from jaxpde.elements.relaxation import relaxed
 from jaxpde.elements.weak.form import Unsuited, WeakForm
-from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
@@ -65,6 +67,13 @@ def jump_outside_fluxes(problem: Formulation) -> str | None:
 class ElementScheme(Scheme):
     name: ClassVar[str] = "elements"
 
+    @staticmethod
+    @contextmanager
+    def context() -> Iterator[None]:
+        """The products of cells are too small to share among threads."""
+        with Scheme.context(), threadpool_limits(1, "blas"):
+            yield
+
     @cached_property
     def setup(self) -> Setup:
         return Setup(_form_of(self.survey), self.budget)
@@ -88,7 +97,7 @@ class ElementScheme(Scheme):
             )
         else:
             mesh = self._fine_enough(mesh, degree)
-            while degree > 2 + bool(form.pressures) and _unknowns(
+            while degree > 2 + bool(form.pressures) and unknowns_in(
                 mesh, degree
             ) * form.fields > _MOST_AT_FIRST[min(degree, 4)] * 4 ** (3 - form.dimension):
                 degree -= 1
@@ -136,7 +145,7 @@ class ElementScheme(Scheme):
             )
             if not due.any():
                 return mesh
-            self.budget.check_room(_unknowns(mesh, degree) * len(simplex.indices(mesh.dimension, degree)))
+            self.budget.check_room(numbers_needed(self.setup.form, mesh, degree))
             mesh = bisected(mesh, due).mesh
 
     def _first_fields(
@@ -157,8 +166,3 @@ class ElementScheme(Scheme):
         )
         tilt = np.mean((space.places - survey.low) / (survey.high - survey.low), axis=1, keepdims=True)
         return level + sizes * (0.3 + tilt) / 2
-
-
-def _unknowns(mesh: Mesh, degree: int) -> float:
-    """For each field, roughly."""
-    return len(mesh) * degree**mesh.dimension / {1: 1, 2: 2, 3: 5}[mesh.dimension]

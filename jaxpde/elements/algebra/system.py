@@ -1,5 +1,6 @@
 """A problem's equations at one degree: their residual, and their Jacobian with its solver."""
 
+import math
 import time
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -29,6 +30,10 @@ _SHARES = 1e-7, 0.2
 _SHARE_IF_NONLINEAR = 1e-3
 # A factor holds about this many numbers for each unknown, times the unknowns to this power, by dimension.
 _FILL = {1: (40, 0.0), 2: (15, 0.2), 3: (30, 0.36)}
+# A factor cannot be stopped. It takes at least this times the unknowns to the power 1.5.
+_SECONDS_TO_FACTOR = 5e-9
+# For each node of each cell: the geometry at about as many points, at this degree and those below.
+_NUMBERS_AT_A_NODE = 30
 
 
 class Solver(IntEnum):
@@ -59,11 +64,33 @@ class WeakResidual:
     flaw: Finding | None = None
 
 
+def unknowns_in(mesh: Mesh, degree: int) -> float:
+    """For each field, roughly."""
+    return len(mesh) * degree**mesh.dimension / {1: 1, 2: 2, 3: 5}[mesh.dimension]
+
+
+def numbers_needed(form: WeakForm, mesh: Mesh, degree: int) -> float:
+    """A low guess at those that a solve holds at once, so that it can be refused before any work."""
+    unknowns, nodes = unknowns_in(mesh, degree) * form.fields, math.comb(degree + mesh.dimension, degree)
+    entries = len(mesh) * (nodes * form.fields) ** 2 / 2
+    if mesh.dimension < 3:
+        rest = 3 * entries + _in_factor(unknowns, mesh.dimension)
+    else:
+        rest = _in_factor(unknowns / degree**3, 3) + 4 * entries * bool(form.has_wind or form.pressures)
+    return _NUMBERS_AT_A_NODE * len(mesh) * nodes + rest
+
+
+def _in_factor(unknowns: float, dimension: int) -> float:
+    each, power = _FILL[dimension]
+    return each * unknowns ** (1 + power)
+
+
 class GalerkinSystem:
     """Weights are the fields' values at the nodes. A pressure has them too, though it is a degree lower."""
 
     def __init__(self, setup: Setup, mesh: Mesh, degree: int) -> None:
         self.setup, self.form, self.mesh, self.degree = setup, setup.form, mesh, degree
+        setup.budget.check_room(numbers_needed(self.form, mesh, degree))
         self.space = LagrangeSpace(mesh, degree)
         self.assembler = Assembler(self.form, self.space, setup.budget)
 
@@ -187,8 +214,8 @@ class GalerkinJacobian:
     def inverse(self) -> Any:
         operator, budget = self.operator, self.system.setup.budget
         if self.solver >= Solver.FACTOR:
-            each, power = _FILL[self.system.mesh.dimension]
-            budget.check_room(each * len(operator) ** (1 + power))
+            budget.check_room(_in_factor(len(operator), self.system.mesh.dimension))
+            budget.check_time(_SECONDS_TO_FACTOR * len(operator) ** 1.5 * (self.system.mesh.dimension > 1))
             return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
         # On coarse cells, a flow's second degree rings, and does more harm than the stabilised first.
         below = self._at_first_degree() if self.form.pressures else self.lower
