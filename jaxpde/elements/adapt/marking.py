@@ -22,6 +22,9 @@ _SINGULAR_ORDERS, _MOST_LAYERS = (0.25, 1.5), {1: 16, 2: 14, 3: 2}
 _ROUGH = 0.1
 # The error above which a cell is marked falls by this factor, at most so many times, until it is enough.
 _THRESHOLD_STEP, _STEPS = 0.7, 200
+# A solid's error sits along edges, where deep marks are mostly wasted. A round there halves a cell's size
+# at most once, and aims to leave this share of the squared error.
+_LEFT_IN_A_SOLID = 0.03
 
 
 class Marks(NamedTuple):
@@ -62,6 +65,8 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float, fr
     )
     # There is no use in taking the rest far below what the slowest cells must leave.
     wanted = max(min(_AIM * tolerance / estimate.worst, _AIM) ** 2, 1.5 * shares @ 0.5 ** (gains * most))
+    if dimension == 3:
+        most, wanted = np.minimum(most, dimension), max(wanted, _LEFT_IN_A_SOLID)
     most_cells = _MOST_GROWTH[dimension] * len(mesh) + _FEW
 
     def halvings(step: int) -> np.ndarray:
@@ -71,7 +76,11 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float, fr
     def marks(times: np.ndarray) -> Marks:
         towards = np.zeros(count, int)
         np.maximum.at(towards, estimate.steepest[at_singular], times[at_singular].astype(int))
-        return Marks(np.maximum(times * ~at_singular, 2 * estimate.raisers).astype(int), towards, degree)
+        return Marks(
+            np.maximum(times * ~at_singular, (1 + (dimension < 3)) * estimate.raisers).astype(int),
+            towards,
+            degree,
+        )
 
     def is_enough(times: np.ndarray, pieces: np.ndarray) -> bool:
         return shares @ 0.5 ** (gains * times) < wanted or pieces.sum() > most_cells
