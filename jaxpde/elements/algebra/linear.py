@@ -50,6 +50,7 @@ class ReducedMatrix:
             np.where(diagonal != 0, np.abs(diagonal), 1) ** -0.5,
         )
         self.shifts = _SHIFT * self.signs * (self.is_pressure | shifted)
+        self.shifts_in_cycles = _SHIFT_IN_CYCLES / _SHIFT * self.shifts
         scaling = sparse.diags_array(self.scales)
         self.trial, self.test = _narrow(trial @ scaling), _narrow(scaling @ self.test)
         if len(pressures):
@@ -166,7 +167,7 @@ class SchwarzCycle:
         self.coarse, self.parts = coarse, []
         for own in subdomains:
             budget.check_time()
-            rows, shifts = operator.explicit[own], _SHIFT_IN_CYCLES / _SHIFT * operator.shifts[own]
+            rows, shifts = operator.explicit[own], operator.shifts_in_cycles[own]
             factor = SparseFactor(rows[:, own], shifts)
             rows.data[np.isin(rows.indices, own)] = 0
             rows.eliminate_zeros()

@@ -218,13 +218,17 @@ class GalerkinJacobian:
             budget.check_time(_SECONDS_TO_FACTOR * len(operator) ** 1.5 * (self.system.mesh.dimension > 1))
             return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
         # On coarse cells, a flow's second degree rings, and does more harm than the stabilised first.
-        below = self._at_first_degree() if self.form.pressures else self.lower
+        if self.form.pressures:
+            below = self._at_first_degree()
+            inverse = linear.SparseFactor(below.operator.explicit, below.operator.shifts_in_cycles)
+        else:
+            below, inverse = self.lower, self.lower.inverse
         lift = sparse.kron(
             self.system.space.interpolation(below.system.space), sparse.eye_array(self.form.fields)
         )
         unscaled = sparse.diags_array(1 / operator.scales) @ self.reduction.restriction
         up = unscaled @ (lift.tocsr() @ below.operator.trial)
-        coarse = linear.Coarse(below.inverse, up.T, up)
+        coarse = linear.Coarse(inverse, up.T, up)
         if self.solver is Solver.CHEBYSHEV:
             return linear.ChebyshevCycle(operator, coarse)
         budget.check_room(4 * operator.explicit.nnz + 2 * _UNKNOWNS_IN_A_SUBDOMAIN * len(operator))

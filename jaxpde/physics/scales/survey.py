@@ -15,6 +15,7 @@ from jaxpde.physics.scales import kernels
 from jaxpde.physics.scales.balance import balancing_levels
 from jaxpde.physics.scales.breaks import find_breaks
 from jaxpde.physics.terms import Boundary, Equation, Seam, Term
+from jaxpde.physics.terms.recording import Axis
 
 # By the dimension of where a term holds. A feature that none of so many points hits goes unseen.
 _POINTS = {0: 2, 1: 4096, 2: 24576}
@@ -221,9 +222,19 @@ class Survey:
     def _generic(self) -> dict[Term, np.ndarray]:
         return {t: self._linearise(t, self.generic_values(t), own) for t, own in self.samples.items()}
 
+    def _reads_place(self, term: Term) -> bool:
+        """One that does not can hide no feature, and fewer points will do."""
+        return not term.formula or any(
+            not key.of_normal
+            if isinstance(key, Axis)
+            else isinstance(key, str) and self.problem.scope.is_local(key)
+            for key in term.formula.recording.inputs
+        )
+
     def _draw(self, term: Term, rng: np.random.Generator) -> TermPoints:
         count = _POINTS[min(len(self.low) - isinstance(term, Boundary), 2)] * max(len(term.where), 1)
-        rows = term.draw(self.problem, min(count, _POINTS[2]), rng, "uniform")
+        most = _POINTS[2 if self._reads_place(term) else 1]
+        rows = term.draw(self.problem, min(count, most), rng, "uniform")
         regions = rows.get("region", np.zeros(len(rows["point"]), int))
         return TermPoints(rows["point"], rows.get("normal"), regions)
 
