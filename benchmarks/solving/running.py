@@ -93,7 +93,7 @@ def arguments(description: str | None, names: Iterable[str]) -> argparse.Argumen
     add = parser.add_argument
     add("names", nargs="*", help=f"by default all of: {', '.join(names)}")
     add("--max-seconds", type=float, help="given to each solve")
-    add("--method", default="auto", choices=("auto", "patches", "network"))
+    add("--method", default="auto", choices=("auto", "elements", "patches", "network"))
     add("--progress", action="store_true", help="show the solver's progress")
     add("--again", action="store_true", help="also run the cases that have a result")
     add("--here", action="store_true", help="run in this process, with any compilation cache: not cold")
@@ -122,6 +122,8 @@ def main(
     if unknown := set(given.names) - set(names):
         parser.error(f"there is no case {unknown.pop()!r}; choose from {', '.join(names)}")
     short = suite.split(".")[1 if suite.startswith("benchmarks.pinnacle") else -1]
+    if suite.startswith("benchmarks.elements"):
+        short = f"elements-{short}"
     paths = {name: given.results / (folder or short) / f"{name}.json" for name in names}
     apart = ("names", "again", "core", "results", "table", "docs")
     options = {name: value for name, value in vars(given).items() if name not in apart}
