@@ -1,11 +1,14 @@
 """Regions, tables, integrals and unknowns, against exact answers."""
 
+from functools import partial
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxpde as jp
 
+solve = partial(jp.solve, method="patches")
 ENDS, LINE = ("x_min", "x_max"), jp.Box(x=(0, 1))
 
 
@@ -28,7 +31,7 @@ def test_two_layers_with_a_contact_resistance(stated):
         regions=regions,
         coefficients={"k": k},
     )
-    assert jp.solve(problem)(x=0.0)["u"] == pytest.approx(300 + 1 + 20 + 400 / 3, rel=1e-10)
+    assert solve(problem)(x=0.0)["u"] == pytest.approx(300 + 1 + 20 + 400 / 3, rel=1e-10)
 
 
 @pytest.mark.parametrize("timed", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -46,7 +49,7 @@ def test_a_round_inclusion_has_its_kink(stated, true_error, timed):
         regions={"plate": square, "core": jp.Disk({"x": 0, "y": 0}, 0.4)},
         coefficients={"k": jp.ByRegion(plate=1.0, core=10.0)},
     )
-    solution = jp.solve(problem, tolerance=1e-3 if timed else 1e-6, progress=False)
+    solution = solve(problem, tolerance=1e-3 if timed else 1e-6, progress=False)
     assert solution.report.converged and true_error(solution, exact) < 3 * solution.report.error["u"]
 
 
@@ -63,7 +66,7 @@ def test_regions_with_no_interface_join_smoothly(stated, true_error):
     def exact(x, y):
         return np.maximum(0.16 - x**2 - y**2, 0) / 4 - 0.08 * np.log(np.maximum(np.hypot(x, y), 0.4))
 
-    assert true_error(jp.solve(problem, tolerance=1e-5, progress=False), exact) < 2e-5
+    assert true_error(solve(problem, tolerance=1e-5, progress=False), exact) < 2e-5
 
 
 def test_a_noisy_log_is_integrated_exactly(stated):
@@ -73,7 +76,7 @@ def test_a_noisy_log_is_integrated_exactly(stated):
     problem = stated(
         jp.Box(t=(0, 10)), lambda at, c: at.u_t - c["q"], {"t_min": lambda at, c: at.u}, coefficients=table
     )
-    solution = jp.solve(problem, tolerance=1e-4, progress=False)
+    solution = solve(problem, tolerance=1e-4, progress=False)
     exact = np.cumsum([0, *(power[1:] + power[:-1]) / 40])
     assert solution.report.converged and np.linalg.norm(
         solution(t=times)["u"] - exact
@@ -89,7 +92,7 @@ def test_a_level_by_an_integral_or_a_point(stated, true_error, level):
         return at.laplacian("u") + jnp.pi**2 * jnp.cos(jnp.pi * at.x)
 
     square = jp.Box(x=(0, 1), y=(0, 1), name="edge")
-    solution = jp.solve(stated(square, residual, {"edge": lambda at, c: at.u_n, "level": level}))
+    solution = solve(stated(square, residual, {"edge": lambda at, c: at.u_n, "level": level}))
     assert solution.report.converged and true_error(solution, lambda x, y: 2 + np.cos(np.pi * x)) < 1e-6
 
 
@@ -99,7 +102,7 @@ def test_an_eigenvalue_is_the_one_near_its_guess(stated, guess, mode):
     problem = stated(
         LINE, lambda at, c: at.u_xx + c["E"] * at.u, conditions, coefficients={"E": jp.Unknown(guess)}
     )
-    solution = jp.solve(problem, tolerance=1e-9)
+    solution = solve(problem, tolerance=1e-9)
     assert solution.report.converged and solution.coefficients["E"] == pytest.approx(
         (mode * np.pi) ** 2, rel=1e-9
     )
@@ -133,7 +136,7 @@ def test_a_constant_and_its_standard_error_are_those_of_a_curve_fit(fin):
         lambda x, h: np.cosh(h**0.5 * (1 - x)) / np.cosh(h**0.5), readings["x"], readings["u"], [3]
     )
     for unknown in jp.Unknown(50.0, positive=True), jp.Unknown(0.0):
-        solution = jp.solve(fin.with_coefficients(h=unknown).with_observations(readings))
+        solution = solve(fin.with_coefficients(h=unknown).with_observations(readings))
         assert solution.report.converged and solution.report.method == "patches"
         assert solution.coefficients["h"] == pytest.approx(rate, rel=1e-5)
         assert solution.standard_errors["h"] == pytest.approx(variance**0.5, rel=1e-2)
@@ -141,16 +144,14 @@ def test_a_constant_and_its_standard_error_are_those_of_a_curve_fit(fin):
 
 def test_stated_noise_sets_the_standard_error(fin):
     unknown, readings = fin.with_coefficients(h=jp.Unknown(1.0)), readings_of_a_fin(2, 0.0)
-    errors = [
-        jp.solve(unknown.with_observations(readings, {"u": s})).standard_errors["h"] for s in (0.01, 0.03)
-    ]
+    errors = [solve(unknown.with_observations(readings, {"u": s})).standard_errors["h"] for s in (0.01, 0.03)]
     assert errors[0] > 0.01 and errors[1] == pytest.approx(3 * errors[0], rel=1e-4)
 
 
 def test_unknowns_that_cannot_be_separated_are_named_and_a_second_experiment_parts_them(fin, stated):
     k, h = jp.Unknown(2.0, positive=True), jp.Unknown(1.0, positive=True)
     first = fin.with_coefficients(k=k, h=h).with_observations(readings_of_a_fin(2, 1e-4))
-    report = jp.solve(first).report
+    report = solve(first).report
     assert not report.converged and "cannot separate 'k' and 'h'" in report.reason
 
     x = np.linspace(0, 2, 9)
@@ -161,7 +162,7 @@ def test_unknowns_that_cannot_be_separated_are_named_and_a_second_experiment_par
         coefficients={"conductivity": k},
         observations={"x": x, "u": x * (2 - x) / 6 + 1e-4 * np.random.default_rng(1).normal(size=9)},
     )
-    one, two = jp.solve([first, heated])
+    one, two = solve([first, heated])
     assert one.report.converged and one.coefficients["k"] == two.coefficients["conductivity"]
     assert abs(one.coefficients["h"] - 12) < 3 * one.standard_errors["h"] < 0.05
 
@@ -183,7 +184,7 @@ def test_a_diffusivity_from_readings_in_time(stated):
         coefficients=unknown,
         observations=readings,
     )
-    solution = jp.solve(problem, progress=False)
+    solution = solve(problem, progress=False)
     assert (
         solution.report.converged
         and abs(solution.coefficients["D"] - 0.1) < 3 * solution.standard_errors["D"] < 2e-3
@@ -201,12 +202,12 @@ def test_a_conductivity_that_varies(stated, noise, accuracy):
         coefficients={"k": jp.Unknown(1.0, positive=True, of="x")},
         observations=readings,
     )
-    solution = jp.solve(problem, progress=False)
+    solution = solve(problem, progress=False)
     error = np.sqrt(np.mean((solution.coefficients["k"](x=x) - 1 - x) ** 2))
     assert solution.report.converged and error < accuracy and error < 3 * solution.standard_errors["k"] + 1e-5
 
 
 def test_readings_that_the_problem_cannot_explain_fail(fin):
     readings = readings_of_a_fin(2, 0.0)
-    report = jp.solve(fin.with_observations(readings | {"u": readings["u"] + 273})).report
+    report = solve(fin.with_observations(readings | {"u": readings["u"] + 273})).report
     assert not report.converged and "does not explain the observations" in report.reason

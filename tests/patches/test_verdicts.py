@@ -67,14 +67,16 @@ def test_a_free_level_is_only_mentioned(stated, true_error):
     def residual(at, c):
         return at.laplacian("u") + jnp.pi**2 * jnp.cos(jnp.pi * at.x)
 
-    solution = jp.solve(stated(SQUARE, residual, {SIDES: lambda at, c: at.u_n}), progress=False)
+    solution = jp.solve(
+        stated(SQUARE, residual, {SIDES: lambda at, c: at.u_n}), method="patches", progress=False
+    )
     assert solution.report.converged and "level of 'u'" in solution.report.reason
     assert true_error(solution, lambda x, y: np.cos(np.pi * x)) < 1e-6
 
 
 def test_a_blow_up_is_placed(stated):
     problem = stated(jp.Box(t=(0, 2)), lambda at, c: at.u_t - at.u**2, {"t_min": lambda at, c: at.u - 1})
-    solution = jp.solve(problem, progress=False)
+    solution = jp.solve(problem, method="patches", progress=False)
     assert (
         not solution.report.converged
         and "t = 1" in solution.report.reason
