@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxpde.drivers.budget import Budget
-from jaxpde.elements.adapt.surfaces import LevelSets, integrands_of, surfaces_of
+from jaxpde.elements.adapt.surfaces import integrands_of, surfaces_of
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.mesh import Mesh, simplex
+from jaxpde.geometry.mesh.levels import LevelSets
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import mesh_of
 from jaxpde.geometry.shapes import Disk

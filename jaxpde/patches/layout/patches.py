@@ -9,9 +9,11 @@ from jaxpde.geometry import quadrature
 from jaxpde.patches.basis.piecewise import Piecewise
 from jaxpde.patches.layout.cells import PatchCell
 from jaxpde.patches.layout.layout import Layout
+from jaxpde.physics.scales.planes import KINDS, planes_of
 
 _MOST_FIRST_CELLS = 400  # beyond which the estimate is left to choose the cuts
 _MOST_BREAKING_KNOTS = 12  # a table with more is a sampled curve, whose kinks are slight
+_MOST_PLANES = 48  # across an axis in space: more are a rough texture, which no cuts could follow
 # A first cell that is longer than this beside its width is halved, but only so often.
 _LONGEST_FIRST_SHAPE, _MOST_FIRST_HALVINGS = 2.5, 4
 _NARROWEST = 1e-12  # of its coordinates, which rounding blurs below that
@@ -51,14 +53,18 @@ class Cutter:
             np.unique(np.concatenate([[], *(f.get(name, ()) for f in flats)])) for name in layout.axes
         ]
         self.knots, self.breaks = knots, []
-        breaks = dict(zip(layout.names.coordinates, layout.survey.breaks, strict=True))
-        for axis, (found, own) in enumerate(zip(map(breaks.__getitem__, layout.axes), knots, strict=True)):
+        planes = planes_of(layout.survey)
+        for axis, (name, own) in enumerate(zip(layout.axes, knots, strict=True)):
+            number, length = layout.names.coordinates.index(name), (layout.high - layout.low)[axis]
             known = np.concatenate([own, self.flats[axis], [layout.low[axis], layout.high[axis]]])
-            nearest = known[np.abs(found[:, None] - known).argmin(axis=1)]
-            found = np.where(
-                np.abs(found - nearest) < 1e-6 * (layout.high - layout.low)[axis], nearest, found
+            exact = _snapped(np.concatenate([planes[number, kind] for kind in KINDS]), known, 1e-12 * length)
+            exact = exact[np.diff(exact, prepend=-np.inf) > 1e-12 * length]
+            if len(exact) > _MOST_PLANES and axis < layout.space_dimension:
+                exact = exact[:0]
+            found = _snapped(layout.survey.breaks[number], np.append(known, exact), 1e-6 * length)
+            self.breaks.append(
+                np.unique([*exact, *found, *(own if len(own) <= _MOST_BREAKING_KNOTS else [])])
             )
-            self.breaks.append(np.union1d(found, own if len(own) <= _MOST_BREAKING_KNOTS else []))
 
     def first_cells(self, halvings: int | np.ndarray) -> list[PatchCell]:
         """Cut along flat edges and breaks, into cells of even shape, and then at least so often in all."""
@@ -189,3 +195,8 @@ def _corners(cell: PatchCell) -> np.ndarray:
         -1, 2
     )
     return points[np.all((cell.low <= points) & (points <= cell.high), axis=1)]
+
+
+def _snapped(places: np.ndarray, known: np.ndarray, reach: float) -> np.ndarray:
+    nearest = known[np.abs(places[:, None] - known).argmin(axis=1)]
+    return np.unique(np.where(np.abs(places - nearest) < reach, nearest, places))

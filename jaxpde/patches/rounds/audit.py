@@ -13,6 +13,9 @@ from jaxpde.patches.rounds.causality import check_damping, check_edges
 from jaxpde.patches.rounds.estimate import SATURATED, PatchEstimate, indicators_of
 from jaxpde.patches.rounds.refine import Cut, Cuts, choose_cuts
 from jaxpde.patches.rounds.uniqueness import Uniqueness, many_solutions, uniqueness_of
+from jaxpde.physics.scales.planes import KINDS
+from jaxpde.physics.scales.survey import Survey
+from jaxpde.physics.terms import Term
 
 # A mode whose residual has fallen for so many rounds is free, and a residual that has not is a contradiction.
 _ROUNDS_OF_DOUBT, _ROUNDS_OF_CONTRADICTION = 7, 3
@@ -60,7 +63,7 @@ def _missed_features(result: NewtonResult, estimate: PatchEstimate) -> Float[np.
     ansatz = Patchwork.of(layout, mesh.piecewise(result.weights), result.parameters.vector)
     allowed = result.goal.tolerance * np.min(estimate.references / system.proportions)
     for block, weights in zip(mesh.blocks, system.weights.blocks, strict=True):
-        if block.term not in layout.survey.varying:
+        if not (block.term in layout.survey.varying or _switches_with_a_field(block.term, layout.survey)):
             continue
         at = layout.survey.samples[block.term]
         times = layout.from_problem(at.points)[:, -1]
@@ -82,3 +85,9 @@ def _missed_features(result: NewtonResult, estimate: PatchEstimate) -> Float[np.
         squares = np.bincount(patches, np.sum(weighted**2, axis=1), len(mesh))
         missed += squares / np.maximum(np.bincount(patches, minlength=len(mesh)), 1)
     return missed * (missed > np.maximum(_SURPRISE**2 * seen, (allowed / _REACH) ** 2))
+
+
+def _switches_with_a_field(term: Term, survey: Survey) -> bool:
+    """As a latent heat does, in a range that a field may cross between two points."""
+    recording = term.formula.recording if term in survey.samples and term.formula else None
+    return bool(recording and any(own.sources.fields for kind in KINDS for own in recording.watched(kind)))
