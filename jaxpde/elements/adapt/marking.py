@@ -22,8 +22,8 @@ _SINGULAR_ORDERS, _MOST_LAYERS = (0.25, 1.5), {1: 16, 2: 14, 3: 2}
 _ROUGH = 0.1
 # The error above which a cell is marked falls by this factor, at most so many times, until it is enough.
 _THRESHOLD_STEP, _STEPS = 0.7, 200
-# A solid's error sits along edges, where deep marks are mostly wasted. A round there halves a cell's size
-# at most once, and aims to leave this share of the squared error.
+# A solid's error sits along edges, where deep marks are mostly wasted. Away from a singular vertex,
+# a round there halves a cell's size at most once. It aims to leave this share of the squared error.
 _LEFT_IN_A_SOLID = 0.03
 
 
@@ -63,10 +63,10 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float, fr
         2 * orders / dimension,
         dimension * np.where(at_singular, _MOST_LAYERS[dimension], 3 - 2 * is_slow * (dimension > 1)),
     )
+    most = np.where(at_singular | (dimension < 3), most, dimension)
     # There is no use in taking the rest far below what the slowest cells must leave.
     wanted = max(min(_AIM * tolerance / estimate.worst, _AIM) ** 2, 1.5 * shares @ 0.5 ** (gains * most))
-    if dimension == 3:
-        most, wanted = np.minimum(most, dimension), max(wanted, _LEFT_IN_A_SOLID)
+    wanted = max(wanted, _LEFT_IN_A_SOLID * (dimension == 3))
     most_cells = _MOST_GROWTH[dimension] * len(mesh) + _FEW
 
     def halvings(step: int) -> np.ndarray:
