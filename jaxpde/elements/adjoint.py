@@ -49,6 +49,7 @@ _UNMARKED = 0.1  # the share of the two degrees' difference that a round leaves 
 _STIRRED = 1e-3  # in place of a coefficient of zero, to see the switches that it hides
 # A coefficient whose doubling has this share of the greatest effect of any may have a mere rounding error.
 _NEGLIGIBLE = 1e-4
+_ROUNDING = 1e-8  # of a slope, beside its field
 _NODES_AT_ONCE = 2**12
 
 
@@ -233,10 +234,14 @@ def _shape_derivatives(space: LagrangeSpace, nodes: Nodes, orders: Orders) -> Fl
 
 
 def _energies(system: GalerkinSystem, gap: np.ndarray, whole: np.ndarray) -> Float[np.ndarray, " cells"]:
-    """Roughly, the squared slopes of the gap in each cell, beside the size of each field."""
-    sizes = system.mesh.volumes ** (2 / system.mesh.dimension)
+    """Roughly, the squared slopes of the gap in each cell, beside the size of each field.
+
+    If it is mere rounding, the degrees differ by their quadrature alone, and each cell counts by its volume.
+    """
+    shares = system.mesh.volumes / system.mesh.volumes.sum()
     diffusing = ~np.isin(range(system.form.fields), system.form.pressures)
-    return system.squares(gap) @ (diffusing / (np.var(whole, axis=0) + 1e-300)) / sizes
+    squares = system.squares(gap) @ (diffusing / (np.var(whole, axis=0) + 1e-300))
+    return squares / shares ** (2 / system.mesh.dimension) + _ROUNDING**2 * system.mesh.volumes
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=kernels.OPTIONS)
