@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 
 from jaxpde.geometry.mesh import simplex
 
-_POINTS_AT_ONCE = 2**15
+_POINTS_AT_ONCE, _CURVED_AT_ONCE = 2**13, 2**11
 # Boxes are widened by this share of themselves, so that a point a little outside finds the cell beside it.
 _MARGIN = 0.02
 _NEWTON_STEPS = 8
@@ -75,26 +75,42 @@ def locate(
         for start in range(0, len(waiting), _POINTS_AT_ONCE):
             part = waiting[start : start + _POINTS_AT_ONCE]
             which, tried = search(points[part])
-            which = part[which]
-            found = _pulled_back(mesh, points[which], tried)
-            outside = -found.min(axis=1)
-            if regions is not None:
-                outside += 2 * _FARTHEST * (mesh.regions[tried] != regions[which])
-            order = np.lexsort([outside, which])
-            best = order[np.diff(which[order], prepend=-1) > 0]
-            cells[which[best]], places[which[best]] = tried[best], found[best]
+            own, cells[own], places[own] = _best(mesh, points, regions, part[which], tried)
     return cells, places
 
 
-def _pulled_back(mesh: Any, points: np.ndarray, cells: np.ndarray) -> Float[np.ndarray, "m d+1"]:
-    """In a curved cell by Newton's method, which must arrive: a far cell can seem to hold the point."""
-    corners = mesh.corners[cells]
-    wanted = points - corners[:, 0]
-    straight = _completed((wanted[:, None] @ simplex.inverted(corners[:, 1:] - corners[:, :1])[0])[:, 0])
-    found, going = straight.copy(), np.flatnonzero(mesh.bent[cells] >= 0)
+def _best(
+    mesh: Any, points: np.ndarray, regions: np.ndarray | None, which: np.ndarray, tried: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Of pairs of a point and a cell, each point's best, with its place there.
+
+    Curved cells are dear, so they are tried in the order of their straight selves until one holds the point.
+    """
+    corners = mesh.corners[tried]
+    wanted = points[which] - corners[:, 0]
+    found = _completed((wanted[:, None] @ simplex.inverted(corners[:, 1:] - corners[:, :1])[0])[:, 0])
+    astray = 0.0 if regions is None else 2 * _FARTHEST * (mesh.regions[tried] != regions[which])
+    order = np.lexsort([astray - found.min(axis=1), which])
+    which, tried, wanted, found = which[order], tried[order], wanted[order], found[order]
+    astray, is_first = np.broadcast_to(astray, len(order))[order], np.diff(which, prepend=-1) > 0
+    owners, is_known = np.cumsum(is_first) - 1, mesh.bent[tried] < 0
+    ranks, most = np.arange(len(which)) - np.flatnonzero(is_first)[owners], 1
+    while True:
+        outside = np.where(is_known, astray - found.min(axis=1), np.inf)
+        waiting = ~is_known & (np.bincount(owners, outside <= 0) == 0)[owners]
+        if not waiting.any():
+            best = np.lexsort([outside, which])[is_first]
+            return which[best], tried[best], found[best]
+        due = np.flatnonzero(waiting & (ranks < most))
+        for part in np.array_split(due, len(due) // _CURVED_AT_ONCE + 1):
+            found[part] = _pulled_back(mesh, wanted[part], tried[part], found[part])
+        is_known[due], most = True, 2 * most
+
+
+def _pulled_back(mesh: Any, wanted: np.ndarray, cells: np.ndarray, straight: np.ndarray) -> np.ndarray:
+    """In curved cells by Newton's method, which must arrive: a far cell can seem to hold the point."""
     # A thin cell may bend by more than its thickness, so its straight self says little: start within it.
-    start = straight[going].clip(0)
-    found[going] = start / start.sum(axis=1, keepdims=True)
+    found, going = straight.clip(0) / straight.clip(0).sum(axis=1, keepdims=True), np.arange(len(cells))
     for _ in range(_NEWTON_STEPS):
         if not len(going):
             break

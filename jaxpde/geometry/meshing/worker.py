@@ -159,6 +159,8 @@ def _meshed(shape: Any, dimension: int, nodes: np.ndarray, degree: int, turn: fl
             # A bulge grows with the square of its edge's length.
             turn /= np.clip(np.sqrt(1 - np.median(squeeze[squeeze <= 0])), 1.5, 4)
             continue
+        if finer and not best:  # a closed face, such as a sphere's, takes no notice of those
+            turn /= 1.3
         for own in corners[squeeze <= _SQUEEZED]:
             length = np.linalg.norm(own[:, None] - own, axis=2).max() / 2
             finer += [(place.tolist(), length) for place in (own.mean(axis=0), *own)]
