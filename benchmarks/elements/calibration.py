@@ -38,7 +38,7 @@ def summary(results: Mapping[str, Figures]) -> str:
 if __name__ == "__main__":
     parser = running.arguments(__doc__, ["0", "...", "199"])
     parser.add_argument("--seed", type=int, default=0)
-    parser.set_defaults(here=True, max_seconds=60.0, method="elements")
+    parser.set_defaults(here=True, max_seconds=30.0, method="elements")
     given = parser.parse_args()
     shown = summary if given.docs else report
     running.main("benchmarks.elements.calibration", [str(n) for n in range(200)], shown, parser, given)

@@ -107,10 +107,13 @@ class _Adjoint:
             for own, other in ((high.tests, low.tests), (high.weights, low.weights))
         )
         found = [self._summed([direct, *own.pulled_back(self.parameters, np.ones)]) for own in (high, low)]
-        parts = self._summed([*low.pulled_back(self.parameters, partial(self.rng.choice, [-1.0, 1.0]))])
+        parts = self._summed(
+            [*low.pulled_back(self.parameters, lambda n: self.rng.choice([-1.0, 1.0], size=n))]
+        )
         sizes = {name: np.linalg.norm(self.problem.known[name]) for name in self.names}
         least = _NEGLIGIBLE * max((sizes[n] * np.linalg.norm(found[0][n]) for n in sizes), default=0)
-        return Derivatives(*found, {n: np.hypot(parts[n], least / (sizes[n] or np.inf)) for n in sizes})
+        parts = {n: np.hypot(parts[n], least / (sizes[n] or np.inf)) for n in sizes}
+        return Derivatives(found[0], found[1], parts)
 
     def refine(self, direction: Mapping[str, np.ndarray]) -> bool:
         """Where the two degrees differ in the fields or in the adjoint, which serves every direction."""

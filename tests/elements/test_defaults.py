@@ -39,6 +39,23 @@ def test_a_flux_that_jumps_is_conserved(flux, middle):
     assert solve(rod(flux, 0.0, 1.0))(x=0.5)["T"] == pytest.approx(middle, 1e-5)
 
 
+def test_a_jump_in_front_of_a_first_derivative_is_not_moved_into_the_flux():
+    def residual(at, c):
+        return at.T_xx - jnp.where(at.x < 0.5, 0.0, 1.0) * at.d(2 * at.T, "x")
+
+    ends = {"left": C("x_min", lambda at, c: at.T), "right": C("x_max", lambda at, c: at.T - 1)}
+    assert solve(jp.Problem(ROD, "T", residual, conditions=ends))(x=0.5)["T"] == pytest.approx(1 / np.e, 1e-5)
+
+
+@pytest.mark.parametrize("width", [1e-5, 1e-7])
+def test_a_load_in_a_narrow_band_is_found(width):
+    def source(at, c):
+        return jnp.where((at.x > 0.365) & (at.x < 0.365 + width), 1 / width, 0.0)
+
+    solution = solve(conduction(ROD, 1.0, source=source, temperatures={"x_min": 0.0}))
+    assert solution(x=1.0)["T"] == pytest.approx(0.365 + width / 2, 1e-6)
+
+
 def hot_pixel():
     grid, knots = np.zeros((201, 201)), np.linspace(0, 1, 201)
     grid[60, 140] = 200.0**2

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -129,6 +129,8 @@ def _crossings(form: WeakForm, mesh: Mesh, sets: Sequence[LevelSets], budget: Bu
         across = np.linalg.norm((slopes @ simplex.side_normals(count - 1)[facets, :, None])[..., 0], axis=1)
         areas = mesh.dimension * cut.volumes[cells] / mesh.units.prod() * across
         is_within = parents == pieces.parents[neighbours[cells, facets]]
+        # The step may not pass over a thin cell on the other side.
+        steps *= np.minimum(cut.volumes[neighbours[cells, facets]] / cut.volumes[cells], 1)[:, None]
         in_equation, kept = _changes(form, mesh, points, _STEPS[surfaces.is_ramp] * steps, parents)
         gaps = in_equation * np.abs(shares[:, 0]) / (count * across)
         found.append(
@@ -143,7 +145,7 @@ def _changes(
     """Whether the equation, and whether any term that holds near each point, is less than smooth there."""
     changes = []
     for integrand, boundaries in integrands_of(form):
-        own = np.ones(len(points), bool)
+        own: Any = np.ones(len(points), bool)
         if boundaries:
             own = np.isin(mesh.cells[cells], mesh.cells[mesh.on_boundary(boundaries).cells]).any(axis=1)
         if own.any():

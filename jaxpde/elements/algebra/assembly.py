@@ -106,8 +106,9 @@ class Assembler:
                 positions = self._positions(block.nodes).astype(np.intp)
                 for tested, tried, own in block.matrices(slopes):
                     np.add.at(entries[:, tested, tried], positions, own.ravel())
-                for field in range(fields) if damping is not None else ():
-                    np.add.at(entries[:, field, field], positions, damping[..., field].ravel())
+                if damping is not None:
+                    for field in range(fields):
+                        np.add.at(entries[:, field, field], positions, damping[..., field].ravel())
         return vector, None if entries is None else self._matrix(entries)
 
     def _unassembled(self, weights: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, Any]:

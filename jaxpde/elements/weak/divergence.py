@@ -75,8 +75,10 @@ def by_parts(recording: Recording, pressures: Collection[str]) -> tuple[Input, .
         for key in needs
         if recording.order(key) > (not isinstance(key, Derived) and key[0] not in pressures)
     ]
-    # A first derivative may have to stay where it is, as in at.d(k, "x") * at.T_x.
-    for tried in slots, [key for key in slots if recording.order(key) > 1]:
+    # A first derivative may have to stay where it is, as in at.d(k, "x") * at.T_x or behind a jump.
+    firsts, seconds = ([key for key in slots if (recording.order(key) > 1) is own] for own in (False, True))
+    is_behind_a_jump = firsts and any(own.jumps for own in recording.factors(-1, firsts)[1])
+    for tried in [seconds] if is_behind_a_jump else [slots, seconds]:
         inputs, switches = recording.factors(-1, tried)
         if not any(map(recording.order, inputs)) and not any(
             own.jumps and own.sources.fields for own in switches

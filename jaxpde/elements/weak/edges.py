@@ -62,7 +62,7 @@ class EdgeFlux:
         """What a unit of each bend adds to the jets."""
         bends = np.zeros(batch.jets.shape)
         bends[:, :, 1:] = _along_edges(batch)[:, None]
-        bends[:, self.pressures] = np.eye(bends.shape[2])[0, :, None]
+        bends[:, self.pressures] = np.eye(batch.jets.shape[2])[0, :, None]
         return bends
 
     def _parts(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, ...]:

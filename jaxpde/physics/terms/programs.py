@@ -116,7 +116,7 @@ def staged(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
     """The function, `simplified` for arguments like these."""
     program, result = jax.make_jaxpr(function, return_shape=True)(*arguments)
     run, structure = jaxpr_as_fun(simplified(program)), jax.tree.structure(result)
-    return lambda *given: structure.unflatten(run(*jax.tree.leaves(given)))
+    return lambda *given: jax.tree.unflatten(structure, run(*jax.tree.leaves(given)))
 
 
 def _bound(equation: Any, values: list[Any]) -> Any:
