@@ -77,7 +77,7 @@ def marked(mesh: Mesh, degree: int, estimate: CellEstimate, tolerance: float, fr
         towards = np.zeros(count, int)
         np.maximum.at(towards, estimate.steepest[at_singular], times[at_singular].astype(int))
         return Marks(
-            np.maximum(times * ~at_singular, (1 + (dimension < 3)) * estimate.raisers).astype(int),
+            np.maximum(times * ~at_singular, 2 * estimate.raisers).astype(int),
             towards,
             degree,
         )
