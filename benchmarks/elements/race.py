@@ -106,7 +106,7 @@ def report(results: Mapping[str, Figures]) -> str:
 
     def cell(found: Figures) -> str:
         if "runs" not in found:
-            return f"failed: {found['failure']}" if found else ""
+            return f"failed: {found['failure']}" if found else "not run"
         if "how" in (best := _best(found["runs"], found["wanted"])):
             return f"{best['seconds']:.2g} ({best['how']})"
         last = min(found["runs"], key=lambda run: run["error"])
@@ -116,7 +116,8 @@ def report(results: Mapping[str, Figures]) -> str:
     for course in (own for own in COURSES if f"{own}-jaxpde" in results):
         ours, *_ = each = [results.get(f"{course}-{library}", {}) for library in LIBRARIES]
         mine, *theirs = (_best(own.get("runs", []), ours["wanted"])["seconds"] for own in each)
-        figures = f"{mine / min(theirs):.1f}", f"{ours.get('compiling', math.nan):.1f}"
+        ratio = f"{mine / min(theirs):.1f}" if math.isfinite(min(theirs)) else ""
+        figures = ratio, f"{ours.get('compiling', math.nan):.1f}"
         rows.append([ours["title"], digits(ours["wanted"]), *map(cell, each), *figures])
     return table(["CPU seconds", "Error", *LIBRARIES.values(), "Ours over the faster", "Compiling"], rows)
 
