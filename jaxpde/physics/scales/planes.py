@@ -39,6 +39,8 @@ def planes_of(survey: Survey) -> dict[tuple[int, str], np.ndarray]:
                 level = partial(_level, survey, recording, kind, number, axis)
                 even = np.linspace(survey.low[axis], survey.high[axis], _FIRST_CELLS + 1)
                 line = LevelSets(level, turning_values(switch, kind, partial(level, even)), kind == "ramps")
+                if not len(line.values):
+                    continue
                 # A level may itself jump where an earlier switch flips.
                 found = _places(line, np.union1d(even, planes[axis, "switches"]))
                 planes[axis, kind] = np.union1d(planes[axis, kind], found)
@@ -61,8 +63,10 @@ def axis_of(switch: Switch, scope: Scope) -> int | None:
 
 def turning_values(switch: Switch, kind: str, samples: Callable[[], np.ndarray]) -> np.ndarray:
     """Those of its level at which something happens. `samples` gives the level all over the domain."""
+    if kind == "ramps":
+        return _RAMP if _WIDE * np.ptp(samples()) > np.diff(_RAMP).min() else np.zeros(0)
     if not switch.repeats:
-        return _RAMP if kind == "ramps" else np.zeros(1)
+        return np.zeros(1)
     low = np.floor((found := samples()).min())
     return np.arange(low, min(found.max() + 2, low + _MOST_REPEATS))
 
