@@ -47,7 +47,6 @@ def table_row(name: str, data: Path, results: list[Path]) -> str:
         f"{median(record['seconds'] for record in records):.0f}",
         f"{max(f['gigabytes'] for f in figures):.1f}",
         f"{sum(f['converged'] for f in figures)} of {len(figures)}",
-        f"{', '.join(f'{target:g}' for target in case.targets.values())} in {case.seconds} s",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -70,7 +69,7 @@ def main() -> None:
         "accuracy" + (f"-{arguments.max_seconds:g}s" if arguments.max_seconds else "")
     )
 
-    print("| Problem | Median error | Worst | Seconds | GB | Converged | Target |\n|" + " --- |" * 7)
+    print("| Problem | Median error | Worst | Seconds | GB | Converged |\n|" + " --- |" * 6)
     for name in arguments.problems or CASES:
         try:
             CASES[name](arguments.data)

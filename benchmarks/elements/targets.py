@@ -59,14 +59,13 @@ def report(results: Mapping[str, Figures]) -> str:
     def row(found: Figures) -> list[str]:
         if "failure" in found:
             return [f"failed: {found['failure']}", *[""] * 4]
-        bounds = found.get("bounds", {"L2": found["tolerance"]})
         errors = found["errors"] | {"L2": running.worst(found["errors"])}
         return [
-            "; ".join(f"{name} {digits(errors[name])} ({digits(bound)})" for name, bound in bounds.items()),
+            "; ".join(f"{name} {digits(errors[name])}" for name in found.get("bounds", ["L2"])),
             "yes" if found["converged"] else "no",
             f"{found['unknowns']:,}",
-            f"{found['cpu seconds']:.1f} ({found['within']})",
-            f"{found['gigabytes']:.1f}" + (f" ({found['room']})" if "room" in found else ""),
+            f"{found['cpu seconds']:.1f}",
+            f"{found['gigabytes']:.1f}",
         ]
 
     rows = [

@@ -1,4 +1,4 @@
-"""Families, their functions, sensitivities and data sets, against their targets.
+"""Families, their functions, sensitivities and data sets: errors and times.
 
 The cases that end in "_coordinate" state the range by hand as one more coordinate, for comparison.
 """
@@ -239,55 +239,32 @@ def measure(name: str, options: Options) -> Iterator[Figures]:
 def report(results: Mapping[str, Figures]) -> str:
     from experiments.cells import table
 
-    rows = [
-        [title, target, figures, "yes" if is_met else "no"]
-        for name, found in results.items()
-        for title, target, figures, is_met in _rows(*CASES[name], found)
-    ]
-    return table(["Work", "Target", "Result", "Met"], rows)
+    rows = [row for name, found in results.items() for row in _rows(*CASES[name], found)]
+    return table(["Work", "Result"], rows)
 
 
-def _rows(title: str, kind: Callable, found: Figures) -> Iterator[tuple[str, str, str, bool]]:
+def _rows(title: str, kind: Callable, found: Figures) -> Iterator[list[str]]:
     if "failure" in found:
-        yield title, "", found["failure"].replace("|", "/"), False
+        yield [title, found["failure"].replace("|", "/")]
     elif kind is family:
-        error, estimate = running.worst(found["errors"]), running.worst(found["estimates"])
+        error, estimate = (digits(running.worst(found[own])) or "NaN" for own in ("errors", "estimates"))
         members = f", from {found['members']} members" if "members" in found else ""
-        result = (
-            f"{digits(error) or 'NaN'} (estimate {digits(estimate)}) in {found['seconds']:.0f} s{members}"
-        )
-        is_met = error <= TOLERANCE and found["seconds"] <= SECONDS
-        yield title, f"worst member {digits(TOLERANCE)}, in {SECONDS} s", result, is_met
+        yield [title, f"{error} (estimate {estimate}) in {found['seconds']:.0f} s{members}"]
         for label in ("one member", "a member each") if members else ():
-            yield (
-                f"Its function, {label}",
-                "a million points a second",
-                f"{found[label] / 1e6:.1f} million",
-                found[label] >= 1e6,
-            )
+            yield [f"Its function, {label}", f"{found[label] / 1e6:.1f} million points a second"]
     elif kind is second_member:
-        result = f"{found['compilations']} compilations; {found['second']:.2f} s after {found['first']:.2f} s"
-        is_met = not found["compilations"] and found["second"] <= found["first"] / 3
-        yield title, "no compilation; a third of the time", result, is_met
+        yield [title, "{compilations} compilations; {second:.2f} s after {first:.2f} s".format_map(found)]
     elif kind is sensitivity:
         (first, again), (cold, warm) = found["calls"], found["solves"]
-        result = f"{digits(found['error'])} in {again:.2f} s, against {warm:.2f} s"
-        result += f"; with compilation {first:.2f} s, against {cold:.2f} s"
-        yield (
-            title,
-            "1e-5, for less than a solve",
-            result,
-            found["error"] <= 1e-5 and again < warm and first < cold,
-        )
+        result = f"{digits(found['error'])} in {again:.2f} s, against a solve's {warm:.2f} s"
+        yield [title, f"{result}; with compilation {first:.2f} s, against {cold:.2f} s"]
     elif kind is trajectories:
-        result = f"{found['runs'] - found['failed']} to {digits(found['error'])} in {found['seconds']:.0f} s"
-        is_met = found["runs"] - found["failed"] >= 200 and found["error"] <= 1e-4 and found["seconds"] <= 300
-        yield title, "200 to 1e-4, in 300 s", result, is_met
+        yield [
+            title,
+            f"{found['runs'] - found['failed']} to {digits(found['error'])} in {found['seconds']:.0f} s",
+        ]
     else:
-        result = (
-            f"{found['tenth']:.0f} MB by the tenth, and at most {found['most']:.0f} MB in {found['runs']}"
-        )
-        yield title, "flat after the tenth, within 5%", result, found["most"] <= 1.05 * found["tenth"]
+        yield [title, "{tenth:.0f} MB by the tenth, and at most {most:.0f} MB in {runs}".format_map(found)]
 
 
 def _timed(work: Callable[[], object]) -> float:
