@@ -20,7 +20,8 @@ from jaxpde.validation import check_choice, check_count, check_mapping, check_po
 
 GAUSS_NEWTON, ADAM, LBFGS = "gauss-newton", "adam", "lbfgs"
 FRESH, FIXED, R3, RAD = RESAMPLINGS = "fresh", "fixed", "r3", "rad"
-ANNEALING, DAMPED = BALANCINGS = "annealing", "damped-annealing"
+DAMPED = "damped-annealing"
+BALANCINGS = "annealing", DAMPED
 _AT_MOST = "at most"
 _MAML = (
     "meta_steps",

@@ -12,6 +12,8 @@ from jaxpde.geometry.mesh.refinement import Refined, bisected, cut
 
 # A level counts as straight across a cell if it strays from that by this share of its change there.
 _STRAIGHT = 0.1
+# A ramp is smooth over this much of its level, so its surfaces need be no more exact.
+_LITTLE_OF_A_RAMP = 1.0
 # One that itself jumps gets no straighter: halving stops after failing so often to leave only this share.
 _STRIKES, _STRAIGHTER = 3, 0.7
 # The most that following one surface may add.
@@ -63,4 +65,5 @@ class LevelSets:
         corners = levels[:, nodes.argmax(axis=0)]
         strays = np.abs(levels - corners @ nodes.T).max(axis=1)
         low, high = np.searchsorted(self.values, [levels.min(axis=1) - strays, levels.max(axis=1) + strays])
-        return strays * ((low < high) & (strays > _STRAIGHT * np.ptp(corners, axis=1)))
+        least = np.maximum(_STRAIGHT * np.ptp(corners, axis=1), _LITTLE_OF_A_RAMP * self.is_ramp)
+        return strays * ((low < high) & (strays > least))
