@@ -7,6 +7,7 @@ from scipy.integrate import solve_bvp
 
 import jaxpde as jp
 from jaxpde.solution.findings import Cause
+from tests.geometry.measuring import needs_netgen
 
 C, conduction = jp.Condition, jp.equations.conduction
 ROD, SQUARE = jp.Box(x=(0, 1)), jp.Box(x=(0, 1), y=(0, 1))
@@ -54,6 +55,25 @@ def test_a_load_in_a_narrow_band_is_found(width):
 
     solution = solve(conduction(ROD, 1.0, source=source, temperatures={"x_min": 0.0}))
     assert solution(x=1.0)["T"] == pytest.approx(0.365 + width / 2, 1e-6)
+
+
+@pytest.mark.slow
+@needs_netgen
+def test_a_flat_jump_through_a_ball_is_followed():
+    def height(at):
+        return at.x + 2 * at.y - at.z - 0.3
+
+    def conductivity(at):
+        return jnp.where(height(at) < 0, 1.0, 4.0)
+
+    problem = jp.Problem(
+        jp.Disk({"x": 0, "y": 0, "z": 0}, 1),
+        "T",
+        lambda at, c: sum(at.d(conductivity(at) * at.d("T", axis), axis) for axis in "xyz"),
+        conditions={"skin": C("rim", lambda at, c: at.T - height(at) / conductivity(at))},
+    )
+    found = solve(problem)(x=[0.0, 0.5], y=0.0, z=0.0)["T"]
+    np.testing.assert_allclose(found, [-0.3, 0.05], atol=1e-4)
 
 
 def hot_pixel():

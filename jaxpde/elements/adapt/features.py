@@ -15,7 +15,7 @@ from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.levels import LevelSets
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import mesh_of
-from jaxpde.geometry.shapes import Disk
+from jaxpde.geometry.meshing.seams import beyond_plane_through, sphere_through
 
 # The step of a fourth difference across a switch and across a ramp, as a share of the cell beside it, and
 # the share of a term's size above which that difference shows that the term changes there.
@@ -25,7 +25,7 @@ _HALVINGS = 40
 _MOST_CELLS = {1: 0, 2: 15_000, 3: 4000}
 # A value is a spike among at least so many in a cell, if it lies this many deviations from their mean.
 _AMONG, _SPIKE = 30, 5.0
-_MOST_ROUNDS = 40
+_MOST_ROUNDS, _MOST_FLAT_SEAMS = 40, 4
 
 
 class FirstMesh(NamedTuple):
@@ -54,14 +54,12 @@ def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
     options = {"periodic": problem.periodic, "accuracy": tolerance / 100, "seconds": budget.seconds_left}
     mesh = mesh_of(problem.domain, problem.regions, **options)  # type: ignore[arg-type]
     crossings = _crossings(form, mesh, sets, budget)
-    pairs = [
-        (own, found) for own, found in zip(sets, crossings, strict=True) if not (own.is_flat or own.is_ramp)
-    ]
-    if seams := {
-        own: disk for own, found in pairs if (disk := _sphere_through(found.points, problem.domain))
-    }:
-        mesh = mesh_of(problem.domain, problem.regions, seams=list(seams.values()), **options)  # type: ignore[arg-type]
-        sets = [own for own in sets if own not in seams or _straddles(mesh, own)]
+    seams = {
+        own: _seams(own, found, mesh, problem.domain) for own, found in zip(sets, crossings, strict=True)
+    }
+    if shapes := [shape for own in seams.values() for shape in own]:
+        mesh = mesh_of(problem.domain, problem.regions, seams=shapes, **options)  # type: ignore[arg-type]
+        sets = [own for own in sets if not seams[own] or _straddles(mesh, own)]
         crossings = _crossings(form, mesh, sets, budget)
     if (finer := _no_larger_than(mesh, crossings)) is not mesh:
         mesh, crossings = finer, _crossings(form, finer, sets, budget)
@@ -159,22 +157,18 @@ def _changes(
     return changes[0], np.any(changes, axis=0)
 
 
-def _sphere_through(points: np.ndarray, domain: Domain) -> Disk | None:
-    """The circle, sphere or cylinder along an axis on which they lie, which a mesher can follow exactly."""
-    names, dimension = np.array(domain.coordinates), points.shape[1]
-    if len(points) < 3 * dimension or dimension < 2:
-        return None
-    middle, size = points.mean(axis=0), np.ptp(points, axis=0).max()
-    for axes in np.ones(dimension, bool), *~np.eye(dimension, dtype=bool)[: 3 * (dimension == 3)]:
-        own = (points - middle)[:, axes] / size
-        *centre, _ = np.linalg.lstsq(np.column_stack([2 * own, np.ones(len(own))]), np.sum(own**2, axis=1))[0]
-        radii = np.linalg.norm(own - centre, axis=1)
-        if np.ptp(radii) < 1e-8 and radii[0] < 100:
-            return Disk(
-                dict(zip(names[axes].tolist(), middle[axes] + size * np.array(centre), strict=True)),
-                size * radii.mean(),
-            )
-    return None
+def _seams(surfaces: LevelSets, found: _Crossings, mesh: Mesh, domain: Domain) -> list[Domain]:
+    """Shapes with those surfaces. A plane needs one only in a solid's curved cells."""
+    if surfaces.is_ramp:
+        return []
+    if not surfaces.is_flat and (disk := sphere_through(found.points, domain)):
+        return [disk]
+    values = np.unique(found.values[found.is_within & (mesh.bent[found.cells] >= 0)])
+    if mesh.dimension < 3 or len(values) > _MOST_FLAT_SEAMS:
+        return []
+    return list(
+        filter(None, (beyond_plane_through(found.points[found.values == own], domain) for own in values))
+    )
 
 
 def _straddles(mesh: Mesh, surfaces: LevelSets) -> bool:

@@ -37,7 +37,8 @@ class LevelSets:
             strays, going = np.zeros(len(refined.mesh)), strikes < _STRIKES
             strays[going] = self._strays(refined.mesh.select(going))
             strikes += strays > _STRAIGHTER * before
-            if not (due := (strays > 0) & (strikes < _STRIKES)).any() or len(due) > len(mesh) + _MOST_CELLS:
+            due = (strays > 0) & (strikes < _STRIKES)
+            if not due.any() or len(due) + 2**mesh.dimension * due.sum() > len(mesh) + _MOST_CELLS:
                 break
             finer = bisected(refined.mesh, mesh.dimension * due)
             before, strikes = np.where(due, strays, np.inf)[finer.parents], strikes[finer.parents]
