@@ -13,6 +13,8 @@ from jaxpde.drivers.solving import solve
 from jaxpde.family.space import MemberSpace
 from jaxpde.geometry.meshing.csg import meshes_in
 from jaxpde.geometry.pointset import TIME
+from jaxpde.geometry.quadrature.tracing import plain_shapes
+from jaxpde.geometry.shapes import Box, Disk
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth, moving_ranges
@@ -69,6 +71,7 @@ def preferred(problems: Sequence[Formulation]) -> list[str]:
     """
     is_in_time = any(TIME in problem.domain.bounds for problem in problems)
     suit = all(_suits_patches(own) or (_is_drawn(own) and moving_ranges(own, "ramps")) for own in problems)
+    suit = suit and all(own.ranges or not _may_be_singular(own) for own in problems)
     return [PATCHES, ELEMENTS] if is_in_time or suit else [ELEMENTS, PATCHES]
 
 
@@ -162,6 +165,12 @@ def _is_drawn(problem: Formulation) -> bool:
 def _is_plain(problem: Formulation) -> bool:
     """Patches sample the loads and differentiate the fluxes, so those must be smooth."""
     return _is_drawn(problem) and is_smooth(problem)
+
+
+def _may_be_singular(problem: Formulation) -> bool:
+    """Where materials or straight edges meet, the patches' estimate can be ten times too low."""
+    cornered = [shape for shape, _ in plain_shapes(problem.domain) if not isinstance(shape, Disk)]
+    return bool(problem.regions) or len(cornered) > 1 or not all(isinstance(own, Box) for own in cornered)
 
 
 def _suits_patches(problem: Formulation) -> bool:

@@ -71,7 +71,7 @@ def solve(  # type: ignore[misc]
         tolerance: The L2 error wanted in each field, relative to its variation. By default it is 1e-6
             in up to two coordinates, and 1e-3 in more.
         method: "elements", "patches", "network" or "auto". That takes elements for a steady problem, unless
-            it is a flow or one linear equation, smooth, and on shapes of up to two coordinates.
+            it is a flow or one linear equation, smooth, and on a line or a plain shape in a plane.
         init: A solution to start from, or a list with one for each problem. A start from
             `jp.pinn.learn_init` is for the network.
         max_seconds: Time for the whole call, after which it returns the best solution so far.

@@ -49,6 +49,10 @@ def cube_file(folder):
     [
         (lambda: held(lambda at, c: at.u_xx / c["k"] + jnp.sin(at.x), coefficients={"k": 2.0}), "patches"),
         (lambda: jp.equations.steady_flow(SQUARE, 0.1, inlets={"y_max": (1, 0)}), "patches"),
+        (
+            lambda: held(lambda at, c: at.laplacian("u") + 1, SQUARE - jp.Box(x=(0.5, 2), y=(0.5, 2))),
+            "elements",
+        ),
         (lambda: held(lambda at, c: at.u_t - at.u_xx + layers(at), ROD * jp.Box(t=(0, 1))), "patches"),
         (lambda: held(lambda at, c: at.laplacian("u"), CUBE), "elements"),
         (lambda: held(lambda at, c: at.u_xx + layers(at)), "elements"),
