@@ -203,5 +203,6 @@ def test_a_stage_that_follows_the_clock_ends_on_time_with_its_rate_at_zero():
 @pytest.mark.slow
 def test_max_seconds_ends_a_fit_of_many_steps(waves):
     recipe = jp.piano.Recipe(steps=10**8, width=8, modes=4)
-    report = jp.piano.fit(waves[:48], window=4, invariant=None, recipe=recipe, max_seconds=45).report
+    options = {"window": 4, "invariant": None, "recipe": recipe, "max_seconds": 45, "method": "network"}
+    report = jp.piano.fit(waves[:48], **options).report
     assert 0 < report.steps < 10**6 and report.validation_error < report.persistence_error / 5
