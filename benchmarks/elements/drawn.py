@@ -90,7 +90,7 @@ def loaded(at, c, axes):
 def singular(x, c):
     """At a corner of that opening, with one side held and the other held or insulated."""
     angle = jnp.arctan2(-x[1], -x[0]) + jnp.pi - c["turn"]
-    angle = jnp.where(angle < -1e-9, angle + 2 * jnp.pi, angle)
+    angle = jnp.where(angle < -0.1, angle + 2 * jnp.pi, angle)  # it jumps well outside the domain
     power = c["power"]
     return (x[0] ** 2 + x[1] ** 2) ** (power / 2) * jnp.sin(power * angle) + c["phase"] * ripple(x, c) / 10
 
