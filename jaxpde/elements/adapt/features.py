@@ -20,7 +20,7 @@ from jaxpde.geometry.meshing.seams import beyond_plane_through, sphere_through
 # The step of a fourth difference across a switch and across a ramp, as a share of the cell beside it, and
 # the share of a term's size above which that difference shows that the term changes there.
 _STEPS, _NOTICED = {False: 1e-3, True: 0.2}, 1e-11
-_HALVINGS = 40
+_HALVINGS, _ON_IT = 40, 1e-10
 # Beyond so many cells, by dimension, a curved switch is followed no more closely.
 _MOST_CELLS = {1: 0, 2: 15_000, 3: 4000}
 # A value is a spike among at least so many in a cell, if it lies this many deviations from their mean.
@@ -159,8 +159,12 @@ def _changes(
 
 def _seams(surfaces: LevelSets, found: _Crossings, mesh: Mesh, domain: Domain) -> list[Domain]:
     """Shapes with those surfaces. A plane needs one only in a solid's curved cells."""
-    if surfaces.is_ramp:
+    if surfaces.is_ramp or not len(found.points):
         return []
+    # A sliver's facet can lie too far from the surface for its point to have reached it.
+    misses = surfaces.level(found.points, mesh.regions[found.cells]) - surfaces.values[found.values]
+    is_on_it = np.abs(misses) <= _ON_IT * np.ptp(surfaces.sampled(mesh)[1])
+    found = _Crossings(*(own[is_on_it] for own in found))
     if not surfaces.is_flat and (disk := sphere_through(found.points, domain)):
         return [disk]
     values = np.unique(found.values[found.is_within & (mesh.bent[found.cells] >= 0)])
