@@ -1,3 +1,5 @@
+from functools import partial
+
 """`jp.solve` itself: its choices, its refusals, its time limit, and what it stores."""
 
 import time
@@ -15,6 +17,7 @@ from jaxpde.drivers.history import History
 from jaxpde.physics.scales import kernels
 
 ENDS, LINE = ("x_min", "x_max"), jp.Box(x=(0, 1))
+by_patches = partial(jp.solve, method="patches")
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +76,8 @@ def test_points_on_a_reentrant_edge_get_their_own_side(corner):
 
 
 def test_a_start_spares_the_rounds_that_it_has_made(corner):
-    rough = jp.solve(corner, tolerance=1e-4)
-    again = jp.solve(corner, tolerance=1e-4, init=rough)
+    rough = by_patches(corner, tolerance=1e-4)
+    again = by_patches(corner, tolerance=1e-4, init=rough)
     assert len(rough.history["patches"]) > 2 and again.history["patches"].tolist() == [
         rough.history["patches"][-1]
     ]
@@ -104,7 +107,7 @@ def test_the_time_limit_returns_the_best_so_far(corner, monkeypatch):
             monkeypatch.setattr(time, "monotonic", lambda now=time.monotonic: now() + 1e4)
 
     monkeypatch.setattr(History, "note", run_out)
-    solution = jp.solve(corner, tolerance=1e-9, max_seconds=1000, progress=False)
+    solution = by_patches(corner, tolerance=1e-9, max_seconds=1000, progress=False)
     assert not solution.report.converged and "max_seconds" in solution.report.reason
     assert max(targets.corner().score(solution).values()) < 3 * solution.report.error["u"] < 1e-2
 
@@ -112,7 +115,7 @@ def test_the_time_limit_returns_the_best_so_far(corner, monkeypatch):
 @pytest.mark.parametrize("name", ["burgers", "corner"])
 def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeypatch):
     problem, note = request.getfixturevalue(name), History.note
-    whole = jp.solve(problem, tolerance=1e-5, progress=False)
+    whole = by_patches(problem, tolerance=1e-5, progress=False)
     rounds = len(whole.history["loss"])
 
     def interrupt(log, *arguments):
@@ -122,9 +125,9 @@ def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeyp
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(History, "note", interrupt)
-        jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
+        by_patches(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
     assert "resume" in jp.load(tmp_path).report.reason
-    resumed = jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
+    resumed = by_patches(problem, tolerance=1e-5, checkpoint_dir=tmp_path, progress=False)
     assert (
         resumed.report.converged
         and resumed.history["patches"][0] > whole.history["patches"][0]
@@ -132,7 +135,7 @@ def test_an_interrupted_solve_opens_and_resumes(name, request, tmp_path, monkeyp
     )
     points = dict(zip(problem.domain.coordinates, problem.domain.sample(500).T, strict=True))
     np.testing.assert_allclose(resumed(**points)["u"], whole(**points)["u"], atol=2e-4)
-    hurried = jp.solve(problem, tolerance=1e-5, checkpoint_dir=tmp_path, max_seconds=1e-3, progress=False)
+    hurried = by_patches(problem, tolerance=1e-5, checkpoint_dir=tmp_path, max_seconds=1e-3, progress=False)
     np.testing.assert_allclose(hurried(**points)["u"], resumed(**points)["u"], atol=1e-12)
 
 
