@@ -1,8 +1,7 @@
-from functools import partial
-
 """`jp.solve` itself: its choices, its refusals, its time limit, and what it stores."""
 
 import time
+from functools import partial
 from pathlib import Path
 
 import jax
