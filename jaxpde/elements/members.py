@@ -21,6 +21,7 @@ from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.refinement import bisected
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.scales.survey import Survey
+from jaxpde.solution.ansatz import values_by_column
 
 # Points all over the domain, and some in every cell so that none misses a thin layer.
 _EVEN_POINTS_PER_AXIS, _POINTS_PER_CELL, _MOST_POINTS = 1024, 8, 20_000
@@ -47,13 +48,8 @@ class ElementBasis:
         return replace(self.kept, coefficients=np.einsum("cnfr,fr->cnf", basis, shares))
 
     def values(self, reads: Sequence[Read], points: np.ndarray, normals: Any, regions: Any) -> np.ndarray:
-        """Each column is read as a field of its own."""
         rank = self.kept.coefficients.shape[2] // len(self.names.fields)
-        labels = {name: [f"{name} {n}" for n in range(rank)] for name in self.names.fields}
-        names = Names(self.names.coordinates, tuple(label for own in labels.values() for label in own))
-        each = [(label, derivative) for name, derivative in reads for label in labels[name]]
-        found = replace(self.kept, names=names).values(each, points, normals, regions)
-        return found.reshape(len(points), len(reads), rank)
+        return values_by_column(self.kept, rank, reads, points, normals, regions)
 
     def traced(self, points: Array, shares: Callable[[Array], Array], given: Array, members: Array) -> Array:
         own = shares(given)[members]
@@ -139,8 +135,7 @@ class ElementMembers:
 
 def at_nodes(fields: ElementFields, space: LagrangeSpace) -> Float[np.ndarray, "size m"]:
     """On any mesh of the same domain. Each node is read in its own region."""
-    regions = space.gathered(np.broadcast_to(space.mesh.regions[:, None], space.nodes.shape))
-    return fields.values([(name, ()) for name in fields.names.fields], space.places, None, regions)
+    return fields.values([(name, ()) for name in fields.names.fields], space.places, None, space.regions)
 
 
 def _as_fine_as(mesh: Mesh, other: Mesh) -> Mesh:

@@ -154,10 +154,8 @@ class ElementScheme(Scheme):
         """Constant at the conditions' levels, unless a term has no value or no slope there."""
         space, survey = system.space, self.survey
         if guess:
-            regions = space.gathered(np.broadcast_to(system.mesh.regions[:, None], space.nodes.shape))
-            return guess.values(
-                parameters.problem.fields, space.places, regions if self.is_own(guess.ansatz) else None
-            ).T.copy()
+            regions = space.regions if self.is_own(guess.ansatz) else None
+            return guess.values(parameters.problem.fields, space.places, regions).T.copy()
         level = np.tile(survey.levels, (space.size, 1))
         if system.form.is_linear or system.form.diffuses_at(survey.levels):
             return level

@@ -24,6 +24,7 @@ from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.patches.scheme import PatchScheme
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.scales.survey import Survey
+from jaxpde.solution.ansatz import values_by_column
 
 # A mesh is trusted once so many members have ended on it. A feature that moves from member to member changes
 # the mesh each time, and so never gets this far.
@@ -52,12 +53,7 @@ class PatchBasis:
         return replace(self.kept, piecewise=self.kept.piecewise.with_coefficients(coefficients))
 
     def values(self, reads: Sequence[Read], points: np.ndarray, normals: Any, regions: Any) -> np.ndarray:
-        """Each column is read as a field of its own."""
-        labels = {name: [f"{name} {n}" for n in range(self._basis.shape[3])] for name in self.names.fields}
-        names = Names(self.names.coordinates, tuple(label for own in labels.values() for label in own))
-        each = [(label, derivative) for name, derivative in reads for label in labels[name]]
-        found = replace(self.kept, names=names).values(each, points, normals, regions)
-        return found.reshape(len(points), len(reads), -1)
+        return values_by_column(self.kept, self._basis.shape[3], reads, points, normals, regions)
 
     def traced(self, points: Array, shares: Callable[[Array], Array], given: Array, members: Array) -> Array:
         piecewise, (points, regions) = self.kept.piecewise, self.kept.located(points)

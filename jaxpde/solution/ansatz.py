@@ -1,6 +1,7 @@
 """What a solution needs of the function that was fitted, and of the method that fitted it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -84,3 +85,14 @@ def values_at(ansatz: Any, reads: Sequence[Read], nodes: Nodes) -> Float[np.ndar
     names = ansatz.names.coordinates
     apart = {"times": nodes.points[:, names.index(TIME)]} if ansatz.mesh.dimension < len(names) else {}
     return ansatz.values_in(reads, nodes.cells, nodes.barycentric, nodes.normals, **apart)
+
+
+def values_by_column(
+    kept: Any, rank: int, reads: Sequence[Read], points: np.ndarray, normals: Any, regions: Any
+) -> Float[np.ndarray, "n reads rank"]:
+    """Of an ansatz with `rank` columns for each field. Each column is read as a field of its own."""
+    labels = {name: [f"{name} {n}" for n in range(rank)] for name in kept.names.fields}
+    names = Names(kept.names.coordinates, tuple(label for own in labels.values() for label in own))
+    each = [(label, derivative) for name, derivative in reads for label in labels[name]]
+    found = replace(kept, names=names).values(each, points, normals, regions)
+    return found.reshape(len(points), len(reads), rank)

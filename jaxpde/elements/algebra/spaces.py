@@ -39,6 +39,10 @@ class LagrangeSpace:
     def places(self) -> Float[np.ndarray, "size d"]:
         return self.gathered(self.mesh.corners[:, :1] + self.offsets)
 
+    @property
+    def regions(self) -> Int[np.ndarray, " size"]:
+        return self.gathered(np.broadcast_to(self.mesh.regions[:, None], self.nodes.shape))
+
     def interpolation(self, other: "LagrangeSpace") -> Any:
         """The sparse matrix from another degree's values, on the same mesh, to these."""
         local = conversion(self.mesh.dimension, other.degree, self.degree)
