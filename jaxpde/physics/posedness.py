@@ -14,6 +14,7 @@ from jaxpde.physics.causality import is_causal
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import linearise
+from jaxpde.physics.scales.planes import axis_of
 from jaxpde.physics.terms import Seam
 from jaxpde.physics.terms.joints import leading_slopes
 from jaxpde.physics.terms.recording import Axis
@@ -50,14 +51,18 @@ def zero_solves(problem: Formulation) -> bool:
 
 
 def is_smooth(problem: Formulation) -> bool:
-    """Whether no term reads a table, or has a switch, a ramp or a pole that the place or a field decides."""
+    """Whether no term reads a table, or has a switch, a ramp or a pole that the place or a field decides.
+
+    A condition may have a kink along one coordinate, as a clipped profile does: a cut is made there.
+    """
     scope, formulas = problem.scope, [term.formula for term in problem.stated if term.formula]
     tables = {n for n, lookup in scope.lookups.items() if any(own.axes for own in (lookup, *lookup.parts))}
     return not any(tables & {*formula.coefficients} for formula in formulas) and not any(
-        sources.coordinates or sources.fields
+        own.sources.coordinates or own.sources.fields
         for formula in formulas
         for kind in ("switches", "ramps", "poles")
-        for sources, *_ in formula.recording.watched(kind)
+        for own in formula.recording.watched(kind)
+        if kind != "switches" or own.jumps or not formula.on_edge or axis_of(own, scope) is None
     )
 
 

@@ -370,3 +370,9 @@ def test_released_runs_on_a_mesh_open_and_resume(name, tmp_path):
         resumed = call(made["problem"](name), checkpoint_dir=folder)
         assert resumed.report.method == ("patches" if stored == name else "network")
         np.testing.assert_allclose(resumed(**places)["u"], answers[stored], rtol=1e-3)
+
+
+def test_a_clipped_boundary_value_leaves_a_smooth_problem_to_the_patches():
+    edge = jp.Condition(SQUARE.boundaries, lambda at, c: at.u - jnp.clip(at.x, 0, 1))
+    solution = solve(jp.Problem(SQUARE, "u", lambda at, c: at.laplacian("u"), conditions={"edge": edge}))
+    assert solution.report.method == "patches" and solution(x=0.3, y=0.6)["u"] == pytest.approx(0.3)
