@@ -88,6 +88,13 @@ class Cause(StrEnum):
     MEMBER_FELL_SHORT = auto()
     BRANCH_JUMP = auto()
     TOO_MANY_MEMBERS = auto()
+    # Modes.
+    MODE = auto()
+    MODES_COUNTED = auto()
+    MODES_SEARCHED = auto()
+    MODES_MISCOUNTED = auto()
+    MODE_NOT_SIZED = auto()
+    EIGENVALUE = auto()
 
 
 STALLED = frozenset({Cause.ROUNDING, Cause.SINGULARITY, Cause.SLOW_CONVERGENCE, Cause.CHAOS})
@@ -278,6 +285,18 @@ _SENTENCES = {
     Cause.TOO_MANY_MEMBERS: (
         "Even {members:,} members are too few. Narrow the ranges, fix some coefficients, or ask for a looser "
         "tolerance."
+    ),
+    Cause.MODE: "Mode {number} has {place}.",
+    Cause.MODES_COUNTED: "A count of the matrix's inertia shows that no mode was skipped.",
+    Cause.MODES_SEARCHED: "A search from random starts found no mode that was skipped.",
+    Cause.MODES_MISCOUNTED: (
+        "A count of the matrix's inertia gives {counted} modes where {found} were found, so some may be "
+        "missing. Ask for another count."
+    ),
+    Cause.MODE_NOT_SIZED: "No multiple of this mode meets {term!r}, so its largest value is one.",
+    Cause.EIGENVALUE: (
+        "The Unknown {field!r} is an eigenvalue, and no mode was found from its guess. Call "
+        "jp.modes(problem, count=...), which needs no guess."
     ),
 }
 

@@ -25,7 +25,7 @@ from jaxpde.solution.findings import Cause, Finding
 _LEAST_TAILS, _LOWEST_POWERS = (0.1, 0.35), (2.0, 0.5)
 # The ratio where too few degrees tell it. Ripples fall ever faster, by about this factor, and the change
 # before the last has this share in theirs. They were chosen on seed 101 of `benchmarks.elements.drawn`.
-_USUAL, _SPEEDING, _SAY_OF_THE_EARLIER = 0.35, 0.75, 0.25
+USUAL, _SPEEDING, _SAY_OF_THE_EARLIER = 0.35, 0.75, 0.25
 # The share of the change that its solve may leave.
 _ACCURACY = 0.02
 # On a curved wall a slope may change by this times the root of the tolerance, unless the cell is this flat.
@@ -85,9 +85,9 @@ def estimated(
     ripple, ratios = _ripples(system, changes, poorer[-1], degrees)
     drifts = [mesh.volumes[:, None] * system.means(own) ** 2 for own in changes]
     overall = np.sqrt(drifts[0].sum(axis=0) / (drifts[-1].sum(axis=0) + 1e-300)) * (
-        1 if len(changes) > 1 else _USUAL
+        1 if len(changes) > 1 else USUAL
     )
-    drift = drifts[0] * _tail(overall, degrees, 1) ** 2
+    drift = drifts[0] * tail(overall, degrees, 1) ** 2
 
     counted = _counted(system, result.weights, ripple + drift, norms)
     absolute = (
@@ -95,9 +95,9 @@ def estimated(
     )
     against = references(norms, absolute, form.survey.couplings, result.goal.least)
     # Drift is caused where the error's slopes are steep, whichever field it shows in.
-    by_field = _slopes_at_vertices(system, changes[0])
+    by_field = slopes_at_vertices(system, changes[0])
     slopes = np.sum(by_field / against / against, axis=2)
-    energies = mesh.volumes * slopes.mean(axis=1) * _stiffness(system)
+    energies = mesh.volumes * slopes.mean(axis=1) * stiffness_of(system)
     ripple, drift = (counted * own / against**2 / mesh.volumes.sum() for own in (ripple, drift))
     shares = ripple.sum(axis=1) + drift.sum() * energies / (energies.sum() + 1e-300)
 
@@ -131,7 +131,7 @@ def _ripples(
     """
     mesh = system.mesh
     if system.degree > 3:
-        third = changes[-1] / _USUAL  # for a pressure, which may have no degree so far down
+        third = changes[-1] / USUAL  # for a pressure, which may have no degree so far down
         for degree in set(degrees[degrees > 3]):
             lowest, own = LagrangeSpace(mesh, degree - 3), degrees == degree
             kept = system.space.converted(lowest.converted(poorest[:, own], system.space), lowest)
@@ -141,16 +141,16 @@ def _ripples(
         (system.squares(own) - mesh.volumes[:, None] * system.means(own) ** 2).clip(0) for own in changes
     ]
     if len(squares) == 1:
-        return _USUAL**2 * squares[0], np.full(squares[0].shape, _USUAL)
+        return USUAL**2 * squares[0], np.full(squares[0].shape, USUAL)
     incidence = incidence_of(mesh.cells, mesh.cells.max() + 1).astype(float)
     around = [incidence @ (incidence.T @ own) + 1e-300 for own in squares]
     ratios = (around[0] / around[-1]) ** (0.5 / (len(squares) - 1))
-    foretold = squares[1] * np.minimum(around[1] / around[-1], _USUAL**2)
+    foretold = squares[1] * np.minimum(around[1] / around[-1], USUAL**2)
     last = squares[0] + _SAY_OF_THE_EARLIER * (foretold - squares[0])
-    return last * (_SPEEDING * _tail(_SPEEDING * ratios, degrees, 0)) ** 2, ratios
+    return last * (_SPEEDING * tail(_SPEEDING * ratios, degrees, 0)) ** 2, ratios
 
 
-def _tail(ratios: np.ndarray, degrees: np.ndarray, part: int) -> np.ndarray:
+def tail(ratios: np.ndarray, degrees: np.ndarray, part: int) -> np.ndarray:
     """The error that is left, over the last change, if it falls as the power that gives that ratio."""
     tails, powers = np.empty(ratios.shape), np.geomspace(60, _LOWEST_POWERS[part], 40)
     for field, degree in enumerate(np.maximum(degrees, 3)):
@@ -175,7 +175,7 @@ def _counted(system: GalerkinSystem, weights: np.ndarray, errors: np.ndarray, no
     )
 
 
-def _slopes_at_vertices(system: GalerkinSystem, weights: np.ndarray) -> Float[np.ndarray, "cells d+1 m"]:
+def slopes_at_vertices(system: GalerkinSystem, weights: np.ndarray) -> Float[np.ndarray, "cells d+1 m"]:
     """Squared. Those of a pressure are zero."""
     mesh, weights = system.mesh, weights * ~np.isin(range(system.form.fields), system.form.pressures)
     table = shapes(np.eye(mesh.dimension + 1), system.degree)[1:]
@@ -196,7 +196,7 @@ def _stress_raisers(
     mesh, found = system.mesh, np.zeros(len(system.mesh), bool)
     curved = np.flatnonzero((mesh.bent >= 0) & (mesh.tags != INSIDE).any(axis=1))
     if len(curved):
-        slopes = _slopes_at_vertices(system, weights).max(axis=1)
+        slopes = slopes_at_vertices(system, weights).max(axis=1)
         peaks = np.sqrt(np.maximum(slopes[curved].max(axis=0), mesh.volumes @ slopes / mesh.volumes.sum()))
         peaks = np.maximum(peaks, natural_sizes(system.form.survey.couplings, peaks))
         bends = np.abs(mesh.bends[mesh.bent[curved]]).max(axis=(1, 2)) / np.ptp(
@@ -210,7 +210,7 @@ def _stress_raisers(
     return found
 
 
-def _stiffness(system: GalerkinSystem) -> np.ndarray | float:
+def stiffness_of(system: GalerkinSystem) -> np.ndarray | float:
     """Of each cell's material, as a share of the stiffest."""
     form, mesh = system.form, system.mesh
     if form.problem.equation not in form.survey.varying:

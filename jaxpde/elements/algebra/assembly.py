@@ -80,6 +80,10 @@ class Assembler:
         start, _, vector, matrix = self._latest
         return vector + (matrix @ (weights - start).ravel()).reshape(vector.shape), matrix
 
+    def matrix(self, weights: np.ndarray, parameters: Parameters) -> Any:
+        """Always a sparse one, which is the quicker for products with many vectors at once."""
+        return self._assembled(weights, parameters, True, self.integrations)[1]
+
     @cached_property
     def mass(self) -> Any:
         """That of one field, with the cells taken as straight."""
