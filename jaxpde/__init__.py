@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from jaxpde.loading import load
     from jaxpde.physics.coefficients import ByRegion, Range, Table
     from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
+    from jaxpde.physics.fields import Field
     from jaxpde.physics.problem import Problem
     from jaxpde.physics.unknowns import Unknown
     from jaxpde.solution import Solution
@@ -31,6 +32,7 @@ __all__ = [
     "Cylinder",
     "Disk",
     "DivergenceError",
+    "Field",
     "Integral",
     "Interface",
     "Law",
@@ -67,6 +69,7 @@ _HOMES = {
     "Cylinder": "geometry.shapes",
     "Disk": "geometry.shapes",
     "DivergenceError": "training.loop",
+    "Field": "physics.fields",
     "Integral": "physics.conditions",
     "Interface": "physics.conditions",
     "Law": "discovery.law",

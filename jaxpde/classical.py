@@ -16,6 +16,7 @@ from jaxpde.geometry.pointset import TIME
 from jaxpde.geometry.quadrature.tracing import plain_shapes
 from jaxpde.geometry.shapes import Box, Disk
 from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.fields import whole
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth, moving_ranges
 from jaxpde.physics.scales.survey import Survey
@@ -135,7 +136,7 @@ def check_classically(
         differences = _differences(problem, solution, reference, floors)
         is_resolved = max(differences.values()) > _MARGIN * max(own.values())
         if is_resolved or cause is None:
-            errors = {name: float(np.hypot(differences[name], own[name])) for name in differences}
+            errors = {name: float(np.hypot(differences[name], own[whole(name)])) for name in differences}
         if is_resolved or cause or tolerance <= _TIGHTEST:
             break
         tolerance = max(min(max(differences.values()), tolerance) / (4 * _MARGIN), _TIGHTEST)

@@ -59,7 +59,8 @@ def simulate(
     check_count("workers", 1 if workers is None else workers)
     check_tolerance(tolerance)
     first, dtype = problems[0], np.float32 if tolerance >= 1e-6 else np.float64
-    shape = len(problems), int(frames), *[int(points)] * len(first.formulation.names.space), len(first.fields)
+    fields = first.formulation.fields
+    shape = len(problems), int(frames), *[int(points)] * len(first.formulation.names.space), len(fields)
     needed = np.prod(shape, dtype=float) * np.dtype(dtype).itemsize
     check_fits(f"A data set of the shape {shape}", needed, "Lower points or frames, or pass fewer problems.")
     request = Request(_axes(first, points, frames), float(tolerance), dtype)
@@ -101,7 +102,7 @@ def simulate(
     space = first.formulation.names.space
     labels = Labels(
         {"n": "n", "t": TIME, **dict(zip(SPACE, space, strict=False))},
-        tuple(VariableLabel(name, {}) for name in first.fields),
+        tuple(VariableLabel(name, {}) for name in fields),
         {name: xr.Variable(name, request.axes[name]) for name in space},
         request.axes[TIME],
     )

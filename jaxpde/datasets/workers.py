@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.pointset import Columns
+from jaxpde.physics.fields import parted
 from jaxpde.physics.problem import Problem
 from jaxpde.solution.grids import GriddedFields
 from jaxpde.solving import solve
@@ -37,7 +38,8 @@ class Request:
             return solution.report.reason
         grid = GriddedFields.of(problem.domain, solution, None, self.axes)
         order = [list(grid.axes).index(name) for name in self.axes]
-        return np.stack([own.transpose(order) for own in grid.fields.values()], axis=-1).astype(self.dtype)
+        channels = [own.transpose(order) for own in parted(grid.fields).values()]
+        return np.stack(channels, axis=-1).astype(self.dtype)
 
 
 def solve_all(

@@ -15,6 +15,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.scheme import Scheme
 from jaxpde.drivers.solving import migrated_errors, solve
 from jaxpde.family.space import MemberSpace
+from jaxpde.physics.fields import whole
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Report, Solution
@@ -134,7 +135,8 @@ class Members:
             limits = asked, self.budget.deadline, self.survey.seed
             (found,), cause = solve(self.space.scheme, [problem], [init], *limits, flaws=[self.flaw])
             self.steps += found.report.steps
-            errors, findings = np.array(list(found.report.error.values())), found.report.findings
+            errors = np.array([found.report.error[whole(name)] for name in problem.fields])
+            findings = found.report.findings
             if errors.max() < _FAILED or cause in (Cause.TIME, Cause.MISSTATED):
                 break
         if cause is Cause.TIME or not errors.max() < _FAILED:

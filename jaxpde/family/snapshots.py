@@ -8,9 +8,12 @@ from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import ERRORS_TO_BE_SEEN, FAR_ABOVE, ROUNDING, Norms, references
 from jaxpde.family.members import Member, Members, Place
+from jaxpde.physics.fields import pooled
 from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Cause, NotConverged
 
 _OUTGROWN = 1.4  # the growth of the common mesh at which the old points may miss a member's layer
+_USUAL_RANK = 50  # a guess at the members that will be kept, for their memory
 
 Values = Float[np.ndarray, "*members fields points"]
 Sizes = Float[np.ndarray, "*members fields"]
@@ -104,10 +107,20 @@ class Snapshots:
             vars(self).pop("cubature", None)
             self._taken, self.edition = {}, self.edition + 1
 
+    def check_size(self, most: int) -> None:
+        """Raises `NotConverged` if there are more members than that, or than there is room for."""
+        space, solved = self.space, self.members.solved.values()
+        if len(solved) > most:
+            raise NotConverged.of(Cause.TOO_MANY_MEMBERS, members=most)
+        common = space.numbers() * min(len(solved), _USUAL_RANK)
+        own = sum(space.numbers(each.ansatz) for each in solved)
+        self.members.budget.check_room(common + own + 3 * len(solved) * self.cubature.counted.size)
+
     def __getitem__(self, place: Place) -> MemberSnapshot:
         if place not in self._taken:
             member = self._seen[place]
             norms = self.cubature.norms(values := self.cubature.read(member.ansatz))
+            norms = norms._replace(variation=pooled(norms.variation, self.members.problem.fields))
             if_flat = references(norms, norms.variation, self.members.survey.couplings)
             is_flat = norms.variation <= (ERRORS_TO_BE_SEEN * member.errors + ROUNDING) * if_flat
             size = np.where(is_flat, if_flat, norms.variation)

@@ -17,6 +17,7 @@ from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, is_traced
 from jaxpde.physics.conditions import Residual
+from jaxpde.physics.fields import joined
 from jaxpde.physics.formulation import Formulation
 from jaxpde.solution import Solution, functions
 from jaxpde.solution.grids import numbers
@@ -57,8 +58,9 @@ class Family(Solution):
         }
 
     def __call__(self, /, **arguments: ArrayLike) -> dict[str, np.ndarray]:
-        values = self._whole.approximation.at(self._fields_at, len(self.fields), self._complete(arguments))
-        return dict(zip(self.fields, values, strict=True))
+        parts = self.approximation.fields
+        values = self._whole.approximation.at(self._fields_at, len(parts), self._complete(arguments))
+        return joined(dict(zip(parts, values, strict=True)))
 
     def derivative(self, field: str, /, *directions: str, **arguments: ArrayLike) -> np.ndarray:
         """A derivative along coordinates or ranges: `family.derivative("u", "nu", x=xs, t=ts, nu=0.01)`."""
@@ -163,7 +165,7 @@ class Family(Solution):
     def _fields_at(self, points: np.ndarray) -> np.ndarray:
         """At rows of the coordinates and then the ranges."""
         if len(points) < _WORTH_COMPILING:
-            return self.ansatz.values([(name, ()) for name in self.fields], points)
+            return self.ansatz.values([(name, ()) for name in self.approximation.fields], points)
         coordinates, given = np.split(points, [len(self.domain.coordinates)], axis=1)
         found, is_one = [], np.all(given == given[0])
         with jax.enable_x64():

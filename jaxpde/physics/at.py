@@ -11,6 +11,7 @@ from jaxtyping import Array
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
+from jaxpde.physics.fields import IMAGINARY, REAL, whole
 from jaxpde.validation import check_choice, choices
 
 Read = tuple[str, Derivative]
@@ -18,7 +19,7 @@ Read = tuple[str, Derivative]
 
 @dataclass(frozen=True)
 class Names:
-    """A problem's coordinates, its fields, and its unknown coefficients that vary as fields do."""
+    """A problem's coordinates, its real fields, and its unknown coefficients that vary as fields do."""
 
     coordinates: tuple[str, ...]
     fields: tuple[str, ...]
@@ -27,6 +28,14 @@ class Names:
     @property
     def space(self) -> tuple[str, ...]:
         return tuple(name for name in self.coordinates if name != TIME)
+
+    @property
+    def declared(self) -> tuple[str, ...]:
+        """The fields as the user knows them, with a complex one whole."""
+        return tuple(dict.fromkeys(map(whole, self.fields)))
+
+    def parts(self, field: str) -> tuple[str, ...]:
+        return (field + REAL, field + IMAGINARY) if field + REAL in self.fields else (field,)
 
     def order(self, derivative: Derivative, coordinate: str) -> int:
         return 2 * (coordinate in self.space) if derivative == LAPLACIAN else derivative.count(coordinate)
@@ -49,7 +58,7 @@ class At:
         derive: Callable[[Array, Derivative], Array],
     ) -> None:
         self._names, self._point, self._normal, self._read, self._derive = names, point, normal, read, derive
-        self._fields = names.fields + names.unknown_fields
+        self._fields = names.declared + names.unknown_fields
 
     def d(self, field: Any, *directions: str) -> Array:
         """A derivative of a field by name, `at.d("u", "x1", "x1")`, or of any expression.
@@ -64,20 +73,21 @@ class At:
                 check_choice("coordinate", direction, self._names.coordinates)
         derivative = tuple(sorted(directions))
         if isinstance(field, str):
-            check_choice("field", field, self._fields)
-            return self._read((field, derivative))
+            return self._field(field, derivative)
         expression = field(self) if callable(field) else field
         if not jax.tree.leaves(expression):
             raise ValueError(f"at.d takes a field's name or an expression, not {expression!r}.")
+        if any(map(jnp.iscomplexobj, jax.tree.leaves(expression))):
+            value = jnp.asarray(expression)
+            return jax.lax.complex(self.d(value.real, *directions), self.d(value.imag, *directions))
         value = jnp.asarray(expression, jnp.result_type(float))
         return jnp.stack([self._derive(part, derivative) for part in value.ravel()]).reshape(value.shape)
 
     def laplacian(self, field: str) -> Array:
         """The sum of the second derivatives over every coordinate but `t`."""
-        check_choice("field", field, self._fields)
         if not self._names.space:
             raise ValueError("at.laplacian needs a space coordinate, and the domain has only t.")
-        return self._read((field, LAPLACIAN))
+        return self._field(field, LAPLACIAN)
 
     def normal(self, coordinate: str) -> Array:
         """A component of the outward unit normal."""
@@ -111,6 +121,12 @@ class At:
             f'at.{self._fields[0]}_{self._names.coordinates[0]}. Coefficients are read as c["name"].'
         )
 
+    def _field(self, field: str, derivative: Derivative) -> Array:
+        if field not in self._names.fields:
+            check_choice("field", field, self._fields)
+        parts = [self._read((part, derivative)) for part in self._names.parts(field)]
+        return jax.lax.complex(*parts) if len(parts) > 1 else parts[0]
+
     def _boundary_normal(self) -> Array | Sequence[Array]:
         if self._normal is None:
             raise ValueError("The outward normal n exists only on a boundary. Use it in a Condition.")
@@ -118,15 +134,18 @@ class At:
 
 
 class Coefficients(Mapping[str, Any]):
-    """The coefficients at one point, by name."""
+    """The coefficients at one point, by name. `look_up` gives each of their real `parts`."""
 
-    def __init__(self, names: Iterable[str], look_up: Callable[[str], Array]) -> None:
-        self._names, self._look_up = tuple(names), look_up
+    def __init__(self, parts: Iterable[str], look_up: Callable[[str], Array]) -> None:
+        self._parts, self.look_up = tuple(parts), look_up
+        self._names = tuple(name for name in self._parts if not name.endswith(IMAGINARY))
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._names:
             raise UnknownCoefficientError(f"There is no coefficient {name!r}. {choices(name, self._names)}")
-        return self._look_up(name)
+        if name + IMAGINARY in self._parts:
+            return jax.lax.complex(self.look_up(name), self.look_up(name + IMAGINARY))
+        return self.look_up(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)

@@ -1,9 +1,11 @@
 """Coefficients that vary: from region to region, as a table of measured values, or from member to member."""
 
+import copy
 import math
 import os
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from numbers import Real
 from types import MappingProxyType
 from typing import Any
@@ -14,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import read_observations
 from jaxpde.physics.at import as_typed
+from jaxpde.physics.unknowns import Unknown
 
 _MOST_SCATTERED = {2: 200_000, 3: 20_000}
 
@@ -102,7 +105,7 @@ class Table:
     def __init__(self, values: ArrayLike, /, **coordinates: ArrayLike) -> None:
         if not coordinates:
             raise ValueError("A Table needs the points of its values, as in Table(watts, t=seconds).")
-        table = _numbers("values", values)
+        table = _numbers("values", values, "iufc")
         self._shape = table.shape
         axes = [_numbers(name, column) for name, column in coordinates.items()]
         if table.ndim > 1 and all(axis.shape == table.shape for axis in axes):
@@ -142,25 +145,53 @@ class Table:
 
     def _distinct(self, points: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:
         """The rows that have a value, each once, in the order of a grid; and the number that each had."""
-        rows = np.column_stack([points, values])
+        rows = np.column_stack([points, values.real, values.imag])
         if (bad := np.flatnonzero(~np.isnan(values) & ~np.isfinite(rows).all(axis=1))).size:
-            raise ValueError(f"Row {bad[0]} of the Table (counting from 0) is not finite: {rows[bad[0]]}.")
+            row = np.append(points[bad[0]], values[bad[0]])
+            raise ValueError(f"Row {bad[0]} of the Table (counting from 0) is not finite: {row}.")
         rows, first = np.unique(rows[~np.isnan(values)], axis=0, return_index=True)
-        if (twice := np.flatnonzero((rows[1:, :-1] == rows[:-1, :-1]).all(axis=1))).size:
+        if (twice := np.flatnonzero((rows[1:, :-2] == rows[:-1, :-2]).all(axis=1))).size:
             place = ", ".join(f"{c} = {v:g}" for c, v in zip(self._coordinates, rows[twice[0]], strict=False))
             raise ValueError(
                 f"The Table has two values at {place}. Keep one or, for a step, move the second a little."
             )
-        return rows[:, :-1], rows[:, -1], np.flatnonzero(~np.isnan(values))[first]
+        kept = np.flatnonzero(~np.isnan(values))[first]
+        return rows[:, :-2], values[kept], kept
+
+    @cached_property
+    def _parts(self) -> tuple["Table", "Table"]:
+        real, imaginary = copy.copy(self), copy.copy(self)
+        real._values, imaginary._values = self._values.real, self._values.imag
+        return real, imaginary
 
     def as_given(self, figures: np.ndarray) -> np.ndarray:
         # A figure for each value in use, arranged as the values were given. Rows not in use get zero.
-        arranged = np.zeros(self._shape)
+        arranged = np.zeros(self._shape, figures.dtype)
         arranged.flat[self._rows] = figures
         return arranged
 
     def __repr__(self) -> str:
         return f"Table({len(self._values)} values over {', '.join(self._coordinates)})"
+
+
+def is_complex(given: Any) -> bool:
+    if isinstance(given, ByRegion):
+        return any(map(is_complex, given.values.values()))
+    if isinstance(given, Table | Unknown):
+        return np.iscomplexobj(given._values if isinstance(given, Table) else given.guess)
+    refuse_traced(given)
+    return np.iscomplexobj(given)
+
+
+def parts_of(given: Any) -> tuple[Any, Any]:
+    """A coefficient's real and imaginary part, each as a coefficient."""
+    if isinstance(given, ByRegion):
+        each = {region: parts_of(own) for region, own in given.values.items()}
+        real, imaginary = (ByRegion({region: own[part] for region, own in each.items()}) for part in (0, 1))
+        return real, imaginary
+    if isinstance(given, Table | Unknown):
+        return given._parts
+    return (given, 0.0) if isinstance(given, Range) else (np.real(given), np.imag(given))
 
 
 def is_traced(given: Any) -> bool:
@@ -173,12 +204,12 @@ def refuse_traced(given: Any) -> None:
         raise ValueError(_NOT_DIFFERENTIABLE)
 
 
-def _numbers(name: str, given: ArrayLike) -> np.ndarray:
+def _numbers(name: str, given: ArrayLike, kinds: str = "iuf") -> np.ndarray:
     refuse_traced(given)
     array: Any = np.ma.asarray(given)
-    if array.dtype.kind not in "iuf":
+    if array.dtype.kind not in kinds:
         raise ValueError(
             f"A Table's {name} must be numbers, not {array.dtype}. Give times in the problem's own unit, "
             'and read a file by Table.read("log.csv", "power", t="time").'
         )
-    return array.astype(float).filled(np.nan)
+    return array.astype(complex if array.dtype.kind == "c" else float).filled(np.nan)

@@ -65,13 +65,13 @@ class Integral:
     """
 
     integrand: Residual
-    equals: float | Sequence[float] = 0.0
+    equals: complex | Sequence[complex] = 0.0
     _: KW_ONLY
     on: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         _check_function("An Integral's integrand", self.integrand, "at.p")
-        object.__setattr__(self, "equals", _numbers("An Integral's equals", self.equals, 1))
+        object.__setattr__(self, "equals", _numbers("An Integral's equals", self.equals, 1, "iufc"))
         if self.on is not None:
             object.__setattr__(self, "on", _names("An Integral's on names boundaries or regions", self.on))
 
@@ -90,11 +90,12 @@ def _names(rule: str, given: Any) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _numbers(what: str, given: Any, most_axes: int) -> Any:
+def _numbers(what: str, given: Any, most_axes: int, kinds: str = "iuf") -> Any:
     array = np.asarray(given)
-    if array.dtype.kind not in "iuf" or array.ndim > most_axes or not np.isfinite(array).all():
+    if array.dtype.kind not in kinds or array.ndim > most_axes or not np.isfinite(array).all():
         raise ValueError(f"{what} must be a finite number, not {given!r}.")
-    return tuple(array.astype(float).tolist()) if array.ndim else float(array)
+    plain = array.astype(complex if array.dtype.kind == "c" else float).tolist()
+    return tuple(plain) if array.ndim else plain
 
 
 def _check_function(what: str, given: Any, example: str) -> None:

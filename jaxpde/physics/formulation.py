@@ -1,6 +1,6 @@
 """The facts of a problem, worked out once: what every method reads."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from jaxpde.data.observations import Observations
 from jaxpde.geometry.domain import Domain, check_name
 from jaxpde.physics.at import Names, as_typed
-from jaxpde.physics.coefficients import ByRegion, Range, Table
+from jaxpde.physics.coefficients import ByRegion, Range, Table, is_complex, parts_of
 from jaxpde.physics.conditions import Interface, Residual
 from jaxpde.physics.derivatives import NORMAL
+from jaxpde.physics.fields import IMAGINARY, Field, whole
 from jaxpde.physics.readings import matched
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Pin, Readings, Seam, Term, joints
 from jaxpde.physics.terms.scope import Scope, split_up
@@ -28,18 +29,20 @@ _TAKEN_BY_CALLS = ("on", "points", "quantities", "with_error")
 
 
 class ReshapedError(ValueError):
-    """A recording holds for arrays of one shape."""
+    """A recording holds for arrays of one shape, and a real coefficient stays real in it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Formulation:
     """`stated` has the equation and then the conditions. It holds none of the user's functions.
 
+    `fields` are the real parts of those `declared`.
     `unknowns` and `ranges` go by the names of their leaves, such as "k[chip]". `interfaces` has the pairs of
     regions that each `Interface` joins, and `noise` the stated deviation of each reading.
     """
 
     domain: Domain
+    declared: tuple[Field, ...]
     scope: Scope
     coefficients: Mapping[str, Any]
     unknowns: Mapping[str, Unknown]
@@ -54,20 +57,26 @@ class Formulation:
         cls,
         domain: Domain,
         regions: Mapping[str, Domain],
-        fields: tuple[str, ...],
+        fields: tuple[str | Field, ...],
         residual: Residual,
         coefficients: Mapping[str, Coefficient],
         conditions: Mapping[str, Any],
     ) -> "Formulation":
-        """`regions` are the disjoint parts of the domain."""
-        facts = _of_coefficients(domain, regions, fields, coefficients)
+        """`regions` are the disjoint parts of the domain. A lone plain name is complex if a term is."""
+        declared = tuple(own if isinstance(own, Field) else Field(own) for own in fields)
+        facts = _of_coefficients(domain, regions, declared, coefficients)
         terms = Statement(domain, facts["scope"], residual, conditions).terms
+        if fields == (declared[0].name,) and any(
+            own.formula and any(own.formula.is_complex) for own in terms
+        ):
+            promoted = (Field(declared[0].name, complex=True),)
+            return cls.of(domain, regions, promoted, residual, coefficients, conditions)
         interfaces = {
             name: [term.where for term in terms if term.name in (name, f"{name} ({', '.join(term.where)})")]
             for name, entry in conditions.items()
             if isinstance(entry, Interface)
         }
-        made = cls(domain, **facts, stated=terms, interfaces=interfaces)
+        made = cls(domain, declared, **facts, stated=terms, interfaces=interfaces)
         made._check_terms()
         made._check_coefficients()
         return made
@@ -76,8 +85,13 @@ class Formulation:
         changes = {as_typed(name, self.coefficients): value for name, value in changes.items()}
         for name in changes:
             check_choice("coefficient", name, self.coefficients)
-        facts = _of_coefficients(self.domain, self.regions, self.fields, {**self.coefficients, **changes})
-        old, new = self.scope, facts["scope"]
+        old, given = self.scope, {**self.coefficients, **changes}
+        facts = _of_coefficients(self.domain, self.regions, self.declared, given, old.lookups)
+        new = facts["scope"]
+        if added := [whole(name) for name in new.lookups if name not in old.lookups]:
+            raise ReshapedError(
+                f"The coefficient {added[0]!r} is real, and cannot take a complex value. Make a new Problem."
+            )
         if reshaped := [name for name in old.lookups if old.shape_of(name) != new.shape_of(name)]:
             raise ReshapedError(
                 f"The coefficient {reshaped[0]!r} has the shape {old.shape_of(reshaped[0])}, and cannot take "
@@ -161,9 +175,8 @@ class Formulation:
     @property
     def table_rows(self) -> list[tuple[dict[str, np.ndarray], np.ndarray]]:
         """Each table's points, by coordinate, and its values there."""
-        given = (
-            own.values.values() if isinstance(own, ByRegion) else [own] for own in self.coefficients.values()
-        )
+        real = _real_parts(self.coefficients).values()
+        given = (own.values.values() if isinstance(own, ByRegion) else [own] for own in real)
         return [
             (
                 {
@@ -198,7 +211,8 @@ class Formulation:
         }
 
     def __repr__(self) -> str:
-        return f"Problem({', '.join(self.fields)} on {self.domain!r}, coefficients={dict(self.coefficients)})"
+        fields = ", ".join(self.names.declared)
+        return f"Problem({fields} on {self.domain!r}, coefficients={dict(self.coefficients)})"
 
     def _unjoined(self) -> list[tuple[int, int]]:
         stated = [set(term.sides) for term in self.stated if isinstance(term, Joint)]
@@ -208,11 +222,24 @@ class Formulation:
         read = {name for term in self.stated if not isinstance(term, Seam) for name, _ in term.reads}
         if unread := [name for name in self.fields + self.names.unknown_fields if name not in read]:
             raise ValueError(
-                f"Neither the residual nor a condition reads {unread[0]!r}. Use it or remove it."
+                f"Neither the residual nor a condition reads {whole(unread[0])!r}. Use it or remove it."
             )
+        self._check_complex()
         for term in self.stated:
             if isinstance(term, Pin):  # which refuses a point outside the domain
                 term.draw(self, 1, np.random.default_rng(0))
+
+    def _check_complex(self) -> None:
+        """A complex value is two equations, which a real field cannot meet."""
+        for term in (term for term in self.stated if term.formula and any(term.formula.is_complex)):
+            is_too_many = term is self.equation and term.size > len(self.fields)
+            if is_too_many or all(name == whole(name) for name, _ in term.reads):
+                real = [name for name, _ in term.reads if name == whole(name) and name in self.fields]
+                if real:
+                    raise ValueError(
+                        f"{_title(term)} is complex where the field {real[0]!r} is real. Declare that as "
+                        f'jp.Field("{real[0]}", complex=True), or take the real part, by .real or jnp.abs.'
+                    )
 
     def _check_coefficients(self) -> None:
         for sides in self._unjoined():
@@ -229,16 +256,37 @@ class Formulation:
         ]
         for term in self.stated:
             if used := [name for name in tables if term.formula and name in term.formula.coefficients]:
-                reader = "The residual" if term.name == EQUATION else f"Condition {term.name!r}"
                 for rows in term.reach(self):
-                    self.scope.check_range(used, rows["point"], rows.get("region"), reader)
+                    self.scope.check_range(used, rows["point"], rows.get("region"), _title(term))
+
+
+def _title(term: Term) -> str:
+    return "The residual" if term.name == EQUATION else f"Condition {term.name!r}"
+
+
+def _real_parts(given: Mapping[str, Coefficient], earlier: Collection[str] = ()) -> dict[str, Any]:
+    """One that had an imaginary part among the `earlier` keeps it, so that its recordings still serve."""
+    found: dict[str, Any] = {}
+    for name, own in given.items():
+        if not isinstance(name, str) or name != whole(name):
+            raise ValueError(f"A coefficient cannot be called {name!r}. Give it another name.")
+        if is_complex(own) or name + IMAGINARY in earlier:
+            found[name], found[name + IMAGINARY] = parts_of(own)
+        else:
+            found[name] = own
+    return found
 
 
 def _of_coefficients(
-    domain: Domain, regions: Mapping[str, Domain], fields: tuple[str, ...], given: Mapping[str, Coefficient]
+    domain: Domain,
+    regions: Mapping[str, Domain],
+    declared: tuple[Field, ...],
+    given: Mapping[str, Coefficient],
+    earlier: Collection[str] = (),
 ) -> dict[str, Any]:
     """The parts of a formulation that follow from its coefficients."""
-    lookups, leaves = split_up(given, domain.coordinates, regions)
+    lookups, leaves = split_up(_real_parts(given, earlier), domain.coordinates, regions)
+    fields = tuple(own.name for own in declared)
     unknowns = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Unknown)}
     ranges = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Range)}
     for name, lookup in lookups.items():
@@ -249,8 +297,9 @@ def _of_coefficients(
     known = {name: leaf for name, leaf in leaves.items() if name not in unknowns}
     names = Names(domain.coordinates, fields, tuple(name for name, own in unknowns.items() if own.of))
     _check_names(names, given)
+    names = replace(names, fields=tuple(part for own in declared for part in own.parts))
     scope = Scope(names, regions, lookups, known, tuple(name for name, own in unknowns.items() if not own.of))
-    plain = {name: leaf if leaf.ndim else float(leaf) for name, leaf in known.items()}
+    plain = scope.by_coefficient({name: leaf if leaf.ndim else float(leaf) for name, leaf in known.items()})
     coefficients = {
         name: own if isinstance(own, Unknown | Range | Table | ByRegion) else plain[name]
         for name, own in given.items()

@@ -13,12 +13,14 @@ from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.regions import split
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic, Residual
+from jaxpde.physics.fields import Field
 from jaxpde.physics.formulation import Coefficient, Formulation, ReshapedError
 
 
 class Problem:
     """A PDE to solve. `residual(at, c)` is a scalar, or a tuple for a system, that is zero at a solution.
 
+    `fields` are names or `Field`s.
     `coefficients` are numbers, arrays, `Unknown`s, `Range`s, `Table`s or `ByRegion`s. `regions` names parts
     of the domain by their shapes; where they overlap, the later one holds. `observations` maps coordinate and
     field names to columns, with NaN for a missing reading. `uncertainty` gives each observed field's standard
@@ -31,7 +33,7 @@ class Problem:
     def __init__(
         self,
         domain: Domain,
-        fields: str | Sequence[str],
+        fields: str | Field | Sequence[str | Field],
         residual: Residual,
         *,
         coefficients: Mapping[str, Coefficient] | None = None,
@@ -48,7 +50,9 @@ class Problem:
             if not isinstance(given, Mapping | None):
                 raise ValueError(f"{what} must be a dict from names to {what}, not a {type(given).__name__}.")
         self.domain = domain
-        self.fields = (fields,) if isinstance(fields, str) else tuple(() if fields is None else fields)
+        self.fields = (
+            (fields,) if isinstance(fields, str | Field) else tuple(() if fields is None else fields)
+        )
         self.residual = residual
         self.conditions = MappingProxyType(dict(conditions or {}))
         self.regions = MappingProxyType(dict(getattr(domain, "regions", {}) if regions is None else regions))
@@ -71,11 +75,13 @@ class Problem:
         try:
             return self._with(self.formulation.with_coefficients(**changes))
         except ReshapedError:
-            # Only the functions can take an array of another shape, if they still are what they were.
+            # Only the functions can take a complex value or another shape, if they still are what they were.
             if self._formulated(self._first.coefficients).stated != self._first.stated:
                 raise
         typed = {as_typed(name, self.coefficients): value for name, value in changes.items()}
         made = self._formulated({**self.coefficients, **typed})
+        if made.fields != self.formulation.fields:  # a field has become complex, and so must its readings
+            return self._with(made.with_observations(self.observations))
         return self._with(replace(made, observations=self.observations, noise=self.formulation.noise))
 
     def with_observations(

@@ -7,6 +7,7 @@ import numpy as np
 from jaxpde.data.observations import Observations, as_observations
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import Names
+from jaxpde.physics.fields import parted, whole
 from jaxpde.validation import check_choice, check_mapping, choices
 
 # Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
@@ -21,12 +22,32 @@ def matched(
         if uncertainty is not None:
             raise ValueError("uncertainty describes the observations, and there are none. Pass both.")
         return None, None
-    given = as_observations(observations)
+    given = as_observations(_in_parts(observations, names))
+    if unparted := [name for name in names.declared if name not in names.fields and name in given]:
+        raise ValueError(
+            f"{(name := unparted[0])!r} is complex, and its readings are not. Give them as complex numbers, "
+            f"or as the two columns {' and '.join(names.parts(name))}."
+        )
     used = given.select(domain.coordinates, names.fields + names.unknown_fields)
     given.check_units(domain.bounds, names.fields)
     _check_inside(used, domain)
     fields = [name for name in used if name not in domain.bounds]
     return used, None if uncertainty is None else _deviations(uncertainty, given, used, fields)
+
+
+def _in_parts(observations: Any, names: Names) -> Any:
+    """Columns in memory, with one for each part of a complex field."""
+    if isinstance(observations, Observations) or not hasattr(observations, "keys"):
+        return observations
+    whole_ones = [name for name in names.declared if name not in names.fields and name in observations]
+    if not whole_ones:
+        return observations
+    columns = observations.copy() if hasattr(observations, "index") else dict(observations)
+    for name in whole_ones:
+        values = np.ma.asarray(columns.pop(name))
+        for part, own in parted({name: values}).items():
+            columns[part] = own if part == name else np.where(np.isnan(values).filled(True), np.nan, own)
+    return columns
 
 
 def _check_inside(readings: Observations, domain: Domain) -> None:
@@ -44,7 +65,10 @@ def _deviations(uncertainty: Any, given: Observations, used: Observations, field
     """The standard deviation of each reading in use, and NaN where there is no reading."""
     check_mapping("uncertainty", uncertainty, '{"T": 0.5}')
     for name in uncertainty:
-        check_choice("observed field in uncertainty:", name, fields)
+        check_choice("observed field in uncertainty:", name, dict.fromkeys([*map(whole, fields), *fields]))
+    uncertainty = {name: uncertainty[whole(name)] for name in fields if whole(name) in uncertainty} | dict(
+        uncertainty
+    )
     columns = []
     for name in fields:
         if name not in uncertainty:

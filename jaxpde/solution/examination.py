@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.fields import pooled
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import pressures
 from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise, natural_size
@@ -86,7 +87,9 @@ def relative_errors(
     if is_free.any():  # its level is arbitrary at each time
         values -= is_free * both(np.where(np.isin(names.coordinates, names.space), points[0], points))
         values -= is_free * values.mean(axis=1, keepdims=True)
-    variations = np.maximum(values[1].std(axis=0), [max(floors[name], 1e-300) for name in names.fields])
+    variations = np.maximum(
+        pooled(values[1].std(axis=0), names.fields), [max(floors[name], 1e-300) for name in names.fields]
+    )
     return dict(
         zip(names.fields, (np.sqrt(np.mean(values[0] ** 2, axis=0)) / variations).tolist(), strict=True)
     )

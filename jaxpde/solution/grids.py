@@ -15,6 +15,7 @@ from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import Columns
 from jaxpde.physics.at import as_typed
 from jaxpde.physics.coefficients import is_traced
+from jaxpde.physics.fields import parted
 from jaxpde.training.machine import check_fits
 from jaxpde.validation import check_choice, check_count
 
@@ -59,7 +60,7 @@ class GriddedFields:
         if not inside.any():
             raise ValueError(f"No point with {dict(given)} lies in the domain {domain!r}.")
         for name, values in evaluate(**{name: column[inside] for name, column in mesh.items()}).items():
-            fields[name] = np.full(inside.shape, np.nan)
+            fields[name] = np.full(inside.shape, np.nan * (1 + 1j if np.iscomplexobj(values) else 1))
             fields[name][inside] = values
         return cls(axes, inside, fields)
 
@@ -74,12 +75,11 @@ class GriddedFields:
         places = [
             axis[index] for axis, index in zip(self.axes.values(), np.nonzero(self.inside), strict=True)
         ]
+        fields = parted(self.fields)
         with open(path, "w", newline="", encoding="utf-8") as table:
             writer = csv.writer(table)
-            writer.writerow([*self.axes, *self.fields])  # each begins as an identifier, so none is a formula
-            writer.writerows(
-                np.column_stack([*places, *(f[self.inside] for f in self.fields.values())]).tolist()
-            )
+            writer.writerow([*self.axes, *fields])  # each begins as an identifier, so none is a formula
+            writer.writerows(np.column_stack([*places, *(f[self.inside] for f in fields.values())]).tolist())
 
 
 def columns_of(domain: Domain, given: Mapping[str, ArrayLike]) -> Columns:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -69,6 +70,14 @@ class Quantity:
         other = copy.copy(self)
         other.ansatz = ansatz
         return other
+
+
+def parts_of(function: Residual) -> tuple[Residual, Residual]:
+    """The real and the imaginary part of a complex quantity."""
+    return (
+        lambda at, c: jax.tree.map(jnp.real, function(at, c)),
+        lambda at, c: jax.tree.map(jnp.imag, function(at, c)),
+    )
 
 
 @partial(jax.jit, static_argnums=0)

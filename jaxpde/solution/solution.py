@@ -16,6 +16,8 @@ from jaxpde.geometry.descriptions import from_description
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.conditions import Residual
+from jaxpde.physics.derivatives import Derivative
+from jaxpde.physics.fields import IMAGINARY, REAL, joined, parted, whole
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
@@ -24,8 +26,9 @@ from jaxpde.solution.ansatz import Ansatz, values_at
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.findings import Finding
 from jaxpde.solution.grids import GriddedFields, columns_of
+from jaxpde.solution.quantities import Quantity, parts_of
 from jaxpde.solution.questions import integrals, peaks, vtk
-from jaxpde.solution.sites import On, sections
+from jaxpde.solution.sites import On, edges_named, sections
 from jaxpde.solution.sites.tiling import skin
 from jaxpde.solution.verdict import Report
 from jaxpde.training.drafts import replacing
@@ -91,7 +94,7 @@ class Solution:
     @property
     def fields(self) -> tuple[str, ...]:
         """The names that a call returns: the fields, then any unknown fields."""
-        return self.approximation.fields
+        return self.ansatz.names.declared + self.ansatz.names.unknown_fields
 
     @property
     def coefficients(self) -> dict[str, Any]:
@@ -110,10 +113,8 @@ class Solution:
         return self.scope.by_coefficient(leaves)
 
     def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
-        """Each field at the points, in float64, and NaN outside the domain. The arguments broadcast."""
-        reads = tuple((name, ()) for name in self.fields)
-        values = self.approximation.at(partial(self.ansatz.values, reads), len(reads), coordinates)
-        return dict(zip(self.fields, values, strict=True))
+        """Each field at the points, in 64 bits, and NaN outside the domain. The arguments broadcast."""
+        return self._read(self.approximation.fields, (), coordinates)
 
     def function(self, /, **coordinates: ArrayLike) -> dict[str, Array]:
         """The same call as pure JAX, for `jit`, `vmap` and `grad`.
@@ -121,7 +122,7 @@ class Solution:
         It gives float32, unless JAX's x64 mode is on. Coordinates that are too large for float32, as on a
         map, need that mode for `grad` and `jit`, and otherwise must come as NumPy's float64.
         """
-        found = functions.call(self.domain, self._compiled, coordinates)
+        found = joined(functions.call(self.domain, self._compiled, coordinates))
         return {name: found[name] for name in self.fields}
 
     def derivative(self, field: str, /, *directions: str, **coordinates: ArrayLike) -> np.ndarray:
@@ -129,8 +130,7 @@ class Solution:
         check_choice("field", field, self.fields)
         for direction in directions:
             check_choice("coordinate", direction, self.domain.coordinates)
-        reads = ((field, tuple(sorted(directions))),)
-        return self.approximation.at(partial(self.ansatz.values, reads), 1, coordinates)[0]
+        return self._read(self.ansatz.names.parts(field), tuple(sorted(directions)), coordinates)[field]
 
     def evaluate(self, quantity: Residual, region: str | None = None, /, **coordinates: ArrayLike) -> Any:
         """Any function of `at` and `c` at the points: `evaluate(lambda at, c: -c["k"] * at.T_x, x=xs)`.
@@ -158,6 +158,8 @@ class Solution:
         """The derivative of `integral(quantity, on, **fixed)` in every coefficient, by one adjoint solve.
 
         An array or a table gets an array shaped as its values were, and a `ByRegion` a dict by region.
+        For a complex coefficient, a real quantity gives its derivatives in the two parts as one complex
+        number, and a complex quantity gives its derivative in the real part.
         A loaded solution has no equation: first call `jp.solve(problem, init=solution)`.
         """
         return self.differentiate(quantity, on, fixed)
@@ -189,11 +191,9 @@ class Solution:
         path = as_path(path)
         check_choice("file type", suffix := path.suffix.lower(), (".csv", ".npz", ".vtu", ".pvd"))
         if suffix in (".vtu", ".pvd"):
-            traced = {
-                title: self.approximation.quantity(function)
-                for title, function in self._extras(quantities).items()
-            }
-            return vtk.write(self.approximation, path, points, traced, coordinates)
+            return vtk.write(
+                self.approximation, path, points, self._real(self._extras(quantities)), coordinates
+            )
         grid = self._grid(points, quantities, coordinates)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as draft:
@@ -230,7 +230,7 @@ class Solution:
             return self._plot_skin(path, quantities, given)
         held = solutions.held_coordinates(self.domain.bounds, given)
         grid = GriddedFields.of(self.domain, self._named(quantities), _PLOT_POINTS, held)
-        return solutions.panels(grid.axes, grid.fields, list(held), self.report.converged, path)
+        return solutions.panels(grid.axes, parted(grid.fields, True), list(held), self.report.converged, path)
 
     def animate(
         self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
@@ -243,7 +243,7 @@ class Solution:
         given = {TIME: np.linspace(*self.domain.bounds[TIME], _FRAMES)} | columns_of(self.domain, fixed)
         held = solutions.held_coordinates(self.domain.bounds, given)
         grid = GriddedFields.of(self.domain, self._named(quantities), _FILM_POINTS, held)
-        return solutions.film(grid.axes, grid.fields, list(held), self.report.converged, path)
+        return solutions.film(grid.axes, parted(grid.fields, True), list(held), self.report.converged, path)
 
     def save(self, path: Path) -> None:
         """Write a folder that `jp.load` opens without the problem."""
@@ -308,7 +308,28 @@ class Solution:
                 "A sensitivity needs the equation, which a saved solution does not hold. Solve again from "
                 "this one, which is quick: jp.solve(problem, init=solution).sensitivity(...)."
             )
-        return self.adjoint(self, quantity, on, fixed, is_solved)
+        traced = self.approximation.quantity(quantity, edges_named(self.approximation, on))
+        if traced.formula.is_complex != (True,):
+            return self.adjoint(self, quantity, on, fixed, is_solved)
+        parts = (self.adjoint(self, own, on, fixed, is_solved) for own in parts_of(quantity))
+        return jax.tree.map(lambda real, imaginary: real.real + 1j * imaginary.real, *parts)
+
+    def _read(self, parts: Sequence[str], along: Derivative, coordinates: Mapping[str, ArrayLike]) -> Columns:
+        reads = tuple((name, along) for name in parts)
+        values = self.approximation.at(partial(self.ansatz.values, reads), len(reads), coordinates)
+        return joined(dict(zip(parts, values, strict=True)))
+
+    def _real(self, titled: Mapping[str, Residual]) -> dict[str, Quantity]:
+        """Traced, with each part of a complex one under a title of its own."""
+        found = {}
+        for title, function in titled.items():
+            if any((traced := self.approximation.quantity(function)).formula.is_complex):
+                found[title + REAL], found[title + IMAGINARY] = map(
+                    self.approximation.quantity, parts_of(function)
+                )
+            else:
+                found[title] = traced
+        return found
 
     def _plot_skin(self, path: Path | None, quantities: Quantities, given: Columns) -> "Figure":
         from jaxpde.plot import solids
@@ -316,10 +337,10 @@ class Solution:
         last = {TIME: self.domain.bounds[TIME][1]} if TIME in self.domain.bounds else {}
         _, (held,) = sections(self.domain, last | given)
         nodes, faces = skin(self.approximation, held)
-        values = values_at(self.ansatz, tuple((name, ()) for name in self.fields), nodes)
-        shown = own = dict(zip(self.fields, values.T, strict=True))
+        values = values_at(self.ansatz, tuple((name, ()) for name in self.approximation.fields), nodes)
+        shown = own = parted(joined(dict(zip(self.approximation.fields, values.T, strict=True))), True)
         if quantities is not None:
-            traced = {title: self.approximation.quantity(f) for title, f in _titled(quantities).items()}
+            traced = self._real(_titled(quantities))
             shown = _numbered({title: tuple(quantity.at(nodes).T) for title, quantity in traced.items()})
         points = dict(zip(self.domain.coordinates, nodes.points.T, strict=True))
         points = {name: points[name] for name in sorted(self.ansatz.names.space)}
@@ -330,7 +351,7 @@ class Solution:
         """Quantities to write beside the fields. No title may pass for a spreadsheet's formula."""
         titled = {} if quantities is None else _titled(quantities)
         for title in titled:
-            if title in (*self.fields, *self.domain.coordinates) or not (
+            if whole(title) in (*self.fields, *self.domain.coordinates) or not (
                 title[:1].isalnum() and title.isprintable()
             ):
                 raise ValueError(
@@ -376,7 +397,9 @@ class Solution:
                 points, None, None if region is None else np.full(len(points), regions.index(region))
             )
 
-        values = self.approximation.at(on_side, traced.formula.size, coordinates, holds)
+        values = traced.formula.joined(
+            self.approximation.at(on_side, traced.formula.size, coordinates, holds)
+        )
         return tuple(values) if len(values) > 1 else values[0]
 
 

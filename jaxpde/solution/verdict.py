@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
+from jaxpde.physics.fields import whole
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS
 from jaxpde.solution.findings import Finding, reason
 
@@ -25,6 +28,13 @@ class Report:
     method: str = "network"
     error: dict[str, float] = field(default_factory=dict)
     findings: tuple[Finding, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Both parts of a complex field are measured against the whole, so the larger bounds its error."""
+        error: dict[str, float] = {}
+        for part, own in self.error.items():
+            error[whole(part)] = float(np.maximum(own, error.get(whole(part), own)))
+        object.__setattr__(self, "error", error)
 
     def __str__(self) -> str:
         """Residuals show only for want of an error, since at a corner they stay large in a good fit."""

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from jaxpde.drivers.discretisation import Response
 from jaxpde.drivers.unknowns import UnknownBasis
+from jaxpde.physics.fields import pooled
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Readings
 from jaxpde.solution.ansatz import Ansatz
@@ -45,6 +46,7 @@ class Sensors:
         """How much each field's readings vary or, if they hardly do, how large they are."""
         given = np.ma.masked_where(self.seen == 0, self.targets)
         spreads = np.maximum(given.std(axis=1), _LEAST_SPREAD * np.abs(given).max(axis=1)).filled(1.0)
+        spreads = pooled(spreads, [name for name, _ in self.term.reads])
         return np.where(spreads > 0, spreads, 1.0)
 
     @property

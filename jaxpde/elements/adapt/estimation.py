@@ -18,6 +18,7 @@ from jaxpde.elements.algebra.assembly import incidence_of
 from jaxpde.elements.algebra.spaces import LagrangeSpace, shapes
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem
 from jaxpde.geometry.mesh import INSIDE, simplex
+from jaxpde.physics.fields import pooled
 from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.findings import Cause, Finding
 
@@ -52,7 +53,7 @@ class CellEstimate(Estimate):
 
 def norms_of(system: GalerkinSystem, weights: np.ndarray) -> Norms:
     mean = system.mesh.volumes @ system.means(weights) / system.mesh.volumes.sum()
-    return Norms(mean, system.rms(weights - mean))
+    return Norms(mean, pooled(system.rms(weights - mean), system.form.problem.fields))
 
 
 def lower_solutions(system: GalerkinSystem, result: NewtonResult) -> list[np.ndarray]:

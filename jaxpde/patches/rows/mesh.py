@@ -18,6 +18,7 @@ from jaxpde.patches.layout.patches import Patch
 from jaxpde.patches.rows.blocks import BlockSlopes, RowBlock
 from jaxpde.patches.rows.placing import BlockBuilder
 from jaxpde.patches.rows.ties import ENRICHMENT, Ties
+from jaxpde.physics.fields import pooled
 from jaxpde.solution.findings import Cause, Finding
 
 Coefficients = Float[np.ndarray, "patches modes fields"]
@@ -187,7 +188,7 @@ class PatchMesh:
 
     def norms(self, coefficients: Coefficients) -> Norms:
         mean, own = self.centred(coefficients)
-        return Norms(mean, self.rms(own))
+        return Norms(mean, pooled(self.rms(own), self.layout.problem.fields))
 
     def highest_modes(self, coefficients: Coefficients) -> Coefficients:
         """Its own, of the solution's last two degrees and above."""

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxpde.physics.at import Names
+from jaxpde.physics.fields import pooled
 from jaxpde.physics.scales.linearised import FieldScales, Linearised, linearise
 from jaxpde.physics.terms import Equation, Term
 from jaxpde.physics.terms.rows import Rows
@@ -134,6 +135,9 @@ def find_spreads(
         # A drive at the level of rounding errors is none.
         real = np.where(drives > 1e-8 * (effects @ np.abs(levels)) * is_condition, drives, 0)
         found, sources = _propagate(effects, real, is_condition, settled)
+        # Where nothing drives one part of a complex field, it has the spread of the other.
+        shared = pooled(np.nan_to_num(found), sampled.names.fields)
+        found = np.where(shared > 0, shared, found)
         spreads = np.where(np.isnan(found), np.where(levels != 0, np.abs(levels), 1.0), found)
     return spreads, sources
 

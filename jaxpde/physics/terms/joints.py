@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from jaxpde.geometry.regions import joint
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
+from jaxpde.physics.fields import whole
 from jaxpde.physics.terms.kinds import Joint
 from jaxpde.physics.terms.lookups import Grid, Scattered
 from jaxpde.physics.terms.scope import Scope
@@ -91,12 +92,14 @@ def check_no_jump(
         and (slopes(sides[0], {leaf: 2 * constants[leaf] + 1}) != first).any()
     ]
     name, (one, other) = [*leading, *within, *differing][0], (list(scope.regions)[side] for side in sides)
+    name = whole(name)
     if seam:
         raise ValueError(
             f"The coefficient {name!r} jumps across the period of {crossed[0]}, from {other!r} to {one!r}. "
             "Shift the domain so that the same region lies at both ends."
         )
     field, derivative = equation.reads[np.argmax((jumps if jumps.any() else first != 0).any(axis=(0, 1)))]
+    field = whole(field)
     flux = (
         f'(at.{field}, c["{name}"] * at.{field}_n)'
         if derivative == LAPLACIAN or len(derivative) > 1

@@ -50,7 +50,7 @@ class Recording:
     programs: Mapping[str, ClosedJaxpr]
     _walks: dict[tuple[str, str], Any] = field(default_factory=dict)
 
-    def __call__(self, at: At, c: Mapping[str, Array]) -> Array:
+    def __call__(self, at: At, c: Coefficients) -> Array:
         return self._replay(self._outputs[jnp.result_type(float).name][-1], at, c)
 
     @property
@@ -62,7 +62,7 @@ class Recording:
         with jax.enable_x64():
             return self._walked(kind)[0]
 
-    def levels(self, at: At, c: Mapping[str, Array], kind: str = "switches") -> Array:
+    def levels(self, at: At, c: Coefficients, kind: str = "switches") -> Array:
         """A function like the recorded one, which gives the level of each that is `watched`."""
         return self._replay(only(self._walked(kind)[1], 0), at, c)
 
@@ -132,11 +132,11 @@ class Recording:
             for key, need, own in zip(self.inputs, part[1], part[0].in_avals, strict=True)
         ]
 
-    def _replay(self, part: tuple[ClosedJaxpr, list[bool]], at: At, c: Mapping[str, Array]) -> Array:
+    def _replay(self, part: tuple[ClosedJaxpr, list[bool]], at: At, c: Coefficients) -> Array:
         @cache
         def fetch(key: Input) -> Array:
             if isinstance(key, str):
-                return c[key]
+                return c.look_up(key)
             if isinstance(key, Axis):
                 return at.normal(key.name) if key.of_normal else getattr(at, key.name)
             if isinstance(key, Derived):

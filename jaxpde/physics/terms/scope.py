@@ -10,6 +10,7 @@ from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.regions import locate
 from jaxpde.physics.at import Names, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table, refuse_traced
+from jaxpde.physics.fields import IMAGINARY, whole
 from jaxpde.physics.terms.lookups import Grid, Lookup, Regional, Scattered
 from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice
@@ -18,7 +19,8 @@ from jaxpde.validation import check_choice
 @dataclass(frozen=True, eq=False)
 class Scope:
     """`lookups` computes each coefficient from leaves: the `known` arrays, the `sought` constants, and
-    the unknown fields of `names`. A `ByRegion` has leaves such as "k[chip]"."""
+    the unknown fields of `names`. A `ByRegion` has leaves such as "k[chip]". A complex coefficient has a
+    lookup for each part."""
 
     names: Names
     regions: Mapping[str, Domain]
@@ -60,6 +62,8 @@ class Scope:
                 arranged[name] = own
             elif name in leaves:
                 arranged[name] = leaves[name]
+        for name in [name for name in arranged if name.endswith(IMAGINARY)]:
+            arranged[whole(name)] = _complex(arranged[whole(name)], arranged.pop(name))
         return arranged
 
     def locate(self, points: np.ndarray) -> np.ndarray | None:
@@ -73,7 +77,7 @@ class Scope:
                     for axis, knots in self.lookups[name].knots(self.known)
                 ]
                 raise ValueError(
-                    f"{reader} reads the Table {name!r} outside its range, at "
+                    f"{reader} reads the Table {whole(name)!r} outside its range, at "
                     f"{self.names.place(points[beyond][0])}.{''.join(ranges)} "
                     "Extend the table, or check its units."
                 )
@@ -129,6 +133,15 @@ def split_up(
         else single(name, value)
         for name, value in coefficients.items()
     }, leaves
+
+
+def _complex(real: Any, imaginary: Any) -> Any:
+    """A function, which stands for a table, gives both parts already."""
+    if isinstance(real, dict):
+        return real | {region: _complex(real[region], own) for region, own in imaginary.items()}
+    if callable(real):
+        return real
+    return real + 1j * imaginary if np.ndim(real) else complex(real, imaginary)
 
 
 def _index(what: str, keyword: str, names: tuple[str, ...]) -> int:

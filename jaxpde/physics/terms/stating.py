@@ -1,6 +1,6 @@
 """From what a user states, an equation and conditions, to terms."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,21 +82,24 @@ class Statement:
     def _joint(self, name: str, entry: Interface) -> Iterator[Term]:
         regions, pairs, jump = list(self.scope.regions), self._pairs(entry), entry.jump
         formula = self._trace(f"condition {name!r}", entry.equal, on_edge=True)
-        size, fields = formula.size, len(self.scope.names.fields)
+        size, fields, is_complex = formula.size, len(self.scope.names.declared), formula.is_complex
         if jump:
+            own = trace(f"jump of condition {name!r}", jump, self.scope, on_edge=True)
+            if len(own.is_complex) != len(is_complex):
+                raise ValueError(
+                    f"It holds {len(is_complex)} values equal, and its jump has {len(own.is_complex)}. "
+                    "Give 0 for none."
+                )
 
             def both(at: Any, c: Any) -> tuple[Any, ...]:
-                return *as_vector(entry.equal(at, c), fields), *as_vector(jump(at, c), fields)
+                equal, jumps = (as_vector(function(at, c), fields) for function in (entry.equal, jump))
+                return *equal, *_parts(own.joined(jumps), is_complex)
 
             formula = self._trace(f"jump of condition {name!r}", both, on_edge=True)
-            if formula.size != 2 * size:
-                raise ValueError(
-                    f"It holds {size} values equal, and its jump has {formula.size - size}. Give 0 for none."
-                )
         for first, second in pairs:
-            own = f"{name} ({first}, {second})" if ... in (entry.first, entry.second) else name
+            label = f"{name} ({first}, {second})" if ... in (entry.first, entry.second) else name
             sides = regions.index(first), regions.index(second)
-            yield Joint(own, 2 * formula.reads, size, (first, second), formula, sides)
+            yield Joint(label, 2 * formula.reads, size, (first, second), formula, sides)
 
     def _pairs(self, entry: Interface) -> list[tuple[str, str]]:
         regions, given = list(self.scope.regions), (entry.first, entry.second)
@@ -125,19 +128,26 @@ class Statement:
         if regions & {*where} and edges & {*where}:
             raise ValueError(f"on={entry.on} names both a region and a boundary. Give only one kind.")
         formula = self._trace(f"condition {name!r}", entry.integrand, on_edge=bool(edges & {*where}))
-        if np.size(entry.equals) not in (1, formula.size):
-            raise ValueError(
-                f"The integrand has {formula.size} values, but equals has {np.size(entry.equals)}."
-            )
-        equals = tuple(np.broadcast_to(entry.equals, formula.size).tolist())
+        if np.size(entry.equals) not in (1, count := len(formula.is_complex)):
+            raise ValueError(f"The integrand has {count} values, but equals has {np.size(entry.equals)}.")
+        values = [own if own.imag else own.real for own in np.broadcast_to(entry.equals, count).tolist()]
+        equals = tuple(_parts(values, formula.is_complex))
         yield Total(name, formula.reads, formula.size, where, formula, equals)
 
     def _trace(self, what: str, function: Residual, on_edge: bool = False) -> Formula:
         formula = trace(what, function, self.scope, on_edge)
         if not formula.reads:
-            field = self.scope.names.fields[0]
+            field = self.scope.names.declared[0]
             raise ValueError(f"The {what} reads no field, so nothing can satisfy it. Use at.{field} in it.")
         return formula
+
+
+def _parts(values: Sequence[Any], is_complex: Sequence[bool]) -> Iterator[Any]:
+    """Of values that are set against those of a formula, of which some are complex."""
+    for value, is_pair in zip(values, is_complex, strict=True):
+        if np.iscomplexobj(value) and not is_pair:
+            raise ValueError("It sets a complex number against a real one. Take the real part, by .real.")
+        yield from (value.real, value.imag) if is_pair else (value,)
 
 
 def restated(term: Term, scope: Scope) -> Term:
@@ -146,4 +156,5 @@ def restated(term: Term, scope: Scope) -> Term:
         return term
     what = "residual" if term.name == EQUATION else f"condition {term.name!r}"
     formula = trace(what, term.formula.recording, scope, term.formula.on_edge)
+    formula = replace(formula, is_complex=term.formula.is_complex)
     return replace(term, reads=formula.reads * (2 if isinstance(term, Joint) else 1), formula=formula)

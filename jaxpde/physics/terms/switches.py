@@ -1,11 +1,13 @@
 """Where a function passes from one expression to another, found by one walk over its program."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array
 
@@ -71,28 +73,59 @@ def find_switches(
 ) -> tuple[tuple[Switch, ...], ClosedJaxpr]:
     """The "switches", "poles" or "ramps", and a program with the same inputs that gives their levels."""
     found: list[tuple[Switch, Array]] = []
+    watch = partial(_watch, _RULES[kind], found, _envelopes(program) if kind == "ramps" else ())
 
     def levels(*inputs: Array) -> Array:
         given = list(zip(inputs, sources, strict=True))
-        interpret(program, given, partial(_watch, _RULES[kind], found), lambda value: (value, Sources()))
+        interpret(program, given, watch, lambda value: (value, Sources()))
         return jnp.array([level for _, level in found], float)
 
     walked = jax.make_jaxpr(levels)(*program.in_avals)
     return tuple(switch for switch, _ in found), walked
 
 
-def _watch(rules: Rules, found: list[Any], equation: Any, given: list[tuple[Any, Sources]]) -> Any:
+def _envelopes(program: ClosedJaxpr) -> set[int]:
+    """The ids of the complex exponentials that may grow or decay, as a wave packet's does. A wave is no ramp.
+
+    In place of each value it follows a number that is real, imaginary or NaN if it may be both.
+    """
+    found = set()
+
+    def bind(equation: Any, values: list[complex]) -> Any:
+        name, result = equation.primitive.name, complex(np.nan)
+        if not any(np.iscomplexobj(own.aval) for own in equation.outvars):
+            result = 1
+        elif name in ("mul", "div", "neg", "convert_element_type"):
+            result = math.prod(values)
+        elif name in ("add", "sub") and values[0] ** 2 == values[1] ** 2:
+            result = values[0]
+        elif name == "exp" and values[0].real != 0:
+            found.add(id(equation))
+        return [result] * len(equation.outvars) if equation.primitive.multiple_results else result
+
+    def lift(value: Any) -> complex:
+        if not np.iscomplexobj(value) or not np.asarray(value).imag.any():
+            return 1
+        return np.nan if np.asarray(value).real.any() else 1j
+
+    interpret(program, [1] * len(program.in_avals), bind, lift)
+    return found
+
+
+def _watch(
+    rules: Rules, found: list[Any], envelopes: Container[int], equation: Any, given: list[tuple[Any, Sources]]
+) -> Any:
     """Run one equation, with the sources of each value beside it."""
     values, sources = [value for value, _ in given], Sources.of_all([own for _, own in given])
     inner = (own for each in programs_in(tuple(equation.params.values())) for own in each.eqns)
-    if _is_watched(equation, rules):
+    if _is_watched(equation, rules) or id(equation) in envelopes:
         name = equation.primitive.name
         deciding, (jumps, repeats, level) = (
             Sources.of_all([own for _, own in given[name in _BY_THE_REST :]]),
             rules[name],
         )
         if any(deciding):
-            found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values))]
+            found += [(Switch(deciding, jumps, repeats), own) for own in jnp.ravel(level(*values)).real]
     elif any(sources) and any(_is_watched(own, rules) for own in inner):
         found.append((Switch(sources, True, hidden=True), jnp.nan))
     results = equation.primitive.bind(*values, **equation.params)

@@ -1,7 +1,7 @@
 """A user's function of `at` and `c`, recorded once as a JAX program."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import compress, product
@@ -30,7 +30,8 @@ class Formula:
 
     Without reads it takes one value, and ignores it. It reads the `coefficients`.
     `differentiated` has each constant and direction that `at.d` acts on. The `program` of each precision has
-    the chain rule applied, and the `recording` has not.
+    the chain rule applied, and the `recording` has not. Each of the user's values that `is_complex` is two
+    of the numbers.
     """
 
     reads: tuple[Read, ...]
@@ -43,11 +44,17 @@ class Formula:
     program: Callable[[str], ClosedJaxpr] = field(compare=False, repr=False)
     recording: Recording = field(compare=False, repr=False)
     on_edge: bool = field(compare=False)
+    is_complex: tuple[bool, ...] = field(compare=False)
 
     def __call__(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
         point, region = row["point"], [jnp.asarray(row["region"], values.dtype)] if self.regional else []
         arguments = values, point, row.get("normal", point), *(constants[name] for name in self.constants)
         return jaxpr_as_fun(self.program(values.dtype.name))(*arguments, *region)[0]
+
+    def joined(self, numbers: Iterable[Any]) -> list[Any]:
+        """The user's values, from the `size` numbers."""
+        rest = iter(numbers)
+        return [next(rest) + 1j * next(rest) if is_pair else next(rest) for is_pair in self.is_complex]
 
     def is_piecewise(self, scope: Scope) -> bool:
         """Whether it switches, or reads a table or a coefficient that differs among regions."""
@@ -71,13 +78,13 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
 
     The record is what a solver runs, so a variable that changes later cannot alter the problem.
     """
-    replays = isinstance(getattr(function, "__self__", function), Recording)
+    replays, is_complex = isinstance(getattr(function, "__self__", function), Recording), list[bool]()
 
     def vector(at: At, c: Coefficients) -> Array:
         result = function(at, c)
-        return (
-            result if replays else as_vector(result, len(scope.names.fields)).astype(jnp.result_type(float))
-        )
+        arrays = [result] if replays else _checked(result, len(scope.names.declared))
+        is_complex[:] = [jnp.iscomplexobj(array) for array in arrays for _ in range(array.size)]
+        return result if replays else _as_reals(arrays).astype(jnp.result_type(float))
 
     whole = _expanded(what, vector, scope, on_edge, "float64")
     digest = hashlib.sha256(str(whole.program).encode())
@@ -101,7 +108,16 @@ def trace(what: str, function: Residual, scope: Scope, on_edge: bool = False) ->
         bool(scope.regions),
         digest.hexdigest()[:16],
     )
-    return Formula(whole.reads, *facts, whole.coefficients, whole.differentiated, program, recording, on_edge)
+    return Formula(
+        whole.reads,
+        *facts,
+        whole.coefficients,
+        whole.differentiated,
+        program,
+        recording,
+        on_edge,
+        tuple(is_complex),
+    )
 
 
 class _Expanded(NamedTuple):
@@ -175,6 +191,16 @@ def _order(scope: Scope) -> list[str]:
 
 
 def as_vector(result: Any, fields: int) -> Array:
+    """What a user's function returned, with the two parts of a complex value in turn."""
+    return _as_reals(_checked(result, fields))
+
+
+def _as_reals(arrays: list[Array]) -> Array:
+    real = (jnp.stack([own.real, own.imag], axis=-1) if jnp.iscomplexobj(own) else own for own in arrays)
+    return jnp.concatenate([array.ravel() for array in real])
+
+
+def _checked(result: Any, fields: int) -> list[Array]:
     if result is None:
         raise ValueError("It returned None. Add a return statement.")
     parts = list(result) if isinstance(result, tuple | list) else [result]
@@ -182,14 +208,12 @@ def as_vector(result: Any, fields: int) -> Array:
     for array in arrays:
         if array.dtype == bool:
             raise ValueError("It returned a comparison. Return what should be zero: at.u - 1, not at.u == 1.")
-        if jnp.iscomplexobj(array):
-            raise ValueError("It is complex. Use one real field for each part, and return both parts.")
         if array.size != 1 and array.shape != (fields,):
             raise ValueError(
                 f"It returned an array of shape {array.shape}. It is called at one point, and returns a "
                 "scalar or a tuple of scalars; give tabulated values as a jp.Table."
             )
-    return jnp.concatenate([array.ravel() for array in arrays])
+    return arrays
 
 
 def _explained(what: str, function: Callable[..., ClosedJaxpr]) -> Callable[..., ClosedJaxpr]:

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.geometry.domain import sampled_volume
+from jaxpde.physics.fields import pooled, whole
 from jaxpde.solution.ansatz import Nodes
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.quantities import Quantity
@@ -35,7 +36,7 @@ class Estimator:
         reads = self.quantity.formula.reads
         if self.second is not None or not reads:
             return None
-        if missing := [name for name, _ in reads if name not in self.error]:
+        if missing := [whole(name) for name, _ in reads if whole(name) not in self.error]:
             return (
                 f"The solve could not estimate the error of {missing[0]!r}, so a quantity of it has none. "
                 "Compare with a second solve, by another method or seed."
@@ -93,7 +94,7 @@ class Estimator:
         for number, (name, derivative) in enumerate(self.quantity.formula.reads):
             moved = reads.copy()
             size = np.abs(reads[:, number]) if derivative else self._variations[name]
-            moved[:, number] += self.error.get(name, 0.0) * size
+            moved[:, number] += self.error.get(whole(name), 0.0) * size
             shifts += np.abs(self.quantity.from_reads(moved, nodes) - values)
         return shifts
 
@@ -104,4 +105,4 @@ class Estimator:
         values = self.approximation.ansatz.values(
             reads, points, None, self.approximation.scope.locate(points)
         )
-        return dict(zip(names, values.std(axis=0), strict=True))
+        return dict(zip(names, pooled(values.std(axis=0), names), strict=True))

@@ -1,7 +1,7 @@
 """The integral of a quantity over a region or a boundary."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,11 +66,12 @@ def integral(
         for site in sites(approximation, on, at):
             table[:, number] += _integrate(quantity, site, error, estimator)
 
-    def arranged(rows: np.ndarray) -> Any:
-        columns = [column.reshape(shape) if shape else float(column[0]) for column in rows.T]
-        return tuple(columns) if len(columns) > 1 else columns[0]
+    def arranged(columns: Iterable[np.ndarray]) -> Any:
+        shaped = [column.reshape(shape) if shape else column[0].item() for column in columns]
+        return tuple(shaped) if len(shaped) > 1 else shaped[0]
 
-    values, errors = map(arranged, table)
+    values, errors = (quantity.formula.joined(own.T) for own in table)
+    values, errors = arranged(values), arranged(map(np.abs, errors))
     return (values, errors) if with_error else values
 
 
@@ -137,7 +138,7 @@ def _settled(quantity: Quantity, switches: Switches, error: Mapping[str, float])
     budget = _MOST_POINTS + 4 * spent
     best, patience = np.inf, budget
     for _ in range(_MOST_ROUNDS):
-        size = sums.sizes.sum(axis=0)
+        size = _whole_sizes(quantity, sums.sizes.sum(axis=0))
         errors = (sums.errors / np.where(size > 0, size, 1)).max(axis=1)
         # Rounding in the quantity sets a floor, which shows as much more work for no gain.
         if errors.sum() < best / 2:
@@ -157,6 +158,11 @@ def _settled(quantity: Quantity, switches: Switches, error: Mapping[str, float])
             stacklevel=5,
         )
     return sums
+
+
+def _whole_sizes(quantity: Quantity, sizes: np.ndarray) -> np.ndarray:
+    """One part of a complex value may be mere rounding, so both are measured against the whole."""
+    return np.repeat(np.abs(quantity.formula.joined(sizes)), np.add(quantity.formula.is_complex, 1))
 
 
 def _samples(switches: Switches, sums: _Sums) -> Iterator[tuple[np.ndarray, SiteRule]]:

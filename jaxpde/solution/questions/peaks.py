@@ -78,6 +78,8 @@ def peak(
     error: Mapping[str, float],
 ) -> Peak:
     quantity = approximation.quantity(function, edges_named(approximation, on))
+    if quantity.formula.is_complex == (True,):
+        raise ValueError("A complex quantity has no highest value. Take its size by jnp.abs, or its .real.")
     if quantity.formula.size != 1:
         raise ValueError(
             f"A peak is of one number, and the quantity gives {quantity.formula.size}. Pick one, "
