@@ -97,18 +97,25 @@ class ElementMembers:
     def proven(self, scheme: ElementScheme, near: ElementFields) -> None:
         """A solve from a neighbour begins on its mesh anyway."""
 
+    def mixed(self, member: ElementFields, matrix: np.ndarray) -> ElementFields:
+        return replace(member, coefficients=member.coefficients @ matrix, below=None, walls=())
+
     def reduced_basis(self, columns: Sequence[Sequence[ElementFields]]) -> ElementBasis:
         """Members of the commonest origin are held exactly, and any others are interpolated."""
         members = list(dict.fromkeys(member for own in columns for member in own))
         origins = Counter(member.origin for member in members)
         base = max(members, key=lambda member: (origins[member.origin], len(member.mesh)))
-        mesh = reduce(_as_fine_as, (member.mesh for member in members), base.mesh)
+        mesh = reduce(_as_fine_as, meshes := dict.fromkeys(member.mesh for member in members), base.mesh)
         space = LagrangeSpace(mesh, max(member.degree for member in members))
         basis = np.zeros((space.size, len(columns), max(map(len, columns))))
-        for member in members:
-            values = at_nodes(member, space)
-            for field, own in enumerate(columns):
-                basis[:, field, [n for n, other in enumerate(own) if other is member]] = values[:, [field]]
+        for shared in ([member for member in members if member.mesh is own] for own in meshes):
+            places = shared[0].located(space.places, space.regions)
+            for member in shared:
+                values = member.values_in([(name, ()) for name in member.names.fields], *places)
+                for field, own in enumerate(columns):
+                    basis[:, field, [n for n, other in enumerate(own) if other is member]] = values[
+                        :, [field]
+                    ]
         coefficients = space.coefficients(basis.reshape(space.size, -1))
         return ElementBasis(
             ElementFields(base.names, mesh, coefficients, base.basis, base.vector, base.origin)

@@ -1,4 +1,4 @@
-"""The function that a family fits: a few members on a common mesh, blended by polynomials in the ranges."""
+"""The function that a family fits: a few members on a common mesh, blended by functions of the ranges."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxpde import polynomials
+from jaxpde.family.rational import Quotient
 from jaxpde.family.space import ReducedBasis
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.coefficients import Range
@@ -69,7 +70,7 @@ class Interpolant:
 
     method: str
     kept: ReducedBasis
-    blend: Blend
+    blend: Blend | Quotient
     ranges: Mapping[str, Range]
 
     @property
@@ -120,7 +121,8 @@ class Interpolant:
         ranges = {name: Range(low, high, log=log) for name, low, high, log in description["ranges"]}
         method = description.get("method", "patches")
         kept = bases[method].from_stored(description["kept"], arrays["kept"])
-        return cls(method, kept, Blend(**arrays["blend"]), ranges)
+        blend = Quotient if "factors" in arrays["blend"] else Blend
+        return cls(method, kept, blend(**arrays["blend"]), ranges)
 
     def to_unit(self, given: Any, library: Any) -> Any:
         pairs = zip(self.ranges.values(), given.T, strict=True)
@@ -151,7 +153,7 @@ class Interpolant:
                 reads, points, normals, regions
             )
         fields, rank = [self.names.fields.index(name) for name, _ in reads], self.blend.series.shape[-1]
-        found, step = [], max(_NUMBERS_AT_ONCE // (len(reads) * rank + len(self.blend.powers)), 1)
+        found, step = [], max(_NUMBERS_AT_ONCE // (len(reads) * rank + self.blend.series.shape[-3]), 1)
         for part in (slice(start, start + step) for start in range(0, len(points), step)):
             own = self.kept.values(
                 reads, points[part], *(None if c is None else c[part] for c in (normals, regions))

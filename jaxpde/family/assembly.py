@@ -1,54 +1,39 @@
 """From the subranges and their members to one function, and the error of that function itself."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from jaxtyping import Float
 from scipy.linalg import solve_triangular
 
-from jaxpde.family import leja
-from jaxpde.family.ansatz import Blend, Interpolant
+from jaxpde.family.ansatz import Interpolant
+from jaxpde.family.growth import Growth
 from jaxpde.family.members import Place
-from jaxpde.family.subranges import Subrange
+from jaxpde.family.sweep import FrequencySweep
 
 # The share of the tolerance that may be lost by keeping only some members.
 _FOR_COMPRESSION = 0.04
 
 
-def assemble(subranges: Sequence[Subrange], tolerance: float) -> Interpolant:
+def assemble(growth: Growth | FrequencySweep) -> Interpolant:
     """For each field, a few members span all the others. Only those are kept, on a common mesh."""
-    snapshots = subranges[0].snapshots
-    space, problem = snapshots.space, snapshots.members.problem
-    fitted = [snapshots[place] for subrange in subranges for place in subrange.nodes.values()]
-    references = np.concatenate(
-        [subrange.references(list(subrange.nodes.values())) for subrange in subranges]
-    )
+    snapshots, space, problem = growth.snapshots, growth.members.space, growth.members.problem
+    fitted, values, references = zip(*growth.fitted(), strict=True)
     spans = []
-    for field, sizes in enumerate(references.T):
-        rows = np.array([each.values[field] for each in fitted]) * np.sqrt(snapshots.cubature.counted[field])
-        spans.append(_spanning(rows, sizes, _FOR_COMPRESSION * tolerance))
+    for field, sizes in enumerate(np.transpose(references)):
+        rows = np.array([own[field] for own in values]) * np.sqrt(snapshots.cubature.counted[field])
+        spans.append(_spanning(rows, sizes, _FOR_COMPRESSION * growth.goal))
 
-    kept = space.reduced_basis([[fitted[number].of.ansatz for number in chosen] for chosen, _ in spans])
+    kept = space.reduced_basis([[fitted[number] for number in chosen] for chosen, _ in spans])
     shares = np.zeros((len(fitted), len(spans), max(len(chosen) for chosen, _ in spans)))
     for field, (chosen, own) in enumerate(spans):
         shares[:, field, : len(chosen)] = own
-
-    powers = list(dict.fromkeys(index for subrange in subranges for index in subrange.nodes))
-    series = np.zeros((len(subranges), len(powers), *shares.shape[1:]))
-    by_subrange = np.split(shares, np.cumsum([len(subrange.nodes) for subrange in subranges])[:-1])
-    for own, subrange, part in zip(series, subranges, by_subrange, strict=True):
-        own[list(map(powers.index, subrange.nodes))] = np.tensordot(
-            leja.to_legendre(subrange.indices), part, 1
-        )
-    low, high = np.array([(subrange.low, subrange.high) for subrange in subranges]).swapaxes(0, 1)
-    return Interpolant(space.scheme.name, kept, Blend(low, high, np.array(powers), series), problem.ranges)
+    return Interpolant(space.scheme.name, kept, growth.blend(shares), problem.ranges)
 
 
 def errors_of(
-    family: Interpolant, subranges: Sequence[Subrange]
+    family: Interpolant, growth: Growth | FrequencySweep
 ) -> dict[Place, Float[np.ndarray, " fields"]]:
     """At each check, on points of its own, and with the check's own error added."""
-    snapshots = subranges[0].snapshots
+    snapshots, subranges = growth.snapshots, growth.subranges
     cubature = snapshots.draw(np.random.default_rng([snapshots.members.survey.seed, 1]))
     errors = {}
     for subrange in (subrange for subrange in subranges if subrange.checks):

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from jaxtyping import Float
 
+from jaxpde.family import leja
+from jaxpde.family.ansatz import Blend
 from jaxpde.family.forcing import Forcing
 from jaxpde.family.members import Members
-from jaxpde.family.snapshots import Snapshots
+from jaxpde.family.snapshots import Sizes, Snapshots, Values
 from jaxpde.family.subranges import SMALLEST_SHARE, Review, Subrange
-from jaxpde.solution.findings import Cause, NotConverged
+from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.findings import Cause, Finding, NotConverged
 
 # Shares of the tolerance. A few checks must stand for all members, so they are held well within it.
-FOR_MEMBERS, _FOR_CHECKS, _FOR_NOISE = 1 / 30, 0.3, 0.2
+FOR_MEMBERS, FOR_CHECKS, _FOR_NOISE = 1 / 30, 0.3, 0.2
 _NODES_PER_CHECK, _LATE_CHECKS = 5, 3  # checks cost a full solve, and the late ones have guided nothing
 # Tighter members aim for this share of the noise that is allowed, but gain at most two digits at once.
 _AIM, _MOST_TIGHTENING = 0.3, 0.01
 _NARROWEST = 2.0**-17  # a subrange that is still rough at this share of a range has a jump in it
 _MOST_MEMBERS = 3000  # beyond which the interpolation itself takes longer than they do
-_USUAL_RANK = 50  # a guess at the members that will be kept, for their memory
 
 
 class Growth:
@@ -52,10 +55,32 @@ class Growth:
                 if not self._check_suspects():
                     return
                 continue
-            self._check_size()
+            self.snapshots.check_size(_MOST_MEMBERS)
             subrange = max(waiting, key=lambda own: max(self.reviews[own].error, self.reviews[own].pending))
             self._improve(subrange, self.reviews[subrange])
             self.reviews.pop(subrange, None)
+
+    def fitted(self) -> Iterator[tuple[Ansatz, Values, Sizes]]:
+        """What the basis must span: members, their values, and what their errors are measured against."""
+        for subrange in self.subranges:
+            places = list(subrange.nodes.values())
+            for place, reference in zip(places, subrange.references(places), strict=True):
+                yield self.snapshots[place].of.ansatz, self.snapshots[place].values, reference
+
+    def blend(self, shares: Float[np.ndarray, "fitted fields rank"]) -> Blend:
+        subranges = self.subranges
+        powers = list(dict.fromkeys(index for subrange in subranges for index in subrange.nodes))
+        series = np.zeros((len(subranges), len(powers), *shares.shape[1:]))
+        by_subrange = np.split(shares, np.cumsum([len(subrange.nodes) for subrange in subranges])[:-1])
+        for own, subrange, part in zip(series, subranges, by_subrange, strict=True):
+            own[list(map(powers.index, subrange.nodes))] = np.tensordot(
+                leja.to_legendre(subrange.indices), part, 1
+            )
+        low, high = np.array([(subrange.low, subrange.high) for subrange in subranges]).swapaxes(0, 1)
+        return Blend(low, high, np.array(powers), series)
+
+    def remarks(self) -> Iterator[Finding]:
+        yield from ()
 
     @cached_property
     def forcing(self) -> Forcing:
@@ -78,7 +103,7 @@ class Growth:
         return len(self.reviews.keys() & set(self.subranges)) < len(self.subranges)
 
     def _is_accurate(self, review: Review) -> bool:
-        return review.error <= _FOR_CHECKS * self.goal and review.pending <= self.goal
+        return review.error <= FOR_CHECKS * self.goal and review.pending <= self.goal
 
     def _is_finished(self, subrange: Subrange) -> bool:
         review = self.reviews[subrange]
@@ -137,11 +162,3 @@ class Growth:
             if not half.checks:
                 half.add_check()
         self.subranges = [*(other for other in self.subranges if other is not subrange), *halves]
-
-    def _check_size(self) -> None:
-        space, solved = self.members.space, self.members.solved.values()
-        if len(solved) > _MOST_MEMBERS:
-            raise NotConverged.of(Cause.TOO_MANY_MEMBERS, members=_MOST_MEMBERS)
-        common = space.numbers() * min(len(solved), _USUAL_RANK)
-        own = sum(space.numbers(each.ansatz) for each in solved)
-        self.members.budget.check_room(common + own + 3 * len(solved) * self.snapshots.cubature.counted.size)

@@ -18,6 +18,7 @@ from jaxpde.family.growth import FOR_MEMBERS, Growth
 from jaxpde.family.members import Members
 from jaxpde.family.solution import Family
 from jaxpde.family.space import MemberSpace
+from jaxpde.family.sweep import FrequencySweep, may_resonate
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution import Report, Solution
@@ -46,7 +47,9 @@ def solve_family(
     survey, budget = Survey(problem, seed=seed), Budget(began + (1 - _SHARE_TO_ASSEMBLE) * (deadline - began))
     members = Members(survey, space := method(survey), FOR_MEMBERS * tolerance, budget, init, flaw)
     steps: list[tuple[float, ...]] = []
-    growth, next_save = Growth(members, tolerance), began + SECONDS_BETWEEN_SAVES
+    next_save = began + SECONDS_BETWEEN_SAVES
+    with space.scheme.context():
+        growth = FrequencySweep(members, tolerance) if may_resonate(survey) else Growth(members, tolerance)
 
     def judged(stop: Sequence[Finding]) -> Family:
         interpolant, report = _judged(growth, stop, tolerance, began)
@@ -91,11 +94,11 @@ def solve_family(
 
 
 def _judged(
-    growth: Growth, stop: Sequence[Finding], tolerance: float, began: float
+    growth: Growth | FrequencySweep, stop: Sequence[Finding], tolerance: float, began: float
 ) -> tuple[Interpolant, Report]:
     members, subranges, fields = growth.members, growth.subranges, growth.members.problem.fields
-    interpolant = assemble(subranges, growth.goal) if subranges[0].nodes else _first_attempt(members)
-    checked = errors_of(interpolant, subranges) if subranges[0].nodes else {}
+    interpolant = assemble(growth) if subranges[0].nodes else _first_attempt(members)
+    checked = errors_of(interpolant, growth) if subranges[0].nodes else {}
     # Where a member fails or the solution jumps, a few checks elsewhere say nothing.
     is_known = checked and not (stop and stop[0].cause in (Cause.MEMBER_FAILED, Cause.BRANCH_JUMP))
     errors = np.max(list(checked.values()), axis=0) if is_known else np.full(len(fields), np.inf)
@@ -113,7 +116,9 @@ def _judged(
     )
 
 
-def _checked(growth: Growth, error: float, tolerance: float, where: dict[str, float]) -> Iterator[Finding]:
+def _checked(
+    growth: Growth | FrequencySweep, error: float, tolerance: float, where: dict[str, float]
+) -> Iterator[Finding]:
     if error < np.inf:
         fitted = len({place for subrange in growth.subranges for place in subrange.nodes.values()})
         counts = {"fitted": fitted, "checks": sum(len(subrange.checks) for subrange in growth.subranges)}
@@ -121,6 +126,7 @@ def _checked(growth: Growth, error: float, tolerance: float, where: dict[str, fl
         fields, solved = growth.members.problem.fields, growth.members.solved.values()
         for name in compress(fields, np.any([each.unbounded for each in solved], axis=0)):
             yield Finding(Cause.UNBOUNDED, name)
+        yield from growth.remarks()
 
 
 def _first_attempt(members: Members) -> Interpolant:

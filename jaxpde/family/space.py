@@ -67,6 +67,9 @@ class MemberSpace(Protocol):
         The new member is then tried there with no audit, and solved in full if it fails. None will do.
         """
 
+    def mixed(self, member: Any, matrix: Float[np.ndarray, "fields fields"]) -> Any:
+        """The member whose row of fields is that one's times the matrix."""
+
     def reduced_basis(self, columns: Sequence[Sequence[Any]]) -> ReducedBasis:
         """For each field, that field of these members. A shorter list is filled up with zeros."""
 

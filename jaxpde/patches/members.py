@@ -138,6 +138,11 @@ class PatchMembers:
         order = start.tree.find((mesh.low + mesh.high) / 2, mesh.boxes.regions)
         return Collocation(mesh, cutter, Workspace()), start.at_degree(mesh.boxes.degree).coefficients[order]
 
+    def mixed(self, member: Patchwork, matrix: np.ndarray) -> Patchwork:
+        return replace(
+            member, piecewise=member.piecewise.with_coefficients(member.piecewise.coefficients @ matrix)
+        )
+
     def reduced_basis(self, columns: Sequence[Sequence[Patchwork]]) -> PatchBasis:
         functions = list(dict.fromkeys(member.piecewise for own in columns for member in own))
         boxes = reduce(overlay, functions, functions[0])

@@ -88,6 +88,7 @@ class Cause(StrEnum):
     MEMBER_FELL_SHORT = auto()
     BRANCH_JUMP = auto()
     TOO_MANY_MEMBERS = auto()
+    RESONANCE = auto()
     # Modes.
     MODE = auto()
     MODES_COUNTED = auto()
@@ -281,6 +282,10 @@ _SENTENCES = {
     Cause.BRANCH_JUMP: (
         "The solution jumps{near}, as it does between two branches or at a resonance. Solve one family on "
         "each side of that value."
+    ),
+    Cause.RESONANCE: (
+        "It resonates with little or no damping at {range} = {values}. Within {share:.2%} of the range from "
+        "there, the error may be larger."
     ),
     Cause.TOO_MANY_MEMBERS: (
         "Even {members:,} members are too few. Narrow the ranges, fix some coefficients, or ask for a looser "
