@@ -163,6 +163,18 @@ def check_writes(data: "Trajectories", path: Path) -> None:
             ) from error
 
 
+def check_exports(data: "Trajectories", path: Path, sources: Sequence[Path]) -> None:
+    """Several trajectories are written under numbered names, and all their frames into one folder."""
+    from jaxpde.data.files.opening import files_at
+    from jaxpde.data.writing import frames_folder, series_files
+
+    if data.points is None:
+        raise ValueError(f"--out {path} takes data at points, and this is on a grid. Choose a .nc file.")
+    taken = {own.resolve() for own in (*series_files(path, len(data)), frames_folder(path))}
+    if any({file.resolve(), file.resolve().parent} & taken for own in sources for file in files_at(own)):
+        raise ValueError(f"--out {path} would overwrite the input. Choose another name.")
+
+
 def prepare_folder(folder: Path) -> None:
     """Make `folder`, and find out before any long work whether it takes files."""
     try:

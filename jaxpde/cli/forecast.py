@@ -24,7 +24,8 @@ def forecast(
     out: Annotated[
         Path,
         Option(
-            help="A .nc file with the input's coordinates and units, or a .npy of (n, frames, *space, c)."
+            help="A .nc file with the input's coordinates and units, a .pvd file of points for ParaView, "
+            "or a .npy of (n, frames, *space, c)."
         ),
     ],
     frames: Frames = None,
@@ -38,9 +39,7 @@ def forecast(
     ] = None,
     coverage: Annotated[
         float | None,
-        Option(
-            help="The share of true values between the bounds in a .nc file. By default 0.9; 0 omits them."
-        ),
+        Option(help="The share of true values between the bounds. By default 0.9; 0 omits them."),
     ] = None,
     resample: Resample = False,
     figure: Annotated[
@@ -54,16 +53,19 @@ def forecast(
     from jaxpde.piano.model import trained_of
     from jaxpde.plot.canvas import save_animation, save_figure
 
-    files.check_output_file(out, ".nc", ".npy", sources=[*file, *[inputs] * bool(inputs)])  # type: ignore[list-item]
+    files.check_output_file(out, ".nc", ".pvd", ".npy", sources=[*file, *[inputs] * bool(inputs)])  # type: ignore[list-item]
     if figure:
         files.check_output_file(figure, ".png", ".gif", option="--figure")
-    labelled, drawn = out.suffix.lower() == ".nc", bool(figure and figure.suffix.lower() == ".png")
+    kind = out.suffix.lower()
+    labelled, drawn = kind != ".npy", bool(figure and figure.suffix.lower() == ".png")
     if coverage and not (labelled or drawn):
         raise ValueError(f"--out {out} has no room for bounds. Choose a .nc file, or leave out --coverage.")
     trained = files.read_model(model)
     data = files.read_for(trained, file, variable, axes, join, time)
-    if labelled:
+    if kind == ".nc":
         files.check_writes(data, out)
+    elif kind == ".pvd":
+        files.check_exports(data, out, file)
     if resample:
         data = trained_of(trained).reader.at_own_step(data)  # type: ignore[assignment]
     history, frames = data[:, -trained.window :], trained.window if frames is None else frames
@@ -83,13 +85,17 @@ def forecast(
             name: data.following(own, without=given) for name, own in zip(("low", "high"), both, strict=True)
         }
     following = data.following(values, without=given) if labelled or figure else None
-    if following and labelled:
+    written = [out]
+    if following and kind == ".pvd":
+        written = following.export(out, bounds=both if bounds else None)
+    elif following and labelled:
         write_netcdf(following, out, bounds)
     else:
         with replacing(out) as draft, draft.open("wb") as stream:
             np.save(stream, values)
     with_bounds = f", with its {coverage:.0%} bounds as NAME_low and NAME_high" if bounds and labelled else ""
-    print(f"Wrote a forecast (n, frames, *space, c) = {values.shape} to {out}{with_bounds}")
+    where = f"{written[0]} and {len(written) - 1} more" if len(written) > 1 else out
+    print(f"Wrote a forecast (n, frames, *space, c) = {values.shape} to {where}{with_bounds}")
     if following and figure and drawn:
         save_figure(jp.plot.frames(following, bounds=both if bounds else None), figure)
     elif following and figure:

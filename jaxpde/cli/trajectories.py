@@ -14,13 +14,15 @@ from jaxpde.validation import check_choice, check_count
 
 app = typer.Typer()
 
-Files = Annotated[list[Path], Argument(help="NumPy, MATLAB, HDF5, NetCDF, Zarr or .pt files, or a folder.")]
+Files = Annotated[
+    list[Path], Argument(help="NumPy, MATLAB, HDF5, NetCDF, Zarr, .pt, VTK or XDMF files, or a folder.")
+]
 ModelFolder = Annotated[Path, Argument(help="A folder made by `jaxpde train`.")]
 Variable = Annotated[list[str] | None, Option(help="The field to read; repeat it for several channels.")]
 Join = Annotated[
     str | None, Option(help="t if the files are one series, n if each has its own trajectories.")
 ]
-Axes = Annotated[str | None, Option(help='The axes in order, from n t x y z c, as in "n t x".')]
+Axes = Annotated[str | None, Option(help='The axes in order, from n t x y z p c, as in "n t x".')]
 Time = Annotated[str, Option(help="The frames to use, as START:STOP from 0, without STOP itself.")]
 Resample = Annotated[bool, Option(help="Interpolate uneven times, or a forecast's other grid or step.")]
 Frames = Annotated[int | None, Option(help="Frames to forecast. By default, one window.")]

@@ -5,14 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 AXES, SPACE = "ntxyzc", "xyz"
+# The letter and the dimension of points on no grid. Once read, they take the place of x.
+POINTS, POINT = "p", "point"
 # In ERA5 downloads that mix final and preliminary data, each value is in one of the two versions.
 VERSIONS = "expver"
 # A coordinate with a row for each trajectory, and the dimension of a complex field's two channels.
 OF_EACH_RUN, PARTS = "{}_of_each_run", "part"
 
 _HELP = (
-    "Name each axis in the array's order with n (trajectory), t (time), x, y, z (space) or c (channel), "
-    'as in "n t x".'
+    "Name each axis in the array's order with n (trajectory), t (time), x, y, z (a grid), p (points) or "
+    'c (channel), as in "n t x".'
 )
 # Latitude comes first, so that a map keeps the (latitude, longitude) order of CF files.
 _NAMES = {
@@ -35,11 +37,12 @@ def parse_axes(axes: str, shape: tuple[int, ...]) -> str:
         raise ValueError(f"axes must be a string, not {axes!r}. {_HELP}")
     letters = "".join(axes.replace(",", " ").split())
     faults = [
-        (set(letters) - set(AXES), f"has letters other than {', '.join(AXES)}"),
+        (set(letters) - set(AXES + POINTS), f"has letters other than {', '.join(AXES + POINTS)}"),
         (len(set(letters)) < len(letters), "repeats a letter"),
         (len(letters) != len(shape), f"names {len(letters)} axes, but the array has the shape {shape}"),
         ("t" not in letters, "has no time axis"),
-        (not set(letters) & set(SPACE), "has no space axis"),
+        (not set(letters) & set(SPACE + POINTS), "has no space axis"),
+        (POINTS in letters and set(letters) & set(SPACE), "has both points and an axis of a grid"),
     ]
     for found, fault in faults:
         if found:

@@ -37,7 +37,7 @@ class Inspection:
 def inspect(values: Values, labels: Labels, lengths: np.ndarray) -> Inspection:
     statistics, repeated = Statistics(values.shape), []
     seen: dict[int, set[int]] = {}
-    ends = {name: _AxisEnds(axis) for axis, name in enumerate(labels.space, start=2)}
+    ends = {name: _AxisEnds(axis) for axis, name in enumerate(labels.space, start=2) if not labels.cloud}
     for first_run, first_frame, block in blocks(values, lengths):
         statistics.add(first_run, first_frame, block)
         seen = {run: seen.get(run, set()) for run in range(first_run, first_run + len(block))}
@@ -96,6 +96,8 @@ def _description(values: Values, labels: Labels, statistics: Statistics) -> list
             name, own = (f"{name} of trajectory 0", own[0]) if own.ndim > 1 else (name, own)
             step = f" in steps of {times.shown(times.usual_step(own))}" if len(own) > 1 else ""
             lines.append(f"{name}: {times.shown(own[0])} to {times.shown(own[-1])}{step}")
+    for name, own in labels.cloud.columns.items() if labels.cloud else ():
+        lines.append(f"{name}: {own.min():.6g} to {own.max():.6g}, at {len(own):,} points")
     columns = statistics.least, statistics.most, statistics.mean, statistics.deviation
     for (name, units), least, most, mean, deviation in zip(labels.channels().items(), *columns, strict=True):
         found = f"{least:.6g} to {most:.6g}, mean {mean:.6g}, deviation {deviation:.3g}"

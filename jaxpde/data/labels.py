@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxpde.data.axes import AXES, OF_EACH_RUN, SPACE
+from jaxpde.data.axes import AXES, OF_EACH_RUN, POINT, SPACE
+from jaxpde.data.clouds import Cloud
 from jaxpde.data.times import once_if_alike
 from jaxpde.validation import check_choice
 
@@ -42,6 +43,7 @@ class Labels:
 
     `times` has a row for each trajectory only if theirs differ. `attributes` are the file's global ones.
     `periodic` holds what the file says of its space dimensions.
+    With a `cloud` there is one of those, which counts the points.
     """
 
     dimensions: Mapping[str, str]
@@ -51,6 +53,7 @@ class Labels:
     time_attributes: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, Any] = field(default_factory=dict)
     periodic: Mapping[str, bool] = field(default_factory=dict)
+    cloud: Cloud | None = None
 
     @classmethod
     def plain(cls, shape: tuple[int, ...]) -> "Labels":
@@ -68,6 +71,9 @@ class Labels:
                 'Give one name for each, and name their axis in axes, as in "n t x c".'
             )
         return replace(cls.plain(shape), quantities=tuple(VariableLabel(str(name), {}) for name in names))
+
+    def on(self, cloud: Cloud) -> "Labels":
+        return replace(self, dimensions={"n": "n", "t": "t", "x": POINT}, cloud=cloud)
 
     def without(self, channels: Sequence[str]) -> "Labels":
         """A variable that loses only some of its components becomes one variable for each of the others."""
@@ -118,6 +124,8 @@ class Labels:
         import xarray as xr
 
         names, coordinates = dict(self.dimensions), dict[str, Any](self.coordinates)
+        for name, column in self.cloud.columns.items() if self.cloud else ():
+            coordinates.setdefault(name, (names["x"], column))
         if len(values) > 1:
             names.setdefault("n", "n")
         leading = [names[letter] for letter in AXES if letter in names]

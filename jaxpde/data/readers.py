@@ -1,7 +1,7 @@
 """Read trajectories from files."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,9 +24,10 @@ def read_trajectories(
     axes: str | None = None,
     join: str | None = None,
 ) -> Trajectories:
-    """Read NumPy, MATLAB, HDF5, NetCDF, Zarr or PyTorch files, or an xarray object.
+    """Read NumPy, MATLAB, HDF5, NetCDF, Zarr, PyTorch, VTK or XDMF files, or an xarray object.
 
     Up to 512 MB are loaded at once. Larger data stays in its files, and is read as it is needed.
+    A series on a mesh is always loaded whole.
 
     Args:
         path: A file, a folder of files, a pattern such as "era5_*.nc", or a list of them.
@@ -46,10 +47,16 @@ def read_variables(
     """Unless they must be `fields`, they may lack time or space, as the future of an input may."""
     from jaxpde.data.files.choosing import choose_pieces
     from jaxpde.data.files.joining import joined
-    from jaxpde.data.files.opening import open_sources
+    from jaxpde.data.files.meshes import read_meshes
+    from jaxpde.data.files.opening import mesh_files, open_sources
 
     if join is not None:
         check_choice("join", join, ("n", "t"))
+    path = list(path) if isinstance(path, Iterator) else path
+    if files := mesh_files(path):
+        if axes is not None and "".join(filter(str.isalpha, axes)) not in ("tp", "tpc", "ntp", "ntpc"):
+            raise ValueError(f'Files of a mesh are read as "n t p c", and not as {axes!r}. Leave out axes.')
+        return read_meshes(files, variable, join)
     sources = open_sources(path)
     try:
         lazy, labels, parameters, lengths = joined(choose_pieces(sources, variable, axes, fields), join)

@@ -9,6 +9,8 @@ from jaxpde.data import times
 
 # A step this many times the usual one of its run is a gap, and stays one.
 _LONGEST_BRIDGE = 4
+# The share of a cell by which a point of an even axis may be off: few digits, or Gaussian latitudes.
+_EVEN = 0.02
 
 
 def at_times(run: Float[np.ndarray, "t *space c"], stamps: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -33,15 +35,33 @@ def at_times(run: Float[np.ndarray, "t *space c"], stamps: np.ndarray, wanted: n
     return found.astype(run.dtype)
 
 
+def is_even(axis: np.ndarray) -> bool:
+    """Longitudes may pass through zero."""
+    if len(axis) < 3:
+        return True
+    axis = np.unwrap(axis, period=360) if np.ptp(np.sign(np.diff(axis))) else axis
+    off, cell = axis - np.linspace(axis[0], axis[-1], len(axis)), np.ptp(axis) / (len(axis) - 1)
+    rounding = np.spacing(np.float32(np.abs(axis).max()))
+    return not np.abs(off).max() > _EVEN * cell + min(rounding, 0.1 * cell)
+
+
+def by_splines(source: np.ndarray, target: np.ndarray, degree: int) -> Float[np.ndarray, "target source"]:
+    from scipy.interpolate import make_interp_spline
+
+    order = np.argsort(source)
+    return make_interp_spline(source[order], np.eye(len(source))[order], min(degree, len(source) - 1))(target)
+
+
 def between_grids(
     source: np.ndarray, target: np.ndarray, periodic: bool
 ) -> Float[np.ndarray, "target source"]:
     """The matrix from values at the points `source` of an axis to values at `target`."""
     if not periodic:
-        from scipy.interpolate import make_interp_spline
-
-        order = np.argsort(source)
-        return make_interp_spline(source[order], np.eye(len(source))[order], min(3, len(source) - 1))(target)
+        return by_splines(source, target, 3)
+    if not is_even(source):
+        raise ValueError(
+            "A periodic axis with uneven spacing cannot be resampled. Give the training data's grid."
+        )
     period = (source[-1] - source[0]) * len(source) / (len(source) - 1)
     modes = np.arange(-(len(source) // 2), len(source) // 2 + 1)
     # Of an even grid's shortest wave, the two signs are one wave.

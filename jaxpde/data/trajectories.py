@@ -1,31 +1,38 @@
 """Fields over time, in one layout whatever the source."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxpde.data import ragged, times
-from jaxpde.data.axes import AXES, parse_axes
+from jaxpde.data.axes import AXES, POINTS, parse_axes
+from jaxpde.data.clouds import Cloud, checked_points
 from jaxpde.data.inspection import Inspection, inspect
 from jaxpde.data.labels import Labels
 from jaxpde.data.lazy import LazyArray, Values, in_parts, select
-from jaxpde.validation import check_mapping
+from jaxpde.data.writing import write_series
+from jaxpde.validation import as_path, check_mapping
 
 if TYPE_CHECKING:
     import xarray as xr
 
 
 class Trajectories:
-    """Runs of a system on a regular grid, at even steps of time. NaN marks a missing value, such as land.
+    """Runs of a system on a grid or at points, at even steps of time. NaN marks a missing value.
 
     `axes` names the axes of `array` in order, from n (trajectory), t, x, y, z and c (channel); n and c
     may be absent. `values` is always (n, t, *space, c), with space in the order x, y, z, and shares
     memory with the array where it can. For a large file it reads the parts that are indexed.
     A complex field becomes two channels, its real and imaginary parts. `channels` names the channels.
     `parameters` holds what is known about each trajectory; training reads only those that it is told to.
+
+    In place of x, y and z, the axis p counts the nodes of a mesh, or scattered sensors. Their coordinates
+    are then `points`, as (p, dimensions), and `values` is (n, t, p, c).
 
     Runs of different lengths are given as a list, with the axes of one run. In `values`, NaN then follows
     the end of each shorter run.
@@ -47,6 +54,7 @@ class Trajectories:
         *,
         channels: Sequence[str] | None = None,
         parameters: Mapping[str, ArrayLike] | None = None,
+        points: ArrayLike | None = None,
     ) -> None:
         lengths = None
         if ragged.is_list_of_runs(array, axes):
@@ -57,6 +65,13 @@ class Trajectories:
         parameters = {} if parameters is None or not len(parameters) else parameters
         check_mapping("parameters", parameters, '{"viscosity": values}')
         labels = None if channels is None else Labels.named(values.shape, channels)
+        if (POINTS in axes) != (points is not None):
+            raise ValueError(
+                'The axis p and points= go together, as in Trajectories(array, "n t p c", points=xy), '
+                f"where xy is (p, dimensions). Here axes is {axes!r}."
+            )
+        if points is not None:
+            labels = (labels or Labels.plain(values.shape)).on(Cloud(checked_points(points, values.shape[2])))
         self._fill(values, labels, dict(parameters), lengths)
 
     @classmethod
@@ -102,6 +117,11 @@ class Trajectories:
         """Each channel's name, such as t2m or t[level=500]."""
         return list(self._labels.channels())
 
+    @property
+    def points(self) -> np.ndarray | None:
+        """The coordinates (p, dimensions) of the nodes or sensors, or None on a grid."""
+        return self._labels.cloud.points if self._labels.cloud else None
+
     def inspect(self) -> Inspection:
         """Look through all the values for faults. Print the result."""
         return inspect(self.values, self._labels, self.lengths)
@@ -129,6 +149,23 @@ class Trajectories:
     def to_xarray(self) -> "xr.Dataset":
         """With the names, coordinates and units of the file that this came from."""
         return self._labels.dataset(np.asarray(self.values), self.parameters)
+
+    def export(
+        self, path: str | os.PathLike[str], *, bounds: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> list[Path]:
+        """Write data at points for ParaView, as NAME.pvd and the folder NAME_frames. Returns the .pvd files.
+
+        Several trajectories become NAME_0.pvd, NAME_1.pvd and so on. The `bounds` from `Model.interval` add
+        fields whose names end in _low and _high.
+        """
+        both = {
+            end: real_array("A bound", own) for end, own in zip(("_low", "_high"), bounds or (), strict=False)
+        }
+        if bounds and [own.shape for own in both.values()] != [self.values.shape] * len(bounds):
+            raise ValueError(
+                f"bounds must be two arrays of the shape {self.values.shape}, as interval gives."
+            )
+        return write_series(as_path(path), self._labels, self.lengths, {"": self.values} | both)
 
     def __len__(self) -> int:
         return len(self.values)
@@ -160,7 +197,8 @@ class Trajectories:
     def __repr__(self) -> str:
         n, frames, *space, channels = self.values.shape
         span = frames if self._lengths is None else f"{self._lengths.min()} to {frames}"
-        return f"Trajectories(n={n}, frames={span}, grid={tuple(space)}, channels={channels})"
+        where = f"grid={tuple(space)}" if self.points is None else f"points={space[0]}"
+        return f"Trajectories(n={n}, frames={span}, {where}, channels={channels})"
 
 
 def labels_of(data: Trajectories) -> Labels:
@@ -182,7 +220,7 @@ def labelled(
 def _laid_out(array: Any, axes: str) -> np.ndarray:
     is_complex = np.iscomplexobj(array)
     values = np.ma.filled(np.ma.asarray(array), np.nan) if is_complex else real_array("The array", array)
-    letters = parse_axes(axes, values.shape)
+    letters = parse_axes(axes, values.shape).replace(POINTS, "x")
     values = values.transpose([letters.index(letter) for letter in AXES if letter in letters])
     values = values if "n" in letters else values[None]
     values = values if "c" in letters else values[..., None]

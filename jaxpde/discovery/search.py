@@ -59,6 +59,8 @@ def discover(
     u_t = 0.1 u_xx
     """
     check_is_trajectories("data", data)
+    if data.points is not None:
+        raise ValueError("A law is sought on a grid, and this data lies at points. Interpolate it to one.")
     labels, inputs = labels_of(data), [inputs] if isinstance(inputs, str) else list(inputs)
     axes = "t" + "".join(letter for letter in SPACE if letter in labels.dimensions)
     symbols = Symbols(_field_names(data.channels, axes), axes)

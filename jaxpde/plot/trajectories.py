@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_CHANNELS, _MOST_PANELS, _MOST_ANIMATED = 4, 4, 200
+# The area that a map's dots share, in square points.
+_INK = 12_000
 
 
 def frames(data: Trajectories, *, bounds: tuple[ArrayLike, ArrayLike] | None = None) -> "Figure":
@@ -91,7 +93,7 @@ def animation(data: Trajectories) -> "FuncAnimation":
 
 
 class _View:
-    """A map has its first axis up the page, as latitude is."""
+    """A map has its first axis up the page, as latitude is. Points are seen along z."""
 
     def __init__(self, data: Trajectories) -> None:
         check_is_trajectories("data", data)
@@ -101,6 +103,12 @@ class _View:
         self.space = [literal(name) for name in labels.space]
         given = zip(map(labels.along, labels.space), values.shape[1:], strict=False)
         self.across = [np.arange(size) if own is None or not _is_ordered(own) else own for own, size in given]
+        self.is_scattered = labels.cloud is not None
+        if labels.cloud:
+            columns = list(labels.cloud.columns.items())[1::-1]
+            order = np.argsort(columns[0][1])
+            self.values, self.is_map = self.values[:, order], len(columns) > 1
+            self.space, self.across = [name for name, _ in columns], [own[order] for _, own in columns]
         named = [name + (f" ({units})" if units else "") for name, units in labels.channels().items()]
         self.names = [literal(name) for name in named[:_MOST_CHANNELS]]
 
@@ -117,9 +125,10 @@ class _View:
     def draw_map(self, axes: "Axes", frame: int, channel: int) -> Any:
         axes.set(xlabel=self.space[1], ylabel=self.space[0])
         least, most = self.limits(channel)
-        return axes.pcolormesh(
-            self.across[1], self.across[0], self.values[frame, ..., channel], vmin=least, vmax=most
-        )
+        where, values = (self.across[1], self.across[0]), self.values[frame, ..., channel]
+        if self.is_scattered:
+            return axes.scatter(*where, _INK / len(values), values, vmin=least, vmax=most, linewidths=0)
+        return axes.pcolormesh(*where, values, vmin=least, vmax=most)
 
 
 def _is_ordered(coordinate: np.ndarray) -> bool:

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data import times
-from jaxpde.data.axes import SPACE, letter_of, parse_axes
-from jaxpde.data.files.pieces import VECTORS, FileVariable, piece_of
+from jaxpde.data.axes import POINTS, SPACE, letter_of, parse_axes
+from jaxpde.data.files.pieces import VECTORS, FileVariable, coordinates_of_points, piece_of
 from jaxpde.data.files.source import GROUPS, OpenFile, are_numbered, is_unnamed
 from jaxpde.validation import choices
 
@@ -106,7 +106,7 @@ def _may_be_a_field(source: OpenFile, array: xr.DataArray) -> bool:
     """Not a vector, which MATLAB stores as a matrix, nor a variable that is known to lack time or space."""
     letters = {_letter(source, dimension) for dimension in array.dims}
     if None not in letters:
-        return "t" in letters and bool(letters & set(SPACE))
+        return "t" in letters and bool(letters & set(SPACE + POINTS))
     if array.ndim == 2 and str(array.name).rsplit("/", 1)[-1] in VECTORS["t"]:
         return False  # each trajectory's times
     return sum(size > 1 for dimension, size in array.sizes.items() if dimension != GROUPS) > 1
@@ -115,8 +115,10 @@ def _may_be_a_field(source: OpenFile, array: xr.DataArray) -> bool:
 def _letter(source: OpenFile, dimension: object) -> str | None:
     name, coordinate = str(dimension), source.dataset.variables.get(dimension)
     if coordinate is None or coordinate.dims != (name,):
-        return source.letters.get(name) or letter_of(name, {}, dated=False)
-    return source.letters.get(name) or letter_of(name, coordinate.attrs, times.is_dated(coordinate.values))
+        letter = letter_of(name, {}, dated=False)
+    else:
+        letter = letter_of(name, coordinate.attrs, times.is_dated(coordinate.values))
+    return source.letters.get(name) or letter or (POINTS if coordinates_of_points(source, name) else None)
 
 
 def _letters(source: OpenFile, array: xr.DataArray, axes: str | None, fullest: xr.DataArray) -> list[str]:
@@ -131,7 +133,12 @@ def _letters(source: OpenFile, array: xr.DataArray, axes: str | None, fullest: x
         for name, size in array.sizes.items()
     ]
     single = [letter for letter in letters if letter != "c"]
-    if "?" in letters or len(set(single)) < len(single) or not set(single) & {*SPACE, "t"}:
+    if (
+        "?" in letters
+        or len(set(single)) < len(single)
+        or not set(single) & {*SPACE, POINTS, "t"}
+        or (POINTS in single and set(single) & set(SPACE))
+    ):
         raise _unknown_axes(source, array)
     return letters
 
@@ -144,4 +151,4 @@ def _unknown_axes(source: OpenFile, array: xr.DataArray) -> ValueError:
             f"The dimensions of {array.name} in {source.name} are {dict(array.sizes)}, "
             "and their names do not say which is time and which is space"
         )
-    return ValueError(f'{fault}. Give axes, in that order, from n, t, x, y, z and c, as in "n t x".')
+    return ValueError(f'{fault}. Give axes, in that order, from n, t, x, y, z, p and c, as in "n t x".')

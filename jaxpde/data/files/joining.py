@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jaxpde.data import limits, ragged, times
+from jaxpde.data import clouds, limits, ragged, times
 from jaxpde.data.axes import SPACE
 from jaxpde.data.files.levels import by_level, side_by_side
 from jaxpde.data.files.pieces import FileVariable
@@ -194,6 +194,12 @@ def _times(
 
 
 def _check_grid(piece: FileVariable, leader: FileVariable) -> None:
+    cloud, first = piece.labels.cloud, leader.labels.cloud
+    if cloud and (fault := clouds.difference(cloud.points, first.points) if first else "one is on a grid"):
+        raise ValueError(
+            f"The points change between {_name(leader)} and {_name(piece)}: {fault}. "
+            "Interpolate all to one set."
+        )
     for letter in filter(piece.variable.dims.__contains__, SPACE):
         sizes = [each.variable.sizes.get(letter) for each in (piece, leader)]
         ours, theirs = (each.labels.along(each.labels.dimensions.get(letter, "")) for each in (piece, leader))

@@ -15,6 +15,7 @@ import scipy.io
 import xarray as xr
 
 from jaxpde.data import limits
+from jaxpde.data.files import meshes
 from jaxpde.data.files.formats.arrays import open_npy, open_npz, open_torch
 from jaxpde.data.files.formats.hdf5 import open_hdf5
 from jaxpde.data.files.formats.matlab import open_mat
@@ -44,6 +45,18 @@ _OPENERS: dict[str, tuple[Callable[[Path], RawFile], str, str]] = {
     ".zarr": (open_zarr, "could not be opened as Zarr", "zarr"),
     **dict.fromkeys(_TORCH, (open_torch, "could not be opened as PyTorch tensors", "torch")),
 }
+_KINDS = ", ".join([*_OPENERS, *meshes.SUFFIXES])
+
+
+def mesh_files(given: Any) -> list[Path]:
+    """Those at the paths that are `given`, if they hold fields on a mesh."""
+    paths = given if isinstance(given, list | tuple | set) else [given]
+    files = [file for own in paths if isinstance(own, str | os.PathLike) for file in files_at(own)]
+    found = [file for file in files if file.suffix.lower() in meshes.SUFFIXES]
+    if found and len(found) < len(files):
+        other = next(file for file in files if file not in found)
+        raise ValueError(f"{found[0]} holds a mesh, and cannot be joined with {other}. Give only one kind.")
+    return found
 
 
 def open_sources(given: Any) -> list[OpenFile]:
@@ -71,10 +84,11 @@ def files_at(given: str | os.PathLike[str]) -> list[Path]:
     if path.is_file() or _is_zarr(path):
         return [path]
     if path.is_dir():
-        found = [f for f in path.iterdir() if f.suffix.lower() in _OPENERS and not f.name.startswith(".")]
+        listed = [f for f in path.iterdir() if not f.name.startswith(".")]
+        found = [f for f in listed if f.suffix.lower() in _OPENERS]
         found = [f for f in found if f.suffix.lower() not in _TORCH] or found  # beside others, it is a model
-        if not found:
-            raise ValueError(f"The folder {path} holds no file that jaxpde reads ({', '.join(_OPENERS)}).")
+        if not (found := meshes.in_folder(listed, found)):
+            raise ValueError(f"The folder {path} holds no file that jaxpde reads ({_KINDS}).")
     elif not (found := _matching(path)):
         raise FileNotFoundError(f"{path} does not exist. Check the path.")
     return sorted(found, key=in_natural_order)
@@ -96,7 +110,7 @@ def _open(file: Path) -> OpenFile:
     suffix = ".zarr" if _is_zarr(file) else file.suffix.lower()
     if suffix not in _OPENERS:
         raise ValueError(
-            f"{file} is not a kind of file that jaxpde reads ({', '.join(_OPENERS)}). "
+            f"{file} is not a kind of file that jaxpde reads ({_KINDS}). "
             "Load it yourself, and pass the array to jp.Trajectories or save it with numpy.save."
         )
     opener, fault, extra = _OPENERS[suffix]

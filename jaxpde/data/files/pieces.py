@@ -9,13 +9,16 @@ import numpy as np
 import xarray as xr
 
 from jaxpde.data import limits, times
-from jaxpde.data.axes import OF_EACH_RUN, PARTS, SPACE, VERSIONS, angle_of, letter_of
+from jaxpde.data.axes import OF_EACH_RUN, PARTS, POINT, POINTS, SPACE, VERSIONS, angle_of, letter_of
+from jaxpde.data.clouds import Cloud, checked_points
 from jaxpde.data.files.source import GROUPS, OpenFile, is_unnamed
 from jaxpde.data.labels import Labels, VariableLabel, kept
 from jaxpde.data.trajectories import part_type
 
 # What files without named dimensions call their coordinates.
 VECTORS = {"t": ("t", "tt", "time", "times"), "x": ("x",), "y": ("y",), "z": ("z",)}
+# What files call the coordinates of points.
+_OF_POINTS = (("x", "y", "z"), ("longitude", "latitude"), ("lon", "lat"))
 
 
 @dataclass(frozen=True)
@@ -32,11 +35,12 @@ def piece_of(source: OpenFile, name: str, label: str, axes: Sequence[str]) -> Fi
     """The variable `name`, whose dimensions are the letters `axes`, and whose channels go by `label`."""
     array, what = source.dataset[name], f"{name} in {source.name}"
     part_type(what, array.dtype)
-    letters = dict(zip(map(str, array.dims), axes, strict=True))
-    renamed = {
-        d: (f"{label}_c" if letter == "c" else letter) if is_unnamed(d) else d
-        for d, letter in letters.items()
+    cloud = _cloud(source, array, str(array.dims[axes.index(POINTS)])) if POINTS in axes else None
+    letters = {
+        str(d): "x" if letter == POINTS else letter for d, letter in zip(array.dims, axes, strict=True)
     }
+    plain = {"c": f"{label}_c", "x": POINT if cloud else "x"}
+    renamed = {d: plain.get(letter, letter) if is_unnamed(d) else d for d, letter in letters.items()}
     dimension_of = {letter: d for d, letter in letters.items() if letter in "ntxyz"}
     components = {renamed[d]: array.sizes[d] for d, letter in letters.items() if letter == "c"}
     components |= {PARTS: 2} if array.dtype.kind == "c" else {}
@@ -46,7 +50,7 @@ def piece_of(source: OpenFile, name: str, label: str, axes: Sequence[str]) -> Fi
     along = {
         letter: _widened(_coordinate(source, array, dimension_of, letter))
         for letter in dimension_of
-        if letter != "n"
+        if letter != "n" and not (cloud and letter == "x")
     }
     steady = {d for d, letter in letters.items() if letter not in ("n", "t", VERSIONS)}
     coordinates = {
@@ -77,6 +81,7 @@ def piece_of(source: OpenFile, name: str, label: str, axes: Sequence[str]) -> Fi
         {} if stamps is None else kept(stamps.attrs),
         {str(k): v for k, v in source.dataset.attrs.items() if "/" not in str(k) and str(k)[:1] != "_"},
         _periodic(source, [renamed[dimension_of[d]] for d in SPACE if d in dimension_of], coordinates),
+        cloud,
     )
     runs = dimension_of.get("n")
     parameters = {k: np.broadcast_to(value, sizes.get("n", 1)) for k, value in source.constants.items()}
@@ -88,6 +93,31 @@ def piece_of(source: OpenFile, name: str, label: str, axes: Sequence[str]) -> Fi
     return FileVariable(
         source.name, variable, labels, columns | {k: own for k, own in parameters.items() if k not in columns}
     )
+
+
+def coordinates_of_points(source: OpenFile, dimension: str) -> dict[str, xr.Variable]:
+    """Those that lie along a dimension which counts points, such as weather stations."""
+    along = {str(name): own for name, own in source.dataset.variables.items() if own.dims == (dimension,)}
+    names = next((own for own in _OF_POINTS if own[0] in along and own[0] != dimension), ())
+    return {name: along[name] for name in names if name in along}
+
+
+def _cloud(source: OpenFile, array: xr.DataArray, dimension: str) -> Cloud:
+    """Beside an array with unnamed axes, the coordinates go by their names alone."""
+    variables, what = source.dataset.variables, f"the points of {array.name} in {source.name}"
+    named = coordinates_of_points(source, dimension)
+    if not named and "points" in variables:
+        return Cloud(checked_points(variables["points"].values, array.sizes[dimension], what))
+    named = named or {name: variables[name].squeeze() for name in SPACE if name in variables}
+    if not named:
+        raise ValueError(
+            f"{source.name} does not say where the points of {array.name} lie. It needs their x, y and z, "
+            "their longitude and latitude, or an array (p, dimensions) called points."
+        )
+    columns = [
+        checked_points(own.values, array.sizes[dimension], f"{name} of {what}") for name, own in named.items()
+    ]
+    return Cloud(checked_points(np.hstack(columns), len(columns[0]), what), tuple(named))
 
 
 def _periodic(source: OpenFile, space: Sequence[str], coordinates: dict[str, xr.Variable]) -> dict[str, bool]:
