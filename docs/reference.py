@@ -12,9 +12,11 @@ import jaxpde as jp
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
 from jaxpde.piano.model import Report
+from jaxpde.piano.steady import operator
 
 PAGE = Path(__file__).with_suffix(".md")
 HANDED_OUT = {"at": At, "domain": Domain, "model.report": Report}
+HANDED_OUT |= {"operator": operator.LearnedOperator, "operator.report": operator.Report}
 _WIDTH = 100
 
 

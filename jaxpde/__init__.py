@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxpde.physics.fields import Field
     from jaxpde.physics.problem import Problem
     from jaxpde.physics.unknowns import Unknown
+    from jaxpde.piano.steady.learning import learn_operator
     from jaxpde.solution import Solution
     from jaxpde.solving import solve
     from jaxpde.training.loop import DivergenceError
@@ -47,6 +48,7 @@ __all__ = [
     "datasets",
     "discover",
     "equations",
+    "learn_operator",
     "load",
     "metrics",
     "nn",
@@ -82,6 +84,7 @@ _HOMES = {
     "Trajectories": "data.trajectories",
     "Unknown": "physics.unknowns",
     "discover": "discovery.search",
+    "learn_operator": "piano.steady.learning",
     "load": "loading",
     "read_domain": "geometry.reading",
     "read_observations": "data.observations",

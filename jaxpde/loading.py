@@ -13,13 +13,14 @@ _KINDS = (
     "family.solution",
     "pinn.start",
     "piano.model",
+    "piano.operator",
 )
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Any:
-    """Open what `save` wrote: a solution, a learned start or a forecasting model.
+    """Open what `save` wrote: a solution, a learned start, a forecasting model or an operator.
 
-    No stored code is run. A solution or start made with your own Flax module therefore needs
+    No stored code is run. Whatever was made with your own Flax module therefore needs
     that module again, as `network=`.
     """
     stored = storage.read(path)
@@ -34,6 +35,10 @@ def load(path: str | os.PathLike[str], **options: Any) -> Any:
         from jaxpde.piano import Model
 
         return Model.from_stored(stored, **options)
+    if stored.kind == "piano.operator":
+        from jaxpde.piano.steady.operator import LearnedOperator
+
+        return LearnedOperator.from_stored(stored, **options)
     if stored.kind == "pinn.start":
         from jaxpde.pinn import LearnedStart
 

@@ -50,7 +50,7 @@ FOLDERS = {
     """,
     "piano": """
         __init__
-        fitting analysis
+        fitting analysis steady
         model
         adapting forecasting
         trained planning preparation

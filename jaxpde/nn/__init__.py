@@ -7,6 +7,7 @@ from jaxpde.nn.gated import GatedEncoder, GatedOperator
 from jaxpde.nn.lordnet import LordNet
 from jaxpde.nn.mlp import MLP
 from jaxpde.nn.mwt import MWT
+from jaxpde.nn.slices import SliceEncoder, SliceOperator
 from jaxpde.nn.spectral import DyConv, SpectralConv
 from jaxpde.nn.unet import UNet
 
@@ -20,6 +21,8 @@ __all__ = [
     "GatedEncoder",
     "GatedOperator",
     "LordNet",
+    "SliceEncoder",
+    "SliceOperator",
     "SpectralConv",
     "UNet",
 ]

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jaxpde.nn.ffno import filter_along
 from jaxpde.nn.layers import Linear, gelu, uniform
 
-_CONTEXT, _CONTEXT_FIELDS, _PLACE_FEATURES = 64, 4, 4
+CONTEXT, _CONTEXT_FIELDS, _PLACE_FEATURES = 64, 4, 4
 _LARGE = 2**20
 # By the number of space dimensions: cosines that tell a point where it is, and cells that an encoder pools.
 _COSINES, _CELLS = (16, 8, 4), (4, 2, 2)
@@ -39,7 +39,7 @@ class GatedOperator(linen.Module):
     start_at_zero: bool = False
 
     def setup(self) -> None:
-        self.context = Linear(_CONTEXT)
+        self.context = Linear(CONTEXT)
 
     def mix(self, embedding: Float[Array, "batch d"]) -> Array:
         """What the layers read of an embedding, for calls that share it."""
@@ -85,9 +85,9 @@ class GatedEncoder(linen.Module):
         last = frames[..., -1:, :]
         changes = (frames[..., :-1, :] - last) / np.arange(window - 1, 0, -1, dtype=np.float32)[:, None]
         slopes = [jnp.asarray(jnp.gradient(last, axis=axis)) for axis, size in enumerate(space) if size > 1]
-        parts = [last, *(_with_log_size(part) for part in (changes, *slopes) if part.size)]
+        parts = [last, *(with_log_size(part) for part in (changes, *slopes) if part.size)]
         v = Linear(self.width, name="lift")(jnp.concatenate(parts, axis=-2).reshape(*space, len(patch), -1))
-        v = _bounded(through_layers(self, ((), (False,) * len(space), 0), 3, v, None))
+        v = bounded(through_layers(self, ((), (False,) * len(space), 0), 3, v, None))
         for axis, size in enumerate(space):
             cells = min(_CELLS[len(space) - 1], size)
             member = np.float32(np.arange(size) * cells // size == np.arange(cells)[:, None])
@@ -103,19 +103,14 @@ class _Layer(linen.Module):
 
     @linen.compact
     def __call__(self, v: Float[Array, "*space batch width"], context: Array | None) -> Array:
-        v, width = _bounded(v), v.shape[-1]
+        v = bounded(v)
         parts = [v]
         for axis, periodic in enumerate(self.periodic):
             ringed = _padded(v, axis, (1, 1), "wrap" if periodic else "constant")
             parts += [jax.lax.slice_in_dim(ringed, at, at + v.shape[axis], axis=axis) for at in (0, 2)]
         if self.modes:
             parts.append(reduce(jnp.add, (self._filtered(v, axis) for axis in range(len(self.modes)))))
-        h = Linear(2 * width, name="read")(jnp.concatenate(parts, axis=-1))
-        if context is not None:
-            scale, shift = jnp.split(Linear(4 * width, start_at_zero=True, name="film")(context), 2, axis=-1)
-            h = h * (1 + scale) + shift
-        gate, value = jnp.split(h, 2, axis=-1)
-        return Linear(width, name="write")(gelu(gate) * value)
+        return gated_change(parts, context)
 
     def _filtered(self, v: Array, axis: int) -> Array:
         width = v.shape[-1]
@@ -124,6 +119,17 @@ class _Layer(linen.Module):
         )
         padded = _padded(v, axis, (0, 0 if self.periodic[axis] else self.padding), "constant")
         return jax.lax.slice_in_dim(filter_along(padded, axis, kernel), 0, v.shape[axis], axis=axis)
+
+
+def gated_change(parts: Sequence[Array], context: Array | None) -> Array:
+    """What a layer adds, from the `parts` that it reads. Its weights belong to the calling module."""
+    width = parts[0].shape[-1]
+    h = Linear(2 * width, name="read")(jnp.concatenate(parts, axis=-1))
+    if context is not None:
+        scale, shift = jnp.split(Linear(4 * width, start_at_zero=True, name="film")(context), 2, axis=-1)
+        h = h * (1 + scale) + shift
+    gate, value = jnp.split(h, 2, axis=-1)
+    return Linear(width, name="write")(gelu(gate) * value)
 
 
 def through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, context: Array | None) -> Array:
@@ -142,12 +148,12 @@ def through_layers(owner: linen.Module, sizes: tuple, depth: int, v: Array, cont
     return jax.lax.scan(jax.checkpoint(through), v, stacked)[0]
 
 
-def _bounded(v: Array) -> Array:
+def bounded(v: Array) -> Array:
     """Small vectors as they are and large ones at unit size: products of products would overflow."""
     return v * jax.lax.rsqrt(1 + jnp.mean(v * v, axis=-1, keepdims=True))
 
 
-def _with_log_size(part: Float[Array, "*space batch frames c"]) -> Array:
+def with_log_size(part: Float[Array, "*space batch frames c"]) -> Array:
     size = jnp.sqrt(jnp.mean(part**2, (*range(part.ndim - 3), -2), keepdims=True) + 1e-10)
     level = jnp.broadcast_to(1 + jnp.log(size) / 4, part[..., :1, :].shape)
     return jnp.concatenate([part / size, level], axis=-2)

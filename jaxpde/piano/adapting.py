@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -54,8 +54,8 @@ class TrainingOptions(Generic[Made]):
         """The recipe's own settings. One that this call cannot honour is refused."""
         check_count("steps", 1 if self.steps is None else self.steps)
         check_count("seed", self.seed, minimum=0)
-        recipe, usual = check_is_recipe(Recipe() if self.recipe is None else self.recipe), asdict(Recipe())
-        chosen = {name: value for name, value in asdict(recipe).items() if value != usual[name]}
+        recipe, usual = check_is_recipe(Recipe() if self.recipe is None else self.recipe), vars(Recipe())
+        chosen = {name: value for name, value in vars(recipe).items() if value != usual[name]}
         if refused := [name for name in chosen if name not in allowed]:
             raise ValueError(
                 f"This call trains a model that is already built, and cannot honour the recipe's "
@@ -278,7 +278,7 @@ def _widened(start: Trained, examples: Pieces) -> tuple[Conserved, np.ndarray | 
     statistics.least, statistics.most = units.to_physical(reached + [[1e-6], [-1e-6]] * (1 + np.abs(reached)))
     if conserved.means:
         theirs = Conserved.of(
-            examples.values, statistics, units, conserved.periodic, shape.inputs, shape.tiled
+            examples.values, statistics, units, conserved.periodic, shape.inputs, any(conserved.means)
         )
         conserved = conserved.shared_with(theirs)
     if start.extremes is None:

@@ -12,14 +12,15 @@ import numpy as np
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano.data import checks, periodicity
 from jaxpde.piano.data.layout import cell_widths, layout_of
+from jaxpde.piano.data.places import Places
 from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.data.splitting import LONGEST_ROLLOUT, VALUES_IN_ROLLOUTS
 from jaxpde.piano.data.stretches import evenly_stepped, time_step
-from jaxpde.piano.migrations import FitCall, as_begun
+from jaxpde.piano.migrations import FitCall, as_begun, places_as_begun
 from jaxpde.piano.model import Model
 from jaxpde.piano.networks.architecture import Architecture
-from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator, Params
+from jaxpde.piano.networks.forecaster import NetworkWeights, Operator, Params
 from jaxpde.piano.planning import check_memory, for_the_clock, make_plan, warn_of_unused
 from jaxpde.piano.predict.intervals import with_later_starts
 from jaxpde.piano.predict.novelty import Novelty
@@ -66,13 +67,15 @@ def fit(
 
     Args:
         data: Many trajectories, or one long series, in physical units. NaN marks missing values.
+            They lie on a grid, which may be uneven, or at points.
         method: What forecasts: a "network", an "equation" that is found in periodic data, a "stencil" on a
             line, or a "linear" map with a cycle's climatology. "auto" takes the best in the longest
             held-out rollouts, and trains no operator if another is all but exact. Print `model.report`.
         window: The frames that the model reads, and predicts with each call.
         invariant: Where the hidden physics lies: "temporal" (fixed in time, varying in space, like a
             force), "spatiotemporal" (the same everywhere, like a viscosity), "boundary" or "global". A
-            list trains one encoder for each; None trains the plain backbone.
+            list trains one encoder for each; None trains the plain backbone. At points and on an uneven
+            grid, one encoder reads the whole domain and serves them all.
         parameters: Names in `data.parameters` that the model is told, in place of an embedding.
         inputs: Names of channels that are given and not forecast, such as a known forcing.
         periodic: Which axes wrap round: True, False, one of those for each axis, or their names. By default
@@ -106,7 +109,8 @@ def fit(
     checks.check_sets(data, validation)
     names = checks.known_names(parameters, data)
     invariants, given = checks.invariants(invariant, names), checks.input_channels(inputs, data)
-    sides = checks.tile_shape(tile, data.values.shape[2:-1])
+    places = places_as_begun(Places.of(data), checkpoint_dir)
+    sides = checks.tile_shape(tile, data.values.shape[2:-1], places)
     stated = periodicity.stated(periodic, data, sides)
     if resample:
         step = time_step(data)
@@ -115,10 +119,10 @@ def fit(
     call, settings = as_begun(FitCall(data, validation, recipe, method, stated), checkpoint_dir)
     data, validation, recipe, method, stated = call
 
-    how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes)
+    how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes, not places.count)
     found = prepared(data, validation, how)
     reads = found.periodic, found.masked, found.known, given
-    plan = make_plan(recipe, found.parts, window, invariants, *reads, timed=max_seconds is not None)
+    plan = make_plan(recipe, found.parts, window, invariants, *reads, max_seconds is not None, places)
     shortest = found.parts.pool.stretches.lengths.min()
     rivals = methods_to_try(method, recipe.equation, plan.architecture, shortest, found.may_wrap)
     warn_of_unused(recipe, plan)
@@ -134,7 +138,7 @@ def fit(
     changes = ChangeSizes.of(np.asarray(found.draw(0)[0]), window) if recipe.differences else None
     assembly = _Assembly(data, found, method)
     sources = found.parts.pool, found.draw, found.cases, found.known_of_cases, changes, found.conserved
-    stages = assembly.stages = Stages(plan, *sources, trainer, assembly.model, end, work)
+    stages = assembly.stages = Stages(plan, *sources, places, trainer, assembly.model, end, work)
     encoder_key, init_key, step_key = jax.random.split(jax.random.key(seed), 3)
     with resumable(checkpoint_dir):
         spare = (1 - _SEARCH_SHARE) * (max_seconds or 0)
@@ -230,7 +234,7 @@ class _Assembly:
         (*plain, (best, steps)), found, law = outcomes, self.found, winner.law
         operator, encoders = best.weights.operator, list(best.weights.encoders or encoders)
         weights = NetworkWeights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
-        predictor = Predictor(Forecaster(shape, self.stages.changes), weights, law, found.conserved)
+        predictor = Predictor(self.stages.forecaster(shape), weights, law, found.conserved)
         report = Report(
             parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
             steps=steps,

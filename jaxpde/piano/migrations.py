@@ -2,13 +2,14 @@
 
 import copy
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano.data.periodicity import Stated
+from jaxpde.piano.data.places import Places
 from jaxpde.piano.recipe import Recipe
 from jaxpde.training.checkpoints import stored_settings
 from jaxpde.training.storage import Stored
@@ -41,8 +42,7 @@ class FitCall(NamedTuple):
 
 def as_begun(call: FitCall, folder: str | os.PathLike[str] | None) -> tuple[FitCall, dict[str, Any]]:
     """The call that resumes the run in `folder` as it began, and the settings that its checkpoints keep."""
-    earlier = [own for own in stored_settings(folder) if "data" in own] if folder else []
-    if not earlier:
+    if not (earlier := _fits_in(folder)):
         return call, {"recipe": _settings_of(call.recipe), "method": call.method}
     begun, recipe = earlier[0], call.recipe
     shape = begun["architecture"]
@@ -67,9 +67,20 @@ def as_begun(call: FitCall, folder: str | os.PathLike[str] | None) -> tuple[FitC
     return call._replace(recipe=recipe), settings
 
 
+def places_as_begun(places: Places, folder: str | os.PathLike[str] | None) -> Places:
+    """The networks of earlier releases were not told of an uneven grid."""
+    were_told = all(own["architecture"].get("places") for own in _fits_in(folder))
+    return places if were_told or places.scattered else Places()
+
+
+def _fits_in(folder: str | os.PathLike[str] | None) -> list[dict[str, Any]]:
+    return [own for own in stored_settings(folder) if "data" in own] if folder else []
+
+
 def _settings_of(recipe: Recipe) -> dict[str, Any]:
-    """Which rivals the networks have changes no checkpoint of theirs."""
-    return {name: value for name, value in asdict(recipe).items() if name != "equation"}
+    """Which rivals the networks have changes no checkpoint of theirs. The plan describes a user's module."""
+    left_out = ["equation"] + ["backbone"] * (not isinstance(recipe.backbone, str))
+    return {name: value for name, value in vars(recipe).items() if name not in left_out}
 
 
 def _held(data: Trajectories) -> Trajectories:

@@ -1,6 +1,5 @@
 """A trained model, as users call it."""
 
-import numbers
 import os
 import warnings
 from typing import TYPE_CHECKING, Any, Literal
@@ -19,6 +18,7 @@ from jaxpde.piano.forecasting import Forecast
 from jaxpde.piano.predict.evaluation import errors_by_lead
 from jaxpde.piano.predict.futures import Inputs
 from jaxpde.piano.predict.histories import History, Parameters
+from jaxpde.piano.predict.intervals import check_coverage
 from jaxpde.piano.predict.predictor import Reading
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.report import Report
@@ -37,8 +37,8 @@ class Model:
     """Forecasts and embeddings in physical units. `fit` and `jp.load` make one.
 
     A history is `Trajectories`, or an array (n, window, *space, c), with every channel of the training data,
-    on its grid and at its time step. A model that was trained with known parameters takes them from the
-    `Trajectories`, or from `parameters`.
+    on its grid or points and at its time step. A model that was trained with known parameters takes them
+    from the `Trajectories`, or from `parameters`.
     """
 
     def __init__(self, trained: Trained) -> None:
@@ -93,12 +93,7 @@ class Model:
 
         They are calibrated for each lead on the validation data, and hold for histories like those.
         """
-        if (
-            isinstance(coverage, bool)
-            or not isinstance(coverage, numbers.Real)
-            or not 0 < float(coverage) < 1
-        ):
-            raise ValueError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+        check_coverage(coverage)
         trained = self._trained
         if trained.calibration is None:
             raise ValueError(
@@ -236,7 +231,7 @@ class Model:
         shape = self._trained.shape
         invariants = [encoder.invariant for encoder in shape.encoders]
         parts = [
-            f"window={shape.window}, {'tile' if shape.tiled else 'grid'}={shape.grid}",
+            f"window={shape.window}, {shape.where}",
             f"channels={shape.channels}",
             *[f"inputs={self.inputs}"] * bool(shape.inputs),
             f"method={self.report.method!r}"
@@ -247,10 +242,8 @@ class Model:
         return f"Model({', '.join(parts)})"
 
     @classmethod
-    def from_stored(cls, stored: storage.Stored, **options: Any) -> "Model":
-        if options:
-            raise ValueError(f"A forecasting model loads by itself. Leave out {', '.join(options)}.")
-        return cls(Trained.from_stored(stored))
+    def from_stored(cls, stored: storage.Stored, network: Any = None) -> "Model":
+        return cls(Trained.from_stored(stored, network))
 
     def _read(self, history: History, parameters: Parameters) -> Reading:
         trained, physical = self._trained, self._trained.reader.history(history)

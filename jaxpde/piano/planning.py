@@ -3,16 +3,18 @@
 import itertools
 import math
 import warnings
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from jaxpde.nn.encoder import KERNEL_SIZE
 from jaxpde.piano.data import cropping
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
+from jaxpde.piano.data.places import Places
 from jaxpde.piano.data.splitting import Split
 from jaxpde.piano.networks.architecture import REGRESSION, Architecture, EncoderShape
-from jaxpde.piano.networks.backbones import BACKBONES, Backbone
+from jaxpde.piano.networks.backbones import BACKBONES, OWN, Backbone
+from jaxpde.piano.networks.own import OwnModule
 from jaxpde.piano.recipe import Recipe
 from jaxpde.piano.train.contrastive import ContrastiveSettings
 from jaxpde.piano.train.losses import microbatch
@@ -22,15 +24,17 @@ from jaxpde.piano.train.stages import TrainingPlan
 from jaxpde.training.machine import check_fits, on_cpu
 
 # Passes over the training windows. Those of one series are near copies, and are overfitted sooner.
-_MOST_PASSES = 100
+MOST_PASSES = 100
 _MOST_PASSES_OVER_A_SERIES = 10
 _MOST_CODE_POSITIONS = 64
 _KERNELS = 4
-_STRETCH = 20
+STRETCH = 20
 # A gradient keeps more than this for each point and channel, with every backbone.
 _NUMBERS_PER_CHANNEL = 30
 _GATED_ENCODER_WIDTH = 16
 _REGRESSION_TERMS = 8
+_SLICES, _ENCODER_SLICES = 64, 32
+_EVEN_GRID = Places()
 _PUBLISHED = {
     "optimizer": "adam",
     "loss": "absolute",
@@ -50,47 +54,49 @@ def make_plan(
     known: tuple[KnownParameter, ...] = (),
     inputs: tuple[int, ...] = (),
     timed: bool = False,
+    places: Places = _EVEN_GRID,
 ) -> TrainingPlan:
     (*space, channels), lengths = data.training.shape[2:], data.pool.stretches.lengths
     grid, paper = data.pool.grid, recipe.sizes == "paper"
-    passes = _MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
+    passes = MOST_PASSES if data.many_trajectories else _MOST_PASSES_OVER_A_SERIES
     most_samples = passes * int((lengths - 2 * window + 1).sum()) * math.prod(space) // math.prod(grid)
-    given = {name: value for name, value in asdict(recipe).items() if value is not None}
-    backbone = BACKBONES[recipe.backbone]
+    backbone = backbone_of(recipe)
     if (invariants or known) and not backbone.takes_embedding:
         remedy = "Leave out the parameters" if known else "Set the invariant to None"
         raise ValueError(f"The backbone {recipe.backbone!r} takes no embedding. {remedy}.")
-    sizes = _paper_sizes(backbone, grid, len(invariants)) if paper else _auto_sizes(backbone, grid)
-    if timed and not (masked or inputs) and _favours_regression(recipe, data, window, invariants):
-        given.setdefault("encoder", REGRESSION)
-    if given.get("encoder") == REGRESSION:
+    sizes = sizes_of(recipe, grid, places.scattered, len(invariants))
+    if (
+        timed
+        and not (masked or inputs or places.count)
+        and _favours_regression(recipe, data, window, invariants)
+    ):
+        sizes["encoder"] = recipe.encoder or REGRESSION
+    if sizes["encoder"] == REGRESSION:
         # An operator that has learned to do without the code is slow to take it up.
-        given.setdefault("plain_first", False)
-    sizes = {**_PUBLISHED, **sizes, **backbone.settings, **given}
-    steps = sizes.get("steps") or _budget(backbone.points[0], grid, sizes["batch"], most_samples)
+        sizes["plain_first"] = bool(recipe.plain_first)
+    steps = sizes.get("steps") or budget(backbone.points[0], grid, sizes["batch"], most_samples)
     # A default rollout longer than the one that validation scores would be trained for nothing.
     scored = sizes["unroll"] if paper or recipe.unroll else data.cases.values.shape[1] // window - 1
     unroll = min(max(min(sizes["unroll"], scored), sizes["gradient_calls"]), data.pool.frames // window - 1)
 
     periodic = periodic or (False,) * len(grid)
-    encoders = (
-        (_regression_shape(grid, channels, periodic, window),)
-        if invariants and sizes["encoder"] == REGRESSION
-        else tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in invariants)
-    )
-    architecture = Architecture(
+    if invariants and places.scattered:
+        encoders: tuple[EncoderShape, ...] = (_point_encoder(grid, channels, sizes["encoder"], places.count),)
+    elif invariants and sizes["encoder"] == REGRESSION:
+        encoders = (_regression_shape(grid, channels, periodic, window),)
+    else:  # the patches of an uneven grid are not alike
+        names = ("global",) if invariants and places.count else invariants
+        encoders = tuple(_encoder_shape(name, grid, channels, sizes["encoder"], paper) for name in names)
+    architecture = architecture_of(
+        recipe,
+        sizes,
+        grid,
+        places,
         window=window,
-        grid=grid,
         channels=channels,
         encoders=encoders,
-        width=sizes["width"],
-        modes=_modes(sizes["modes"], grid),
-        padding=8 if len(grid) == 1 else 4,
         kernels=_KERNELS if encoders or known else 1,
-        attention_temperature=recipe.attention_temperature,
         differences=recipe.differences,
-        depth=backbone.depth,
-        backbone=recipe.backbone,
         tiled=grid != tuple(space),
         periodic=periodic,
         masked=masked,
@@ -104,7 +110,7 @@ def make_plan(
         patch = encoder.computed
         fewest, decay = (4, 0.0) if encoder.kind == REGRESSION else (16, 0.01)
         batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), fewest, 64) * _breadth())
-        updates = sizes.get("encoder_steps", _budget(backbone.points[1], patch, batch, most_samples))
+        updates = sizes.get("encoder_steps", budget(backbone.points[1], patch, batch, most_samples))
         rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
         descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, decay, method)
         part = recipe.microbatch or (None if paper else microbatch(patch, free=False))
@@ -113,7 +119,7 @@ def make_plan(
         )
 
     operator = PushforwardSettings(
-        OptimizerSettings(recipe.schedule, sizes["learning_rate"], steps, 0.8, 5000, b2, method=method),
+        descent_of(sizes, steps),
         batch=sizes["batch"],
         span=data.span,
         unroll=unroll,
@@ -137,9 +143,54 @@ def make_plan(
     )
 
 
+def backbone_of(recipe: Recipe) -> Backbone:
+    return BACKBONES[recipe.backbone] if isinstance(recipe.backbone, str) else OWN
+
+
+def sizes_of(recipe: Recipe, grid: Shape, scattered: bool, encoders: int = 0) -> dict[str, Any]:
+    """The recipe's settings by name, with those that it leaves open filled in, but for the steps."""
+    backbone = backbone_of(recipe)
+    if scattered and backbone is not OWN and recipe.backbone != "gated":
+        raise ValueError(
+            f"The backbone {recipe.backbone!r} needs a grid, and the data lies at points. "
+            'Use "gated", or your own module.'
+        )
+    sizes = _paper_sizes(backbone, grid, encoders) if recipe.sizes == "paper" else _auto_sizes(backbone, grid)
+    given = {name: value for name, value in vars(recipe).items() if value is not None}
+    return {**_PUBLISHED, **sizes, **({"modes": _SLICES} if scattered else {}), **backbone.settings, **given}
+
+
+def architecture_of(
+    recipe: Recipe, sizes: dict[str, Any], grid: Shape, places: Places, **facts: Any
+) -> Architecture:
+    """A user's module is checked against it."""
+    module = None if isinstance(recipe.backbone, str) else OwnModule(recipe.backbone)
+    shape = Architecture(
+        grid=grid,
+        width=sizes["width"],
+        modes=(min(sizes["modes"], *grid),) if places.scattered else _modes(sizes["modes"], grid),
+        padding=8 if len(grid) == 1 else 4,
+        attention_temperature=recipe.attention_temperature,
+        depth=backbone_of(recipe).depth,
+        backbone=str(module or recipe.backbone),
+        places=places.count,
+        scattered=places.scattered,
+        module=module,
+        **facts,
+    )
+    if module:
+        module.check(shape.read(2), shape.features_written)
+    return shape
+
+
+def descent_of(sizes: dict[str, Any], steps: int) -> OptimizerSettings:
+    rate, method = sizes["learning_rate"], sizes["optimizer"]
+    return OptimizerSettings(sizes["schedule"], rate, steps, 0.8, 5000, sizes["b2"], method=method)
+
+
 def for_the_clock(plan: TrainingPlan, recipe: Recipe) -> TrainingPlan:
     """With steps that no longer stand for a time, and only keep a long fit from repeating little data."""
-    steps = recipe.steps or _STRETCH * plan.operator.descent.steps
+    steps = recipe.steps or STRETCH * plan.operator.descent.steps
     operator = replace(plan.operator, descent=replace(plan.operator.descent, steps=steps))
     return plan if recipe.sizes == "paper" else replace(plan, operator=operator)
 
@@ -163,12 +214,14 @@ def warn_of_unused(recipe: Recipe, plan: TrainingPlan) -> None:
         why["attention_temperature"] = "the backbone 'gated' mixes no kernels"
     if shape.backbone in ("unet", "lordnet"):
         why["modes"] = f"the backbone {shape.backbone!r} has no Fourier layer"
+    if shape.module:
+        why |= dict.fromkeys(["width", "modes", "attention_temperature"], "your module has its own sizes")
     for name in "unroll", "gradient_calls":
         if getattr(recipe, name) != (taken := getattr(operator, name)):
             why[name] = f"it is {taken} here, for gradient_calls <= unroll < the windows in a trajectory"
     changed = min(
         (
-            {name: value for name, value in asdict(recipe).items() if value != getattr(preset, name)}
+            {name: value for name, value in vars(recipe).items() if value != getattr(preset, name)}
             for preset in (Recipe(), Recipe.paper())
         ),
         key=len,
@@ -233,7 +286,7 @@ def _entry(table: tuple[Any, ...], index: int) -> Any:
     return table[min(index, len(table) - 1)]
 
 
-def _budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
+def budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
     """Updates, in hundreds: what the time allows, or fewer if that would repeat the data too often."""
     samples = min(_breadth() * points / math.prod(grid), most_samples)
     return 100 * _clip(round(samples / batch / 100), 10, 400)
@@ -250,6 +303,23 @@ def _encoder_shape(invariant: str, grid: Shape, channels: int, kind: str, paper:
     width = _GATED_ENCODER_WIDTH if kind == "gated" else width
     return EncoderShape(
         invariant, patch, tiles, width, _modes(modes, patch), stride, kind=kind, channels=channels
+    )
+
+
+def _point_encoder(grid: Shape, channels: int, kind: str, dimensions: int) -> EncoderShape:
+    if kind != "gated":
+        raise ValueError(f'The encoder {kind!r} needs a grid, and the data lies at points. Use "gated".')
+    slices = (min(_ENCODER_SLICES, *grid),)
+    return EncoderShape(
+        "global",
+        grid,
+        ((0,),),
+        _GATED_ENCODER_WIDTH,
+        slices,
+        1,
+        kind=kind,
+        channels=channels,
+        dimensions=dimensions,
     )
 
 

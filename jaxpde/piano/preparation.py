@@ -40,6 +40,7 @@ class Choices:
     standardize: bool
     seed: int
     digest: bool
+    even: bool
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def prepared(data: Trajectories, validation: Trajectories | None, how: Choices) 
     units = Units.of(statistics, how.standardize)
 
     identity = (
-        {"data": fingerprint((digested, parts.cases.values)), "told": fingerprint(encoded)}
+        {"data": fingerprint((digested, parts.cases.values, data.points)), "told": fingerprint(encoded)}
         if how.digest
         else {}
     )
@@ -112,7 +113,7 @@ def prepared(data: Trajectories, validation: Trajectories | None, how: Choices) 
         periodic,
         all(periodic) or periodicity.may_wrap(how.periodic, separated(frames, how.inputs)[0]),
         bool(statistics.missing or parts.cases.have_gaps),
-        Conserved.of(sample, statistics, units, periodic, how.inputs, tiled=how.tile is not None),
+        Conserved.of(sample, statistics, units, periodic, how.inputs, how.even and how.tile is None),
         identity,
     )
 

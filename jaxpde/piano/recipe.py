@@ -4,7 +4,10 @@ import numbers
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from flax import linen
+
 from jaxpde.piano.networks.backbones import BACKBONES
+from jaxpde.piano.networks.own import check_is_module
 from jaxpde.validation import check_choice, check_count, check_positive
 
 
@@ -16,6 +19,8 @@ class Recipe:
 
     Attributes:
         backbone: The operator: "gated", "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
+            Only "gated" serves points. Or your own Flax module, from inputs (batch, *space, inputs) and an
+            embedding (batch, d) to (batch, *space, features).
         sizes: What a field left at None becomes: "auto" fits it to the data and to minutes on a CPU;
             "paper" takes the published value for data of that dimension.
         steps, batch, learning_rate: Updates in each of the operator's stages, windows per update, and
@@ -23,7 +28,7 @@ class Recipe:
         microbatch: Take each gradient in parts of this many windows, which saves memory. By default
             the parts fit a CPU's cache.
         width, modes: The operator's channels (polynomials, for "mwt"), and its
-            Fourier modes per axis (fewer on a small grid).
+            Fourier modes per axis (fewer on a small grid), or its slices on points.
         unroll: The most calls in a training rollout.
         gradient_calls: How many of them, at its end, get a gradient. By default the last.
         optimizer: "soap" or "adam".
@@ -33,7 +38,8 @@ class Recipe:
             "regression" for the temporal invariant of runs on a line, by "gated", with `max_seconds`.
         plain_first: Train the plain backbone first and personalise that, so that on validation data the
             embedding never loses to it. Left at None, this and the three above take the first value
-            with the backbone "gated", and the second with the others. "regression" turns this off.
+            with the backbone "gated", and the second with the others. Your own module takes the first of
+            the three above. "regression" turns this off.
         patience: Stop after this many updates without a better validation error. 0 never stops early.
         encoder_steps, encoder_batch, encoder_learning_rate: The same for the encoder's stage.
         temperature: Of the contrastive loss.
@@ -48,7 +54,7 @@ class Recipe:
         equation: Whether `method="auto"` also tries an equation, a stencil and a linear map.
     """
 
-    backbone: str = "gated"
+    backbone: str | linen.Module = "gated"
     sizes: Literal["auto", "paper"] = "auto"
     steps: int | None = None
     batch: int | None = None
@@ -103,7 +109,9 @@ class Recipe:
             name, value = field.name, getattr(self, field.name)
             if value is None and field.default is None:
                 continue
-            if name in _CHOICES:
+            if name == "backbone" and not isinstance(value, str):
+                check_is_module("A backbone that is no name", value)
+            elif name in _CHOICES:
                 check_choice(name, value, _CHOICES[name])
             if (isinstance(field.default, bool) or name == "plain_first") and not isinstance(value, bool):
                 raise ValueError(f"{name} must be True or False, not {value!r}.")

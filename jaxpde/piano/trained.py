@@ -73,9 +73,9 @@ class Trained:
         changes, weights = predictor.forecaster.changes, predictor.weights
         law, law_arrays = predictor.law.to_stored() if predictor.law else (None, {})
         description = {
-            "architecture": asdict(self.shape),
+            "architecture": self.shape.to_json(),
             "report": asdict(self.report),
-            "layout": self.layout,
+            "layout": {name: own for name, own in self.layout.items() if name != "cloud"},
             "conserved": asdict(predictor.conserved),
             "law": law,
         }
@@ -89,19 +89,21 @@ class Trained:
             "law": law_arrays,
             "calibration": self.calibration._asdict() if self.calibration else {},
         }
-        optional = {"extremes": self.extremes, "seen": self.seen}
+        optional = {"extremes": self.extremes, "seen": self.seen, "places": predictor.forecaster.places}
+        optional |= {"cloud": self.layout.get("cloud")} | self.shape.probed(weights.operator)
         return description, arrays | {
             name: own for name, own in optional.items() if own is not None and own.size
         }
 
     @classmethod
-    def from_stored(cls, stored: Stored) -> "Trained":
+    def from_stored(cls, stored: Stored, network: Any = None) -> "Trained":
         description, arrays = upgraded(stored)
-        shape = Architecture.from_json(description["architecture"])
+        shape = Architecture.from_json(description["architecture"]).with_module(arrays, network)
         on_device, law = partial(jax.tree.map, jnp.asarray), description["law"]
         views = {name: View(**view) for name, view in arrays.get("novelty", {}).items()}
+        changes = ChangeSizes(**on_device(arrays["changes"])) if shape.differences else None
         predictor = Predictor(
-            Forecaster(shape, ChangeSizes(**on_device(arrays["changes"])) if shape.differences else None),
+            Forecaster(shape, changes, on_device(arrays.get("places"))),
             NetworkWeights(
                 on_device(arrays["operator"]),
                 [on_device(arrays["encoders"][str(number)]) for number in range(len(shape.encoders))],
@@ -115,7 +117,7 @@ class Trained:
             Units(**arrays["units"]),
             Report(**with_tuples(description["report"])),
             Novelty(views) if views else None,
-            description["layout"],
+            description["layout"] | ({"cloud": arrays["cloud"]} if shape.scattered else {}),
             arrays.get("extremes"),
             arrays.get("seen"),
             Calibration(**arrays["calibration"]) if arrays.get("calibration") else None,

@@ -68,7 +68,7 @@ def test_intervals_say_that_physics_is_novel_and_refuse_a_percentage(model, trav
 def conserved_in(values, periodic):
     statistics = Statistics.of(values)
     units = Units.of(statistics, standardize=True)
-    return Conserved.of(units.to_standard(values), statistics, units, (periodic,), (), tiled=False), units
+    return Conserved.of(units.to_standard(values), statistics, units, (periodic,), (), whole=True), units
 
 
 def test_means_and_signs_are_found_where_they_hold_and_only_there():

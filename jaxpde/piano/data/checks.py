@@ -11,6 +11,7 @@ from jaxpde.data.statistics import Statistics
 from jaxpde.data.trajectories import Trajectories, check_is_trajectories
 from jaxpde.piano.data.cropping import INVARIANTS, Shape
 from jaxpde.piano.data.layout import check_layout, layout_of
+from jaxpde.piano.data.places import Places
 from jaxpde.piano.data.splitting import Split
 from jaxpde.validation import check_choice, check_count
 
@@ -58,7 +59,7 @@ def invariants(invariant: Any, known: Sequence[str]) -> tuple[str, ...]:
     return () if known else names
 
 
-def tile_shape(tile: Any, grid: Shape) -> Shape | None:
+def tile_shape(tile: Any, grid: Shape, places: Places) -> Shape | None:
     """A side longer than the grid's is cut to it."""
     if tile is None:
         return None
@@ -68,6 +69,11 @@ def tile_shape(tile: Any, grid: Shape) -> Shape | None:
     for side in sides:
         check_count("A side of a tile", side, minimum=2)
     shape = tuple(int(min(pair)) for pair in zip(sides, grid, strict=True))
+    if shape != grid and places.count:
+        kind = "lies at points" if places.scattered else "has uneven spacing"
+        raise ValueError(
+            f"Tiles must be alike, and the data {kind}. Leave out tile, or interpolate to an even grid."
+        )
     return None if shape == grid else shape
 
 

@@ -43,13 +43,14 @@ class Conserved:
         units: Units,
         periodic: tuple[bool, ...],
         inputs: tuple[int, ...],
-        tiled: bool,
+        whole: bool,
     ) -> "Conserved":
+        """Means are sought only on the `whole` of an even grid, where they are integrals."""
         moving = statistics.most > statistics.least
         signs = np.select([statistics.least >= 0, statistics.most <= 0], [1, -1]) * moving
         signs[list(inputs)] = 0
         means = tuple(
-            "" if tiled or channel in inputs else _rule(pieces[:_MOST_RUNS, ..., channel], periodic)
+            _rule(pieces[:_MOST_RUNS, ..., channel], periodic) if whole and channel not in inputs else ""
             for channel in range(len(signs))
         )
         return cls(means, tuple(signs.tolist()), tuple((-units.mean / units.deviation).tolist()), periodic)

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxpde.data import times
+from jaxpde.data import clouds, times
 from jaxpde.data.trajectories import Trajectories, has_labels, labels_of
 from jaxpde.piano.data.stretches import RESAMPLE, has_times, time_step
 
-# It is saved as JSON. Any entry may be absent, since arrays have no labels and older saves have fewer.
+# It is saved as JSON, but for the array "cloud". Any entry may be absent, since arrays have no labels and
+# older saves have fewer.
 Layout = dict[str, Any]
 
 _SPACING_TOLERANCE = 0.01
@@ -27,6 +28,8 @@ def layout_of(data: Trajectories) -> Layout:
         "rising": {name: bool(own[-1] > own[0]) for name, own in axes.items() if own is not None},
         "points": [None if own is None else own.tolist() for own in points_of(data)],
     }
+    if data.points is not None:
+        found["cloud"] = data.points
     if step := time_step(data):
         shown = times.shown(np.ravel(times.usual_step(np.asarray(data.times)))[0])
         units = "" if times.kind(np.asarray(data.times)) != "number" else labels.time_units.split(" since")[0]
@@ -62,6 +65,13 @@ def trained_step(data: Trajectories, trained: Layout) -> float | None:
 
 def check_layout(what: str, data: Trajectories, trained: Layout, spacing: bool = True) -> None:
     given = layout_of(data)
+    if data.points is not None:
+        if "cloud" not in trained:
+            raise ValueError(f"{what} lies at points, and the training data on a grid. Give that grid.")
+        if fault := clouds.difference(data.points, trained["cloud"]):
+            raise ValueError(
+                f"{what} is not at the training data's points: {fault}. Give those, in their order."
+            )
     for part in "channels", "space":
         ours, theirs = list(given.get(part, ())), list(trained.get(part, ()))
         if ours != theirs and sorted(ours) == sorted(theirs):

@@ -25,6 +25,8 @@ def stated(periodic: Any, data: Trajectories, tile: Sequence[int] | None) -> Sta
     names = {letter: axis for axis, letter in enumerate(SPACE[: len(grid)])}
     names |= {name: axis for axis, name in enumerate(labels.space)}
     given = [periodic] if isinstance(periodic, str) else periodic
+    if labels.cloud:
+        return at_points(periodic)
     if periodic is None:
         said = [labels.periodic.get(name) for name in labels.space]
     elif isinstance(periodic, bool | np.bool_):
@@ -41,6 +43,12 @@ def stated(periodic: Any, data: Trajectories, tile: Sequence[int] | None) -> Sta
     return tuple(
         own if side == size else False for own, side, size in zip(said, tile or grid, grid, strict=True)
     )
+
+
+def at_points(periodic: Any) -> tuple[bool, ...]:
+    if not (periodic is None or periodic is False):
+        raise ValueError("Data at points has no axis that could wrap round. Leave out periodic.")
+    return (False,)
 
 
 def settled(said: Stated, frames: Float[np.ndarray, "n *space c"]) -> tuple[bool, ...]:

@@ -110,6 +110,13 @@ def to_features(windows: Float[Array, "batch window *space c"], changes: ChangeS
     return frames.reshape(*frames.shape[:-2], -1)
 
 
+def with_places(features: Array, places: Any) -> Array:
+    """Those of each sample, followed by the `places` (*space, k) if there are any."""
+    if places is None:
+        return features
+    return jnp.concatenate([features, jnp.broadcast_to(places, (len(features), *places.shape))], axis=-1)
+
+
 def from_features(
     features: Array, windows: Float[Array, "batch window *space c"], changes: ChangeSizes | None
 ) -> Float[Array, "batch window *space c"]:

@@ -87,10 +87,8 @@ def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Sha
             )
     held_runs = np.arange(n if validation is None else len(validation[0]))
     if validation is None:
-        # Files are often sorted by their physics, so the last rows would be no fair sample.
-        count = min(len(runs) * VALIDATION_SHARE, _MOST_VALIDATION_CASES)
-        held_out = np.random.default_rng(0).permutation(len(runs)) < count
-        runs, held_runs = runs[~held_out], runs[held_out]
+        validates = held_out(len(runs))
+        runs, held_runs = runs[~validates], runs[validates]
         validation = select(values, held_runs), stretches.of_runs(held_runs)
     runs = np.intersect1d(runs, stretches.at_least(2 * window).runs)
     values = values if len(runs) == n else select(values, runs)
@@ -104,6 +102,11 @@ def split(given: Values | Cut, window: int, held: Values | Cut | None, tile: Sha
         for own in (cases, _longest_cases(validation, window, pool.grid))
     )
     return Split(pool, runs, ends[runs], next(both), next(both), span, many)
+
+
+def held_out(count: int) -> np.ndarray:
+    """Which rows validate. Files are often sorted by their physics, so the last would be no fair sample."""
+    return np.random.default_rng(0).permutation(count) < min(count * VALIDATION_SHARE, _MOST_VALIDATION_CASES)
 
 
 def _as_cut(given: Values | Cut) -> Cut:

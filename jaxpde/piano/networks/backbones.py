@@ -44,3 +44,7 @@ BACKBONES = {
     "mwt": Backbone(3, False, (9, 3, 1), ((13,), (3,)), paper_modes=(16,)),
     "lordnet": Backbone(4, False, (24, 24, 16), ((46,), (60,))),
 }
+# A user's module. Its embedding cannot be made to start without effect, so no plain stage comes first.
+OWN = Backbone(
+    0, True, (1,), ((1,),), points=BACKBONES["gated"].points, settings=_OURS | {"plain_first": False}
+)

@@ -11,7 +11,15 @@ from flax import linen, struct
 from jaxtyping import Array, Float
 
 from jaxpde.nn.layers import unit_length
-from jaxpde.piano.data.scaling import ChangeSizes, filled, from_features, joined, separated, to_features
+from jaxpde.piano.data.scaling import (
+    ChangeSizes,
+    filled,
+    from_features,
+    joined,
+    separated,
+    to_features,
+    with_places,
+)
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.batches import in_batches
 
@@ -42,6 +50,7 @@ class Forecaster:
 
     architecture: Architecture = struct.field(pytree_node=False)
     changes: ChangeSizes | None
+    places: Float[Any, "*space k"] | None = None
 
     def embed(self, encoders: Sequence[Params], windows: Windows, known: Array) -> Float[Array, "batch d"]:
         """What the operator is told of the physics: the encoders' code, the known parameters, or nothing."""
@@ -57,7 +66,7 @@ class Forecaster:
     def encode(self, encoders: Sequence[Params], windows: Windows) -> Float[Array, "batch d"]:
         """Split each window into tiles, encode them, and merge the codes into one vector of length 1."""
         features = to_features(filled(windows)[0] if self.architecture.masked else windows)
-        parts = []
+        features, parts = with_places(features, self.places if self.architecture.scattered else None), []
         for encoder, params in zip(self.architecture.encoders, encoders, strict=True):
             sizes = (len(windows), *encoder.patch, features.shape[-1])
             tiles = [jax.lax.dynamic_slice(features, (0, *corner, 0), sizes) for corner in encoder.tiles]
@@ -74,6 +83,7 @@ class Forecaster:
             coming = to_features(filled(given)[0] if shape.masked else given)
             features = jnp.concatenate([features, coming], axis=-1)
             changes = changes and changes._replace(after=separated(changes.after, shape.inputs)[0])
+        features = with_places(features, self.places)
         output = applied(shape.operator(), weights.operator, features, weights.shifted(embedding))
         following = from_features(output, separated(windows, shape.inputs)[0], changes)
         if absent is not None:

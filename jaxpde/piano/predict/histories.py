@@ -127,6 +127,8 @@ class HistoryReader:
                 remedy = "Use the grid and channels of the training data"
                 if values.shape[-1] != shape.channels:
                     remedy += f", which were {', '.join(self.channels)}"
+                elif shape.scattered:
+                    remedy = "Give values at the points of the training data"
                 elif not shape.tiled:
                     remedy += f", or {RESAMPLE} to a forecast"
             raise ValueError(

@@ -4,6 +4,7 @@ All is in standard units, and for the channels that are forecast.
 """
 
 import itertools
+import numbers
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -135,7 +136,37 @@ def calibrated(
                 np.abs(np.where(blown, 1e6, own) - truth).reshape(len(own), -1, own.shape[-1])[:, chosen]
             )
             where.append(chosen)
-    sampled, missed = np.stack(signs), np.stack(errors)
+    return _fitted(np.stack(signs), np.stack(errors), np.stack(where), grid, by_place, runs, later)
+
+
+def of_samples(
+    signs: Float[np.ndarray, "n *space c signs"], errors: np.ndarray, by_place: bool
+) -> Calibration | None:
+    """For a steady map, whose samples count as forecasts of one frame."""
+    (count, *grid, _), rows = errors.shape, np.arange(len(errors))
+    order = np.random.default_rng(0).random((count, np.prod(grid))).argsort(axis=1)
+    where = order[:, : max(_VALUES_PER_CHANNEL // count, 1)]
+    signs, errors = (
+        own.reshape(count, -1, *own.shape[len(grid) + 1 :])[rows[:, None], where] for own in (signs, errors)
+    )
+    return _fitted(signs[:, None], errors[:, None], where, grid, by_place, rows, np.zeros(count, bool))
+
+
+def check_coverage(coverage: Any) -> None:
+    if isinstance(coverage, bool) or not isinstance(coverage, numbers.Real) or not 0 < float(coverage) < 1:
+        raise ValueError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
+
+
+def _fitted(
+    sampled: Float[np.ndarray, "cases leads points c signs"],
+    missed: np.ndarray,
+    where: np.ndarray,
+    grid: list[int],
+    by_place: bool,
+    runs: np.ndarray,
+    later: np.ndarray | None,
+) -> Calibration | None:
+    """From the signs and the errors at the flat indices `where`."""
     seen = ~np.isnan(missed).all(axis=(2, 3))
     if not (leads := int(np.argmin(np.append((~np.isnan(missed)).any(axis=(0, 2)).all(axis=1), False)))):
         return None
@@ -143,10 +174,10 @@ def calibrated(
         leads = min(
             leads, max(int(np.quantile(seen.sum(axis=1), 0.75)), 1)
         )  # the last leads have too few cases
-    places = np.stack(where) if by_place else np.zeros((count, points), int)
+    places = where * by_place
     size, shape = (int(np.prod(grid)), grid) if by_place else (1, [1] * len(grid))
     channels = range(missed.shape[-1])
-    later = np.zeros(count, bool) if later is None else later
+    later = np.zeros(len(runs), bool) if later is None else later
     parts = [
         _of_channel(sampled[:, :leads, :, c], missed[:, :leads, :, c], places, size, later) for c in channels
     ]

@@ -21,7 +21,7 @@ class Regridding:
         cls, grid: tuple[int, ...], points: list[Any], shape: Architecture, trained: list[Any]
     ) -> "Regridding":
         """Without coordinates, a periodic axis omits its far end, and any other has a point on each wall."""
-        if shape.tiled or len(grid) != len(shape.grid):
+        if shape.tiled or shape.scattered or len(grid) != len(shape.grid):
             return cls([], [])
         there: Matrices = []
         back: Matrices = []
@@ -34,7 +34,7 @@ class Regridding:
             ours, theirs = np.asarray(ours), np.asarray(theirs)
             same = size == wanted and np.allclose(ours, theirs, 0, 1e-4 * np.ptp(theirs) / wanted)
             if not same:
-                _check_domain(axis, ours, theirs, wraps)
+                check_domain("the history", axis, ours, theirs, wraps)
             there.append(None if same else between_grids(ours, theirs, wraps))
             back.append(None if same else between_grids(theirs, ours, wraps))
         return cls(there, back)
@@ -48,14 +48,14 @@ class Regridding:
         return regridded(values, self.back)
 
 
-def _check_domain(axis: int, ours: np.ndarray, theirs: np.ndarray, wraps: bool) -> None:
+def check_domain(what: str, axis: int, ours: np.ndarray, theirs: np.ndarray, wraps: bool) -> None:
     if min(len(ours), len(theirs)) < 2:
         raise ValueError(f"Axis {axis} of the grid has a single point, and cannot be resampled.")
     cells = [np.ptp(own) / (len(own) - 1) for own in (ours, theirs)]
     apart = max(abs(ours.min() - theirs.min()), abs(ours.max() - theirs.max())) > 1.01 * max(cells)
     if apart or (wraps and abs(cells[0] * len(ours) / (cells[1] * len(theirs)) - 1) > 1e-3):
         raise ValueError(
-            f"Along axis {axis} the history has {len(ours)} points from {ours[0]:.4g} to {ours[-1]:.4g}, "
+            f"Along axis {axis} {what} has {len(ours)} points from {ours[0]:.4g} to {ours[-1]:.4g}, "
             f"and the training data had {len(theirs)} from {theirs[0]:.4g} to {theirs[-1]:.4g}. "
             "Resampling needs the same domain"
             + ", in which a periodic axis does not repeat its first point." * wraps

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.nn.encoder import Projector
 from jaxpde.nn.layers import first_weights
 from jaxpde.piano.data import cropping
-from jaxpde.piano.data.scaling import filled, to_features
+from jaxpde.piano.data.scaling import filled, to_features, with_places
 from jaxpde.piano.networks.architecture import EncoderShape
 from jaxpde.piano.networks.forecaster import Params, applied
 from jaxpde.piano.train.losses import in_parts
@@ -54,6 +54,7 @@ class Contrastive:
     settings: ContrastiveSettings = struct.field(pytree_node=False)
     lengths: Array | None = None
     share: Array | None = None
+    points: Float[Any, "p dimensions"] | None = None
 
     @property
     def callbacks(self) -> tuple[Callback[Any], ...]:
@@ -61,7 +62,7 @@ class Contrastive:
 
     @property
     def one_patch(self) -> tuple[int, ...]:
-        return 1, *self.encoder.patch, self.settings.window * self.values.shape[-1]
+        return 1, *self.encoder.patch, self.settings.window * self.values.shape[-1] + self.encoder.dimensions
 
     def init(self, key: PRNGKeyArray) -> ContrastiveState:
         weights = self.first_weights(key)
@@ -98,7 +99,7 @@ class Contrastive:
     def step(self, key: PRNGKeyArray, state: ContrastiveState) -> tuple[ContrastiveState, Info]:
         # Differences at the data's scale would magnify the transients, and the encoder would learn those.
         pairs, settings = self.pairs(key), self.settings
-        features = to_features(filled(pairs)[0] if settings.masked else pairs)
+        features = with_places(to_features(filled(pairs)[0] if settings.masked else pairs), self.points)
         value, gradient = jax.value_and_grad(self.loss)(state.weights, features)
         descent = settings.descent.optimizer(self.share)
         updates, optimizer = descent.update(gradient, state.optimizer, state.weights)

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxpde.training.devices import sharing, summed
 from jaxpde.training.machine import on_cpu
 
 _POINTS_ON_A_CPU, _POINTS_ELSEWHERE = 2**15, 2**18
@@ -31,6 +33,24 @@ def in_parts(function: Callable[..., Array], arrays: Sequence[Array], most_rows:
     parts = [array.reshape(count // rows, rows, *array.shape[1:]) for array in arrays]
     results = jax.lax.map(jax.checkpoint(lambda part: function(*part)), parts)
     return results.reshape(count, *results.shape[2:])
+
+
+def gradient_in_parts(
+    errors: Callable[[Any, Array], Array], weights: Any, batch: int, most_rows: int | None, kind: str
+) -> tuple[Array, Any]:
+    """The loss of `errors(weights, rows)` and its gradient, by parts that fit a cache and run once."""
+    share = -(-batch // sharing())
+    parts = -(-share // (most_rows or share))
+    size = -(-share // parts)
+
+    def of_part(number: Array) -> tuple[Array, Any]:
+        rows = number * size + jnp.arange(size)
+        part, counts = jnp.minimum(rows, batch - 1), (rows < batch) / batch
+        return jax.value_and_grad(lambda own: jnp.sum(errors(own, part) * counts))(weights)
+
+    error, gradient = summed(of_part, sharing() * parts)
+    value, slope = jax.value_and_grad(loss_of)(error, kind)
+    return value, jax.tree.map(lambda leaf: slope * leaf, gradient)
 
 
 def mean_squares(forecast: Array, target: Array, scored: Array | None) -> Float[Array, "batch frames 2"]:

@@ -14,9 +14,8 @@ from jaxpde.nn.layers import first_weights
 from jaxpde.piano.data.cropping import cut, random_starts
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Params
-from jaxpde.piano.train.losses import errors_of, in_parts, loss_of, mean_squares
+from jaxpde.piano.train.losses import errors_of, gradient_in_parts, in_parts, loss_of, mean_squares
 from jaxpde.piano.train.optimizer import OptimizerSettings
-from jaxpde.training.devices import sharing, summed
 from jaxpde.training.loop import Callback, Info
 from jaxpde.training.machine import on_cpu
 
@@ -52,6 +51,23 @@ class OperatorState(NamedTuple):
     weights: NetworkWeights
     optimizer: optax.OptState
     best: Best
+
+    @classmethod
+    def at_start(cls, weights: NetworkWeights, descent: OptimizerSettings) -> "OperatorState":
+        return cls(
+            weights, descent.optimizer().init(weights), Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
+        )
+
+    def updated(self, gradient: NetworkWeights, descent: optax.GradientTransformation) -> "OperatorState":
+        updates, optimizer = descent.update(gradient, self.optimizer, self.weights)
+        return OperatorState(optax.apply_updates(self.weights, updates), optimizer, self.best)
+
+    def judged(self, error: float, step: int, patience: int) -> tuple["OperatorState", bool]:
+        """With its weights as the best if their validation `error` is, and whether to stop."""
+        best = (
+            Best(self.weights, jnp.float32(error), jnp.int32(step)) if error < self.best.error else self.best
+        )
+        return self._replace(best=best), 0 < patience <= step - int(best.step)
 
 
 class Batch(NamedTuple):
@@ -99,8 +115,7 @@ class Pushforward:
         return self.start(NetworkWeights(first_weights(shape.operator(), key, *inputs), encoders))
 
     def start(self, weights: NetworkWeights) -> OperatorState:
-        best = Best(weights, jnp.float32(jnp.inf), jnp.int32(0))
-        return OperatorState(weights, self.settings.descent.optimizer().init(weights), best)
+        return OperatorState.at_start(weights, self.settings.descent)
 
     def sample(self, key: PRNGKeyArray, runs: Array | None = None) -> Batch:
         """From any trajectories, or from the given ones."""
@@ -130,27 +145,16 @@ class Pushforward:
         return loss_of(errors.mean(), self.settings.loss)
 
     def loss_and_gradient(self, weights: NetworkWeights, batch: Batch) -> tuple[Array, NetworkWeights]:
-        """As `value_and_grad(loss)`, by parts of the batch: they fit a cache, and none is computed twice."""
-        count = self.settings.batch
-        share = -(-count // sharing())
-        parts = -(-share // (self.settings.microbatch or share))
-        size = -(-share // parts)
+        def errors(own: NetworkWeights, rows: Array) -> Array:
+            return self._errors(own, batch.at(rows))
 
-        def of_part(number: Array) -> tuple[Array, NetworkWeights]:
-            rows = number * size + jnp.arange(size)
-            part, counts = batch.at(jnp.minimum(rows, count - 1)), (rows < count) / count
-            return jax.value_and_grad(lambda own: jnp.sum(self._errors(own, part) * counts))(weights)
-
-        error, gradient = summed(of_part, sharing() * parts)
-        value, slope = jax.value_and_grad(loss_of)(error, self.settings.loss)
-        return value, jax.tree.map(lambda leaf: slope * leaf, gradient)
+        return gradient_in_parts(
+            errors, weights, self.settings.batch, self.settings.microbatch, self.settings.loss
+        )
 
     def step(self, key: PRNGKeyArray, state: OperatorState) -> tuple[OperatorState, Info]:
         value, gradient = self.loss_and_gradient(state.weights, self.sample(key))
-        descent = self.settings.descent.optimizer(self.share)
-        updates, optimizer = descent.update(gradient, state.optimizer, state.weights)
-        weights = optax.apply_updates(state.weights, updates)
-        return OperatorState(weights, optimizer, state.best), {"loss": value}
+        return state.updated(gradient, self.settings.descent.optimizer(self.share)), {"loss": value}
 
     def _errors(self, weights: NetworkWeights, batch: Batch) -> Float[Array, " batch"]:
         (history, target), with_gradient = self.frames(batch), self.settings.gradient_calls

@@ -81,11 +81,13 @@ def obstacle(method: str, shape: Architecture, shortest: int, may_wrap: bool) ->
         return ""
     reasons = {
         "a model of tiles": shape.tiled,
+        "data at points": shape.scattered,
         "data with missing values": shape.masked,
         "a model that is told its parameters": bool(shape.known),
         f"trajectories below {FEWEST_FRAMES} frames": shortest < FEWEST_FRAMES,
     }
     if method == "equation":
+        reasons["a grid with uneven spacing"] = bool(shape.places)
         reasons[f"axes that do not all wrap round (periodic={shape.periodic})"] = not may_wrap
         reasons["a window below 3"] = shape.window < 3
         fits = is_affordable(shape.grid, shape.channels, len(shape.inputs))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import lru_cache
 from typing import Any
 
@@ -13,6 +13,7 @@ from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.piano.data.conservation import Conserved
+from jaxpde.piano.data.places import Places
 from jaxpde.piano.data.pools import Pool
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.networks.architecture import REGRESSION, Architecture
@@ -50,7 +51,8 @@ class TrainingPlan:
 
     def identity(self) -> dict[str, Any]:
         """What a checkpoint must agree with, by the names that it stores. Microbatches follow the machine."""
-        plan = asdict(self, dict_factory=lambda items: {k: v for k, v in items if k != "microbatch"})
+        plain = replace(self, architecture=replace(self.architecture, module=None))
+        plan = asdict(plain, dict_factory=lambda items: {k: v for k, v in items if k != "microbatch"})
         return plan | plan["operator"]
 
     def work(self) -> dict[str, float]:
@@ -81,6 +83,7 @@ class Stages:
     known_of_cases: np.ndarray
     changes: ChangeSizes | None
     conserved: Conserved
+    places: Places
     trainer: Trainer
     model: Callable[[Architecture, Sequence[Params], Sequence[Outcome]], Result]
     end: float | None = None
@@ -92,7 +95,10 @@ class Stages:
         def algorithm(round_: int) -> Contrastive:
             values, _, lengths = self.draw(round_)
             kind = Predictive if shape.kind == REGRESSION else Contrastive
-            return kind(values, shape, settings, None if lengths is None else jnp.asarray(lengths))
+            ends = None if lengths is None else jnp.asarray(lengths)
+            return kind(
+                values, shape, settings, ends, points=self.places.features if shape.dimensions else None
+            )
 
         init_key, key = jax.random.split(jax.random.fold_in(key, number))
         name, steps = shape.stage, settings.descent.steps
@@ -113,11 +119,14 @@ class Stages:
         """An operator that repeats the last frame, for a model that forecasts by an equation."""
         shape = self.plan.architecture
         embeddings = jnp.zeros((1, 1, shape.embedding_size), jnp.float32)
-        stage = Pushforward(self.draw(0)[0], embeddings, Forecaster(shape, self.changes), self.plan.operator)
+        stage = Pushforward(self.draw(0)[0], embeddings, self.forecaster(shape), self.plan.operator)
         return stage.init(key).best, 0
 
+    def forecaster(self, shape: Architecture) -> Forecaster:
+        return Forecaster(shape, self.changes, jax.device_put(self.places.features))
+
     def validation(self, shape: Architecture, encoders: Sequence[Params]) -> Validation:
-        forecaster, fixed = Forecaster(shape, self.changes), NetworkWeights(None, encoders)
+        forecaster, fixed = self.forecaster(shape), NetworkWeights(None, encoders)
         return Validation(
             forecaster, fixed, self.cases, self.known_of_cases, self.conserved, self.plan.patience
         )
@@ -131,7 +140,7 @@ class Stages:
         key: PRNGKeyArray,
         name: str,
     ) -> Outcome:
-        plan, forecaster = self.plan, Forecaster(shape, self.changes)
+        plan, forecaster = self.plan, self.forecaster(shape)
 
         @lru_cache(maxsize=1)
         def algorithm(round_: int) -> Pushforward:

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.piano.data.conservation import Conserved
 from jaxpde.piano.data.scaling import held, latest, mean_where_known, separated
 from jaxpde.piano.networks.forecaster import Forecaster, NetworkWeights, Operator, Params
 from jaxpde.piano.networks.rollout import Rollout, Stepper
-from jaxpde.piano.train.pushforward import Best, OperatorState
+from jaxpde.piano.train.pushforward import OperatorState
 
 
 @dataclass(frozen=True)
@@ -83,6 +82,4 @@ class Validation:
         return self.error_of(Operator(self.forecaster, weights), trained.encoders or encoders)
 
     def __call__(self, step: int, state: OperatorState) -> tuple[OperatorState, bool]:
-        if (error := self.error_with(state.weights)) < state.best.error:
-            state = state._replace(best=Best(state.weights, jnp.float32(error), jnp.int32(step)))
-        return state, 0 < self.patience <= step - int(state.best.step)
+        return state.judged(self.error_with(state.weights), step, self.patience)
