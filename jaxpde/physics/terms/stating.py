@@ -92,7 +92,7 @@ class Statement:
                 )
 
             def both(at: Any, c: Any) -> tuple[Any, ...]:
-                equal, jumps = (as_vector(function(at, c), fields) for function in (entry.equal, jump))
+                equal, jumps = ([*as_vector(function(at, c), fields)] for function in (entry.equal, jump))
                 return *equal, *_parts(own.joined(jumps), is_complex)
 
             formula = self._trace(f"jump of condition {name!r}", both, on_edge=True)
