@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxpde.geometry.reading import read_domain
     from jaxpde.geometry.shapes import Cylinder, Disk, Polygon
     from jaxpde.loading import load
+    from jaxpde.modal import modes
     from jaxpde.physics.coefficients import ByRegion, Range, Table
     from jaxpde.physics.conditions import Condition, Integral, Interface, Periodic
     from jaxpde.physics.fields import Field
@@ -51,6 +52,7 @@ __all__ = [
     "learn_operator",
     "load",
     "metrics",
+    "modes",
     "nn",
     "optim",
     "piano",
@@ -86,6 +88,7 @@ _HOMES = {
     "discover": "discovery.search",
     "learn_operator": "piano.steady.learning",
     "load": "loading",
+    "modes": "modal",
     "read_domain": "geometry.reading",
     "read_observations": "data.observations",
     "read_trajectories": "data.readers",

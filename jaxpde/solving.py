@@ -21,6 +21,8 @@ from jaxpde.classical import (
     preferred,
     refusal,
 )
+from jaxpde.drivers.budget import EXHAUSTED
+from jaxpde.drivers.modes.statement import is_eigenproblem
 from jaxpde.family import Family, solve_family
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.migration import described
@@ -105,6 +107,11 @@ def solve(  # type: ignore[misc]
         )
     for each, start in zip(problems, inits, strict=True):
         _check_init(each, start, method)
+        if len(problems) == 1 and (stated := is_eigenproblem(each)) and not stated.size:
+            raise ValueError(
+                f"The Unknown {stated.name!r} is an eigenvalue, since zero always solves the problem. "
+                "Call jp.modes(problem, count=...) for its lowest values and their modes."
+            )
         if each.ranges:
             _check_family(each, start, method)
     inits = [
@@ -118,6 +125,10 @@ def solve(  # type: ignore[misc]
             solved = call.solve([problems[n] for n in group], [inits[n] for n in group])
         solutions |= zip(group, map(with_adjoint, solved), strict=True)
     return solutions[0] if isinstance(problem, Problem) else [solutions[n] for n in range(len(problems))]
+
+
+def default_tolerance(problem: Formulation) -> float:
+    return _DEFAULT_TOLERANCES[len(problem.domain.coordinates) > 2]
 
 
 def check_tolerance(tolerance: float) -> None:
@@ -153,8 +164,7 @@ class _Call:
         return [] if self.checkpoint_dir is None else stored_settings(self.checkpoint_dir)
 
     def wanted(self, *problems: Formulation) -> float:
-        fewest = min(len(problem.domain.coordinates) for problem in problems)
-        return float(self.tolerance or _DEFAULT_TOLERANCES[fewest > 2])
+        return float(self.tolerance or min(map(default_tolerance, problems)))
 
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
         began, method = time.monotonic(), self._method_for(problems, inits)
@@ -163,6 +173,14 @@ class _Call:
         if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
         solutions, cause = self._classically(method, problems, inits)
+        if (
+            cause
+            and cause not in EXHAUSTED
+            and _worst(solutions) > _FAILED
+            and (stated := is_eigenproblem(problems[0]))
+        ):
+            advice = Finding.of(Cause.EIGENVALUE, stated.name)
+            return [replace(each, report=with_findings(each.report, advice)) for each in solutions]
         if self.method == AUTO and cause in _WORTH_ANOTHER_METHOD:
             method, solutions, cause = self._better_of_both(method, problems, inits, solutions, cause)
         if (

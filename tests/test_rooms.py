@@ -13,7 +13,7 @@ ROOMS = """
     __main__
     cli
     __init__
-    equations datasets loading
+    equations datasets loading modal
     solving
     pinn/__init__ pinn/solving
     sensitivity
@@ -91,6 +91,7 @@ FOLDERS = {
     """,
     "drivers": """
         solving
+        modes
         report
         fitting
         *

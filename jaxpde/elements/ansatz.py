@@ -79,6 +79,11 @@ class ElementFields:
             else replace(self, coefficients=self.below, below=None, walls=self.walls[1:])
         )
 
+    def carrying(
+        self, coefficients: Float[np.ndarray, "cells nodes fields"], names: Names
+    ) -> "ElementFields":
+        return replace(self, names=names, coefficients=coefficients, below=None, walls=())
+
     def constants(self) -> dict[str, float]:
         return self.basis.constants(self.vector)
 

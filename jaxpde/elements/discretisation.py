@@ -18,7 +18,7 @@ from jaxpde.elements.audit import check_balance, check_unique, is_near_resonance
 from jaxpde.elements.poles import Poles, at_fronts
 from jaxpde.elements.reactions import wall_bends
 from jaxpde.elements.response import ElementResponse
-from jaxpde.geometry.mesh import simplex
+from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
@@ -117,10 +117,7 @@ class ElementDiscretisation:
         self, result: NewtonResult, estimate: Any, marks: Marks
     ) -> "tuple[ElementDiscretisation, np.ndarray] | None":
         finer, weights = self.finer(result.weights, marks)
-        corners = finer.system.mesh.corners
-        if (np.ptp(corners, axis=1) / np.abs(corners).max(axis=1)).max(axis=1).min() < _SMALLEST_CELL:
-            return None
-        return finer, weights
+        return None if is_too_fine(finer.system.mesh) else (finer, weights)
 
     def finer(self, weights: np.ndarray, marks: Marks) -> "tuple[ElementDiscretisation, np.ndarray]":
         refined = bisected(self.system.mesh, marks.times, marks.towards)
@@ -143,6 +140,11 @@ class ElementDiscretisation:
             each = (system, weights), (system.lower, system.lowered(estimate.poorer))
             walls = [wall_bends(*own, parameters) for own in each]
         return replace(plain, below=space.coefficients(estimate.poorer), walls=tuple(filter(None, walls)))
+
+
+def is_too_fine(mesh: Mesh) -> bool:
+    shares = np.ptp(mesh.corners, axis=1) / np.abs(mesh.corners).max(axis=1)
+    return bool(shares.max(axis=1).min() < _SMALLEST_CELL)
 
 
 def transferred(coefficients: np.ndarray, refined: Refined, degree: int) -> np.ndarray:

@@ -51,9 +51,11 @@ def why_not_elements(problem: Formulation) -> str | None:
         return f"Elements follow a switch with their mesh, and the Range of {moved[0]!r} moves one."
     try:
         with ElementScheme.context():
-            _form_of(survey_of(problem, 0))
+            form = _form_of(survey_of(problem, 0))
     except Unsuited as why:
         return str(why)
+    if form.has_clamps:  # whose matrix has zeros on its diagonal, which only the modes' solver expects
+        return "Elements take no field with both its value and its flux given on one edge."
     return None
 
 

@@ -2,7 +2,7 @@
 
 from jaxpde.equations.flows import fluid_force, navier_stokes, steady_flow
 from jaxpde.equations.heat import conduction
-from jaxpde.equations.solids import elasticity, stress, traction, von_mises
+from jaxpde.equations.solids import elasticity, stress, traction, vibration, von_mises
 from jaxpde.equations.waves import convection, convection_solution, helmholtz, helmholtz_solution
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "steady_flow",
     "stress",
     "traction",
+    "vibration",
     "von_mises",
 ]

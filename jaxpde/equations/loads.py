@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxpde.equations.axes import on_the_axis
 from jaxpde.geometry.domain import Domain
+from jaxpde.physics.coefficients import ByRegion
+from jaxpde.solution import Solution
 from jaxpde.validation import check_choice, check_mapping
 
 Function = Callable[[Any, Any], Any]
@@ -30,12 +33,16 @@ class Loads:
         return any(self._shares.values())
 
     def scalar(self, name: str, value: Any) -> Function:
-        if callable(value):
+        if is_function(value):
             return value
+        if isinstance(value, ByRegion) and any(map(is_function, value.values.values())):
+            return self._by_region(name, value.values)
         self.coefficients[name] = value
         return lambda at, c: c[name]
 
     def vector(self, name: str, value: Any, axes: Sequence[str]) -> Function:
+        if isinstance(value, Solution):
+            raise ValueError(f"{name} takes a vector, and a Solution stands for one number at each place.")
         if not callable(value):
             if not hasattr(value, "__len__") or isinstance(value, Mapping) or len(value) != len(axes):
                 raise ValueError(f"{name} needs one value for each of {', '.join(axes)}, not {value!r}.")
@@ -67,6 +74,20 @@ class Loads:
                 f"The boundary {edge!r} lies partly on the axis r = 0, where nothing can be held. "
                 "Give the edge on the axis a name of its own."
             )
+
+    def _by_region(self, name: str, values: Mapping[str, Any]) -> Function:
+        """A `ByRegion` holds no functions, so one with the regions' numbers picks among them."""
+        parts = [self.scalar(f"{name}_{region}", own) for region, own in values.items()]
+        numbers = ByRegion({region: number for number, region in enumerate(values)})
+        picked = self.scalar(f"region_of_{name}", numbers)
+        return lambda at, c: sum(
+            jnp.where(picked(at, c) == number, part(at, c), 0.0) for number, part in enumerate(parts)
+        )
+
+
+def is_function(value: Any) -> bool:
+    """Of `at` and `c`. A solution is called in another way, and is a coefficient."""
+    return callable(value) and not isinstance(value, Solution)
 
 
 def check_apart(**groups: Iterable[str] | None) -> None:

@@ -1,19 +1,23 @@
 """Small deformations of isotropic elastic solids."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from itertools import product
+from numbers import Real
 from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxpde.equations.axes import COMPONENTS, axes_of, checked_axes, is_radial, weighted
-from jaxpde.equations.loads import Function, Loads
+from jaxpde.equations.loads import Function, Loads, check_apart, is_function
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import At
+from jaxpde.physics.coefficients import ByRegion
 from jaxpde.physics.conditions import Condition, Interface
 from jaxpde.physics.problem import Coefficient, Problem
+from jaxpde.physics.terms.sources import Profile
+from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice, check_mapping
 
 # Within this share of the largest radius, a stress takes its hoop strain u / r from the limit u_r. The
@@ -32,6 +36,9 @@ def elasticity(
     tractions: Mapping[str, Any] | None = None,
     pressures: Mapping[str, Any] | None = None,
     body_force: Sequence[Any] | Function | None = None,
+    expansion: Coefficient | None = None,
+    temperature: Any = None,
+    reference: Coefficient = 0.0,
     plane: str | None = None,
     regions: Mapping[str, Domain] | None = None,
 ) -> Problem:
@@ -45,10 +52,73 @@ def elasticity(
         displacements: By boundary, the components that are held: `{"x_min": {"u": 0, "v": 0}}` is a
             clamp, and `{"x_min": {"u": 0}}` a roller or a plane of symmetry.
         tractions, pressures: By boundary, the force on a unit of area: a vector, or an inward pressure.
+        expansion, temperature: The strain for each degree, and the rise in temperature: a number, a `Table`,
+            a function of the place and of `c`, or the `Solution` of a problem of heat.
+        reference: What is taken from `temperature` to give the rise, as for a solution in kelvin.
         plane: "stress" for a thin plate or disk, or "strain" for a long body. In x and y the default is
             "stress", and in r alone it is "strain".
     """
-    axes, loads = checked_axes(domain, "xy", "xyz", "rz", "r"), Loads(domain, E=young, nu=poisson)
+    if (expansion is None) != (temperature is None) or (expansion is None and not _is_zero(reference)):
+        raise ValueError("A thermal strain needs both expansion and temperature. Give both, or neither.")
+    material = {"E": young, "nu": poisson}
+    if expansion is not None:
+        # As coefficients, so that `stress` can read them from the solution.
+        thermal = {"expansion": expansion, "temperature": temperature, "reference": reference}
+        material |= {name: _as_coefficient(name, own) for name, own in thermal.items()}
+    return _solid(domain, material, displacements, tractions, pressures, body_force, plane, regions)
+
+
+def vibration(
+    domain: Domain,
+    young: Coefficient,
+    poisson: Coefficient,
+    density: Coefficient,
+    *,
+    clamped: str | Sequence[str] = (),
+    displacements: Mapping[str, Mapping[str, Any]] | None = None,
+    plane: str | None = None,
+    regions: Mapping[str, Domain] | None = None,
+) -> Problem:
+    """The free vibration of an elastic solid, for `jp.modes`. Its unknown is the "frequency", in hertz.
+
+    What is not listed is free. Over r and z it has only the modes that are alike all round the axis, without
+    torsion, and in a plane only those that stay in it.
+
+    Args:
+        clamped: The boundaries that do not move.
+        displacements: By boundary, the components that are zero, as in `{"x_min": {"u": 0}}`.
+    """
+    fields = [COMPONENTS[axis] for axis in checked_axes(domain, "xy", "xyz", "rz", "r")]
+    if isinstance(density, Real) and not float(density) > 0:
+        raise ValueError(f"The density must be above zero, not {density}.")
+    edges = [clamped] if isinstance(clamped, str) else clamped
+    if not isinstance(edges, Collection) or isinstance(edges, Mapping):
+        raise ValueError(f"clamped takes the name of a boundary, or a list of them, not {clamped!r}.")
+    for edge in edges:
+        check_choice("boundary in clamped:", edge, domain.boundaries)
+    check_mapping("displacements", displacements := displacements or {}, '{"x_min": {"u": 0}}')
+    check_apart(clamped=edges, displacements=displacements)
+
+    def inertia(at: At, c: Mapping[str, Array]) -> list[Array]:
+        return [(2 * jnp.pi * c["frequency"]) ** 2 * c["density"] * at.d(field) for field in fields]
+
+    material = {"E": young, "nu": poisson, "density": density, "frequency": Unknown(1.0)}
+    held = {edge: dict.fromkeys(fields, 0.0) for edge in edges} | dict(displacements)
+    return _solid(domain, material, held, None, None, inertia, plane, regions)
+
+
+def _solid(
+    domain: Domain,
+    material: Mapping[str, Any],
+    displacements: Mapping[str, Mapping[str, Any]],
+    tractions: Mapping[str, Any] | None,
+    pressures: Mapping[str, Any] | None,
+    body_force: Sequence[Any] | Function | None,
+    plane: str | None,
+    regions: Mapping[str, Domain] | None,
+) -> Problem:
+    axes, loads = checked_axes(domain, "xy", "xyz", "rz", "r"), Loads(domain, **material)
+    poisson = material["nu"]
     fields, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
     if "z" not in axes:
         check_choice("plane", plane := plane or ("strain" if axes == "r" else "stress"), ("stress", "strain"))
@@ -119,25 +189,46 @@ def von_mises(at: At, c: Mapping[str, Array]) -> Array:
     return jnp.sqrt(1.5 * jnp.sum((tensor - jnp.trace(tensor) / 3 * jnp.eye(3)) ** 2))
 
 
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and value == 0
+
+
+def _as_coefficient(name: str, value: Any) -> Any:
+    if isinstance(value, ByRegion):
+        return ByRegion({region: _as_coefficient(name, own) for region, own in value.values.items()})
+    return Profile(name, value) if is_function(value) else value
+
+
 def _stress(at: At, c: Mapping[str, Array]) -> list[list[Any]]:
     if not is_radial(at):
-        return _hooke(at, c, at.d)
+        return _hooke(at, c, at.d, _thermal_strain(c))
     core = c.get("core_radius", 0.0)
-    return _hooke(at, c, at.d, (at.r * at.u + core**2 * at.u_r) / (at.r**2 + core**2))
+    return _hooke(at, c, at.d, _thermal_strain(c), (at.r * at.u + core**2 * at.u_r) / (at.r**2 + core**2))
 
 
 def _fluxes(at: At, c: Mapping[str, Array]) -> list[list[Any]]:
     """The stress, times r where there is one. That needs no quotient, and so is finite on the axis."""
-    return _hooke(at, c, lambda *read: weighted(at, at.d(*read)), at.u if is_radial(at) else None)
+    thermal = None if (strain := _thermal_strain(c)) is None else weighted(at, strain)
+    return _hooke(at, c, lambda *read: weighted(at, at.d(*read)), thermal, at.u if is_radial(at) else None)
 
 
-def _hooke(at: At, c: Mapping[str, Array], slope: Callable[..., Any], hoop: Any = None) -> list[list[Any]]:
+def _thermal_strain(c: Mapping[str, Array]) -> Array | None:
+    if not {"expansion", "temperature", "reference"} <= set(c):
+        return None
+    return c["expansion"] * (c["temperature"] - c["reference"])
+
+
+def _hooke(
+    at: At, c: Mapping[str, Array], slope: Callable[..., Any], thermal: Any, hoop: Any = None
+) -> list[list[Any]]:
     axes, confined = axes_of(at), c.get("plane_strain", 1.0)
     shear = c["E"] / (2 * (1 + c["nu"]))
     # A thin plate is free to change its thickness, which softens it.
     lame = 2 * shear * c["nu"] / (1 - (1 + confined) * c["nu"])
     dilation = sum(slope(COMPONENTS[axis], axis) for axis in axes)
     swelling = lame * (dilation if hoop is None else dilation + hoop)
+    if thermal is not None:
+        swelling -= (2 * shear + (2 + confined) * lame) * thermal
     rows: list[list[Any]] = [[0.0, 0.0, 0.0], [0.0, 0.0, 0.0], [0.0, 0.0, confined * swelling]]
     for a, b in product(axes, repeat=2):
         strained = shear * (slope(COMPONENTS[a], b) + slope(COMPONENTS[b], a))

@@ -301,7 +301,7 @@ def _of_coefficients(
     scope = Scope(names, regions, lookups, known, tuple(name for name, own in unknowns.items() if not own.of))
     plain = scope.by_coefficient({name: leaf if leaf.ndim else float(leaf) for name, leaf in known.items()})
     coefficients = {
-        name: own if isinstance(own, Unknown | Range | Table | ByRegion) else plain[name]
+        name: plain[name] if name in plain and name not in ranges and not lookups[name].axes else own
         for name, own in given.items()
     }
     return {"scope": scope, "coefficients": coefficients, "unknowns": unknowns, "ranges": ranges}

@@ -1,7 +1,8 @@
 """Curves and maps of fields on a grid, still or through time."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,23 +70,34 @@ def finished(figure: "Figure", converged: bool, path: Path) -> "Figure":
 
 def film(grid: Columns, fields: Columns, held: list[str], converged: bool, path: Path) -> "FuncAnimation":
     """One frame for each slice, with fixed limits."""
-    from matplotlib.animation import FuncAnimation
-
     shown, titles, stacks = _slices(grid, fields, held)
     figure, setters = new_figure(5.2 * len(stacks), 3.9), []
     for axes, (name, stack) in zip(
         figure.subplots(1, len(stacks), squeeze=False)[0], stacks.items(), strict=True
     ):
-        setters.append(_draw(axes, shown, stack, 0, ""))
+        setters.append(partial(_show, _draw(axes, shown, stack, 0, ""), stack))
         axes.set_title(literal(name))
+    return animated(figure, setters, titles, converged, path)
+
+
+def animated(
+    figure: "Figure",
+    setters: Sequence[Callable[[int], Any]],
+    titles: Sequence[str],
+    converged: bool,
+    path: Path,
+) -> "FuncAnimation":
+    """Each setter puts a frame, by its number, into one panel."""
+    from matplotlib.animation import FuncAnimation
+
     heading = figure.suptitle(titles[0], color="black" if converged else "firebrick")
     figure.draw_without_rendering()
     figure.set_layout_engine("none")  # or the panels would shake
 
     def show(frame: int) -> list:
         heading.set_text(titles[frame] + ("" if converged else ", not converged"))
-        for setter, stack in zip(setters, stacks.values(), strict=True):
-            setter(stack[frame].T)
+        for setter in setters:
+            setter(frame)
         return []
 
     animation = FuncAnimation(figure, show, len(titles), interval=120)
@@ -97,6 +109,10 @@ def film(grid: Columns, fields: Columns, held: list[str], converged: bool, path:
 def colour_limits(values: np.ndarray) -> np.ndarray:
     """All but the very extremes, since a singular corner would take the whole scale."""
     return np.percentile(values[np.isfinite(values)] if np.isfinite(values).any() else [0.0], (0.1, 99.9))
+
+
+def _show(setter: Callable[[Any], Any], stack: np.ndarray, frame: int) -> None:
+    setter(stack[frame].T)
 
 
 def _slices(grid: Columns, fields: Columns, held: list[str]) -> tuple[Columns, list[str], Columns]:

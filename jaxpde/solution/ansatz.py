@@ -48,6 +48,7 @@ class Ansatz(Protocol):
     times: The ends of the steps, beside a mesh, within which it is smooth in time.
     boxes(): The low and high corners of boxes on which it is smooth, if it has no mesh.
     richer, poorer: An ansatz that solves the same problem better, or less well. Errors come from either.
+    carrying(coefficients, names): Other polynomials on its mesh, in place of its own `coefficients`.
     truncated(domain): Its own best fit at a lower degree, which gives rougher errors if it has neither.
     """
 

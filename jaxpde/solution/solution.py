@@ -21,10 +21,10 @@ from jaxpde.physics.fields import IMAGINARY, REAL, joined, parted, whole
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
-from jaxpde.solution import functions
-from jaxpde.solution.ansatz import Ansatz, values_at
+from jaxpde.solution import carried, functions
+from jaxpde.solution.ansatz import Ansatz, Nodes, values_at
 from jaxpde.solution.approximation import Approximation
-from jaxpde.solution.findings import Finding
+from jaxpde.solution.findings import Cause, Finding
 from jaxpde.solution.grids import GriddedFields, columns_of
 from jaxpde.solution.quantities import Quantity, parts_of
 from jaxpde.solution.questions import integrals, peaks, vtk
@@ -235,8 +235,17 @@ class Solution:
     def animate(
         self, path: Path | None = None, quantities: Quantities = None, /, **fixed: ArrayLike
     ) -> "FuncAnimation":
-        """What `plot` draws, through time. A path such as "u.gif" saves it, and `t=` lists the frames."""
+        """What `plot` draws, through time. A path such as "u.gif" saves it, and `t=` lists the frames.
+
+        A mode swings through one period, and if its fields are displacements the body moves with them.
+        """
         from jaxpde.plot import solutions
+        from jaxpde.solution.questions import swinging
+
+        if any(own.cause is Cause.MODE for own in self.report.findings):
+            shown = None if quantities is None else self._at_nodes(quantities)
+            held = columns_of(self.domain, fixed)
+            return swinging.film(self.approximation, shown, held, self.report.converged, path)
 
         if TIME not in self.domain.bounds or len(self.domain.bounds) == 1:
             raise ValueError("An animation needs the time t and a coordinate in space. Use plot.")
@@ -260,6 +269,8 @@ class Solution:
             "standard_errors": self.standard_errors,
         }
         arrays = {"model": arrays, "known": self.scope.known, "history": self.history}
+        if computed := carried.interpolated(self.approximation):
+            arrays["computed"] = computed
         storage.write(path, self.ansatz.kind, description, arrays)
 
     @classmethod
@@ -279,7 +290,9 @@ class Solution:
         report = Report(**description["report"] | {"findings": findings})
         domain, interfaces = from_description(description["domain"]), description.get("interfaces", {})
         return cls(
-            Approximation(domain, scope, ansatz, interfaces),
+            carried.restored(
+                Approximation(domain, scope, ansatz, interfaces), stored.arrays.get("computed", {})
+            ),
             report,
             description["standard_errors"],
             stored.arrays.get("history", {}),
@@ -340,12 +353,17 @@ class Solution:
         values = values_at(self.ansatz, tuple((name, ()) for name in self.approximation.fields), nodes)
         shown = own = parted(joined(dict(zip(self.approximation.fields, values.T, strict=True))), True)
         if quantities is not None:
-            traced = self._real(_titled(quantities))
-            shown = _numbered({title: tuple(quantity.at(nodes).T) for title, quantity in traced.items()})
+            shown = self._at_nodes(quantities)(self.ansatz, nodes)
         points = dict(zip(self.domain.coordinates, nodes.points.T, strict=True))
         points = {name: points[name] for name in sorted(self.ansatz.names.space)}
         moves = [own[name] for name in "uvw"] if ({*own}, {*points}) == ({*"uvw"}, {*"xyz"}) else None
         return solids.skins(points, faces, shown, moves, held, self.report.converged, path)
+
+    def _at_nodes(self, quantities: Residual | Mapping[str, Residual]) -> Callable[[Ansatz, Nodes], Columns]:
+        traced = self._real(_titled(quantities))
+        return lambda ansatz, nodes: _numbered(
+            {title: tuple(own.of(ansatz).at(nodes).T) for title, own in traced.items()}
+        )
 
     def _extras(self, quantities: Quantities) -> dict[str, Residual]:
         """Quantities to write beside the fields. No title may pass for a spreadsheet's formula."""

@@ -90,16 +90,24 @@ class Constraints:
             scalings.append(_sparse(scaling, index[..., None], index[:, None], index.size, index.size))
         matrix, test = (sparse.vstack(own, "csr") for own in (rows, tests))
         members, is_pressure = self._sites(test), np.isin(np.arange(size) % fields, self.form.pressures)
-        directions, is_free, inverse = _directions(members, test, matrix, fields)
         untouched = np.flatnonzero(~is_pressure & ~np.isin(np.arange(size), members))
-        numbers = np.cumsum(is_free).reshape(is_free.shape) - 1
-        free = _sparse(
-            directions * is_free[:, None], members[..., None], numbers[:, None], size, is_free.sum()
-        )
-        free = sparse.hstack([sparse.eye_array(size, format="csc")[:, untouched], free], "csr")
-        lift = -_sparse(inverse, members[..., None], members[:, None], size, size) @ test.T
-        is_symmetric = not matrix.nnz or abs(matrix - test).max() < _PARTING
-        trial, restriction = free if is_symmetric else free + lift @ (matrix @ free), free.T
+
+        def free_and_lift(test: Any, matrix: Any) -> tuple[Any, Any]:
+            directions, is_free, inverse = _directions(members, test, matrix, fields)
+            numbers = np.cumsum(is_free).reshape(is_free.shape) - 1
+            free = _sparse(
+                directions * is_free[:, None], members[..., None], numbers[:, None], size, is_free.sum()
+            )
+            free = sparse.hstack([sparse.eye_array(size, format="csc")[:, untouched], free], "csr")
+            return free, -_sparse(inverse, members[..., None], members[:, None], size, size) @ test.T
+
+        if self.form.has_clamps:
+            free, (trial, lift) = free_and_lift(test, test)[0], free_and_lift(matrix, matrix)
+            restriction = trial.T
+        else:
+            free, lift = free_and_lift(test, matrix)
+            is_symmetric = not matrix.nnz or abs(matrix - test).max() < _PARTING
+            trial, restriction = free if is_symmetric else free + lift @ (matrix @ free), free.T
         if self.lower:
             picked = sparse.eye_array(fields, format="csc")[:, list(self.form.pressures)]
             up = sparse.kron(self.space.interpolation(self.lower), picked)

@@ -80,6 +80,11 @@ def numbers_needed(form: WeakForm, mesh: Mesh, degree: int) -> float:
     return _NUMBERS_AT_A_NODE * len(mesh) * nodes + rest
 
 
+def check_factor_fits(budget: Budget, unknowns: int, dimension: int) -> None:
+    budget.check_room(_in_factor(unknowns, dimension))
+    budget.check_time(_SECONDS_TO_FACTOR * unknowns**1.5 * (dimension > 1))
+
+
 def _in_factor(unknowns: float, dimension: int) -> float:
     each, power = _FILL[dimension]
     return each * unknowns ** (1 + power)
@@ -214,8 +219,7 @@ class GalerkinJacobian:
     def inverse(self) -> Any:
         operator, budget = self.operator, self.system.setup.budget
         if self.solver >= Solver.FACTOR:
-            budget.check_room(_in_factor(len(operator), self.system.mesh.dimension))
-            budget.check_time(_SECONDS_TO_FACTOR * len(operator) ** 1.5 * (self.system.mesh.dimension > 1))
+            check_factor_fits(budget, len(operator), self.system.mesh.dimension)
             return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
         # On coarse cells, a flow's second degree rings, and does more harm than the stabilised first.
         if self.form.pressures:

@@ -32,6 +32,7 @@ class EdgeGroup:
     """The boundaries, or the pairs of regions, on which the same `terms` hold.
 
     Unless it `has_flux`, the conditions fix every field there. Unless it `has_values`, they fix none.
+    At a `clamp` they give a field's value and its flux, and leave another field free.
     """
 
     name: str
@@ -41,6 +42,7 @@ class EdgeGroup:
     joints: list[tuple[int, int]] = field(default_factory=list)
     has_flux: bool = True
     has_values: bool = True
+    clamp: bool = False
 
 
 class RowKinds(NamedTuple):
@@ -52,6 +54,11 @@ class RowKinds(NamedTuple):
     fixes: Bool[np.ndarray, "rows n"]
     bends: Float[np.ndarray, "rows sides m n"]
     spare: Bool[np.ndarray, "m n"]
+
+    def clamps(self, slopes: Float[np.ndarray, "n rows sides m"]) -> Bool[np.ndarray, "n rows"]:
+        """The rows that take away a spare field's test functions, although they read no spare field."""
+        is_matched = (self.fixes.sum(axis=0) == self.spare.sum(axis=0)) & (slopes.shape[2] == 1)
+        return self.fixes.T & is_matched[:, None] & ~(slopes[:, :, 0] * self.spare.T[:, None]).any(axis=2)
 
     def normalised(self, slopes: Float[np.ndarray, "n rows sides m"]) -> tuple[np.ndarray, np.ndarray]:
         """A matrix that scales the rows, and the direction in which each row takes the test functions away.
@@ -68,7 +75,8 @@ class RowKinds(NamedTuple):
             directions[is_matched] = in_turn[is_matched]
         products = slopes.reshape(directions.shape) @ directions.swapaxes(1, 2)
         products *= is_matched[:, None, None] | np.eye(rows, dtype=bool)
-        return np.linalg.inv(products + ~fixes * np.eye(rows)), directions
+        products += np.where(self.clamps(slopes)[..., None], lengths[:, :, 0], ~fixes) * np.eye(rows)
+        return np.linalg.inv(products), directions
 
 
 class WeakForm:
@@ -97,6 +105,10 @@ class WeakForm:
             term.formula.digest: term.formula.recording for term in self.problem.stated if term.formula
         }
         return all(own.is_linear(self.problem.fields) for own in recordings.values())
+
+    @property
+    def has_clamps(self) -> bool:
+        return any(edge.clamp for edge in self.edges)
 
     @cached_property
     def has_wind(self) -> bool:
@@ -224,7 +236,8 @@ class WeakForm:
         self, name: str, terms: Sequence[Term], places: np.ndarray, normals: np.ndarray, regions: np.ndarray
     ) -> EdgeGroup:
         conditions, free = self.conditions(terms), np.delete(np.arange(self.fields), self.pressures)
-        fixes, bends, _ = self.kinds(conditions, places, normals, regions)
+        fixes, bends, _ = kinds = self.kinds(conditions, places, normals, regions)
+        slopes = self.probe(conditions, places, normals, regions)[1][0, :, 0, :, :, 0]
         natural = bends.any(axis=(1, 2))
         # No flux crosses an axis of symmetry, so it needs no condition.
         needed = sum(self._stiffness(places, normals, own)[free, free].any(axis=0) for own in regions)
@@ -246,6 +259,7 @@ class WeakForm:
             [],
             has_flux,
             not is_sure or bool(fixes.any()),
+            bool(kinds.clamps(np.moveaxis(slopes, -1, 0)).any()),
         )
 
     def _on_boundaries(self) -> Iterator[EdgeGroup]:

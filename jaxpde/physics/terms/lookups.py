@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxpde.physics.coefficients import Table
+from jaxpde.physics.terms.sources import RecordedSource, Source
 
 Leaves = Mapping[str, Any]
 
@@ -134,6 +135,31 @@ class Scattered(Lookup):
         return beyond
 
 
+@dataclass(frozen=True)
+class Computed(Lookup):
+    """The leaf `name`, which is one, times a `source` that is a function of the place.
+
+    A save cannot hold the source. Until it is given another, one that was loaded refuses to be read.
+    """
+
+    source: Source | None = None
+
+    def __call__(self, leaf: Callable[[str], Array], point: Array, region: Array) -> Array:
+        if not self.source:
+            raise ValueError(
+                f"The coefficient {self.name!r} was a function or a solution, which this save does not hold. "
+                "Solve again from it, by jp.solve(problem, init=solution)."
+            )
+        return leaf(self.name) * self.source(leaf, point, region)
+
+    def is_beyond(self, leaves: Leaves, points: np.ndarray, regions: Any) -> np.ndarray:
+        return self.source.is_beyond(points) if self.source else np.zeros(len(points), bool)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_traced = isinstance(self.source, RecordedSource)
+        return Computed, (self.name, self.axes, (), None if is_traced else self.source)
+
+
 def from_description(kind: str, name: str, axes: list[int], parts: list[Any]) -> Lookup:
-    classes = {own.__name__: own for own in (Lookup, Regional, Grid, Scattered)}
+    classes = {own.__name__: own for own in (Lookup, Regional, Grid, Scattered, Computed)}
     return classes[kind](name, tuple(axes), tuple(from_description(*part) for part in parts))

@@ -11,7 +11,8 @@ from jaxpde.geometry.regions import locate
 from jaxpde.physics.at import Names, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table, refuse_traced
 from jaxpde.physics.fields import IMAGINARY, whole
-from jaxpde.physics.terms.lookups import Grid, Lookup, Regional, Scattered
+from jaxpde.physics.terms.lookups import Computed, Grid, Lookup, Regional, Scattered
+from jaxpde.physics.terms.sources import FieldSource, Profile, Source
 from jaxpde.physics.unknowns import Unknown
 from jaxpde.validation import check_choice
 
@@ -76,6 +77,11 @@ class Scope:
                     f" Its {self.names.coordinates[axis]} runs from {knots[0]:g} to {knots[-1]:g}."
                     for axis, knots in self.lookups[name].knots(self.known)
                 ]
+                if any(isinstance(own, Computed) for own in (self.lookups[name], *self.lookups[name].parts)):
+                    raise ValueError(
+                        f"{reader} reads the solution {name!r} outside its domain, at "
+                        f"{self.names.place(points[beyond][0])}. Solve that one on a domain that covers this."
+                    )
                 raise ValueError(
                     f"{reader} reads the Table {whole(name)!r} outside its range, at "
                     f"{self.names.place(points[beyond][0])}.{''.join(ranges)} "
@@ -84,7 +90,7 @@ class Scope:
 
 
 def split_up(
-    coefficients: Mapping[str, Any], coordinates: tuple[str, ...], regions: Iterable[str]
+    coefficients: Mapping[str, Any], coordinates: tuple[str, ...], regions: Mapping[str, Domain]
 ) -> tuple[dict[str, Lookup], dict[str, Any]]:
     """Each coefficient's lookup, and the leaves: arrays, `Unknown`s and `Range`s."""
     leaves: dict[str, Any] = {}
@@ -102,6 +108,14 @@ def split_up(
             lookup = Grid(name, tuple(axes)) if value._is_grid else Scattered(name, tuple(axes))
             keep(lookup.leaves(value))
             return lookup
+        if isinstance(value, Profile) or hasattr(value, "approximation"):
+            keep({name: np.ones(())})
+            if isinstance(value, Profile):
+                others = {key: own for key, own in coefficients.items() if not _has_profile(own)}
+                source: Source = value.source(coordinates, *split_up(others, coordinates, regions))
+            else:
+                source = FieldSource.of(name, value, coordinates, regions)
+            return Computed(name, tuple(range(len(coordinates))), (), source)
         for coordinate in value.of if isinstance(value, Unknown) else ():
             check_choice(f"coordinate in the Unknown {name!r}:", coordinate, coordinates)
         keep({name: value if isinstance(value, Unknown | Range) else _array(name, value)})
@@ -144,6 +158,11 @@ def _complex(real: Any, imaginary: Any) -> Any:
     return real + 1j * imaginary if np.ndim(real) else complex(real, imaginary)
 
 
+def _has_profile(value: Any) -> bool:
+    parts = value.values.values() if isinstance(value, ByRegion) else [value]
+    return any(isinstance(own, Profile) for own in parts)
+
+
 def _index(what: str, keyword: str, names: tuple[str, ...]) -> int:
     check_choice(what, name := as_typed(keyword, names), names)
     return names.index(name)
@@ -155,6 +174,6 @@ def _array(name: str, value: Any) -> np.ndarray:
     if array.dtype.kind not in "iuf" or not np.isfinite(array).all():
         raise ValueError(
             f"Coefficient {name!r} must be a finite number, an array of them, an Unknown, a Range, a "
-            f"Table or a ByRegion, not {value!r}. Write a formula into the residual itself."
+            f"Table, a Solution or a ByRegion, not {value!r}. Write a formula into the residual itself."
         )
     return array.astype(float)

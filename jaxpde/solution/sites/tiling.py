@@ -49,7 +49,7 @@ def tiled(parts: Sequence[Site], count: int, cache: dict) -> Tiling:
     return _joined(found)
 
 
-def skin(approximation: Approximation, fixed: dict[str, float]) -> Tiling:
+def skin(approximation: Approximation, fixed: dict[str, float], triangles: int = _SKIN_TRIANGLES) -> Tiling:
     """The surface of a solid, in triangles or quadrilaterals."""
     domain = approximation.domain
     if approximation.mesh is not None:
@@ -57,7 +57,7 @@ def skin(approximation: Approximation, fixed: dict[str, float]) -> Tiling:
         (site,) = sites(approximation, faces, fixed)
         assert isinstance(site, MeshSite)
         lengths = np.ptp(approximation.mesh.corners[site.simplices.cells], axis=1).max(axis=1)
-        steps = np.ceil(lengths * np.sqrt(_SKIN_TRIANGLES / np.sum(lengths**2))).astype(int)
+        steps = np.ceil(lengths * np.sqrt(triangles / np.sum(lengths**2))).astype(int)
         return _joined([site.tiles(np.flatnonzero(steps == own), own) for own in np.unique(steps).tolist()])
     nodes, cubes = tiled(sites(approximation, None, fixed), _SKIN_POINTS, {})
     quads = cubes[:, _FACES].reshape(-1, 4)
