@@ -51,7 +51,7 @@ CLASSICAL = {
     ELEMENTS: ClassicalMethod(
         elements.why_not_elements,
         elements.jump_outside_fluxes,
-        partial(solve, elements.ElementScheme),
+        partial(solve, elements.SteppingScheme),
         elements.ElementMembers,
         elements.sensitivities,
     ),

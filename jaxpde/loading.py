@@ -65,9 +65,9 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
         bases = {"patches": PatchBasis, "elements": ElementBasis}
         return Family.from_stored(stored, Interpolant.from_stored(*parts, bases))  # type: ignore[arg-type]
     if stored.kind == "elements.solution":
-        from jaxpde.elements.ansatz import ElementFields
+        from jaxpde.elements import stored_fields
 
-        return Solution.from_stored(stored, ElementFields.from_stored(*parts))
+        return Solution.from_stored(stored, stored_fields(*parts))
     from jaxpde.patches.ansatz import Patchwork
 
     return Solution.from_stored(stored, Patchwork.from_stored(*parts))

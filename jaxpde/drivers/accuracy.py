@@ -41,6 +41,12 @@ class Norms(NamedTuple):
     def rms(self) -> Sizes:
         return np.hypot(self.mean, self.variation)
 
+    def joined(self, other: "Norms", share: float) -> "Norms":
+        """Over both parts, of which the other is that share."""
+        gap = other.mean - self.mean
+        variance = (1 - share) * (self.variation**2 + share * gap**2) + share * other.variation**2
+        return Norms(self.mean + share * gap, np.sqrt(variance))
+
 
 def references(norms: Norms, error: Sizes, couplings: Couplings, least: Sizes | float = 0.0) -> Sizes:
     """What the root mean square `error` of each field is divided by, to give its relative error."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +17,17 @@ from jaxpde.physics.scales.survey import TermPoints
 from jaxpde.physics.terms import Term
 
 
+class Instant(NamedTuple):
+    """One time, with the fields' `rates` there as the method holds them.
+
+    In a Jacobian, a change in a field changes each of its derivatives in time by a further factor of `shift`.
+    """
+
+    time: float
+    shift: float
+    rates: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Parameters:
     """`vector` has the unknowns, in the basis `unknowns`, whose axes are the problem's coordinates.
@@ -28,6 +39,7 @@ class Parameters:
     unknowns: UnknownBasis
     vector: np.ndarray = field(repr=False)
     diffusion: float = 1.0
+    instant: Instant | None = field(default=None, repr=False)
 
     @classmethod
     def first(cls, problem: Formulation) -> "Parameters":

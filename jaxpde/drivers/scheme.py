@@ -16,6 +16,7 @@ from jaxpde.drivers.discretisation import Discretisation, Weights
 from jaxpde.drivers.history import History
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.geometry.domain import Domain
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.findings import Finding, NotConverged
@@ -97,10 +98,8 @@ class March(ABC):
 
     def record(self, end: float, norms: Norms, error: Sizes, couplings: Couplings) -> None:
         """A step up to `end`, with its own norms and the root mean square of its error, inherited or not."""
-        length, share = end - self.time, (end - self.time) / (end - self.start)
-        gap, before = norms.mean - self.norms.mean, self.norms.variation
-        variance = (1 - share) * (before**2 + share * gap**2) + share * norms.variation**2
-        self.norms = Norms(self.norms.mean + share * gap, np.sqrt(variance))
+        length = end - self.time
+        self.norms = self.norms.joined(norms, length / (end - self.start))
         self.squares, self.couplings = self.squares + length * error**2, self.couplings + length * couplings
         self.time, self.steps = end, self.steps + 1
 
@@ -142,6 +141,11 @@ class Scheme(ABC):
         """What all of its work runs in. A value that is not finite is noticed where it matters."""
         with jax.enable_x64(), np.errstate(all="ignore"):
             yield
+
+    @classmethod
+    def for_problem(cls, problem: Formulation) -> "type[Scheme]":
+        """A method may have one scheme for steady problems and another for those in time."""
+        return cls
 
     def is_own(self, ansatz: Ansatz) -> bool:
         """Whether `start` can take over its mesh."""

@@ -56,7 +56,7 @@ def solve(
             Survey(own.problem, own.constants, seed) if own.vector.size else survey_of(own.problem, seed)
             for own in parameters
         ]
-        schemes = [method(own, budget, history) for own in surveys]
+        schemes = [method.for_problem(own.problem)(own, budget, history) for own in surveys]
         job = _Job(schemes, parameters, guesses, tolerance)
 
         def judged(stop: Sequence[Finding]) -> list[Solution]:

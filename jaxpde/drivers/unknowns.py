@@ -1,8 +1,9 @@
 """The unknown coefficients as one vector: constants, their logarithms if positive, and polynomials."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -34,6 +35,15 @@ class UnknownBasis:
         )
         low, high = np.array([problem.domain.bounds[name] for name in axes]).T
         return cls(forms, axes, low, high, tuple(_DEGREES[len(form.of)] for form in forms))
+
+    @classmethod
+    def from_stored(cls, listed: Sequence[Any], bounds: np.ndarray, axes: tuple[str, ...]) -> "UnknownBasis":
+        forms = tuple(UnknownForm(name, positive, tuple(of)) for name, positive, of, _ in listed)
+        return cls(forms, axes, bounds[0], bounds[1], tuple(own[-1] for own in listed))
+
+    def to_stored(self) -> tuple[list[Any], np.ndarray]:
+        listed = [[*form, degree] for form, degree in zip(self.forms, self.degrees, strict=True)]
+        return listed, np.array([self.low, self.high])
 
     @cached_property
     def places(self) -> dict[str, slice]:

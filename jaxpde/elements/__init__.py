@@ -3,5 +3,15 @@
 from jaxpde.elements.adjoint import sensitivities
 from jaxpde.elements.members import ElementMembers
 from jaxpde.elements.scheme import ElementScheme, jump_outside_fluxes, why_not_elements
+from jaxpde.elements.stepping.ansatz import stored_fields
+from jaxpde.elements.stepping.scheme import SteppingScheme
 
-__all__ = ["ElementMembers", "ElementScheme", "jump_outside_fluxes", "sensitivities", "why_not_elements"]
+__all__ = [
+    "ElementMembers",
+    "ElementScheme",
+    "SteppingScheme",
+    "jump_outside_fluxes",
+    "sensitivities",
+    "stored_fields",
+    "why_not_elements",
+]

@@ -1,6 +1,7 @@
 """The function that elements find: a polynomial in each cell of a mesh, and the unknown coefficients."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
@@ -90,12 +91,7 @@ class ElementFields:
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
     ) -> Float[np.ndarray, "n reads"]:
-        return self.values_in(reads, *self.located(points, regions), normals)
-
-    def located(self, points: np.ndarray, regions: Any = None) -> tuple[Int[np.ndarray, " n"], np.ndarray]:
-        cells, places = self.mesh.locate(points, None if regions is None else np.asarray(regions))
-        places = places.clip(-_REACH)
-        return cells, places / places.sum(axis=1, keepdims=True)
+        return self.values_in(reads, *located_in(self.mesh, points, regions), normals)
 
     def values_in(
         self, reads: Sequence[Read], cells: np.ndarray, barycentric: np.ndarray, normals: Any = None
@@ -113,17 +109,21 @@ class ElementFields:
         return expansion.to_reads(plain, normals).T
 
     def traced(self, points: Float[Array, "n d"]) -> Float[Array, "n fields"]:
-        cells, places = traced_places(self.mesh, points)
-        basis = simplex.bernstein(places, self.degree, jnp)
+        def found(given: np.ndarray) -> tuple[np.ndarray, ...]:
+            return *(own := self.mesh.locate(given)), inverse_tangents(self.mesh, *own)
+
+        dimension = self.mesh.dimension
+        cells, *there = on_the_host(found, points, (dimension + 1,), (dimension, dimension))
+        basis = simplex.bernstein(traced_places(self.mesh, points, cells, *there), self.degree, jnp)
         fields = jnp.sum(basis[:, :, None] * jnp.asarray(self.coefficients, points.dtype)[cells], axis=1)
         return jnp.column_stack(
             [fields, *(self.basis.traced(self.vector, n, points) for n in self.names.unknown_fields)]
         )
 
     def to_stored(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        forms = [[*form, degree] for form, degree in zip(self.basis.forms, self.basis.degrees, strict=True)]
+        forms, bounds = self.basis.to_stored()
         arrays = {"mesh": self.mesh.to_arrays(), "coefficients": self.coefficients, "unknowns": self.vector}
-        arrays |= {"bounds": np.array([self.basis.low, self.basis.high])}
+        arrays |= {"bounds": bounds}
         description = {"names": asdict(self.names), "boundaries": self.mesh.boundaries, "unknowns": forms}
         arrays |= {f"walls {number}": own._asdict() for number, own in enumerate(self.walls)}
         description["origin"] = self.origin
@@ -132,13 +132,7 @@ class ElementFields:
     @classmethod
     def from_stored(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "ElementFields":
         names = Names(**{name: tuple(value) for name, value in description["names"].items()})
-        forms = tuple(
-            UnknownForm(name, positive, tuple(of)) for name, positive, of, _ in description["unknowns"]
-        )
-        low, high = arrays["bounds"]
-        basis = UnknownBasis(
-            forms, names.coordinates, low, high, tuple(own[-1] for own in description["unknowns"])
-        )
+        basis = UnknownBasis.from_stored(description["unknowns"], arrays["bounds"], names.coordinates)
         mesh = Mesh.from_arrays(arrays["mesh"], description["boundaries"])
         return cls(
             names,
@@ -154,64 +148,83 @@ class ElementFields:
     def _plain(
         self, plains: Sequence[tuple[int, Orders]], cells: np.ndarray, places: np.ndarray
     ) -> list[np.ndarray]:
-        count, found = len(self.names.fields), dict[Orders, np.ndarray]()
-        for orders in {orders for field, orders in plains if field < count}:
-            if not any(orders):
-                found[orders] = (simplex.bernstein(places[:, None], self.degree) @ self.coefficients[cells])[
-                    :, 0
-                ]
-            elif orders not in found:
-                axes = np.repeat(np.arange(len(orders)), orders)
-                gradients = _gradients(
-                    self.mesh, cells, self._differentiated(cells, axes[1:]), places[:, None]
-                )[:, 0]
-                for axis, own in enumerate(np.eye(len(orders), dtype=int)):
-                    found[tuple((own + np.bincount(axes[1:], minlength=len(orders))).tolist())] = gradients[
-                        :, axis
-                    ]
+        count = len(self.names.fields)
+        own = derivatives_in(self.mesh, self.coefficients, [p for p in plains if p[0] < count], cells, places)
         return [
-            found[orders][:, field] if field < count else self._unknown(field - count, orders, cells, places)
+            own.pop(0) if field < count else self._unknown(field - count, orders, cells, places)
             for field, orders in plains
         ]
-
-    def _differentiated(self, cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
-        """In a curved cell a derivative is no polynomial, and is interpolated."""
-        if not len(axes):
-            return self.coefficients[cells]
-        (cells, back), shape = np.unique(cells, return_inverse=True), (self.mesh.dimension, self.degree)
-        own = self.coefficients[cells]
-        for axis in axes:
-            own = (
-                simplex.from_nodes(*shape)
-                @ _gradients(self.mesh, cells, own, simplex.nodes(*shape))[:, :, axis]
-            )
-        return own[back]
 
     def _unknown(self, number: int, orders: Orders, cells: np.ndarray, places: np.ndarray) -> np.ndarray:
         name, points = self.names.unknown_fields[number], self.mesh.place(places[:, None], cells)[:, 0]
         return self.vector[self.basis.places[name]] @ self.basis.table(name, points, orders)
 
 
-def traced_places(mesh: Mesh, points: Float[Array, "n d"]) -> tuple[Array, Float[Array, "n d+1"]]:
-    """Each point's cell, which the host finds, and its barycentric coordinates as a function of it."""
-    dimension, dtype = mesh.dimension, points.dtype
+def located_in(
+    mesh: Mesh, points: np.ndarray, regions: Any = None
+) -> tuple[Int[np.ndarray, " n"], np.ndarray]:
+    cells, places = mesh.locate(points, None if regions is None else np.asarray(regions))
+    places = places.clip(-_REACH)
+    return cells, places / places.sum(axis=1, keepdims=True)
 
-    def on_the_host(words: np.ndarray) -> tuple[np.ndarray, ...]:
+
+def derivatives_in(
+    mesh: Mesh,
+    coefficients: np.ndarray,
+    plains: Sequence[tuple[int, Orders]],
+    cells: np.ndarray,
+    places: np.ndarray,
+) -> list[np.ndarray]:
+    """For each field's number with its orders along the axes, the values at barycentric places."""
+    degree, found = simplex.degree_of(mesh.dimension, coefficients.shape[1]), dict[Orders, np.ndarray]()
+    for orders in {orders for _, orders in plains}:
+        if not any(orders):
+            found[orders] = (simplex.bernstein(places[:, None], degree) @ coefficients[cells])[:, 0]
+        elif orders not in found:
+            axes = np.repeat(np.arange(len(orders)), orders)[1:]
+            gradients = _gradients(
+                mesh, cells, _differentiated(mesh, coefficients, cells, axes), places[:, None]
+            )
+            for axis, own in enumerate(
+                np.eye(len(orders), dtype=int) + np.bincount(axes, minlength=len(orders))
+            ):
+                found[tuple(own.tolist())] = gradients[:, 0, axis]
+    return [found[orders][:, field] for field, orders in plains]
+
+
+def on_the_host(
+    function: Callable[[np.ndarray], Sequence[np.ndarray]],
+    points: Float[Array, "n d"],
+    *shapes: tuple[int, ...],
+) -> tuple[Array, ...]:
+    """What a function of NumPy's gives for each point: a cell, and arrays of these shapes, as constants."""
+    dtype, count, sizes = points.dtype, len(points), [math.prod(own) for own in shapes]
+
+    def called(words: np.ndarray) -> tuple[np.ndarray, ...]:
         given = np.ascontiguousarray(words).view(dtype).astype(float)
-        cells, places = mesh.locate(np.nan_to_num(given).reshape(-1, dimension))
-        inverses = simplex.inverted(mesh.tangents(places[:, None], cells)[:, 0])[0]
-        numbers = np.hstack([places, inverses.reshape(len(cells), -1)]).astype(dtype)
+        cells, *parts = function(np.nan_to_num(given).reshape(-1, given.shape[-1]))
+        numbers = np.hstack([own.reshape(len(cells), -1) for own in parts]).astype(dtype)
         found = cells.astype(np.int32), numbers.view(np.uint16).reshape(*numbers.shape, -1)
         return tuple(own.reshape(*given.shape[:-1], *own.shape[1:]) for own in found)
 
-    count, fixed = len(points), jax.lax.stop_gradient(points)
-    shapes = [((count,), np.int32), ((count, dimension + 1 + dimension**2, dtype.itemsize // 2), np.uint16)]
-    results = tuple(jax.ShapeDtypeStruct(*own) for own in shapes)
+    results = ((count,), np.int32), ((count, sum(sizes), dtype.itemsize // 2), np.uint16)
     # As raw words, since a thread that runs the callback may not know that x64 is on, and would round them.
-    words = jax.lax.bitcast_convert_type(fixed, np.uint16).reshape(count, -1)
-    cells, words = jax.pure_callback(on_the_host, results, words, vmap_method="expand_dims")
-    found, inverses = jnp.split(jax.lax.bitcast_convert_type(words, dtype), [dimension + 1], axis=1)
-    inverses = inverses.reshape(count, dimension, dimension)
+    words = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(points), np.uint16).reshape(count, -1)
+    structures = tuple(jax.ShapeDtypeStruct(*own) for own in results)
+    cells, words = jax.pure_callback(called, structures, words, vmap_method="expand_dims")
+    parts = jnp.split(jax.lax.bitcast_convert_type(words, dtype), np.cumsum(sizes)[:-1], axis=1)
+    return cells, *(own.reshape(count, *shape) for own, shape in zip(parts, shapes, strict=True))
+
+
+def inverse_tangents(mesh: Mesh, cells: np.ndarray, places: np.ndarray) -> Float[np.ndarray, "n d d"]:
+    return simplex.inverted(mesh.tangents(places[:, None], cells)[:, 0])[0]
+
+
+def traced_places(
+    mesh: Mesh, points: Float[Array, "n d"], cells: Array, found: Array, inverses: Array
+) -> Float[Array, "n d+1"]:
+    """The barycentric coordinates that the host has `found`, as a function of the points."""
+    dtype, fixed = points.dtype, jax.lax.stop_gradient(points)
     bends = jnp.asarray(np.concatenate([mesh.bends, np.zeros((1, *mesh.bends.shape[1:]))]), dtype)
     own = bends[jnp.asarray(mesh.bent, np.int32)[cells]]
     edges = jnp.asarray(mesh.corners[:, 1:] - mesh.corners[:, :1], dtype)[cells]
@@ -225,7 +238,21 @@ def traced_places(mesh: Mesh, points: Float[Array, "n d"]) -> tuple[Array, Float
     for _ in range(3 if len(mesh.bends) else 1):
         step = jnp.sum((points - fixed - (offsets(places) - offsets(found)))[:, :, None] * inverses, axis=1)
         places += jnp.column_stack([-step.sum(axis=1), step])
-    return cells, places
+    return places
+
+
+def _differentiated(mesh: Mesh, coefficients: np.ndarray, cells: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """In a curved cell a derivative is no polynomial, and is interpolated."""
+    if not len(axes):
+        return coefficients[cells]
+    cells, back = np.unique(cells, return_inverse=True)
+    own, shape = (
+        coefficients[cells],
+        (mesh.dimension, simplex.degree_of(mesh.dimension, coefficients.shape[1])),
+    )
+    for axis in axes:
+        own = simplex.from_nodes(*shape) @ _gradients(mesh, cells, own, simplex.nodes(*shape))[:, :, axis]
+    return own[back]
 
 
 def _gradients(

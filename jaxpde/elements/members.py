@@ -15,7 +15,7 @@ from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.history import History
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.spaces import LagrangeSpace
-from jaxpde.elements.ansatz import ElementFields
+from jaxpde.elements.ansatz import ElementFields, located_in
 from jaxpde.elements.scheme import ElementScheme
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.refinement import bisected
@@ -109,7 +109,7 @@ class ElementMembers:
         space = LagrangeSpace(mesh, max(member.degree for member in members))
         basis = np.zeros((space.size, len(columns), max(map(len, columns))))
         for shared in ([member for member in members if member.mesh is own] for own in meshes):
-            places = shared[0].located(space.places, space.regions)
+            places = located_in(shared[0].mesh, space.places, space.regions)
             for member in shared:
                 values = member.values_in([(name, ()) for name in member.names.fields], *places)
                 for field, own in enumerate(columns):

@@ -20,11 +20,15 @@ from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.discretisation import ElementDiscretisation, transferred
 from jaxpde.elements.poles import Poles
 from jaxpde.elements.relaxation import relaxed
-from jaxpde.elements.weak.form import Unsuited, WeakForm
+from jaxpde.elements.stepping.start import Start
+from jaxpde.elements.weak.form import WeakForm
+from jaxpde.elements.weak.pairing import Unsuited
 from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
+from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.causality import space_of
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump, moving_ranges
 from jaxpde.physics.scales.survey import survey_of
@@ -40,10 +44,12 @@ _form_of = lru_cache(maxsize=1)(WeakForm)
 
 
 def why_not_elements(problem: Formulation) -> str | None:
-    if why := why_no_mesh(problem.domain, problem.regions):
+    if why := why_no_mesh(*space_of(problem)):
         return why
     if problem.unknowns and problem.observations is None:
         return "Elements find unknowns only from readings."
+    if TIME in problem.domain.bounds and (problem.unknowns or problem.ranges):
+        return "Elements take no unknown and no Range in time."
     formulas = [term.formula for term in problem.stated if term.formula]
     if any(own.moving_jumps(problem.scope) & {*problem.unknowns} for own in formulas):
         return "Elements cannot find an unknown that moves a jump."
@@ -51,7 +57,8 @@ def why_not_elements(problem: Formulation) -> str | None:
         return f"Elements follow a switch with their mesh, and the Range of {moved[0]!r} moves one."
     try:
         with ElementScheme.context():
-            form = _form_of(survey_of(problem, 0))
+            if (form := _form_of(survey_of(problem, 0))).order:
+                Start(form).check()
     except Unsuited as why:
         return str(why)
     if form.has_clamps:  # whose matrix has zeros on its diagonal, which only the modes' solver expects
@@ -98,12 +105,7 @@ class ElementScheme(Scheme):
                 transferred(earlier.coefficients, Refined.unchanged(earlier.mesh), system.degree)
             )
         else:
-            mesh = self._fine_enough(mesh, degree)
-            while degree > 2 + bool(form.pressures) and unknowns_in(
-                mesh, degree
-            ) * form.fields > _MOST_AT_FIRST[min(degree, 4)] * 4 ** (3 - form.dimension):
-                degree -= 1
-            system = GalerkinSystem(self.setup, mesh, degree)
+            system = GalerkinSystem(self.setup, *self.fine_enough(mesh, degree))
             weights = self._first_fields(system, parameters, guess)
         weights = system.admissible(weights)
         first = ElementDiscretisation(system, Poles.of(system, weights, parameters), origin, floor)
@@ -139,16 +141,27 @@ class ElementScheme(Scheme):
         )
         return ElementFields(*fields, parameters.unknowns, parameters.vector, origin)
 
-    def _fine_enough(self, mesh: Mesh, degree: int) -> Mesh:
+    def fine_enough(self, mesh: Mesh, degree: int) -> tuple[Mesh, int]:
+        """The mesh and the degree to begin with."""
+        form = self.setup.form
         while True:
-            phases = (np.ptp(mesh.corners, axis=1) * self.survey.wavenumbers).max(axis=1)
+            phases = (np.ptp(mesh.corners, axis=1) * self.survey.wavenumbers[form.axes]).max(axis=1) * (
+                not form.order
+            )
             due = (phases > _PHASE_PER_DEGREE * degree) | (
                 mesh.volumes > 1.01 * mesh.volumes.sum() / _FEWEST_CELLS[mesh.dimension]
             )
             if not due.any():
-                return mesh
+                break
             self.budget.check_room(numbers_needed(self.setup.form, mesh, degree))
             mesh = bisected(mesh, due).mesh
+        while degree > 2 + bool(form.pressures):
+            if unknowns_in(mesh, degree) * form.fields <= _MOST_AT_FIRST[min(degree, 4)] * 4 ** (
+                3 - form.dimension
+            ):
+                break
+            degree -= 1
+        return mesh, degree
 
     def _first_fields(
         self, system: GalerkinSystem, parameters: Parameters, guess: Guess | None

@@ -1,8 +1,11 @@
 """Whether a problem can be solved from its start onwards, one span of time after another."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from jaxpde.geometry import quadrature
+from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Boundary, Joint, Pin, Seam, Term
@@ -24,6 +27,15 @@ def swept_coordinate(problem: Formulation) -> str | None:
     is_initial = all(isinstance(term, Boundary) and term.where == (f"{name}_min",) for term in conditions)
     one_range = quadrature.is_full(domain, *np.array([domain.bounds[name]]).T)
     return name if is_initial and conditions and one_range and not shapes else None
+
+
+def space_of(problem: Formulation) -> tuple[Domain, Mapping[str, Domain]]:
+    """The domain and the regions, without the time through which they are swept."""
+
+    def still(shape: Domain) -> Domain:
+        return quadrature.without(shape, TIME) or shape
+
+    return still(problem.domain), {name: still(own) for name, own in problem.regions.items()}
 
 
 def is_causal(problem: Formulation, time: str) -> bool:

@@ -46,6 +46,7 @@ class Ansatz(Protocol):
         are then answered cell by cell, by `values_in(reads, cells, barycentric, normals)`, with a row of each
         for each point. If the domain has a time that the mesh lacks, that call also gets `times=`.
     times: The ends of the steps, beside a mesh, within which it is smooth in time.
+    lifetimes: If that mesh changes in time, it has the cells of all times, and these are each one's ends.
     boxes(): The low and high corners of boxes on which it is smooth, if it has no mesh.
     richer, poorer: An ansatz that solves the same problem better, or less well. Errors come from either.
     carrying(coefficients, names): Other polynomials on its mesh, in place of its own `coefficients`.

@@ -10,12 +10,15 @@ from jaxtyping import Bool, Float, Int
 from jaxpde.drivers.budget import Budget
 from jaxpde.elements.adapt.surfaces import integrands_of, surfaces_of
 from jaxpde.elements.weak.form import WeakForm
+from jaxpde.elements.weak.pairing import is_start
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.levels import LevelSets
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import mesh_of
 from jaxpde.geometry.meshing.seams import beyond_plane_through, sphere_through
+from jaxpde.physics.causality import space_of
+from jaxpde.physics.scales.planes import stops_of
 
 # The step of a fourth difference across a switch and across a ramp, as a share of the cell beside it, and
 # the share of a term's size above which that difference shows that the term changes there.
@@ -26,6 +29,8 @@ _MOST_CELLS = {1: 0, 2: 15_000, 3: 4000}
 # A value is a spike among at least so many in a cell, if it lies this many deviations from their mean.
 _AMONG, _SPIKE = 30, 5.0
 _MOST_ROUNDS, _MOST_FLAT_SEAMS = 40, 4
+# A term in time is looked at between so many pairs of its stops, since a load may act only now and then.
+_MOST_TIMES = 12
 
 
 class FirstMesh(NamedTuple):
@@ -52,13 +57,12 @@ class _Crossings(NamedTuple):
 def first_mesh(form: WeakForm, tolerance: float, budget: Budget) -> FirstMesh:
     problem, sets = form.problem, surfaces_of(form)
     options = {"periodic": problem.periodic, "accuracy": tolerance / 100, "seconds": budget.seconds_left}
-    mesh = mesh_of(problem.domain, problem.regions, **options)  # type: ignore[arg-type]
+    space, regions = space_of(problem)
+    mesh = mesh_of(space, regions, **options)  # type: ignore[arg-type]
     crossings = _crossings(form, mesh, sets, budget)
-    seams = {
-        own: _seams(own, found, mesh, problem.domain) for own, found in zip(sets, crossings, strict=True)
-    }
+    seams = {own: _seams(own, found, mesh, space) for own, found in zip(sets, crossings, strict=True)}
     if shapes := [shape for own in seams.values() for shape in own]:
-        mesh = mesh_of(problem.domain, problem.regions, seams=shapes, **options)  # type: ignore[arg-type]
+        mesh = mesh_of(space, regions, seams=shapes, **options)  # type: ignore[arg-type]
         sets = [own for own in sets if not seams[own] or _straddles(mesh, own)]
         crossings = _crossings(form, mesh, sets, budget)
     if (finer := _no_larger_than(mesh, crossings)) is not mesh:
@@ -141,7 +145,11 @@ def _changes(
     form: WeakForm, mesh: Mesh, points: np.ndarray, steps: np.ndarray, cells: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether the equation, and whether any term that holds near each point, is less than smooth there."""
-    changes = []
+    changes, times = [], [None]
+    if form.order:
+        stops = stops_of(form.survey).landings
+        middles = (stops[1:] + stops[:-1]) / 2
+        times += list(np.random.default_rng(0).permutation(middles)[:_MOST_TIMES]) if len(middles) > 1 else []
     for integrand, boundaries in integrands_of(form):
         own: Any = np.ones(len(points), bool)
         if boundaries:
@@ -149,7 +157,8 @@ def _changes(
         if own.any():
             places = points[own, None] + (np.arange(5) - 1.7)[:, None] * steps[own, None]
             regions = np.repeat(mesh.regions[cells[own]], 5)[None]
-            values = form.probe(integrand, places.reshape(-1, mesh.dimension), None, regions)[0]
+            there = integrand, places.reshape(-1, mesh.dimension), None, regions
+            values = np.array([form.probe(*there, time=time)[0] for time in times])
             values = np.nan_to_num(values, posinf=0, neginf=0).reshape(-1, own.sum(), 5)
             sizes = np.abs(values).max(axis=(1, 2))[:, None]
             own[own] = (np.abs(np.diff(values, 4)[..., 0]) > _NOTICED * sizes).any(axis=0)
@@ -213,19 +222,15 @@ def _round_spikes(form: WeakForm, mesh: Mesh) -> Mesh:
 
 
 def _witnesses(form: WeakForm) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The equation at random points, and each table of all the coordinates at its own."""
-    problem = form.problem
-    if problem.equation in form.survey.varying:
-        at = form.survey.samples[problem.equation]
-        values = np.nan_to_num(
-            form.probe(form.interior, at.points, None, at.regions[None])[0], posinf=0, neginf=0
-        )
-        values = values.reshape(-1, len(at.points))
-        yield at.points, (1 / np.where((spans := np.ptp(values, axis=1)) > 0, spans, np.inf)) @ values
+    """The equation and the start at random places, and each table of all of space at its own."""
+    problem, survey = form.problem, form.survey
+    for term in (term for term in survey.varying if term is problem.equation or is_start(term)):
+        at, integrand = survey.samples[term], form.conditions([term]) if is_start(term) else form.interior
+        values = form.probe(integrand, places := at.points[:, form.axes], None, at.regions[None])[0]
+        values = np.nan_to_num(values, posinf=0, neginf=0).reshape(-1, len(places))
+        yield places, (1 / np.where((spans := np.ptp(values, axis=1)) > 0, spans, np.inf)) @ values
     for points, values in problem.table_rows:
-        if len(points) == form.dimension:
-            inside = problem.domain.contains(points)
-            yield (
-                np.column_stack([points[name] for name in problem.domain.coordinates])[inside],
-                values[inside],
-            )
+        if set(points) >= set(problem.names.space):
+            named = {name: points[name] for name in problem.names.space}
+            inside = space_of(problem)[0].contains(named)
+            yield np.column_stack(list(named.values()))[inside], values[inside]

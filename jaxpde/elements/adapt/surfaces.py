@@ -9,7 +9,7 @@ from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.integrands import Integrand, SwitchLevel
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.mesh.levels import LevelSets
-from jaxpde.physics.scales.planes import KINDS, axis_of, is_placed, planes_of, turning_values
+from jaxpde.physics.scales.planes import KINDS, axis_of, bends_of, is_placed, moves, planes_of, turning_values
 from jaxpde.physics.terms.switches import Switch
 
 # The most knots of a table that are followed along an axis, by dimension.
@@ -22,13 +22,15 @@ def surfaces_of(form: WeakForm) -> list[LevelSets]:
     for function in dict.fromkeys(form.pointwise(term) for term in problem.stated if term.formula):
         for kind in KINDS:
             for number, switch in enumerate(function.recording.watched(kind)):
-                if is_placed(switch, problem.scope) and axis_of(switch, problem.scope) is None:
+                is_still = is_placed(switch, problem.scope) and not moves(switch, problem.scope)
+                if is_still and axis_of(switch, problem.scope) is None:
                     others.append(_of_switch(form, function, kind, number, switch))
     for axis, knots in _kinks(form):
         planes[axis, "switches"] = np.union1d(planes[axis, "switches"], knots)
     flat = [
-        LevelSets(partial(_coordinate, axis), own, kind == "ramps", True)
-        for (axis, kind), own in planes.items()
+        LevelSets(partial(_coordinate, number), planes[axis, kind], kind == "ramps", True)
+        for kind in KINDS
+        for number, axis in enumerate(form.axes.tolist())
     ]
     return [own for own in (*flat, *others) if len(own.values)]
 
@@ -40,7 +42,7 @@ def integrands_of(form: WeakForm) -> Iterator[tuple[Integrand, list[str] | None]
         for term in edge.terms:
             if term.formula and term.formula.is_piecewise(form.problem.scope):
                 yield form.conditions([term]), edge.boundaries or None
-    yield from ((form.conditions([term]), None) for term in form.totals)
+    yield from ((form.conditions([term]), None) for term in (*form.totals, *form.rough_starts))
 
 
 def _coordinate(axis: int, points: np.ndarray, regions: np.ndarray) -> np.ndarray:
@@ -63,13 +65,9 @@ def _of_switch(form: WeakForm, function: Pointwise, kind: str, number: int, swit
 
 def _kinks(form: WeakForm) -> Iterator[tuple[int, np.ndarray]]:
     """The knots at which a gridded table bends. Of too many, those at which it bends far the most."""
-    known = form.problem.known
-    for lookup in (own for each in form.problem.scope.lookups.values() for own in each.parts or [each]):
-        for number, (axis, knots) in enumerate(lookup.knots(known)):
-            table = np.moveaxis(known[lookup.name], number, -1).reshape(-1, len(knots))
-            slopes = np.diff(table) / np.diff(knots)
-            bends = np.abs(np.diff(slopes)).max(axis=0)
-            kept = bends > 1e-12 * np.abs(slopes).max()
+    for axis, knots, bends in bends_of(form.problem.scope):
+        if axis in form.axes:
+            kept = bends > 0
             if kept.sum() > (most := _MOST_KNOTS[form.dimension]):
                 kept = bends > max(10 * np.median(bends), np.sort(bends)[-most - 1])
-            yield axis, knots[1:-1][kept]
+            yield axis, knots[kept]

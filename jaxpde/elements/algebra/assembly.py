@@ -88,10 +88,20 @@ class Assembler:
     def mass(self) -> Any:
         """That of one field, with the cells taken as straight."""
         local = moments(self.space.mesh.dimension, self.space.degree)[0, :, 0]
-        entries = np.bincount(
-            self._positions(self.space.nodes), np.outer(self.space.mesh.volumes, local).ravel()
-        )
-        return self._matrix(entries[:, None, None])
+        return self.from_cells(np.multiply.outer(self.space.mesh.volumes, local)[..., None, None])
+
+    def from_cells(self, local: Float[np.ndarray, "cells nodes nodes m m"]) -> Any:
+        columns = local.reshape(-1, local.shape[-1] ** 2).T
+        entries = [np.bincount(self._cell_positions, own, self._pattern.nnz) for own in columns]
+        return self._matrix(np.stack(entries, axis=1).reshape(-1, *local.shape[-2:]))
+
+    def cell_slopes(
+        self, weights: np.ndarray, parameters: Parameters
+    ) -> Float[np.ndarray, "m 1+d m 1+d cells"]:
+        """The interior's, summed over each cell."""
+        inside = [own for own in self.integrations if own.integrand is self.form.interior]
+        each = self._slopes(weights, parameters, inside, np.zeros(weights.shape))
+        return np.concatenate([_summed(own.block, slopes) for own, slopes in each], axis=-1)
 
     def _assembled(
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool, parts: Sequence[Integration]
@@ -101,9 +111,7 @@ class Assembler:
         for (_, integrand, block), slopes in self._slopes(weights, parameters, parts, vector, with_matrix):
             damping = None
             if self._is_stabilised and integrand is self.form.interior:
-                own = np.asarray(slopes)[0, :, :, 0, ..., : block.geometry.weights.size]
-                summed = own.reshape(*own.shape[:4], -1, block.count) @ np.ones(block.count)
-                damping = stabilisation(summed, self.space.degree, self.form.pressures)
+                damping = stabilisation(_summed(block, slopes), self.space.degree, self.form.pressures)
                 local = weights[block.nodes[:, 0]]
                 _scatter(vector, block.nodes, np.einsum("cijm,cjm->cim", damping, local - local[:, :1]))
             if entries is not None and (integrand is self.form.interior or slopes.any()):
@@ -172,6 +180,10 @@ class Assembler:
         self.budget.check_room(pattern.nnz * (self.form.fields**2 + 1))
         return pattern
 
+    @cached_property
+    def _cell_positions(self) -> np.ndarray:
+        return self._positions(self.space.nodes)
+
     def _positions(self, nodes: np.ndarray) -> np.ndarray:
         nodes = nodes.reshape(len(nodes), -1)
         return self._pattern[_pairs(nodes, nodes)]
@@ -207,6 +219,11 @@ def flaw(form: WeakForm, integration: Integration, values: np.ndarray, slopes: n
     place = form.place(places[:, np.argmax(bad[0] if bad[0].any() else bad[1])])
     cause = Cause.NO_FINITE_SLOPE if bad[1].any() and not bad[0].any() else Cause.NOT_FINITE
     return Finding.of(cause, place=place, term=integration.name)
+
+
+def _summed(block: Block, slopes: Any) -> np.ndarray:
+    own = np.asarray(slopes)[0, :, :, 0, ..., : block.geometry.weights.size]
+    return own.reshape(*own.shape[:4], -1, block.count) @ np.ones(block.count)
 
 
 def _pairs(rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.elements.algebra.spaces import LagrangeSpace, shapes
+from jaxpde.elements.algebra.spaces import LagrangeSpace, conversion, shapes
 from jaxpde.elements.weak.kernels import PointBatch
 from jaxpde.geometry.mesh import Facets, simplex
+from jaxpde.geometry.pointset import TIME
 from jaxpde.training.machine import on_cpu
 
 # Points on an edge are drawn in by this share of their cell, to be on its side of a jump, and off an axis.
@@ -68,12 +69,41 @@ class Block:
         return self.tables.shape[-2]
 
     def batch(self, weights: Float[np.ndarray, "size m"], parameters: Parameters) -> PointBatch:
-        local = weights[self.nodes]
+        """The `rates` of an instant are values at each cell's nodes, of any degree."""
+        batch = self.geometry._replace(jets=self.jets(weights[self.nodes]))
+        if instant := parameters.instant:
+            dimension, counts = len(batch.places), (instant.rates.shape[1], self.tables.shape[-1])
+            local = conversion(dimension, *(simplex.degree_of(dimension, own) for own in counts))
+            rates = self.jets(local @ instant.rates[self.cells])
+            batch = batch._replace(times=np.full(len(batch.weights), instant.time), rates=rates)
+        basis = parameters.unknowns
+        given = [
+            parameters.vector[basis.places[name]] @ unknown_modes(parameters, name, batch)
+            for name in parameters.problem.names.unknown_fields
+        ]
+        return batch._replace(given=np.reshape(given, (-1, *batch.jets.shape[2:])))
+
+    def jets(
+        self, local: Float[np.ndarray, "items sides nodes m"], with_slopes: bool = True
+    ) -> Float[np.ndarray, "sides m 1+d n"]:
+        tables = self.tables if with_slopes else self.tables[:, :, :1]
         # A high level would leave the slopes few digits.
-        jets = _jets(self.tables, local - local[:, :, :1])
+        if tables.shape[:2] == (1, 1):  # in a few large products, which leave the points in their order
+            by_field = np.ascontiguousarray(np.moveaxis(local[:, 0], 2, 0))
+            jets = (by_field - by_field[..., :1])[:, None] @ tables[0, 0].swapaxes(1, 2)
+            jets[:, 0] += by_field[..., :1]
+            return jets.reshape(1, *jets.shape[:2], -1)
+        jets = _jets(tables, local - local[:, :, :1])
         jets[:, :, 0] += local[:, :, :1]
         jets = jets.transpose(1, 4, 2, 0, 3)
-        return self.geometry._replace(jets=jets.reshape(*jets.shape[:3], -1), given=self._given(parameters))
+        return jets.reshape(*jets.shape[:3], -1)
+
+    def repeated(self, times: int, size: int) -> "Block":
+        """For so many vectors of `size` nodes, one after another."""
+        nodes = np.concatenate([self.nodes + size * number for number in range(times)])
+        tables = self.tables if len(self.tables) == 1 else np.concatenate([self.tables] * times)
+        geometry = PointBatch(*(np.tile(own, times) for own in self.geometry[:7]))  # type: ignore[arg-type]
+        return Block(np.concatenate([self.cells] * times), nodes, tables, self.rule, geometry)
 
     def vectors(
         self, values: Float[np.ndarray, "sides m tests n"]
@@ -81,6 +111,8 @@ class Block:
         """The sums over each item's points of the values times the shape functions."""
         sides, rows, tests = values.shape[:3]
         values = values[..., : len(self.cells) * self.count].reshape(sides, rows, tests, -1, self.count)
+        if self.tables.shape[:2] == (1, 1):
+            return np.moveaxis((values[0] @ self.tables[0, 0, :tests]).sum(axis=1), 0, -1)[:, None]
         tables = self.tables[:, :, :tests].reshape(len(self.tables), sides, tests * self.count, -1)
         return tables.swapaxes(2, 3) @ values.transpose(3, 0, 2, 4, 1).reshape(
             len(self.cells), sides, -1, rows
@@ -112,15 +144,14 @@ class Block:
                 found = self.tables[:, :, 0].swapaxes(2, 3) @ jets.reshape(*jets.shape[:3], -1)
             yield tested, tried, found.reshape(items, -1)
 
-    def _given(self, parameters: Parameters) -> np.ndarray:
-        places, basis = self.geometry.places, parameters.unknowns
-        orders = [tuple(row) for row in np.eye(len(places) + 1, dtype=int)[:, 1:].tolist()]
-        jets = [
-            parameters.vector[basis.places[name]] @ basis.table(name, places.T, own)
-            for name in parameters.problem.names.unknown_fields
-            for own in orders
-        ]
-        return np.reshape(jets, (-1, len(orders), places.shape[1]))
+
+def unknown_modes(parameters: Parameters, name: str, batch: PointBatch) -> Float[np.ndarray, "1+d modes n"]:
+    """The jet of each mode of an unknown field."""
+    axes, points = parameters.unknowns.axes, batch.places.T
+    if batch.times is not None:
+        points = np.insert(points, axes.index(TIME), batch.times, axis=1)
+    orders = [tuple(int(own == along) for own in axes) for along in (None, *parameters.problem.names.space)]
+    return np.array([parameters.unknowns.table(name, points, own) for own in orders])
 
 
 def in_cells(space: LagrangeSpace, points_at_once: int, cells: np.ndarray | None = None) -> Iterator[Block]:

@@ -44,8 +44,10 @@ class _AtNodes(NamedTuple):
 
 
 class Constraints:
-    def __init__(self, form: WeakForm, space: LagrangeSpace, lower: LagrangeSpace | None) -> None:
-        """`lower` is the pressures' space."""
+    def __init__(
+        self, form: WeakForm, space: LagrangeSpace, lower: LagrangeSpace | None, time: float | None
+    ) -> None:
+        """`lower` is the pressures' space. Which rows fix values is decided at that `time`."""
         self.form, self.space, self.lower, self.parts = form, space, lower, list[_AtNodes]()
         on_side = [np.flatnonzero(own == 0) for own in simplex.indices(space.mesh.dimension, space.degree).T]
         for edge in (edge for edge in form.edges if edge.has_values):
@@ -56,11 +58,19 @@ class Constraints:
             for block in blocks.on_facets(space, sides, at_nodes=True):
                 places, normals, weights, regions = block.geometry[:4]
                 weights[:], conditions = 1, edge.integrand.conditions
-                kinds = form.kinds(conditions, places.T, normals.T, regions)
+                kinds = form.kinds(conditions, places.T, normals.T, regions, time)
                 self.parts.append(
                     _AtNodes(Integration(edge.name, conditions, block), nodes[done:][: len(weights)], kinds)
                 )
                 done += len(weights)
+
+    def hold_at(self, time: float) -> bool:
+        """Whether the same rows fix values then."""
+        for (_, conditions, block), _, kinds in self.parts:
+            places, normals, _, regions = block.geometry[:4]
+            if (self.form.kinds(conditions, places.T, normals.T, regions, time).fixes != kinds.fixes).any():
+                return False
+        return True
 
     def misses(self, weights: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, list[np.ndarray]]:
         """How far each row is from holding, and each part's slopes (n, rows, sides, m) in the values."""

@@ -198,17 +198,17 @@ def transposed(matrix: Any) -> Any:
 
 
 def bordered(
-    operator: ReducedMatrix, inverse: LinearMap, rows: np.ndarray, columns: np.ndarray
+    operator: LinearMap, inverse: LinearMap, rows: np.ndarray, columns: np.ndarray
 ) -> tuple[LinearMap, LinearMap]:
     """The product with the matrix that has these further rows and columns, and its approximate inverse."""
-    size = len(operator)
+    size = rows.shape[1]
     if not len(rows):
-        return operator.__matmul__, inverse
+        return operator, inverse
     responses = np.array([inverse(column) for column in columns])
     schur = np.linalg.pinv(rows @ responses.T, rcond=1e-15)
 
     def product(vector: Vector) -> Vector:
-        return np.concatenate([operator @ vector[:size] + vector[size:] @ columns, rows @ vector[:size]])
+        return np.concatenate([operator(vector[:size]) + vector[size:] @ columns, rows @ vector[:size]])
 
     def eliminated(vector: Vector) -> Vector:
         found = inverse(vector[:size])
@@ -244,7 +244,7 @@ def krylov(
             matrix, vector, rtol=share, maxiter=_MOST_ITERATIONS, M=cycle, callback=lambda _: tick()
         )
         return found, not failed
-    matrix = linalg.LinearOperator(shape, lambda own: product(inverse(own)), dtype=float)
+    matrix = linalg.LinearOperator(shape, lambda own: product(inverse(own)), dtype=vector.dtype)
     options = {"restart": _RESTART, "maxiter": _MOST_ITERATIONS // _RESTART, "callback_type": "pr_norm"}
     found, failed = linalg.gmres(matrix, vector, rtol=share, callback=lambda _: tick(), **options)
     return inverse(found), not failed

@@ -30,6 +30,14 @@ class LagrangeSpace:
         found[self.nodes] = by_cell
         return found
 
+    def averaged(self, by_cell: Float[np.ndarray, "cells nodes m"]) -> Float[np.ndarray, "size m"]:
+        """For each node, the mean of what its cells have there."""
+        found, nodes = self.gathered(by_cell), self.nodes.ravel()
+        gaps = (by_cell - found[self.nodes]).reshape(len(nodes), -1)
+        return (
+            found + np.column_stack([np.bincount(nodes, own) for own in gaps.T]) / np.bincount(nodes)[:, None]
+        )
+
     @cached_property
     def offsets(self) -> Float[np.ndarray, "cells nodes d"]:
         """The nodes' places in their cells. A cell's map goes through them, so rigid motions are exact."""
@@ -63,7 +71,9 @@ class LagrangeSpace:
 
     def coefficients(self, values: Float[np.ndarray, "size m"]) -> Float[np.ndarray, "cells nodes m"]:
         """Bernstein's, in each cell. The first value is kept out of the product, to spare its digits."""
-        local = values[self.nodes]
+        return self.from_local(values[self.nodes])
+
+    def from_local(self, local: Float[np.ndarray, "n nodes m"]) -> Float[np.ndarray, "n nodes m"]:
         return local[:, :1] + simplex.from_nodes(self.mesh.dimension, self.degree) @ (local - local[:, :1])
 
 

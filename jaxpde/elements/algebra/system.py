@@ -93,19 +93,20 @@ def _in_factor(unknowns: float, dimension: int) -> float:
 class GalerkinSystem:
     """Weights are the fields' values at the nodes. A pressure has them too, though it is a degree lower."""
 
-    def __init__(self, setup: Setup, mesh: Mesh, degree: int) -> None:
-        self.setup, self.form, self.mesh, self.degree = setup, setup.form, mesh, degree
+    def __init__(self, setup: Setup, mesh: Mesh, degree: int, time: float | None = None) -> None:
+        self.setup, self.form, self.mesh, self.degree, self.time = setup, setup.form, mesh, degree, time
         setup.budget.check_room(numbers_needed(self.form, mesh, degree))
         self.space = LagrangeSpace(mesh, degree)
         self.assembler = Assembler(self.form, self.space, setup.budget)
 
     @cached_property
     def lower(self) -> "GalerkinSystem | None":
-        return GalerkinSystem(self.setup, self.mesh, self.degree - 1) if self.degree > 1 else None
+        return GalerkinSystem(self.setup, self.mesh, self.degree - 1, self.time) if self.degree > 1 else None
 
     @cached_property
     def constraints(self) -> Constraints:
-        return Constraints(self.form, self.space, (self.lower or self).space if self.form.pressures else None)
+        of_pressures = (self.lower or self).space if self.form.pressures else None
+        return Constraints(self.form, self.space, of_pressures, self.time)
 
     @cached_property
     def totals(self) -> Totals:
@@ -219,8 +220,7 @@ class GalerkinJacobian:
     def inverse(self) -> Any:
         operator, budget = self.operator, self.system.setup.budget
         if self.solver >= Solver.FACTOR:
-            check_factor_fits(budget, len(operator), self.system.mesh.dimension)
-            return linear.SparseFactor(operator.explicit, operator.shifts, self.solver is Solver.PIVOTING)
+            return self.factor_of(operator.explicit, self.solver is Solver.PIVOTING)
         # On coarse cells, a flow's second degree rings, and does more harm than the stabilised first.
         if self.form.pressures:
             below = self._at_first_degree()
@@ -238,11 +238,16 @@ class GalerkinJacobian:
         budget.check_room(4 * operator.explicit.nnz + 2 * _UNKNOWNS_IN_A_SUBDOMAIN * len(operator))
         return linear.SchwarzCycle(operator, coarse, self._subdomains(), budget)
 
+    def factor_of(self, matrix: Any, pivots: bool) -> linear.SparseFactor:
+        """Of a matrix on the same free directions."""
+        check_factor_fits(self.system.setup.budget, len(self.operator), self.system.mesh.dimension)
+        return linear.SparseFactor(matrix, self.operator.shifts, pivots)
+
     def step(self, residual: WeakResidual, negligible: Sizes) -> np.ndarray:
         """It keeps the `multipliers` of the totals that go with the step."""
         lifted, operator = self.reduction.lift @ residual.misses, self.operator
         vector = residual.vector.ravel() + (operator.full @ lifted if lifted.any() else 0)
-        totals = (residual.totals + self.rows @ lifted) / self._row_sizes
+        totals = (residual.totals + self.rows @ lifted) / self.row_sizes
         found = self.solve(-np.concatenate([operator.test @ vector, totals]), negligible)
         self.multipliers = found[len(operator) :] / self._column_sizes
         return self.expanded(found) + lifted.reshape(residual.weights.shape)
@@ -306,13 +311,13 @@ class GalerkinJacobian:
         return False
 
     @cached_property
-    def _row_sizes(self) -> np.ndarray:
+    def row_sizes(self) -> np.ndarray:
         return np.linalg.norm(self.rows @ self.operator.trial, axis=1) + 1e-300
 
     @cached_property
     def _bordered(self) -> tuple[linear.LinearMap, linear.LinearMap]:
-        rows = self.rows @ self.operator.trial / self._row_sizes[:, None]
-        return linear.bordered(self.operator, self.inverse, rows, self.columns)
+        rows = self.rows @ self.operator.trial / self.row_sizes[:, None]
+        return linear.bordered(self.operator.__matmul__, self.inverse, rows, self.columns)
 
     def _at_first_degree(self) -> "GalerkinJacobian":
         first = self.system

@@ -24,9 +24,11 @@ class Totals:
             [Integration(term.name, form.conditions([term]), block) for block in self._blocks(term)]
             for term in form.totals
         ]
-        self.anchor = (
-            blocks.at_point(space, np.array([*survey.anchor.values()])) if survey.free_levels else None
-        )
+        anchors = np.zeros((len(survey.free_levels), space.size, form.fields))
+        for row, field in zip(anchors, survey.free_levels, strict=True):
+            there = blocks.at_point(space, np.array([*survey.anchor.values()]))
+            row[there.nodes[0, 0], field] = there.tables[0, 0, 0, 0]
+        self.anchors = anchors.reshape(len(anchors), space.size * form.fields)
         self.names = [term.name for term in form.totals for _ in range(term.size)]
         self.names += [form.problem.equation.name] * len(survey.free_levels)
 
@@ -44,11 +46,8 @@ class Totals:
                 misses[own] += values[0, :, 0].sum(axis=1)
                 for row, its in zip(rows[own], slopes[0, :, 0], strict=True):
                     np.add.at(row, block.nodes, block.vectors(its))
-        for number, field in enumerate(self.form.survey.free_levels, start=done):
-            assert self.anchor
-            rows[number, self.anchor.nodes[0, 0], field] = self.anchor.tables[0, 0, 0, 0]
-            misses[number] = np.vdot(rows[number], weights)
-        return misses, rows.reshape(len(rows), weights.size)
+        misses[done:] = self.anchors @ weights.ravel()
+        return misses, np.vstack([rows[:done].reshape(done, weights.size), self.anchors])
 
     def sources(self, rows: np.ndarray) -> np.ndarray:
         """What each multiplier adds to the vector: its own row or, for an anchor, the same everywhere."""
@@ -61,11 +60,7 @@ class Totals:
     def _blocks(self, term: Total | Pin) -> list[Block]:
         problem, mesh = self.form.problem, self.space.mesh
         if isinstance(term, Pin):
-            return [
-                blocks.at_point(
-                    self.space, np.array([dict(term.fixed)[c] for c in problem.domain.coordinates])
-                )
-            ]
+            return [blocks.at_point(self.space, np.array([dict(term.fixed)[c] for c in problem.names.space]))]
         if term.where and term.where[0] not in problem.regions:
             return list(blocks.on_facets(self.space, [mesh.on_boundary(term.where)]))
         numbers = [number for number, name in enumerate(problem.regions) if name in term.where]

@@ -16,6 +16,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.elements.weak.points import Point, Pointwise
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.terms.programs import staged
 from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
@@ -23,11 +24,15 @@ from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
 
 @dataclass(frozen=True)
 class Divergence:
-    """The inputs `by_parts` are those that go into the flux. `order` has the equation for each field."""
+    """The inputs `by_parts` are those that go into the flux. `order` has the equation for each field.
+
+    If it is `divided`, each equation is first divided by the factor in front of its own.
+    """
 
     function: Pointwise
     order: tuple[int, ...]
     by_parts: tuple[Input, ...]
+    divided: bool = False
 
     def __call__(self, point: Point, diffusion: Any = 1.0) -> tuple[Float[Array, " m"], Float[Array, "m d"]]:
         """The source and the flux. `diffusion` multiplies the gradients within the flux."""
@@ -37,7 +42,7 @@ class Divergence:
         residual = staged(self._residual, point, zeros)
         change = staged(lambda at, slots: jax.jvp(partial(residual, at), (zeros,), (slots,))[1], point, zeros)
         source, fluxes = residual(point, zeros), []
-        for axis in self.function.names.coordinates:
+        for axis in self.function.names.space:
             flux = partial(lambda slots, at: change(at, slots), [own.get(axis, zeros[0]) for own in inside])
             fluxes.append(flux(point))
             source = source - self.function.along(flux, point, axis)
@@ -45,7 +50,15 @@ class Divergence:
 
     def _residual(self, point: Point, slots: Sequence[Array]) -> Array:
         """With these values for the inputs `by_parts`."""
-        return self.function(point, -1, dict(zip(self.by_parts, slots, strict=True)))
+
+        def residual(slots: Sequence[Array]) -> Array:
+            return self.function(point, -1, dict(zip(self.by_parts, slots, strict=True)))
+
+        if not self.divided:
+            return residual(slots)
+        zeros, ones = ([np.full((), own)] * len(slots) for own in (0.0, 1.0))
+        factors = jnp.abs(jax.jvp(residual, (zeros,), (ones,))[1])
+        return residual(slots) / jnp.where(factors > 0, factors, 1)
 
     def _inside(self, point: Point, key: Any) -> Iterator[tuple[str, Array]]:
         """Each axis, with what is differentiated along it. A mixed derivative is shared by its two."""
@@ -53,8 +66,8 @@ class Divergence:
         if key[1] == LAPLACIAN:
             yield from ((axis, fetch((key[0], (axis,)))) for axis in self.function.names.space)
             return
-        for axis in (outer := dict.fromkeys(key[1])):
-            rest = key[1][:1] if key[1][0] != axis else key[1][1:]
+        for axis in (outer := dict.fromkeys(own for own in key[1] if own != TIME)):
+            rest = key[1][: (place := key[1].index(axis))] + key[1][place + 1 :]
             own = (
                 self.function.derived(point, key.number, rest)
                 if isinstance(key, Derived)
@@ -70,13 +83,16 @@ def by_parts(recording: Recording, pressures: Collection[str]) -> tuple[Input, .
     jumps with a field.
     """
     needs = [key for key in recording.needs(-1) if not isinstance(key, str | Axis)]
+    if any(set(key[1]) == {TIME} and recording.order(key, TIME) > 1 for key in needs):
+        return None
     slots = [
         key
         for key in needs
-        if recording.order(key) > (not isinstance(key, Derived) and key[0] not in pressures)
+        if set(key[1]) - {TIME}
+        and recording.order(key, TIME) > (not isinstance(key, Derived) and key[0] not in pressures)
     ]
     # A first derivative may have to stay where it is, as in at.d(k, "x") * at.T_x or behind a jump.
-    firsts, seconds = ([key for key in slots if (recording.order(key) > 1) is own] for own in (False, True))
+    firsts, seconds = ([k for k in slots if (recording.order(k, TIME) > 1) is own] for own in (False, True))
     is_behind_a_jump = firsts and any(own.jumps for own in recording.factors(-1, firsts)[1])
     for tried in [seconds] if is_behind_a_jump else [slots, seconds]:
         inputs, switches = recording.factors(-1, tried)

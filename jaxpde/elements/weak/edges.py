@@ -6,14 +6,13 @@ instead, the test functions are zero.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.integrands import Conditions, Interior
-from jaxpde.elements.weak.kernels import KernelData, PointBatch
+from jaxpde.elements.weak.kernels import Cotangents, KernelData, PointBatch
 from jaxpde.geometry.mesh import simplex
 
 # A row that keeps less than this share of its length, once the earlier ones are taken out, adds nothing.
@@ -39,16 +38,32 @@ class EdgeFlux:
         in_gradients *= np.abs(in_gradients) > _CANCELLED * before.max(axis=(2, 3, 4), keepdims=True)
         return batch.weights * values[:, :, None], batch.weights * slopes[:, :, None]
 
+    def values(self, data: KernelData, batch: PointBatch, multiples: np.ndarray) -> np.ndarray:
+        """As `kernels.values_of`, with `multiples` that are known."""
+        plain = batch._replace(weights=np.ones_like(batch.weights))
+        flux = [
+            np.einsum("maq,aq->mq", kernels.values_of(self.interior, data, side)[0, :, 1:], across)
+            for side, across in _sides(plain)
+        ]
+        misses = kernels.values_of(self.conditions, data, plain)[0, :, 0]
+        return batch.weights * (flux - np.einsum("smkq,kq->smq", multiples, misses))[:, :, None]
+
+    def multiples(self, data: KernelData, batch: PointBatch) -> Float[np.ndarray, "sides m rows n"]:
+        return self._parts(data, batch._replace(stored=None))[-1]
+
     def pull_back(
         self, data: KernelData, batch: PointBatch, factors: Float[np.ndarray, "sides m 1 n"]
-    ) -> list[Any]:
-        """The parts of `kernels.pull_back`, which add up."""
-        on_misses = -np.einsum("smkq,smq->kq", self._parts(data, batch)[-1], factors[:, :, 0])
-        found = [kernels.pull_back(self.conditions, data, batch, on_misses[None, :, None])]
-        for own, (side, across) in zip(factors, _sides(batch), strict=True):
-            on_flux = own * np.vstack([np.zeros_like(across[0]), across])
-            found.append(kernels.pull_back(self.interior, data, side, on_flux[None]))
-        return found
+    ) -> Cotangents:
+        """As `kernels.pull_back`."""
+        on_misses = -np.einsum("smkq,smq->kq", self.multiples(data, batch), factors[:, :, 0])
+        constants, jets = kernels.pull_back(self.conditions, data, batch, on_misses[None, :, None])
+        for number, (side, across) in enumerate(_sides(batch)):
+            on_flux = factors[number] * np.vstack([np.zeros_like(across[0]), across])
+            own = kernels.pull_back(self.interior, data, side, on_flux[None])
+            constants = {name: value + own.constants[name] for name, value in constants.items()}
+            if jets is not None and own.jets is not None:
+                jets[number] += own.jets[0]
+        return Cotangents(constants, jets)
 
     def own_flux(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, Float[np.ndarray, "m m n"]]:
         """On a boundary, with its slopes in the bends. A pressure's equation gives its own slopes."""
@@ -93,6 +108,7 @@ def _sides(batch: PointBatch) -> list[tuple[PointBatch, Float[np.ndarray, "d n"]
     for number, (along, sign) in enumerate(zip(_along_edges(batch), (1, -1), strict=False)):
         own = slice(number, number + 1)
         side = batch._replace(regions=batch.regions[own], inverses=batch.inverses[own], jets=batch.jets[own])
+        side = side._replace(rates=None if batch.rates is None else batch.rates[own], stored=None)
         found.append((side, -sign * along))
     return found
 

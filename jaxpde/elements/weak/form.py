@@ -15,16 +15,18 @@ from jaxpde.elements.weak.divergence import Divergence, by_parts
 from jaxpde.elements.weak.edges import DEPENDENT, EdgeFlux
 from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Multipliers
 from jaxpde.elements.weak.kernels import KernelData, PointBatch
+from jaxpde.elements.weak.pairing import Unsuited, check_orders, is_start, pairing_of
 from jaxpde.elements.weak.points import Pointwise
+from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
+from jaxpde.physics.terms.recording import Axis, Input, Recording
 
 # Points of each boundary and joint at which its conditions are looked at.
 _LOOKS = 32
-
-
-class Unsuited(Exception):
-    """Why elements cannot take a problem."""
+# The share of the span at which a problem in time is looked at. A round number might be special.
+_SOME_TIME = 0.382
 
 
 @dataclass(frozen=True)
@@ -80,13 +82,22 @@ class RowKinds(NamedTuple):
 
 
 class WeakForm:
-    """It raises `Unsuited`. A field without second derivatives is one of the `pressures`, a degree lower."""
+    """It raises `Unsuited`. A field without second derivatives is one of the `pressures`, a degree lower.
+
+    In time it is that of one instant, and `order` is the highest of its derivatives in time. Places are in
+    space, whose `axes` are those of the problem's coordinates. `spare` has the conditions on unknowns alone.
+    """
 
     def __init__(self, survey: Survey) -> None:
         self.survey, self.problem = survey, survey.problem
-        self.fields, self.dimension = len(self.problem.fields), len(survey.low)
-        _check_orders(survey)
-        order, self.pressures, signs = _pairing(survey)
+        self.axes = np.flatnonzero(np.not_equal(self.problem.domain.coordinates, TIME))
+        self.fields, self.dimension = len(self.problem.fields), len(self.axes)
+        check_orders(survey)
+        self.pairing = pairing_of(survey)
+        self.pressures = self.pairing.pressures
+        self.spare = [t for t in self.problem.stated if not {*self.problem.fields} & {*dict(t.reads)}]
+        self.terms = [t for t in self.problem.stated if t not in self.spare]
+        self.order = max(along.count(TIME) for term in self.terms for _, along in term.reads)
         function = self.pointwise(self.problem.equation)
         slots = by_parts(function.recording, [self.problem.fields[number] for number in self.pressures])
         if slots is None:
@@ -94,10 +105,11 @@ class WeakForm:
                 "Elements need an equation that is linear in its second derivatives, with factors that read "
                 "no gradient and do not jump with a field. Write it as at.d(flux, axis)."
             )
-        self.interior = Interior(Divergence(function, order, slots))
-        self.rows = np.tile(signs, (max(len(self.problem.regions), 1), 1))
+        divided = self._has_a_table_in_front(function.recording, slots)
+        self.interior = Interior(Divergence(function, self.pairing.equations, slots, divided))
+        self.rows = np.tile(self.pairing.signs, (max(len(self.problem.regions), 1), 1))
         self.edges = [*self._on_boundaries(), *self._at_joints()]
-        self.totals = [term for term in self.problem.stated if isinstance(term, Total | Pin)]
+        self.totals = [term for term in self.terms if isinstance(term, Total | Pin) and not is_start(term)]
 
     @cached_property
     def is_linear(self) -> bool:
@@ -109,6 +121,46 @@ class WeakForm:
     @property
     def has_clamps(self) -> bool:
         return any(edge.clamp for edge in self.edges)
+
+    @cached_property
+    def rough_starts(self) -> list[Term]:
+        """Those that may change abruptly from place to place."""
+        starts = (term for term in self.terms if is_start(term) and term in self.survey.varying)
+        return [t for t in starts if t in self.survey.rough or t.formula.recording.watched("ramps")]  # type: ignore[union-attr]
+
+    @cached_property
+    def is_invariant(self) -> bool:
+        """Whether it has one Jacobian, for all fields and at all times."""
+        later = [term for term in self.terms if term.formula and (not is_start(term) or len(term.where) > 1)]
+        return all(_is_invariant(term.formula.recording, self.problem) for term in later)  # type: ignore[union-attr]
+
+    @cached_property
+    def forgets(self) -> bool:
+        """Whether fine ripples die out soon, as they do by diffusion and do not in waves."""
+        is_local = self.pairing.orders == 0
+        return self.order == 1 and bool(self.pairing.diffuses.any()) and not np.any(self.carried & ~is_local)
+
+    @cached_property
+    def carried(self) -> Bool[np.ndarray, " m"]:
+        """The fields that do not diffuse, and whose equations have derivatives in space."""
+        in_space = self._slopes[:, 1:].any(axis=(1, 2, 3, 4)) | self._slopes[:, :, :, 1:].any(
+            axis=(1, 2, 3, 4)
+        )
+        return in_space & ~self.pairing.diffuses & (self.pairing.orders > 0)
+
+    @cached_property
+    def reads_slopes_of_rates(self) -> bool:
+        return any(TIME in along and set(along) - {TIME} for term in self.terms for _, along in term.reads)
+
+    @cached_property
+    def has_rates_in_conditions(self) -> bool:
+        return any(TIME in along for edge in self.edges for term in edge.terms for _, along in term.reads)
+
+    @cached_property
+    def has_conditions_that_switch(self) -> bool:
+        """In time, between a given value and a given flux."""
+        unsure = (term for edge in self.edges if edge.has_values and edge.has_flux for term in edge.terms)
+        return any(term.formula and term.formula.is_piecewise(self.problem.scope) for term in unsure)
 
     @cached_property
     def has_wind(self) -> bool:
@@ -138,7 +190,7 @@ class WeakForm:
         return bool(np.isfinite(values.sum() + slopes.sum()) and np.delete(felt, self.pressures).all())
 
     def place(self, point: np.ndarray) -> dict[str, float]:
-        return self.survey.place(dict(zip(self.problem.domain.coordinates, point, strict=True)))
+        return self.survey.place(dict(zip(self.problem.names.space, point, strict=True)))
 
     def pointwise(self, term: Term) -> Pointwise:
         return Pointwise.of(term, self.problem.scope)
@@ -152,7 +204,8 @@ class WeakForm:
         return Conditions(tuple(map(self.pointwise, stated)), tuple(term.size for term in stated), matched)
 
     def coefficients(self, parameters: Parameters, degree: float = math.inf) -> KernelData:
-        scales: Any = self.rows, np.float64(parameters.diffusion), np.float64(1 / degree)
+        shift = parameters.instant.shift if parameters.instant else self._generic_shift
+        scales: Any = self.rows, *np.array([parameters.diffusion, 1 / degree, shift])
         return KernelData(parameters.constants, Multipliers(*scales))
 
     def probe(
@@ -162,11 +215,25 @@ class WeakForm:
         normals: np.ndarray | None,
         regions: np.ndarray,
         jets: np.ndarray | None = None,
+        time: Any = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """As `kernels.evaluate`, for these `jets`, or ones at which no part of a term vanishes by chance.
 
-        `regions` has a row for each side. Gradients are in space.
+        `regions` has a row for each side. Gradients are in space. Places may have all the coordinates.
         """
+        batch = self.batch_at(places, normals, regions, jets, time)
+        return kernels.evaluate(integrand, self.coefficients(self._first), batch)
+
+    def batch_at(
+        self,
+        places: np.ndarray,
+        normals: np.ndarray | None,
+        regions: np.ndarray,
+        jets: np.ndarray | None = None,
+        time: Any = None,
+    ) -> PointBatch:
+        if places.shape[1] > self.dimension:
+            places, time = places[:, self.axes], np.delete(places, self.axes, axis=1)[:, 0]
         (count, dimension), sides = places.shape, len(regions)
         jets = np.broadcast_to(
             (self._generic if jets is None else jets)[..., None], (sides, *self._generic.shape, count)
@@ -182,14 +249,22 @@ class WeakForm:
             jets[:, : self.fields],
             jets[0, self.fields :],
         )
-        return kernels.evaluate(integrand, self.coefficients(self._first), batch)
+        if self.order:
+            low, high = self.problem.domain.bounds[TIME]
+            times = np.full(count, low + _SOME_TIME * (high - low) if time is None else time)
+            batch = batch._replace(times=times, rates=np.tile(0 * batch.jets, (1, self.order, 1, 1)))
+        return batch
 
     def kinds(
-        self, conditions: Conditions, places: np.ndarray, normals: np.ndarray, regions: np.ndarray
+        self,
+        conditions: Conditions,
+        places: np.ndarray,
+        normals: np.ndarray,
+        regions: np.ndarray,
+        time: float | None = None,
     ) -> RowKinds:
-        slopes = np.nan_to_num(
-            self.probe(conditions, places, normals, regions)[1][0, :, 0], nan=1, posinf=1, neginf=1
-        )
+        slopes = self.probe(conditions, places, normals, regions, time=time)[1][0, :, 0]
+        slopes = np.nan_to_num(slopes, nan=1, posinf=1, neginf=1)
         bends = self._by_bends(slopes, normals)
         reads_slope = slopes[:, :, :, 1:].any(axis=(1, 2, 3)) | bends.any(axis=(1, 2))
         across = np.abs(bends).max(axis=(1, 2)) > DEPENDENT * np.abs(slopes[:, :, :, 1:]).max(axis=(1, 2, 3))
@@ -216,8 +291,29 @@ class WeakForm:
             [*survey.levels, *(survey.guesses[name] for name in self.problem.names.unknown_fields)]
         )
         shares = np.random.default_rng(0).uniform(0.1, 0.3, (len(levels), 1 + self.dimension))
-        jets = shares * np.where(levels != 0, np.abs(levels), 1)[:, None] / [1, *(survey.high - survey.low)]
+        jets = shares * np.where(levels != 0, np.abs(levels), 1)[:, None] / [1, *self.lengths]
         return jets + levels[:, None] * np.eye(1 + self.dimension)[0]
+
+    @property
+    def lengths(self) -> Float[np.ndarray, " d"]:
+        return (self.survey.high - self.survey.low)[self.axes]
+
+    @property
+    def _generic_shift(self) -> float:
+        return float(np.pi / np.ptp(self.problem.domain.bounds[TIME])) if self.order else 0.0
+
+    def _has_a_table_in_front(self, recording: Recording, slots: Sequence[Input]) -> bool:
+        """Its slope would enter the source, and may be far too rough for any quadrature."""
+        scope, inputs = self.problem.scope, recording.factors(-1, slots)[0] if slots else []
+        if (
+            self.fields > 1
+            or len(slots) > 1
+            or scope.regions
+            or not all(own in scope.known for own in inputs)
+        ):
+            return False
+        names = list(map(str, inputs))
+        return any(map(scope.varies, names)) and all(np.all(scope.known[name] > 0) for name in names)
 
     def _by_bends(self, slopes: np.ndarray, normals: np.ndarray) -> np.ndarray:
         """From slopes in the jets to those in each normal derivative, or in a pressure's value."""
@@ -249,7 +345,12 @@ class WeakForm:
                 f"Elements need one condition for each field on {name!r}{', and its flux' * is_joint}."
             )
         integrand = EdgeFlux(self.interior, conditions, self.pressures)
-        is_sure = not any(term.formula and term.formula.is_piecewise(self.problem.scope) for term in terms)
+        is_sure = not any(
+            term.formula
+            and term.formula.is_piecewise(self.problem.scope)
+            and (self.fields > 1 or any(set(along) - {TIME} for _, along in term.reads))
+            for term in terms
+        )
         has_flux = not (is_sure and not is_joint and (fixes.sum(axis=0) == len(free)).all())
         return EdgeGroup(
             terms[0].name if terms else name,
@@ -265,9 +366,9 @@ class WeakForm:
     def _on_boundaries(self) -> Iterator[EdgeGroup]:
         domain, groups = self.problem.domain, dict[tuple[Term, ...], list[str]]()
         seams = {f"{name}_{end}" for name in self.problem.periodic for end in ("min", "max")}
-        for name in domain.boundaries:
+        for name in (name for name in domain.boundaries if name not in (f"{TIME}_min", f"{TIME}_max")):
             terms: tuple[Term, ...] = tuple(
-                t for t in self.problem.stated if isinstance(t, Boundary) and name in t.where
+                t for t in self.terms if isinstance(t, Boundary) and name in t.where
             )
             if name not in seams:
                 groups.setdefault(terms, []).append(name)
@@ -280,8 +381,8 @@ class WeakForm:
             edge = self._edge(
                 names[0],
                 terms,
-                places,
-                normals,
+                places[:, self.axes],
+                normals[:, self.axes],
                 np.zeros((1, len(places))) if regions is None else regions[None],
             )
             edge.boundaries.extend(names)
@@ -299,7 +400,8 @@ class WeakForm:
             if len({term.sides for term in terms}) > 1:
                 raise Unsuited(f"Elements need the interfaces of {terms[0].where} to name them in one order.")
             rows = terms[0].draw(self.problem, _LOOKS, np.random.default_rng(0), "uniform")
-            there = rows["point"], rows["normal"], np.stack([rows["region"], rows["other"]])
+            places, normals = rows["point"][:, self.axes], rows["normal"][:, self.axes]
+            there = places, normals, np.stack([rows["region"], rows["other"]])
             if (conditions := self.conditions(terms)) not in edges:
                 edges[conditions] = self._edge(terms[0].name, terms, *there)
             edges[conditions].joints.append(terms[0].sides)
@@ -321,44 +423,15 @@ class WeakForm:
         return ratios * (np.abs(ratios) > DEPENDENT)
 
 
-def _check_orders(survey: Survey) -> None:
-    problem = survey.problem
-    if problem.equation.size != len(problem.fields):
-        raise Unsuited("Elements need one equation for each field.")
-    for term in problem.stated:
-        highest = 2 if term is problem.equation else 1
-        recording = term.formula.recording if term.formula else None
-        if recording and max(map(recording.order, recording.needs(-1))) > highest:
-            raise Unsuited(f"Elements take derivatives up to order {highest} in {term.name!r}.")
-        if isinstance(term, Pin) and len(term.fixed) < len(survey.low):
-            raise Unsuited(f"Elements take a condition at a point, and {term.name!r} holds along a line.")
+def _is_invariant(recording: Recording, problem: Formulation) -> bool:
+    def reads_time(key: Input) -> bool:
+        if not isinstance(key, str):
+            return key == Axis(TIME, False)
+        parts = problem.scope.lookups[key].parts or [problem.scope.lookups[key]]
+        unknowns = [problem.unknowns[own.name] for own in parts if own.name in problem.unknowns]
+        axes = [problem.names.coordinates[axis] for own in parts for axis in own.axes]
+        return TIME in axes or any(TIME in own.of for own in unknowns)
 
-
-def _pairing(survey: Survey) -> tuple[tuple[int, ...], tuple[int, ...], Float[np.ndarray, " m"]]:
-    """The equation of each field, the pressures, and the sign that makes each diffusion positive."""
-    from scipy.optimize import linear_sum_assignment
-
-    count, lengths = len(survey.problem.fields), survey.high - survey.low
-    curving = np.zeros((2, count, count, len(lengths)))
-    reads = np.zeros((3, count, count), bool)
-    for (number, orders), slopes in survey.slopes.items():
-        if number < count:
-            slopes = np.nan_to_num(slopes, posinf=0, neginf=0)
-            reads[sum(orders), :, number] |= slopes.any(axis=1)
-            if 2 in orders:
-                curving[:, :, number, orders.index(2)] = [
-                    (sign * slopes).max(axis=1).clip(0) for sign in (1, -1)
-                ]
-    strengths = np.sum(curving / lengths**2, axis=(0, 3))
-    # Any second derivative outweighs all else, whatever the units.
-    scores = np.where(strengths > 0, 1e4 + np.log(strengths + 1e-300), 1.0 * reads[0])
-    equations = linear_sum_assignment(scores.T, maximize=True)[1]
-    fields = np.arange(count)
-    own = curving[:, equations, fields] > 0
-    is_elliptic = (own.all(axis=2) & ~own[::-1].any(axis=2)).any(axis=0)
-    is_pressure = ~reads[2].any(axis=0) & ~reads[1, equations, fields] & ~reads[2, equations].any(axis=1)
-    if not is_elliptic.any() or not (is_elliptic | is_pressure).all():
-        name = survey.problem.fields[np.argmin(is_elliptic | (is_pressure & is_elliptic.any()))]
-        raise Unsuited(f"Elements need {name!r} to diffuse along every axis, or to be a pressure.")
-    signs = np.where(own[0].any(axis=1), -1.0, 1.0)
-    return tuple(equations.tolist()), tuple(np.flatnonzero(is_pressure).tolist()), signs
+    return recording.is_linear(problem.fields) and not any(
+        map(reads_time, recording.in_front_of(problem.fields))
+    )

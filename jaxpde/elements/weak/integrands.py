@@ -18,12 +18,14 @@ from jaxpde.elements.weak.points import Point, Pointwise
 class Multipliers(NamedTuple):
     """`rows` multiplies the equation of each field in each region, and `diffusion` the gradients in a flux.
 
-    `spacing` is that of the nodes, as a share of their cell.
+    `spacing` is that of the nodes, as a share of their cell. A change in a field changes each of its
+    derivatives in time by a further factor of `shift`.
     """
 
     rows: Float[Array, "regions m"]
     diffusion: Float[Array, ""]
     spacing: Float[Array, ""]
+    shift: Float[Array, ""]
 
 
 class Integrand(Protocol):
@@ -35,6 +37,10 @@ class Integrand(Protocol):
 @dataclass(frozen=True)
 class Interior:
     equation: Divergence
+
+    @property
+    def functions(self) -> tuple[Pointwise, ...]:
+        return (self.equation.function,)
 
     def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
         source, flux = self.equation(sides[0], scales.diffusion)
@@ -64,6 +70,17 @@ class Conditions:
             )
             rows.append((other - one)[None])
         return jnp.concatenate(rows or [jnp.zeros(1)])[None, :, None]
+
+
+@dataclass(frozen=True)
+class StoredAmounts:
+    """What stands inside each `at.d(..., "t")` of some functions."""
+
+    functions: tuple[Pointwise, ...]
+
+    def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
+        rows = [own(sides[0], key.number) for own in self.functions for key in own.stored]
+        return jnp.stack(rows)[None, :, None]
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ class PointBatch(NamedTuple):
 
     A jet is a field's value and then its derivatives along a cell's edges, which `inverses` turn into its
     gradient. The unknown fields, which are the `given` ones, have their gradients in space.
+
+    In time there are the `times` too, and the jets of the fields' derivatives, one order after another. Those
+    may have values alone. Without the rates of what is `stored`, the chain rule gives them.
     """
 
     places: Float[np.ndarray, "d n"]
@@ -34,6 +37,9 @@ class PointBatch(NamedTuple):
     inverses: Float[np.ndarray, "sides d d n"]
     jets: Float[np.ndarray, "sides m 1+d n"]
     given: Float[np.ndarray, "unknown 1+d n"]
+    times: Float[np.ndarray, " n"] | None = None
+    rates: Float[np.ndarray, "sides order*m 1+d n"] | None = None
+    stored: Float[np.ndarray, "k n"] | None = None
 
 
 class KernelData(NamedTuple):
@@ -59,13 +65,26 @@ def pieces(batch: PointBatch, size: int) -> Iterator[PointBatch]:
     """Of that size, the last filled up with copies of its last point."""
     count = len(batch.weights)
     for start in range(0, count, size):
-        piece = PointBatch(*(np.empty((*array.shape[:-1], size), array.dtype) for array in batch))
-        for own, array in zip(piece, batch, strict=True):
-            own[..., : count - start], own[..., count - start :] = (
-                array[..., start : start + size],
-                array[..., -1:],
-            )
-        yield piece
+        yield PointBatch(*(None if own is None else padded(own[..., start:], size) for own in batch))  # type: ignore[arg-type]
+
+
+def padded(array: np.ndarray, size: int) -> np.ndarray:
+    found, count = np.empty((*array.shape[:-1], size), array.dtype), array.shape[-1]
+    found[..., :count], found[..., count:] = array[..., :size], array[..., -1:]
+    return found
+
+
+def values_of(integrand: Integrand, data: KernelData, batch: PointBatch) -> np.ndarray:
+    """As `evaluate`, without the slopes."""
+    parts = [weighted(integrand, data, piece) for piece in pieces(batch, chunk_of(integrand))]
+    return np.concatenate(parts, axis=-1)[..., : len(batch.weights)]
+
+
+@partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
+def weighted(integrand: Integrand, data: KernelData, batch: PointBatch) -> Array:
+    function, still = _staged(integrand, data, batch)
+    values = jax.lax.optimization_barrier(jax.vmap(lambda row: function(data, row, still), -1, -1)(batch))
+    return batch.weights * _turned(values, batch.inverses[:, None])
 
 
 @partial(jax.jit, static_argnums=0, compiler_options=OPTIONS)
@@ -84,13 +103,22 @@ def linearise(integrand: Integrand, data: KernelData, batch: PointBatch) -> tupl
     )
 
 
-def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray) -> Any:
-    """The slope in each constant of the weighted integrand, times `factors` and summed."""
+class Cotangents(NamedTuple):
+    """The slopes of a sum over points in the constants and, in time, in the jets and the rates there."""
+
+    constants: Mapping[str, Any]
+    jets: Float[np.ndarray, "sides (1+order)*m 1+d n"] | None
+
+
+def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray) -> Cotangents:
+    """Those of the weighted integrand, times `factors` and summed."""
     size = chunk_of(integrand)
     factors = np.pad(factors, [(0, 0)] * 3 + [(0, -len(batch.weights) % size)])
     each = zip(pieces(batch, size), np.split(factors, factors.shape[-1] // size, axis=-1), strict=True)
-    return jax.tree.map(
-        lambda *parts: np.sum(parts, axis=0), *(_pull_back(integrand, data, *own) for own in each)
+    constants, jets = zip(*(_pull_back(integrand, data, *own) for own in each), strict=True)
+    return Cotangents(
+        jax.tree.map(lambda *parts: np.sum(parts, axis=0), *constants),
+        None if batch.rates is None else np.concatenate(jets, axis=-1)[..., : len(batch.weights)],
     )
 
 
@@ -98,11 +126,14 @@ def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors
 def _pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: Array) -> Any:
     function, still = _staged(integrand, data, batch)
 
-    def total(constants: Mapping[str, Array]) -> Array:
-        values = jax.vmap(lambda row: function(data._replace(constants=constants), row, still), -1, -1)(batch)
+    def total(constants: Mapping[str, Array], jets: dict[str, Any]) -> Array:
+        moved, rows = data._replace(constants=constants), batch._replace(**jets)
+        values = jax.vmap(lambda row: function(moved, row, still), -1, -1)(rows)
         return jnp.sum(batch.weights * _turned(values, batch.inverses[:, None]) * factors)
 
-    return jax.grad(total)(data.constants)
+    in_time = {} if batch.rates is None else {"jets": batch.jets, "rates": batch.rates}
+    constants, jets = jax.grad(total, (0, 1))(data.constants, in_time)
+    return constants, jnp.concatenate([jets["jets"], jets["rates"]], axis=1) if jets else None
 
 
 def _staged(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[Any, Array]:
@@ -113,17 +144,27 @@ def _staged(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[
 
 def _in_space(integrand: Integrand, data: KernelData, row: Any, changes: Array) -> Array:
     """`changes` are added to each field's value and to its gradient in space."""
-    sides = []
-    for region, inverse, jets, change in zip(row.regions, row.inverses, row.jets, changes, strict=True):
-        own = jets[:, 0] + change[:, 0]
-        gradients = sum(along[:, None] * column for along, column in zip(jets.T[1:], inverse.T, strict=True))
-        along_edges = jets.T[1:] + _inverted(inverse) @ change.T[1:]
-        nearby = [[*own + data.scales.spacing * along, *row.given[:, 0]] for along in along_edges]
-        fields = [*own, *row.given[:, 0]], [*gradients + change[:, 1:], *row.given[:, 1:]]
-        sides.append(
-            Point(row.places, row.normals, region.astype(jnp.int32), *fields, data.constants, nearby)
-        )
+    sides, given = [], {}
+    if row.stored is not None:
+        keys = [(own.digest, key) for own in integrand.functions for key in own.stored]  # type: ignore[attr-defined]
+        given = dict(zip(keys, row.stored, strict=True))
+    for side, (inverse, jets, change) in enumerate(zip(row.inverses, row.jets, changes, strict=True)):
+        own = _changed(jets, inverse, change)
+        values, gradients = [*own[0], *row.given[:, 0]], [*own[1], *row.given[:, 1:]]
+        for rates in () if row.rates is None else row.rates[side].reshape(-1, len(jets), row.rates.shape[2]):
+            own = _changed(rates, inverse, change := data.scales.shift * change)
+            values, gradients = [*values, *own[0]], [*gradients, *own[1]]
+        along_edges = jets.T[1:] + _inverted(inverse) @ changes[side].T[1:]
+        nearby = [[*data.scales.spacing * along] for along in along_edges]
+        where = row.places, row.normals, row.times, row.regions[side].astype(jnp.int32)
+        sides.append(Point(*where, values, gradients, data.constants, nearby, given))
     return integrand(sides, data.scales)
+
+
+def _changed(jets: Array, inverse: Array, change: Array) -> tuple[Array, Array]:
+    """Values and gradients in space."""
+    gradients = sum(along[:, None] * column for along, column in zip(jets.T[1:], inverse.T, strict=False))
+    return jets[:, 0] + change[:, 0], gradients + change[:, 1:]
 
 
 def _inverted(matrix: Array) -> Array:

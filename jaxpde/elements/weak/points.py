@@ -3,13 +3,14 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.terms import Term
@@ -19,15 +20,22 @@ from jaxpde.physics.terms.scope import Scope
 
 
 class Point(NamedTuple):
-    """The unknown fields come after the others. `nearby` has the values at the next node along each edge."""
+    """The place, the normal and the gradients are in space. `values` and `gradients` are those of the fields,
+    of the unknown fields, and then of the fields' derivatives in time, one order after another.
+
+    `nearby` has each field's change to the next node along each edge. `given` has inputs of the recordings,
+    by their digest, that are not to be worked out from the fields.
+    """
 
     place: Float[Array, " d"]
     normal: Float[Array, " d"]
+    time: Array | None
     region: Array
     values: list[Array]
     gradients: list[Float[Array, " d"]]
     constants: Mapping[str, Array]
     nearby: list[list[Array]]
+    given: Mapping[tuple[str, Input], Array]
 
 
 @dataclass(frozen=True)
@@ -46,45 +54,77 @@ class Pointwise:
         digest = f"{term.formula.digest} {term.reads}"
         return cls(digest, term.formula.size, scope.names, term.formula.recording, scope.lookups)
 
+    @property
+    def stored(self) -> list[Derived]:
+        """Each `at.d(expression, "t")` that stands in no other `at.d`. Its expression is conserved."""
+        derived = [key for key in self.recording.inputs if isinstance(key, Derived)]
+        inner = {own for key in derived for own in self.recording.needs(key.number)}
+        return [key for key in derived if key.directions == (TIME,) and key not in inner]
+
+    @property
+    def unknown_fields(self) -> set[str]:
+        """Those that it reads."""
+        read = [key[0] for key in self.recording.inputs if isinstance(key, tuple)]
+        for key in (key for key in self.recording.inputs if isinstance(key, str)):
+            read += [own.name for own in self.lookups[key].parts or [self.lookups[key]]]
+        return {*self.names.unknown_fields} & {*read}
+
     def __call__(self, point: Point, number: int = -1, given: Mapping[Input, Array] | None = None) -> Array:
-        """The result or an inner expression. Inputs beyond first derivatives must be `given`.
+        """The result or an inner expression. Inputs beyond first derivatives in space must be `given`.
 
         A jump with a field is blurred over the space between nodes. Otherwise the residual would jump
         whenever the field passed it at one quadrature point, and might have no zero.
         """
         jumps = any(own.jumps and own.sources.fields for own in self.recording.switches)
-        nearby = [point._replace(values=own) for own in point.nearby if jumps]
+        nearby = [
+            point._replace(values=[*map(jnp.add, point.values, own), *point.values[len(own) :]])
+            for own in point.nearby
+            if jumps
+        ]
         return self.recording.expression(
             number, self.fetcher(point, given), [self.fetcher(own, given) for own in nearby]
         )
 
     def fetcher(self, point: Point, given: Mapping[Input, Array] | None = None) -> Fetch:
-        return cache(lambda key: given[key] if given and key in given else self._fetch(point, key))
+        known = {key: own for (digest, key), own in point.given.items() if digest == self.digest}
+        known |= given or {}
+        return cache(lambda key: known[key] if key in known else self._fetch(point, key))
 
     def along(self, function: Callable[[Point], Array], point: Point, direction: str) -> Array:
-        """The derivative of a function of the place and of the fields' values."""
-        heading = point.normal if direction == NORMAL else 1.0 * np.equal(self.names.coordinates, direction)
-        slopes = [self._slope(point, gradient, direction) for gradient in point.gradients]
+        """The derivative of a function of the place and of the fields' values, or in time of anything."""
+        changes: dict[str, Any]
+        if direction == TIME:
+            changes = {name: self._rates(getattr(point, name)) for name in ("values", "gradients")}
+            changes["time"] = np.ones(())
+        else:
+            heading = point.normal if direction == NORMAL else 1.0 * np.equal(self.names.space, direction)
+            slopes = [self._slope(point, gradient, direction) for gradient in point.gradients]
+            changes = {"place": heading, "values": slopes}
+        now = {name: getattr(point, name) for name in changes}
+        return jax.jvp(lambda moved: function(point._replace(**moved)), (now,), (changes,))[1]
 
-        def moved(place: Array, values: list[Array]) -> Array:
-            return function(point._replace(place=place, values=values))
-
-        return jax.jvp(moved, (point.place, point.values), (heading, slopes))[1]
-
-    def _fetch(self, point: Point, key: Input) -> Array:
+    def _fetch(self, point: Point, key: Input) -> Any:
         fields = self.names.fields + self.names.unknown_fields
         if isinstance(key, str):
 
             def leaf(name: str) -> Array:
                 return point.constants[name] if name in point.constants else point.values[fields.index(name)]
 
-            return self.lookups[key](leaf, point.place, point.region)
+            place = point.place
+            if point.time is not None:
+                place = jnp.stack([self._fetch(point, Axis(name, False)) for name in self.names.coordinates])
+            return self.lookups[key](leaf, place, point.region)
         if isinstance(key, Axis):
-            return (point.normal if key.of_normal else point.place)[self.names.coordinates.index(key.name)]
+            if key.name == TIME:
+                return 0.0 if key.of_normal else point.time
+            return (point.normal if key.of_normal else point.place)[self.names.space.index(key.name)]
         if isinstance(key, Derived):
             return self.derived(point, key.number, key.directions)
-        number = fields.index(key[0])
-        return self._slope(point, point.gradients[number], *key[1]) if key[1] else point.values[number]
+        values, gradients, number = point.values, point.gradients, fields.index(key[0])
+        for _ in range(key[1].count(TIME)):
+            values, gradients = self._rates(values), self._rates(gradients)
+        in_space = [direction for direction in key[1] if direction != TIME]
+        return self._slope(point, gradients[number], *in_space) if in_space else values[number]
 
     def derived(self, point: Point, number: int, directions: tuple[str, ...]) -> Array:
         """An inner expression's derivative, by the chain rule."""
@@ -92,7 +132,13 @@ class Pointwise:
             return self(point, number)
         return self.along(lambda moved: self.derived(moved, number, directions[1:]), point, directions[0])
 
+    def _rates(self, entries: list[Array]) -> list[Array]:
+        """The derivative in time of each of a point's values or gradients. No term reads those it lacks."""
+        count, unknown = len(self.names.fields), len(self.names.unknown_fields)
+        later, nothing = entries[count + unknown :], jnp.zeros_like(entries[0])
+        return [*later[:count], *[nothing] * unknown, *later[count:], *[nothing] * count]
+
     def _slope(self, point: Point, gradient: Array, direction: str) -> Array:
         if direction == NORMAL:
             return jnp.sum(gradient * point.normal)
-        return gradient[self.names.coordinates.index(direction)]
+        return gradient[self.names.space.index(direction)]

@@ -83,6 +83,26 @@ class Mesh:
             boundaries=tuple(boundaries),  # type: ignore[misc]
         )
 
+    @classmethod
+    def joined(cls, meshes: Sequence["Mesh"]) -> "Mesh":
+        """The cells of several meshes of one domain, none of which is a neighbour of another's."""
+        if len(meshes) == 1:
+            return meshes[0]
+        vertices = np.cumsum([0, *(own.cells.max() + 1 for own in meshes)])
+        arrays = {
+            n: np.concatenate([getattr(own, n) for own in meshes]) for n in ("corners", "regions", "tags")
+        }
+        cells = np.concatenate([own.cells + first for own, first in zip(meshes, vertices, strict=False)])
+        is_curved = np.concatenate([own.bent >= 0 for own in meshes])
+        bends = np.concatenate([own.bends[own.bent[own.bent >= 0]] for own in meshes])
+        return replace(
+            meshes[0],
+            cells=cells,
+            bent=np.where(is_curved, is_curved.cumsum() - 1, -1),
+            bends=bends,
+            **arrays,  # type: ignore[arg-type]
+        )
+
     def __len__(self) -> int:
         return len(self.cells)
 

@@ -43,6 +43,12 @@ def bisected(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None = None) -
     return _halved(mesh, times, towards).result()
 
 
+def bisected_with_edges(mesh: Mesh, times: np.ndarray) -> tuple[Refined, Int[np.ndarray, "new 2"]]:
+    """As `bisected`, with the edge that each new vertex has halved."""
+    split = _halved(mesh, times, None)
+    return split.result(), np.column_stack(np.divmod(split.marked[np.argsort(split.vertices)], _KEY))
+
+
 def pieces_after(mesh: Mesh, times: np.ndarray, towards: np.ndarray | None = None) -> Int[np.ndarray, " n"]:
     """How many cells `bisected` would make of each."""
     return np.bincount(_halved(mesh, times, towards).parents)

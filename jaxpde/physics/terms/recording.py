@@ -85,13 +85,13 @@ class Recording:
         """The inputs of an `expression`."""
         return list(compress(self.inputs, self._outputs["float64"][number][1]))
 
-    def order(self, key: Input) -> int:
-        """How many derivatives an input takes, counting those within it."""
+    def order(self, key: Input, but: str | None = None) -> int:
+        """How many derivatives an input takes, counting those within it, and none along `but`."""
         if isinstance(key, str | Axis):
             return 0
-        if isinstance(key, Derived):
-            return len(key.directions) + max(map(self.order, self.needs(key.number)), default=0)
-        return 2 if key[1] == LAPLACIAN else len(key[1])
+        inner = self.needs(key.number) if isinstance(key, Derived) else []
+        own = 2 if key[1] == LAPLACIAN else len(key[1]) - key[1].count(but)
+        return own + max((self.order(each, but) for each in inner), default=0)
 
     def factors(self, number: int, varied: Collection[Input]) -> tuple[list[Input], tuple[Switch, ...]]:
         """The inputs that an expression's slopes in the `varied` ones read, and those slopes' switches."""
@@ -114,14 +114,19 @@ class Recording:
 
     def is_linear(self, fields: Collection[str]) -> bool:
         """In these fields, but for a part that reads none of them."""
-        varied = [
-            key for key, own in zip(self.inputs, self._sources(), strict=True) if own.fields & {*fields}
-        ]
-        return not any(switch.sources.fields & {*fields} for switch in self.switches) and not any(
-            key in varied
-            for number in range(len(self._outputs["float64"]))
-            for key in self.factors(number, varied)[0]
-        )
+        if any(switch.sources.fields & {*fields} for switch in self.switches):
+            return False
+        return not self.in_front_of(fields) & {*self._reading(fields)}
+
+    def in_front_of(self, fields: Collection[str]) -> set[Input]:
+        """The inputs on which its slopes in those fields depend."""
+        if (key := ("factors", " ".join(fields))) not in self._walks:
+            numbers, varied = range(len(self._outputs["float64"])), self._reading(fields)
+            self._walks[key] = {own for number in numbers for own in self.factors(number, varied)[0]}
+        return self._walks[key]
+
+    def _reading(self, fields: Collection[str]) -> list[Input]:
+        return [key for key, own in zip(self.inputs, self._sources(), strict=True) if own.fields & {*fields}]
 
     def _run(self, part: tuple[ClosedJaxpr, list[bool]], fetch: Fetch) -> Array:
         return jaxpr_as_fun(part[0])(*self._fetched(part, fetch))[0]

@@ -47,7 +47,10 @@ class MeshSite(Site):
         ends = self.approximation.domain.bounds[TIME]
         knots = self.approximation.knots(tables)[self.approximation.domain.coordinates.index(TIME)]
         times = np.unique(np.clip([*ends, *knots, *getattr(self.approximation.ansatz, "times", ())], *ends))
-        charts, steps = np.divmod(np.arange(count * (len(times) - 1)), len(times) - 1)
+        lives = _lifetimes(self.approximation)[self.simplices.cells].clip(*ends)
+        first, last = np.searchsorted(times, lives.T)
+        charts = np.repeat(np.arange(count), last - first)
+        steps = np.arange(len(charts)) - (np.cumsum(last - first) - last)[charts]
         cube = np.zeros((len(charts), shape[1]))
         return Windows(
             charts, np.column_stack([cube, times[steps]]), np.column_stack([cube + 1, times[steps + 1]])
@@ -132,15 +135,23 @@ def mesh_sites(
     domain, regions = approximation.domain, list(approximation.scope.regions)
     meshed = [name for name in domain.coordinates if name != TIME or mesh.dimension == len(domain.bounds)]
     found: list[tuple[Simplices, Mapping[str, float], float]] = []
+    lives = _lifetimes(approximation)
+
+    def living(held: Mapping[str, float]) -> np.ndarray:
+        return ~((lives[:, 0] >= held.get(TIME, np.nan)) | (lives[:, 1] < held.get(TIME, np.nan)))
+
     if on_edges:
-        found.append((Simplices.of_facets(mesh, _facets(approximation, mesh, names, meshed)), fixed, 0.0))
+        cells, sides = _facets(approximation, mesh, names, meshed)
+        found.append(
+            (Simplices.of_facets(mesh, Facets(cells[kept := living(fixed)[cells]], sides[kept])), fixed, 0.0)
+        )
         for end, name in enumerate((f"{TIME}_min", f"{TIME}_max")):
             if name in names and TIME not in (*meshed, *fixed):
                 face = {**fixed, TIME: domain.bounds[TIME][end]}
-                found.append((Simplices.of_cells(mesh, np.arange(len(mesh))), face, 2.0 * end - 1))
+                found.append((Simplices.of_cells(mesh, np.flatnonzero(living(face))), face, 2.0 * end - 1))
     else:
         chosen = np.isin(mesh.regions, [regions.index(name) for name in names], invert=not names)
-        found.append((Simplices.of_cells(mesh, np.flatnonzero(chosen)), fixed, 0.0))
+        found.append((Simplices.of_cells(mesh, np.flatnonzero(chosen & living(fixed))), fixed, 0.0))
     sites = []
     for simplices, held, facing in found:
         for name in (name for name in held if name in meshed):
@@ -153,6 +164,13 @@ def mesh_sites(
             simplices = simplices.section(axis, min(held[name] + clearance, high - clearance))
         sites += [MeshSite(approximation, held, simplices, facing)] if len(simplices) else []
     return sites
+
+
+def _lifetimes(approximation: Approximation) -> Float[np.ndarray, "cells 2"]:
+    """The time after which each cell is part of the mesh, and the last at which it is."""
+    assert approximation.mesh is not None
+    always = np.broadcast_to([-np.inf, np.inf], (len(approximation.mesh), 2))
+    return getattr(approximation.ansatz, "lifetimes", always)
 
 
 def _facets(approximation: Approximation, mesh: Mesh, names: Sequence[str], meshed: Sequence[str]) -> Facets:

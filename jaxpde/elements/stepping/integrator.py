@@ -1,0 +1,116 @@
+"""Steps of given lengths on one mesh, each with a Jacobian that serves for as long as it can."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxpde.drivers.accuracy import Sizes
+from jaxpde.drivers.parameters import Instant, Parameters
+from jaxpde.drivers.radau import Iterate, Tableau, accelerated
+from jaxpde.elements.algebra.system import GalerkinSystem
+from jaxpde.elements.stepping.pencil import Pencil
+from jaxpde.elements.stepping.stages import Snapshot, Span, StageEquations, StageResidual, Step
+from jaxpde.solution.findings import Cause, NotConverged
+
+# By dimension: the iterations beyond which the next step gets a new Jacobian, and the most with one Jacobian.
+_SLOW, _MOST = {1: 4, 2: 9, 3: 9}, {1: 12, 2: 20, 3: 20}
+# A step is given so many new Jacobians, as long as each leaves at most this share of the correction.
+_MOST_JACOBIANS, _PROGRESS = 8, 0.5
+# The share of the allowed error that one iterative solve may leave.
+_LEFT_BY_A_SOLVE = 0.5
+
+
+class RadauSteps:
+    """`viscosity` gives a matrix to add, from the system, the fields and the parameters at an instant."""
+
+    def __init__(
+        self, system: GalerkinSystem, tableau: Tableau, viscosity: Callable[..., Any] | None = None
+    ) -> None:
+        self.system, self.tableau, self.form, self.viscosity = system, tableau, system.form, viscosity
+        self.equations = StageEquations(system, tableau)
+        self.pencil: Pencil | None = None
+        self.is_slow = False
+
+    def step(self, start: Snapshot, span: Span, parameters: Parameters) -> Step:
+        return Step(self.equations, start, span, parameters)
+
+    def solve(self, step: Step, guess: np.ndarray, allowed: Callable[[np.ndarray], Sizes]) -> Iterate:
+        """For the changes. `allowed` gives the error that may be left in each field, from a rough answer."""
+        is_fresh, before, count = False, np.inf, 0
+        for _ in range(_MOST_JACOBIANS):
+            if is_fresh := is_fresh or not self._serves(step):
+                try:
+                    self.linearise(step, guess)
+                except NotConverged as stop:
+                    if stop.cause not in (Cause.NOT_FINITE, Cause.NO_FINITE_SLOPE):
+                        raise
+                    break
+            found = self.iterate(step, guess, allowed)
+            count += found.iterations
+            if found.has_converged:
+                self.is_slow = found.iterations > _SLOW[self.form.dimension]
+                return found._replace(iterations=count)
+            if is_fresh and (found.stages is guess or not found.size < _PROGRESS * before):
+                break
+            guess, before, is_fresh = found.stages, found.size if is_fresh else np.inf, True
+        self.pencil = None
+        return Iterate(guess, False, count, np.inf)
+
+    def iterate(
+        self,
+        step: Step,
+        guess: np.ndarray,
+        allowed: Callable[[np.ndarray], Sizes],
+        less: StageResidual | None = None,
+    ) -> Iterate:
+        """With the present Jacobian, until the residual is the one that is given as `less`, or none."""
+        assert self.pencil
+        correction = partial(self._correction, step, _LEFT_BY_A_SOLVE * allowed(guess), less)
+        if self.form.is_invariant and self.pencil.is_direct and not self.form.pressures:
+            found = guess + correction(guess)
+            return (
+                Iterate(found, True, 1, 0.0) if np.isfinite(found.sum()) else Iterate(guess, False, 1, np.inf)
+            )
+        return accelerated(correction, guess, allowed, _MOST[self.form.dimension])
+
+    def residual(self, step: Step, changes: np.ndarray) -> StageResidual:
+        assert self.pencil
+        self.system.setup.budget.check_time()
+        found = step.residual(changes)
+        if (dissipation := self.pencil.dissipation) is not None:
+            for vector, own in zip(found.vector, changes, strict=True):
+                values = step.start.values[0] + own
+                vector += (dissipation @ (values - values[0]).ravel()).reshape(own.shape)
+        return found
+
+    def linearise(self, step: Step, changes: np.ndarray) -> None:
+        """At the middle stage."""
+        self.pencil, self.is_slow, middle = None, False, len(self.tableau) // 2
+        rates = np.concatenate([own[middle] for own in step.rates(changes)], axis=-1)[self.system.space.nodes]
+        instant = Instant(step.times[middle], self._shift(step), rates)
+        there = self.system, step.start.values[0] + changes[middle], replace(step.parameters, instant=instant)
+        self.pencil = Pencil(*there, self.viscosity(*there) if self.viscosity else None)
+
+    def _serves(self, step: Step) -> bool:
+        if not self.pencil or self.viscosity or not self.pencil.reaches(self._shift(step)):
+            return False
+        if self.form.is_invariant:
+            return self.pencil.parameters.vector is step.parameters.vector
+        return not self.is_slow and self.pencil.has_factors(step.span.length)
+
+    def _shift(self, step: Step) -> float:
+        return float(np.abs(self.tableau.decoupled[0]).mean() / step.span.length)
+
+    def _correction(
+        self, step: Step, negligible: Sizes, less: StageResidual | None, changes: np.ndarray
+    ) -> np.ndarray:
+        assert self.pencil
+        residual = self.residual(step, changes)
+        if less:
+            residual = StageResidual(*map(np.subtract, residual, less))
+        if not np.isfinite(sum(own.sum() for own in residual)):
+            return np.full(changes.shape, np.nan)
+        return self.pencil.corrections(self.tableau, step.span.length, residual, negligible)

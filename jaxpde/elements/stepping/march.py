@@ -1,0 +1,370 @@
+"""One pass through time. Each step is as long, and its mesh as coarse, as its own highest modes allow."""
+
+import math
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from jaxpde.drivers.accuracy import Goal, Sizes, references
+from jaxpde.drivers.history import History
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.radau import Tableau, mixed, radau
+from jaxpde.drivers.scheme import March
+from jaxpde.elements.algebra.system import GalerkinSystem, Setup
+from jaxpde.elements.stepping import following
+from jaxpde.elements.stepping.ansatz import ElementHistory
+from jaxpde.elements.stepping.epochs import Epoch, Epochs, Recorder
+from jaxpde.elements.stepping.following import Remeshing, Ripples
+from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
+from jaxpde.elements.stepping.stages import Snapshot, Span
+from jaxpde.elements.stepping.watching import PeakBands, Spots
+from jaxpde.geometry.mesh import Mesh
+from jaxpde.geometry.mesh.hierarchy import Hierarchy
+from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.scales.balance import natural_sizes
+from jaxpde.physics.scales.planes import stops_of
+from jaxpde.solution.findings import Cause, NotConverged
+
+# Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
+# what is lost in storing it.
+_IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.02, 0.05
+# The first step that is tried, as a share of the span. It is long, to show how large the fields will be.
+_FIRST_STEP = 1 / 8
+# Diffusion soon forgets a rough start, so for this share of the time after one, errors may be greater.
+_YOUTH = 1 / 40
+# The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
+_SHORTEST, _LONGEST, _WORTHWHILE, _AFTER_FAILURE, _SAFETY = 0.05, 4.0, 1.35, 0.3, 0.85
+# Cells that were needed are kept until the time has doubled, or for so many steps, for each halving of width.
+_STEPS_KEPT = 25
+# A coarser mesh is made if it would have this share of the cells, and there are at least so many.
+_WORTH_COARSENING, _FEW_CELLS = 0.55, 100
+# Coordinates and times have too few digits below these shares of them.
+_SMALLEST_CELL, _SHORTEST_STEP = 1e-12, 1e-13
+_MOST_MESHES_IN_A_STEP, _MOST_FAILURES = 30, 25
+# A field that is smaller than this beside the others is measured by it.
+_SHARE_OF_NATURAL = 1e-3
+# Of the time left, for one step.
+_SHARE_OF_TIME = 0.2
+# A front is a shock if it stays this high, beside its field, in cells that are this narrow.
+_SHOCK_HEIGHT, _SHOCK_WIDTH = 0.01, 3e-4
+
+
+class Verdict(NamedTuple):
+    """A trial's errors in time and in each cell, squared, in units of what is `allowed`."""
+
+    sizes: Sizes
+    allowed: float
+    in_time: float
+    shares: Float[np.ndarray, " cells"]
+    ripples: Ripples
+
+    @property
+    def in_space(self) -> float:
+        return math.sqrt(self.shares.sum())
+
+
+class Lines(March):
+    """`length` is the next step's. `wanted` has the logarithm of the volume that each cell has lately needed.
+
+    `foreseen` has the latest time that any trial has reached, and the fields' variation up to then. `unseen`
+    is the error of steps that the poorer solution could not take. `plan` lists every step and change of mesh.
+    """
+
+    viscosity: Callable[..., Any] | None = None
+
+    def __init__(
+        self,
+        setup: Setup,
+        history: History,
+        parameters: Parameters,
+        goal: Goal,
+        mesh: Mesh,
+        degree: int,
+        tableau: Tableau,
+    ) -> None:
+        super().__init__(survey := setup.form.survey, goal)
+        self.setup, self.form, self.history, self.parameters = setup, setup.form, history, parameters
+        self.stops, self.bands, self.spots = stops_of(survey), PeakBands(self.form), Spots(self.form)
+        self.hierarchy, self.end = Hierarchy.of(mesh), self.stops.breaks[-1]
+        self.length, self.wanted = _FIRST_STEP * (self.end - self.start), np.log2(mesh.volumes)
+        system = GalerkinSystem(setup, mesh, degree, (self.start + self.stops.landings[1]) / 2)
+        self.pair = Pair.on(system, tableau, parameters, type(self).viscosity)
+        self.foreseen, self.unseen = (self.start, np.zeros(self.form.fields)), np.zeros(self.form.fields)
+        self.epochs: tuple[Epoch, ...] = ()
+        self.recorder: Recorder | None = None
+        self.plan: list[Span | Remeshing] = []
+        self.steps_on_mesh, self.floor = 0, 0.0
+
+    def advance(self) -> None:
+        began, meshes, failures = time.monotonic(), 0, 0
+        while True:
+            span = self._span()
+            if self._looks_ahead(span) and (meshes := meshes + 1) < _MOST_MESHES_IN_A_STEP:
+                continue
+            sizes, accuracy = self._sizes(self.foreseen[1]), _FOR_ITERATION * self.goal.tolerance
+            if not (trial := self.pair.attempt(span, sizes, accuracy)):
+                self._shorten(span, _AFTER_FAILURE, failures := failures + 1)
+                continue
+            verdict, is_late = self._judged(trial), self._is_late(began)
+            values = np.concatenate([trial.step.start.values[:1], trial.course.stages])
+            reach = self.bands.longest(trial.step.tableau.nodes, values)
+            if reach is not None or (verdict.in_time > 1 and not is_late):
+                self.pair = replace(self.pair, latest=trial.course)
+                factor = self._factor(verdict.in_time) if reach is None else np.clip(reach, _SHORTEST, 0.7)
+                self._shorten(span, factor, failures)
+                continue
+            if verdict.in_space > 1 and not is_late and self._refined(trial, verdict, meshes := meshes + 1):
+                continue
+            step, poorer = self.pair.checked(trial, verdict.sizes, accuracy)
+            if poorer.has_converged or (failures := failures + 1) > 2:
+                break
+            self.pair = replace(self.pair, latest=trial.course)
+            self._shorten(span, 0.5, failures)
+        if (worst := max(verdict.in_time, verdict.in_space)) > 1:
+            self.loosen(worst * self.goal.tolerance)
+        if not poorer.has_converged:
+            self.unseen = self.unseen + verdict.allowed * worst * verdict.sizes
+        self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes)
+        self._record(trial, verdict, gaps)
+        self._prepare(trial, verdict, has_failed=failures > 0)
+
+    def ansatz(self) -> ElementHistory:
+        assert self.recorder
+        epochs, parameters = Epochs((*self.epochs, self.recorder.epoch)), self.parameters
+        return ElementHistory(parameters.problem.names, epochs, parameters.unknowns, parameters.vector)
+
+    def to_arrays(self) -> dict[str, Any]:
+        numbers = [
+            self.goal.tolerance,
+            self.time,
+            self.length,
+            self.steps,
+            self.pair.system.degree,
+            len(self.pair.own.tableau),
+        ]
+        sums = [np.broadcast_to(self.goal.least, self.squares.shape), self.squares, *self.norms, self.unseen]
+        return {
+            "numbers": np.array([*numbers, self.pair.states[0].time]),
+            "sums": np.array(sums),
+            "epochs": self.ansatz().epochs.to_arrays(),
+            "hierarchy": self.hierarchy.to_arrays(),
+            "states": {
+                str(n): {"values": own.values} | ({} if own.local is None else {"local": own.local})
+                for n, own in enumerate(self.pair.states)
+            },
+            "wanted": self.wanted,
+        }
+
+    def restore(self, arrays: Mapping[str, Any]) -> None:
+        tolerance, self.time, self.length, steps, degree, stages, last = arrays["numbers"].tolist()
+        least, self.squares, mean, variation, self.unseen = arrays["sums"]
+        self.goal, self.steps, self.norms = (
+            Goal(tolerance, least),
+            int(steps),
+            type(self.norms)(mean, variation),
+        )
+        self.couplings, self.foreseen = (
+            (self.time - self.start) * self.form.survey.couplings,
+            (self.time, variation),
+        )
+        boundaries = self.hierarchy.mesh.boundaries
+        self.hierarchy, self.wanted = Hierarchy.from_arrays(arrays["hierarchy"], boundaries), arrays["wanted"]
+        *epochs, latest = Epochs.from_arrays(arrays["epochs"], boundaries).each
+        self.epochs, self.recorder = tuple(epochs), Recorder.of(latest)
+        system = GalerkinSystem(self.setup, self.hierarchy.mesh, int(degree), last)
+        states = tuple(Snapshot(last, own["values"], own.get("local")) for own in arrays["states"].values())
+        self.pair = Pair.at(system, radau(int(stages)), states, self.parameters, type(self).viscosity)
+
+    def errors_of(self, trial: TrialStep, verdict: Verdict, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
+        """Over a step, from its gaps to the poorer solution."""
+        return np.hypot(estimated(trial, verdict.ripples, gaps), self.floor * verdict.sizes)
+
+    def _span(self) -> Span:
+        """Steps of one length up to the next stop, which then share their factors."""
+        stop = self.stops.landings[np.searchsorted(self.stops.landings, self.time, "right")]
+        count = math.ceil((stop - self.time) / self.length - 0.05)
+        end = stop if count <= 1 else self.time + (self.length if count > 20 else (stop - self.time) / count)
+        return Span(self.time, end, self.stops.before(end))
+
+    def _looks_ahead(self, span: Span) -> bool:
+        """Whether what the terms will do over the span has called for another system."""
+        system, middle = self.pair.system, (span.begin + span.end) / 2
+        if self.form.has_conditions_that_switch and not system.constraints.hold_at(middle):
+            self.pair = self.pair.moved(GalerkinSystem(self.setup, system.mesh, system.degree, middle), None)
+        if (hiding := self.spots.hiding(system.space, span.times(self.pair.own.tableau))).any():
+            volumes = np.log2(system.mesh.volumes) - system.mesh.dimension
+            self.wanted = np.where(hiding, np.minimum(self.wanted, volumes), self.wanted)
+            self._remesh(Remeshing.towards(self.hierarchy, self.wanted))
+        return bool(hiding.any())
+
+    def _sizes(self, variation: Sizes) -> Sizes:
+        sizes = np.maximum(variation, self.goal.least)
+        return np.maximum(sizes, _SHARE_OF_NATURAL * natural_sizes(self.form.survey.couplings, sizes))
+
+    def _judged(self, trial: TrialStep) -> Verdict:
+        system, span, course = self.pair.system, trial.step.span, trial.course
+        norms = self.norms.joined(course.norms, span.length / (span.end - self.start))
+        if span.end >= self.foreseen[0]:
+            self.foreseen = span.end, norms.variation
+        ripples = Ripples.of(system, course.stages, trial.step.tableau.weights)
+        local = np.sqrt(ripples.squares.sum(axis=0) / (volume := system.mesh.volumes.sum())) + course.error
+        seen = norms._replace(variation=self.foreseen[1])
+        sizes = self._sizes(references(seen, local, self.form.survey.couplings))
+        sizes = np.maximum(sizes, 1e-14 * norms.rms / self.goal.tolerance)
+        allowed, error = self.goal.tolerance * self._leniency(span), course.error + self._kink(trial)
+        if not self.form.forgets:  # so that the lags of all steps add up to no more
+            error = np.maximum(error, system.rms(course.lag) * (self.end - self.start) / span.length / 2)
+        shares = (ripples.squares / (allowed * sizes) ** 2).max(axis=1) / volume
+        return Verdict(sizes, allowed, float(np.max(error / sizes)) / (_IN_TIME * allowed), shares, ripples)
+
+    def _leniency(self, span: Span) -> float:
+        breaks, number = self.stops.breaks, np.searchsorted(self.stops.breaks, span.begin, "right")
+        between = max(breaks[number] - breaks[number - 1], (self.end - self.start) / (len(breaks) - 1))
+        return (
+            math.sqrt(max(_YOUTH * between / (span.end - breaks[number - 1]), 1))
+            if self.form.forgets
+            else 1.0
+        )
+
+    def _kink(self, trial: TrialStep) -> Any:
+        """The error that a change of rate before the first stage would leave, which no mode shows."""
+        latest, span = self.pair.taken, trial.step.span
+        if self.pair.is_fresh or not latest or not self.bands.fields:
+            return 0.0
+        jump = (latest.at(np.array([span.begin]), 1) - trial.course.at(np.array([span.begin]), 1))[0]
+        return (
+            self.pair.system.rms(jump)
+            * (self.form.pairing.orders > 0)
+            * span.length
+            * trial.step.tableau.nodes[0]
+            / 2
+        )
+
+    def _factor(self, error: float) -> float:
+        """After a rough start the error falls far more slowly than the order says."""
+        order = (
+            1.5
+            if self.pair.is_fresh and self.time in self.stops.breaks and error > 1
+            else len(self.pair.own.tableau)
+        )
+        return float(np.clip(_SAFETY * (error + 1e-300) ** (-1 / order), _SHORTEST, _LONGEST))
+
+    def _shorten(self, span: Span, factor: float, failures: int) -> None:
+        self.length = factor * span.length
+        if failures and (flaw := self.pair.flaw(span)):
+            raise NotConverged(flaw)
+        least = _SHORTEST_STEP * max(abs(self.time), 1e-9 * (self.end - self.start))
+        if self.length < least or failures > _MOST_FAILURES:
+            raise NotConverged.of(Cause.BLOW_UP, place={TIME: self.time})
+
+    def _is_late(self, began: float) -> bool:
+        return self.hurries and time.monotonic() - began > _SHARE_OF_TIME * self.setup.budget.seconds_left
+
+    def _needed(self, verdict: Verdict) -> np.ndarray:
+        system, ripples = self.pair.system, verdict.ripples
+        worst = (ripples.squares / verdict.sizes**2).argmax(axis=1)
+        ratios = ripples.ratios[np.arange(len(worst)), worst]
+        return following.wanted_volumes(system.mesh, system.degree, verdict.shares, ratios, _AIM**2)
+
+    def _refined(self, trial: TrialStep, verdict: Verdict, meshes: int) -> bool:
+        """False if no finer mesh can be had."""
+        mesh, needed = self.pair.system.mesh, self._needed(verdict)
+        place = self.form.place(mesh.corners[worst := verdict.shares.argmax()].mean(axis=0)) | {
+            TIME: self.time
+        }
+        widths = np.ptp(mesh.corners[worst], axis=0)
+        heights = np.sqrt(verdict.ripples.squares[worst] / mesh.volumes[worst]) / verdict.sizes
+        if (widths < _SHOCK_WIDTH * self.form.lengths).all() and (
+            heights[self.form.carried] > _SHOCK_HEIGHT
+        ).any():
+            raise NotConverged.of(Cause.SHOCK, place=place)
+        if (
+            meshes > _MOST_MESHES_IN_A_STEP
+            or (widths < _SMALLEST_CELL * np.abs(mesh.corners[worst]).max(axis=0)).all()
+        ):
+            self.stalled = NotConverged.of(Cause.SINGULARITY, place=place)
+            return False
+        has_moved = self.time not in self.stops.breaks
+        self.wanted = np.minimum(self.wanted, following.graded(mesh, needed) if has_moved else needed)
+        self.pair = replace(self.pair, latest=trial.course)
+        try:
+            self._remesh(Remeshing.towards(self.hierarchy, self.wanted))
+        except NotConverged as stop:
+            if stop.cause is not Cause.MEMORY:
+                raise
+            self.stalled = NotConverged(stop.finding)
+            return False
+        return True
+
+    def _remesh(self, remeshing: Remeshing) -> None:
+        old = self.pair.system
+        self.pair = self.pair.moved(
+            GalerkinSystem(self.setup, remeshing.hierarchy.mesh, old.degree, old.time), remeshing
+        )
+        self.hierarchy, self.wanted, self.steps_on_mesh = remeshing.hierarchy, remeshing.least(self.wanted), 0
+        self.plan.append(remeshing)
+
+    def _record(self, trial: TrialStep, verdict: Verdict, gaps: np.ndarray) -> None:
+        system, course, span = self.pair.system, trial.course, trial.step.span
+        error = self.errors_of(trial, verdict, gaps) + self.unseen
+        self.record(span.end, course.norms, error, self.form.survey.couplings)
+        self.history.note(
+            len(system.mesh), system.degree, trial.iterations, float(np.max(self.absolute / verdict.sizes))
+        )
+        self.plan.append(span)
+        if not (recorder := self.recorder) or recorder.space is not system.space or recorder.is_full:
+            self.epochs += (recorder.epoch,) if recorder else ()
+            recorder = Recorder.empty(system.space, span.begin, 2 * self.form.fields)
+        # The rates within a short step need more of its digits.
+        lost = _FOR_STORING * self.goal.tolerance * verdict.sizes
+        errors = [
+            lost * min(1e3 * span.length / (self.end - self.start), 1),
+            np.maximum(np.abs(gaps).max(axis=(0, 1)) / 8, lost),
+        ]
+        gains = np.concatenate(
+            [mixed(trial.step.tableau.to_modes, gaps), course.series[-1:] * following.LEAST_TAIL]
+        )
+        self.recorder = recorder.added(
+            span.end, np.concatenate([course.series, gains], axis=2), np.concatenate(errors)
+        )
+        self.setup.budget.check_room(
+            self.recorder.numbers + sum(own.size for each in self.epochs for own in each.shapes)
+        )
+
+    def _prepare(self, trial: TrialStep, verdict: Verdict, has_failed: bool) -> None:
+        """Choose the next step's length, and its mesh if a far coarser one will do."""
+        span, mesh = trial.step.span, self.pair.system.mesh
+        factor = min(self._factor(verdict.in_time), 1 if has_failed else _LONGEST)
+        if factor < 1 or span.length > 0.7 * self.length:
+            self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
+        if self.time in self.stops.breaks:
+            self.pair = replace(self.pair, is_fresh=True, latest=None)
+        fading = mesh.dimension * max(
+            math.log2((span.end - self.start) / max(span.begin - self.start, span.length)), 1 / _STEPS_KEPT
+        )
+        self.wanted, self.steps_on_mesh = (
+            np.minimum(self.wanted + fading, self._needed(verdict)),
+            self.steps_on_mesh + 1,
+        )
+        cells = np.sum(2.0 ** np.maximum(following.halvings_to(mesh, self.wanted), -self.hierarchy.depths))
+        is_due = self.steps_on_mesh.bit_count() == 1 and self.time < self.end and len(mesh) > _FEW_CELLS
+        if (is_due or not self.steps_on_mesh % _STEPS_KEPT) and cells < _WORTH_COARSENING * len(mesh):
+            remeshing = Remeshing.towards(self.hierarchy, self.wanted)
+            if len(remeshing.hierarchy.mesh) < (1 + _WORTH_COARSENING) / 2 * len(mesh):
+                self._remesh(remeshing)
+
+
+def estimated(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
+    """The root mean square error over a step. Within cells it falls with the degree as their modes do."""
+    system, weights = trial.step.system, trial.step.tableau.weights
+    columns, volumes = np.concatenate(gaps, axis=1), system.mesh.volumes[:, None]
+    whole, drift = (
+        weights @ own.reshape(len(volumes), len(gaps), -1)
+        for own in (system.squares(columns), volumes * system.means(columns) ** 2)
+    )
+    squares = (whole - drift).clip(0) * following.tail(ripples.ratios) ** 2 + drift * TAIL_OF_DRIFT**2
+    return np.hypot(np.sqrt(squares.sum(axis=0) / volumes.sum()), trial.course.error)

@@ -1,0 +1,237 @@
+"""The matrices of a step. Its stages decouple into one for each eigenvalue of the tableau, most complex."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+from scipy import sparse
+
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.radau import Tableau, mixed
+from jaxpde.elements.algebra import linear
+from jaxpde.elements.algebra.stabilisation import stabilisation
+from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, Solver
+from jaxpde.elements.stepping.stages import StageResidual
+
+# How far the shifts of a step may lie from the pencil's own: for a factor, and for a cycle made there.
+_REACH_OF_FACTORS, _REACH_OF_CYCLES = 300.0, 3.0
+# Steps whose lengths differ by less than this share have the same factors. Those of so many lengths are kept.
+_SAME_LENGTH, _LENGTHS_KEPT = 1e-9, {1: 32, 2: 2, 3: 1}
+# The least and the greatest share of its residual that an iterative solve leaves.
+_SHARES = 1e-7, 0.1
+
+
+class Pencil:
+    """The Jacobian at one instant, as a polynomial in the shift by which a change alters its own rate.
+
+    `dissipation` is a matrix that is added to the equations while the pencil serves. It has the damping along
+    the wind, which the Jacobian holds already, and any `viscosity`.
+    """
+
+    def __init__(
+        self, system: GalerkinSystem, weights: np.ndarray, parameters: Parameters, viscosity: Any = None
+    ) -> None:
+        assert parameters.instant
+        self.system, self.form, self.viscosity = system, system.form, viscosity
+        self.weights, self.parameters = weights, parameters
+        self.reference = GalerkinJacobian(system, weights, parameters)
+        self.shifts = parameters.instant.shift * np.array([1.0, 0.0, 2.0])[: self.form.order + 1]
+        others = [
+            replace(parameters, instant=parameters.instant._replace(shift=own)) for own in self.shifts[1:]
+        ]
+        self.matrices = [
+            self.reference.operator.full,
+            *(system.assembler.assemble(weights, own, True)[1] for own in others),
+        ]
+        if self.is_direct:
+            self.matrices = [
+                own.tocsr() if viscosity is None else own.tocsr() + viscosity for own in self.matrices
+            ]
+        self._walls = [parameters, *others] if self.form.has_rates_in_conditions else []
+        self._inverses: dict[float, list[Shifted]] = {}
+
+    @property
+    def is_direct(self) -> bool:
+        return self.reference.solver >= Solver.FACTOR
+
+    @cached_property
+    def dissipation(self) -> Any:
+        found, assembler = self.viscosity, self.system.assembler
+        if self.form.has_wind:
+            slopes = assembler.cell_slopes(self.weights, self.parameters)
+            local = stabilisation(slopes, self.system.degree, self.form.pressures)
+            for field in np.flatnonzero(local.any(axis=(0, 1, 2))):
+                picked = sparse.diags_array(np.eye(self.form.fields)[field])
+                own = sparse.kron(assembler.from_cells(local[..., field, None, None]), picked, "csr")
+                found = own if found is None else found + own
+        return found
+
+    @cached_property
+    def reduced(self) -> list[Any]:
+        operator = self.reference.operator
+        return [operator.test @ (own @ operator.trial) for own in self.matrices]
+
+    def reaches(self, shift: float) -> bool:
+        reach = _REACH_OF_FACTORS if self.is_direct else _REACH_OF_CYCLES
+        return 1 / reach < shift / self.shifts[0] < reach
+
+    def has_factors(self, length: float) -> bool:
+        return any(abs(own / length - 1) < _SAME_LENGTH for own in self._inverses)
+
+    def shares(self, shift: complex) -> np.ndarray:
+        """Of each of its matrices, in that of this shift."""
+        powers = np.arange(len(self.shifts))
+        return (shift / self.shifts[0]) ** powers @ np.linalg.inv(
+            (self.shifts[:, None] / self.shifts[0]) ** powers
+        )
+
+    def on_misses(self, shift: complex) -> Any:
+        """The factor by which a fixed row's slope is smaller at that shift, as one that reads a rate has."""
+        if not self._walls:
+            return 1.0
+        products = self.shares(shift) @ self._wall_slopes
+        return np.divide(self._wall_slopes[0], products, np.ones_like(products), where=products != 0)
+
+    def corrections(
+        self, tableau: Tableau, length: float, residual: StageResidual, negligible: Any
+    ) -> np.ndarray:
+        """The changes (s, size, m) that cancel a residual, but for a `negligible` root mean square."""
+        _, forth, back = tableau.decoupled
+        parts = zip(self._shifted(tableau, length), *(mixed(forth, own) for own in residual), strict=True)
+        return mixed(back, np.array([own.step(*rest, negligible) for own, *rest in parts])).real
+
+    def multipliers(
+        self, tableau: Tableau, length: float, load: Float[np.ndarray, "s size m"]
+    ) -> StageResidual:
+        """The transpose of `corrections`."""
+        _, forth, back = tableau.decoupled
+        parts = [
+            own.multipliers(its)
+            for own, its in zip(self._shifted(tableau, length), mixed(back.T, load), strict=True)
+        ]
+        return StageResidual(*(mixed(forth.T, np.array(own)).real for own in zip(*parts, strict=True)))
+
+    def _shifted(self, tableau: Tableau, length: float) -> list["Shifted"]:
+        key = next((own for own in self._inverses if abs(own / length - 1) < _SAME_LENGTH), None)
+        if key is None:
+            for old in list(self._inverses)[: 1 - _LENGTHS_KEPT[self.form.dimension] or None]:
+                del self._inverses[old]
+            shifts = tableau.decoupled[0] / (key := length)
+            self._inverses[key] = [Shifted.of(self, own if own.imag else own.real) for own in shifts]
+        return self._inverses[key]
+
+    @cached_property
+    def _wall_slopes(self) -> Float[np.ndarray, "shifts k"]:
+        """Each fixed row's, along the direction that it has at the first shift."""
+        each = [self.system.constraints.misses(self.weights, own)[1] for own in self._walls]
+        return np.array(
+            [
+                np.concatenate(
+                    [[], *(np.sum(a * b, axis=(2, 3)).ravel() for a, b in zip(own, each[0], strict=True))]
+                )
+                for own in each
+            ]
+        )
+
+
+class _Inverse(NamedTuple):
+    """The reduced matrix with its border, and its inverse or what stands in for that."""
+
+    product: linear.LinearMap
+    inverse: linear.LinearMap
+
+
+@dataclass(eq=False)
+class Shifted:
+    """A pencil's matrix at one shift, which is a sum of `matrices` in these `shares`."""
+
+    reference: GalerkinJacobian
+    matrices: list[Any]
+    shares: np.ndarray
+    on_misses: Any
+    factor: linear.SparseFactor | None
+
+    @classmethod
+    def of(cls, pencil: Pencil, shift: complex) -> "Shifted":
+        shares, factor = pencil.shares(shift), None
+        if pencil.is_direct:
+            matrix = sum(share * own for share, own in zip(shares, pencil.reduced, strict=True))
+            # A field whose own equation has no rate of it leaves pivots that are far too small.
+            pairing = pencil.form.pairing
+            pivots = (
+                bool(np.any((pairing.orders > 0) & (pairing.inertias == 0))) and pencil.form.dimension == 1
+            )
+            factor = pencil.reference.factor_of(matrix, pivots)
+        return cls(pencil.reference, pencil.matrices, shares, pencil.on_misses(shift), factor)
+
+    def step(self, vector: np.ndarray, misses: np.ndarray, totals: np.ndarray, negligible: Any) -> np.ndarray:
+        reference, operator = self.reference, self.reference.operator
+        if np.isrealobj(self.shares):
+            vector, misses, totals = vector.real, misses.real, totals.real
+        lifted = reference.reduction.lift @ (self.on_misses * misses)
+        rest = vector.ravel() + (self._times(lifted) if lifted.any() else 0)
+        totals = (totals + reference.rows @ lifted) / reference.row_sizes
+        found = self._solved(self._forward, -np.concatenate([operator.test @ rest, totals]), negligible)
+        return reference.expanded(found) + lifted.reshape(vector.shape)
+
+    def multipliers(self, load: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        reference, operator = self.reference, self.reference.operator
+        load = load.real if np.isrealobj(self.shares) else load
+        right = np.pad(operator.trial.T @ load.ravel(), (0, len(reference.rows)))
+        found = -self._solved(self._backward, right, 0.0)
+        tests, totals = operator.test.T @ found[: len(operator)], found[len(operator) :] / reference.row_sizes
+        lifted = load.ravel() + self._times(tests, self._transposed) + totals @ reference.rows
+        return tests.reshape(load.shape), self.on_misses * (reference.reduction.lift.T @ lifted), totals
+
+    def _times(self, vector: np.ndarray, matrices: Any = None) -> np.ndarray:
+        each = zip(self.shares, matrices or self.matrices, strict=True)
+        return sum(share * _by_parts(own.__matmul__, vector) for share, own in each)  # type: ignore[return-value]
+
+    @cached_property
+    def _transposed(self) -> list[Any]:
+        return [own.T if self.factor else linear.transposed(own) for own in self.matrices]
+
+    @cached_property
+    def _forward(self) -> _Inverse:
+        return self._bordered(False)
+
+    @cached_property
+    def _backward(self) -> _Inverse:
+        return self._bordered(True)
+
+    def _bordered(self, transposed: bool) -> _Inverse:
+        reference, operator, factor = self.reference, self.reference.operator, self.factor
+        test, trial = (operator.trial.T, operator.test.T) if transposed else (operator.test, operator.trial)
+        matrices = self._transposed if transposed else self.matrices
+        borders = reference.rows @ operator.trial / reference.row_sizes[:, None], reference.columns
+        shares = self.shares
+
+        def product(vector: np.ndarray) -> np.ndarray:
+            whole = trial @ vector
+            return test @ sum(
+                share * _by_parts(own.__matmul__, whole) for share, own in zip(shares, matrices, strict=True)
+            )
+
+        def inverse(vector: np.ndarray) -> np.ndarray:
+            return factor(vector, transposed) if factor else _by_parts(reference.inverse, vector)
+
+        return _Inverse(*linear.bordered(product, inverse, *(borders[::-1] if transposed else borders)))
+
+    def _solved(self, matrix: _Inverse, vector: np.ndarray, negligible: Any) -> np.ndarray:
+        found = matrix.inverse(vector) if vector.any() else vector
+        if self.factor or not vector.any():
+            return found
+        system = self.reference.system
+        share = np.min(negligible / (system.rms(np.abs(self.reference.expanded(found))) + 1e-300))
+        tick = system.setup.budget.check_time
+        return linear.krylov(*matrix, vector, np.clip(share, *_SHARES), False, tick)[0]
+
+
+def _by_parts(function: Callable[[np.ndarray], np.ndarray], vector: np.ndarray) -> np.ndarray:
+    """A real linear map of a vector that may be complex."""
+    if np.isrealobj(vector):
+        return function(vector)
+    return function(np.ascontiguousarray(vector.real)) + 1j * function(np.ascontiguousarray(vector.imag))

@@ -1,0 +1,80 @@
+"""Elements in time as a method: the degree, the stages and the mesh with which a march begins."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+
+from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.parameters import Parameters
+from jaxpde.drivers.radau import radau
+from jaxpde.drivers.scheme import Guess, MarchingScheme, Scheme
+from jaxpde.elements.adapt.features import first_mesh
+from jaxpde.elements.adapt.marking import first_degree
+from jaxpde.elements.algebra.spaces import LagrangeSpace
+from jaxpde.elements.scheme import ElementScheme
+from jaxpde.elements.stepping.ansatz import ElementHistory
+from jaxpde.elements.stepping.epochs import Epoch, Epochs
+from jaxpde.elements.stepping.march import Lines
+from jaxpde.geometry.mesh.grids import grid_mesh
+from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.formulation import Formulation
+from jaxpde.solution.findings import Cause, NotConverged
+
+_MOST_STAGES = 6
+
+
+@dataclass
+class SteppingScheme(MarchingScheme):
+    name: ClassVar[str] = ElementScheme.name
+    context = staticmethod(ElementScheme.context)
+
+    @classmethod
+    def for_problem(cls, problem: Formulation) -> type[Scheme]:
+        return cls if TIME in problem.domain.bounds else ElementScheme
+
+    @cached_property
+    def steady(self) -> ElementScheme:
+        """That of one instant."""
+        return ElementScheme(self.survey, self.budget, self.history)
+
+    def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> Lines:
+        form, pairing = self.steady.setup.form, self.steady.setup.form.pairing
+        if (is_backward := pairing.inertias < 0).any():
+            raise NotConverged.of(Cause.ILL_POSED, form.problem.fields[is_backward.argmax()])
+        mesh, floor = first_mesh(form, goal.tolerance, self.budget)
+        mesh, degree = self.steady.fine_enough(
+            mesh, first_degree(form.dimension, goal.tolerance, bool(form.pressures))
+        )
+        # The lags of waves add up, so they get a higher order.
+        stages = min(int(3 - np.log10(goal.tolerance) / 3) + (not form.forgets), _MOST_STAGES)
+        march = Lines(self.steady.setup, self.history, parameters, goal, mesh, degree, radau(stages))
+        march.floor = floor
+        return march
+
+    def start(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> Any:
+        raise NotImplementedError
+
+    def blank(self, parameters: Parameters) -> ElementHistory:
+        bounds, count = parameters.problem.domain.bounds, len(parameters.problem.fields)
+        space = LagrangeSpace(
+            grid_mesh([np.array(bounds[name]) for name in parameters.problem.names.space], ()), 1
+        )
+        nothing = [np.ones((space.size, 1))] * count, [np.full((1, 1, 1), np.nan)] * count
+        return self._of(Epochs([Epoch(space, np.array(bounds[TIME]), *nothing)]), parameters)
+
+    def size_of(self, ansatz: ElementHistory) -> tuple[int, int]:
+        return int(np.diff(ansatz.epochs.first_cells).max()), ansatz.degree
+
+    def to_arrays(self, ansatz: ElementHistory) -> dict[str, Any]:
+        names = np.frombuffer("\n".join(["", *ansatz.mesh.boundaries]).encode() + b"\n", np.uint8)
+        return {"epochs": ansatz.epochs.to_arrays(), "names": names}
+
+    def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> ElementHistory:
+        boundaries = bytes(arrays["names"]).decode().split("\n")[1:-1]
+        return self._of(Epochs.from_arrays(arrays["epochs"], boundaries), parameters)
+
+    def _of(self, epochs: Epochs, parameters: Parameters) -> ElementHistory:
+        return ElementHistory(parameters.problem.names, epochs, parameters.unknowns, parameters.vector)
