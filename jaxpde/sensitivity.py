@@ -69,7 +69,9 @@ def sensitivity(
             f"The sensitivity is of a solution that did not converge. {solution.report.reason}", stacklevel=4
         )
 
-    leaves = method.sensitivities(problem, solution, quantity, partial(sites, on=on, fixed=place))
+    leaves = method.sensitivities(
+        problem, solution, quantity, partial(sites, on=on, fixed=place, of=quantity)
+    )
     found = problem.scope.by_coefficient(
         {name: own if own.ndim else float(own) for name, own in leaves.items()}
     )

@@ -76,6 +76,7 @@ FOLDERS = {
         scales
         problem causality
         formulation
+        readings
         terms
         *
     """,

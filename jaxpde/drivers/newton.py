@@ -70,7 +70,9 @@ def newton(
                 following = jacobian.step(
                     trial, NEGLIGIBLE * goal.tolerance * scales(couplings, weights + step)
                 )
-                ratio = _length(norms(following).rms, against) / size
+                # A field that only another's square drives, as Joule's heat does, sets off a step later.
+                has_set_off = change > _ROUNDING * size * against
+                ratio = _length(norms(following).rms * has_set_off, against) / size
             # A step is good if the next, by the same Jacobian, is shorter. The residual's size is no guide.
             if ratio < 1 - share / 4:
                 weights, residual, steps, reused = moved, trial, steps + 1, True

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxpde.drivers.accuracy import ERRORS_TO_BE_SEEN, FAR_ABOVE, ROUNDING, Norms, references
 from jaxpde.family.members import Member, Members, Place
@@ -23,7 +23,8 @@ Sizes = Float[np.ndarray, "*members fields"]
 class Cubature:
     """Random points in every cell, so that none misses a thin layer. The weights sum to one.
 
-    Errors have the weights `counted`, and count up to `ceilings` times their field's size.
+    Errors have the weights `counted`, and count up to `ceilings` times their field's size. A field counts
+    only where it is `present`.
     """
 
     points: Float[np.ndarray, "points d"]
@@ -31,13 +32,14 @@ class Cubature:
     weights: Float[np.ndarray, " points"]
     counted: Float[np.ndarray, "fields points"]
     ceilings: Float[np.ndarray, " fields"]
+    present: Bool[np.ndarray, "fields points"]
 
     def read(self, member: Ansatz) -> Values:
         return member.values([(name, ()) for name in member.names.fields], self.points, None, self.regions).T
 
     def norms(self, values: Values) -> Norms:
-        mean = values @ self.weights
-        return Norms(mean, np.sqrt((values - mean[..., None]) ** 2 @ self.weights))
+        mean = values @ self.weights / (self.present @ self.weights)
+        return Norms(mean, np.sqrt((values - mean[..., None] * self.present) ** 2 @ self.weights))
 
     def rms(self, errors: Values, against: Sizes) -> Sizes:
         """Of errors in fields of the sizes `against`."""
@@ -46,8 +48,8 @@ class Cubature:
 
     def discounted(self, field: int, member: Ansatz) -> "Cubature":
         """For a field with no L2 norm, as in one solve: where it is large, errors count relative to it."""
-        values, counted, ceilings = self.read(member)[field], self.counted.copy(), self.ceilings.copy()
-        mean, variation = self.norms(values)
+        every, counted, ceilings = self.read(member), self.counted.copy(), self.ceilings.copy()
+        values, (mean, variation) = every[field], np.array(self.norms(every))[:, field]
         counted[field] = self.weights / np.maximum(np.abs(values - mean) / (FAR_ABOVE * variation), 1) ** 2
         ceilings[field] = FAR_ABOVE
         return replace(self, counted=counted, ceilings=ceilings)
@@ -87,7 +89,8 @@ class Snapshots:
     def draw(self, rng: np.random.Generator) -> Cubature:
         (points, regions, volumes), fields = self.space.sample(rng), len(self.members.problem.fields)
         counted = np.tile(volumes / volumes.sum(), (fields, 1))
-        cubature = Cubature(points, regions, counted[0], counted, np.full(fields, np.inf))
+        present = self.members.problem.scope.presence[regions].T
+        cubature = Cubature(points, regions, counted[0], counted, np.full(fields, np.inf), present)
         for field, member in self._unbounded.items():
             cubature = cubature.discounted(field, member)
         return cubature

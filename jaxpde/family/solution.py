@@ -164,8 +164,10 @@ class Family(Solution):
 
     def _fields_at(self, points: np.ndarray) -> np.ndarray:
         """At rows of the coordinates and then the ranges."""
-        if len(points) < _WORTH_COMPILING:
-            return self.ansatz.values([(name, ()) for name in self.approximation.fields], points)
+        if len(points) < _WORTH_COMPILING or self.scope.homes:
+            return self._whole.approximation.values(
+                [(name, ()) for name in self.approximation.fields], points
+            )
         coordinates, given = np.split(points, [len(self.domain.coordinates)], axis=1)
         found, is_one = [], np.all(given == given[0])
         with jax.enable_x64():

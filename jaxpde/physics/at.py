@@ -16,6 +16,9 @@ from jaxpde.validation import check_choice, choices
 
 Read = tuple[str, Derivative]
 
+# The hidden coefficient that is the number of a point's region.
+REGION = "(region)"
+
 
 @dataclass(frozen=True)
 class Names:
@@ -133,17 +136,32 @@ class At:
         return self._normal
 
 
+def altered(at: At, change: Callable[[str, Array], Array], flipped: bool) -> At:
+    """The same point, with `change(field, value)` in place of each read, and perhaps the normal reversed."""
+
+    def turned(value: Array, derivative: Derivative) -> Array:
+        return -value if flipped and derivative.count(NORMAL) % 2 else value
+
+    return At(
+        at._names,
+        at._point,
+        [-own for own in at._boundary_normal()] if flipped else at._normal,
+        lambda read: turned(change(read[0], at._read(read)), read[1]),
+        lambda value, derivative: turned(at._derive(value, derivative), derivative),
+    )
+
+
 class Coefficients(Mapping[str, Any]):
     """The coefficients at one point, by name. `look_up` gives each of their real `parts`."""
 
     def __init__(self, parts: Iterable[str], look_up: Callable[[str], Array]) -> None:
-        self._parts, self.look_up = tuple(parts), look_up
-        self._names = tuple(name for name in self._parts if not name.endswith(IMAGINARY))
+        self.parts, self.look_up = tuple(parts), look_up
+        self._names = tuple(name for name in self.parts if name == whole(name) != REGION)
 
     def __getitem__(self, name: str) -> Array:
         if name not in self._names:
             raise UnknownCoefficientError(f"There is no coefficient {name!r}. {choices(name, self._names)}")
-        if name + IMAGINARY in self._parts:
+        if name + IMAGINARY in self.parts:
             return jax.lax.complex(self.look_up(name), self.look_up(name + IMAGINARY))
         return self.look_up(name)
 

@@ -15,17 +15,22 @@ class Condition:
     """`residual(at, c)` vanishes on the named boundaries: Dirichlet, Neumann, Robin or initial data.
 
     `on` may instead hold coordinates still, as in `{"x": 0.0, "y": 0.0}`. The condition then holds at
-    that point, for all values of any other coordinate.
+    that point, for all values of any other coordinate. With `region`, it holds only in that region.
+
+    A field that exists in some regions only has an edge where they meet another. That region's name stands
+    for the edge, and the normal points out of the field's side.
     """
 
     on: str | Sequence[str] | Mapping[str, float]
     residual: Residual
+    _: KW_ONLY
+    region: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.on, Mapping) and self.on:
             on: Any = {name: _numbers(f"A Condition's {name}", value, 0) for name, value in self.on.items()}
         else:
-            on = _names("A Condition first takes a point, a boundary's name or a list of them", self.on)
+            on = listed_names("A Condition first takes a point, a boundary's name or a list of them", self.on)
         _check_function("A Condition's residual", self.residual, "at.u - 1")
         object.__setattr__(self, "on", on)
 
@@ -37,12 +42,13 @@ class Interface:
     For conduction that is `(at.T, c["k"] * at.T_n)`. On both sides the normal points out of the first
     region. `jump(at, c)` is read on the first side, and gives the second side's values less the first's:
     `(c["R"] * c["k"] * at.T_n, 0)` for a contact resistance R. `...` in place of a name stands for every
-    region that shares an edge, and has no Interface by name there.
+    region that shares an edge, and has no Interface by name there. To join fields that exist on one side
+    each, `equal` may be a dict with a function for each of the two regions.
     """
 
     first: str | EllipsisType
     second: str | EllipsisType
-    equal: Residual
+    equal: Residual | Mapping[str, Residual]
     jump: Residual | None = None
 
     def __post_init__(self) -> None:
@@ -51,7 +57,10 @@ class Interface:
             raise ValueError(
                 f"An Interface first takes the names of two regions, not {self.first!r} and {self.second!r}."
             )
-        _check_function("What an Interface holds equal", self.equal, '(at.T, c["k"] * at.T_n)')
+        if isinstance(self.equal, Mapping) and len(named) < 2:
+            raise ValueError("An Interface with a function for each side needs the names of both.")
+        for function in self.equal.values() if isinstance(self.equal, Mapping) else [self.equal]:
+            _check_function("What an Interface holds equal", function, '(at.T, c["k"] * at.T_n)')
         if self.jump is not None:
             _check_function("An Interface's jump", self.jump, "(0.1 * at.T_n, 0)")
 
@@ -73,7 +82,9 @@ class Integral:
         _check_function("An Integral's integrand", self.integrand, "at.p")
         object.__setattr__(self, "equals", _numbers("An Integral's equals", self.equals, 1, "iufc"))
         if self.on is not None:
-            object.__setattr__(self, "on", _names("An Integral's on names boundaries or regions", self.on))
+            object.__setattr__(
+                self, "on", listed_names("An Integral's on names boundaries or regions", self.on)
+            )
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Periodic:
     coordinate: str
 
 
-def _names(rule: str, given: Any) -> tuple[str, ...]:
+def listed_names(rule: str, given: Any) -> tuple[str, ...]:
     names = [given] if isinstance(given, str) else given
     if not isinstance(names, Sequence) or not names or not all(isinstance(name, str) for name in names):
         raise ValueError(f"{rule}, not {given!r}.")

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.geometry.domain import check_name
+from jaxpde.physics.conditions import listed_names
 
 # The parts of a field p are p.real and p.imag. Those of a coefficient k are k itself and k.imag.
 REAL, IMAGINARY = ".real", ".imag"
@@ -15,16 +16,24 @@ REAL, IMAGINARY = ".real", ".imag"
 
 @dataclass(frozen=True)
 class Field:
-    """A field that is more than a plain name says: `Field("p", complex=True)`."""
+    """A field that is more than a plain name says: `Field("p", complex=True)`, `Field("u", on="water")`.
+
+    With `on`, it exists only in that region, or in a list of them.
+    """
 
     name: str
     _: KW_ONLY
     complex: bool = False
+    on: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_name("field", self.name)
         if not isinstance(self.complex, bool | np.bool_):
             raise ValueError(f"A Field's complex must be True or False, not {self.complex!r}.")
+        if self.on is not None:
+            object.__setattr__(
+                self, "on", listed_names("A Field's on is the name of a region, or a list", self.on)
+            )
 
     @property
     def parts(self) -> tuple[str, ...]:

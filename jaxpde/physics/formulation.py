@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from jaxpde.data.observations import Observations
 from jaxpde.geometry.domain import Domain, check_name
-from jaxpde.physics.at import Names, as_typed
+from jaxpde.physics.at import REGION, Names, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table, is_complex, parts_of
-from jaxpde.physics.conditions import Interface, Residual
+from jaxpde.physics.conditions import Residual
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.fields import IMAGINARY, Field, whole
 from jaxpde.physics.readings import matched
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Pin, Readings, Seam, Term, joints
+from jaxpde.physics.terms.lookups import Lookup, RegionNumber
 from jaxpde.physics.terms.scope import Scope, split_up
 from jaxpde.physics.terms.stating import Statement, restated
 from jaxpde.physics.unknowns import Unknown
@@ -58,25 +59,28 @@ class Formulation:
         domain: Domain,
         regions: Mapping[str, Domain],
         fields: tuple[str | Field, ...],
-        residual: Residual,
+        residual: Residual | Mapping[str, Residual],
         coefficients: Mapping[str, Coefficient],
         conditions: Mapping[str, Any],
     ) -> "Formulation":
         """`regions` are the disjoint parts of the domain. A lone plain name is complex if a term is."""
         declared = tuple(own if isinstance(own, Field) else Field(own) for own in fields)
-        facts = _of_coefficients(domain, regions, declared, coefficients)
-        terms = Statement(domain, facts["scope"], residual, conditions).terms
+        is_regional = (
+            isinstance(residual, Mapping)
+            or any(own.on for own in declared)
+            or any(
+                getattr(own, "region", None) or isinstance(getattr(own, "equal", None), Mapping)
+                for own in conditions.values()
+            )
+        )
+        facts = _of_coefficients(domain, regions, declared, coefficients, [REGION] * is_regional)
+        terms = (statement := Statement(domain, facts["scope"], residual, conditions)).terms
         if fields == (declared[0].name,) and any(
             own.formula and any(own.formula.is_complex) for own in terms
         ):
             promoted = (Field(declared[0].name, complex=True),)
             return cls.of(domain, regions, promoted, residual, coefficients, conditions)
-        interfaces = {
-            name: [term.where for term in terms if term.name in (name, f"{name} ({', '.join(term.where)})")]
-            for name, entry in conditions.items()
-            if isinstance(entry, Interface)
-        }
-        made = cls(domain, declared, **facts, stated=terms, interfaces=interfaces)
+        made = cls(domain, declared, **facts, stated=terms, interfaces=statement.interfaces)
         made._check_terms()
         made._check_coefficients()
         return made
@@ -105,7 +109,7 @@ class Formulation:
         return member
 
     def with_observations(self, observations: Any, uncertainty: Any = None) -> "Formulation":
-        readings, noise = matched(observations, uncertainty, self.domain, self.names)
+        readings, noise = matched(observations, uncertainty, self.domain, self.scope)
         return replace(self, observations=readings, noise=noise)
 
     def member(self, values: Mapping[str, float]) -> "Formulation":
@@ -215,7 +219,9 @@ class Formulation:
         return f"Problem({fields} on {self.domain!r}, coefficients={dict(self.coefficients)})"
 
     def _unjoined(self) -> list[tuple[int, int]]:
-        stated = [set(term.sides) for term in self.stated if isinstance(term, Joint)]
+        stated = [
+            set(term.sides) for term in self.stated if isinstance(term, Joint) and not term.is_one_sided
+        ]
         return [sides for sides in joints.meetings(self.scope) if set(sides) not in stated]
 
     def _check_terms(self) -> None:
@@ -268,7 +274,7 @@ def _real_parts(given: Mapping[str, Coefficient], earlier: Collection[str] = ())
     """One that had an imaginary part among the `earlier` keeps it, so that its recordings still serve."""
     found: dict[str, Any] = {}
     for name, own in given.items():
-        if not isinstance(name, str) or name != whole(name):
+        if not isinstance(name, str) or name != whole(name) or name == REGION:
             raise ValueError(f"A coefficient cannot be called {name!r}. Give it another name.")
         if is_complex(own) or name + IMAGINARY in earlier:
             found[name], found[name + IMAGINARY] = parts_of(own)
@@ -284,8 +290,10 @@ def _of_coefficients(
     given: Mapping[str, Coefficient],
     earlier: Collection[str] = (),
 ) -> dict[str, Any]:
-    """The parts of a formulation that follow from its coefficients."""
+    """The parts of a formulation that follow from its coefficients. It keeps the `earlier` lookups."""
     lookups, leaves = split_up(_real_parts(given, earlier), domain.coordinates, regions)
+    if REGION in earlier:
+        lookups[REGION] = RegionNumber(REGION, parts=(Lookup(REGION),) * len(regions))
     fields = tuple(own.name for own in declared)
     unknowns = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Unknown)}
     ranges = {name: leaf for name, leaf in leaves.items() if isinstance(leaf, Range)}
@@ -298,13 +306,28 @@ def _of_coefficients(
     names = Names(domain.coordinates, fields, tuple(name for name, own in unknowns.items() if own.of))
     _check_names(names, given)
     names = replace(names, fields=tuple(part for own in declared for part in own.parts))
-    scope = Scope(names, regions, lookups, known, tuple(name for name, own in unknowns.items() if not own.of))
+    sought = tuple(name for name, own in unknowns.items() if not own.of)
+    scope = Scope(names, regions, lookups, known, sought, _homes(declared, list(regions)))
     plain = scope.by_coefficient({name: leaf if leaf.ndim else float(leaf) for name, leaf in known.items()})
     coefficients = {
         name: plain[name] if name in plain and name not in ranges and not lookups[name].axes else own
         for name, own in given.items()
     }
     return {"scope": scope, "coefficients": coefficients, "unknowns": unknowns, "ranges": ranges}
+
+
+def _homes(declared: tuple[Field, ...], regions: list[str]) -> dict[str, tuple[int, ...]]:
+    homes: dict[str, tuple[int, ...]] = {}
+    for own in (own for own in declared if own.on):
+        if not regions:
+            raise ValueError(
+                f'The field {own.name!r} is on a region. Add regions={{"a name": its shape, ...}}.'
+            )
+        for region in own.on or ():
+            check_choice(f"region of the field {own.name!r}:", region, regions)
+        if len(numbers := tuple(sorted(map(regions.index, own.on or ())))) < len(regions):
+            homes |= dict.fromkeys(own.parts, numbers)
+    return homes
 
 
 def _check_range_name(name: str, taken: tuple[str, ...]) -> None:

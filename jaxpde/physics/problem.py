@@ -20,7 +20,7 @@ from jaxpde.physics.formulation import Coefficient, Formulation, ReshapedError
 class Problem:
     """A PDE to solve. `residual(at, c)` is a scalar, or a tuple for a system, that is zero at a solution.
 
-    `fields` are names or `Field`s.
+    `fields` are names or `Field`s. `residual` may be a dict with a function for each region.
     `coefficients` are numbers, arrays, `Unknown`s, `Range`s, `Table`s or `ByRegion`s. `regions` names parts
     of the domain by their shapes; where they overlap, the later one holds. `observations` maps coordinate and
     field names to columns, with NaN for a missing reading. `uncertainty` gives each observed field's standard
@@ -34,7 +34,7 @@ class Problem:
         self,
         domain: Domain,
         fields: str | Field | Sequence[str | Field],
-        residual: Residual,
+        residual: Residual | Mapping[str, Residual],
         *,
         coefficients: Mapping[str, Coefficient] | None = None,
         conditions: Mapping[str, Condition | Periodic | Interface | Integral] | None = None,

@@ -6,22 +6,23 @@ import numpy as np
 
 from jaxpde.data.observations import Observations, as_observations
 from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.regions import locate
 from jaxpde.physics.at import Names
 from jaxpde.physics.fields import parted, whole
+from jaxpde.physics.terms.kinds import SENSOR_TOLERANCE, regions_of_sensors
+from jaxpde.physics.terms.scope import Scope
 from jaxpde.validation import check_choice, check_mapping, choices
-
-# Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
-_SENSOR_TOLERANCE = 1e-3
 
 
 def matched(
-    observations: Any, uncertainty: Any, domain: Domain, names: Names
+    observations: Any, uncertainty: Any, domain: Domain, scope: Scope
 ) -> tuple[Observations | None, np.ndarray | None]:
     """The readings in use, and their deviations if those are stated."""
     if observations is None:
         if uncertainty is not None:
             raise ValueError("uncertainty describes the observations, and there are none. Pass both.")
         return None, None
+    names = scope.names
     given = as_observations(_in_parts(observations, names))
     if unparted := [name for name in names.declared if name not in names.fields and name in given]:
         raise ValueError(
@@ -31,6 +32,8 @@ def matched(
     used = given.select(domain.coordinates, names.fields + names.unknown_fields)
     given.check_units(domain.bounds, names.fields)
     _check_inside(used, domain)
+    if scope.homes:
+        _check_at_home(used, scope)
     fields = [name for name in used if name not in domain.bounds]
     return used, None if uncertainty is None else _deviations(uncertainty, given, used, fields)
 
@@ -51,7 +54,7 @@ def _in_parts(observations: Any, names: Names) -> Any:
 
 
 def _check_inside(readings: Observations, domain: Domain) -> None:
-    outside = np.flatnonzero(~domain.contains(readings, _SENSOR_TOLERANCE))
+    outside = np.flatnonzero(~domain.contains(readings, SENSOR_TOLERANCE))
     if outside.size:
         place = ", ".join(f"{name} = {readings[name][outside[0]]:g}" for name in domain.coordinates)
         others = f" So do {outside.size - 1} more." if outside.size > 1 else ""
@@ -59,6 +62,16 @@ def _check_inside(readings: Observations, domain: Domain) -> None:
             f"The sensor in {readings.locate(outside[0])} ({place}) lies outside the domain "
             f"{domain!r}.{others} Check its position and units."
         )
+
+
+def _check_at_home(readings: Observations, scope: Scope) -> None:
+    points = np.column_stack([readings[name] for name in scope.names.coordinates])
+    seen = {name: ~np.isnan(column) for name, column in readings.items()}
+    if len(strays := np.flatnonzero(regions_of_sensors(scope, points, seen) < 0)):
+        reads = [(name, ()) for name, own in seen.items() if own[strays[0]]]
+        region = locate(scope.regions, points[strays[:1]]).tolist()
+        remedy = "Check its position, or write NaN for no reading."
+        scope.check_present(reads, region, f"The sensor in {readings.locate(strays[0])}", remedy)
 
 
 def _deviations(uncertainty: Any, given: Observations, used: Observations, fields: list[str]) -> np.ndarray:

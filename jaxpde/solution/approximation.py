@@ -1,7 +1,7 @@
 """An ansatz on its domain: all that a question to a solution needs."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,9 +13,11 @@ from numpy.typing import ArrayLike
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.pointset import TIME, Columns, rows_of
+from jaxpde.geometry.regions import locate
+from jaxpde.physics.at import Read
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.terms.scope import Scope
-from jaxpde.solution.ansatz import Ansatz
+from jaxpde.solution.ansatz import Ansatz, Nodes, values_at
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
 from jaxpde.training.machine import check_fits
@@ -75,6 +77,42 @@ class Approximation:
             is_near = np.abs(columns[TIME] - (low + high) / 2) <= (0.5 + ROUNDINGS[0]) * (high - low)
             columns[TIME] = np.where(is_near, columns[TIME].clip(low, high), columns[TIME])
         return _within(part or self.domain, columns)
+
+    def sides(self, points: Float[np.ndarray, "n d"], home: Sequence[int]) -> np.ndarray:
+        """The region of that home in which each point lies, edges included, or -1."""
+        parts, found = list(self.scope.regions.values()), np.full(len(points), -1)
+        for number in home:
+            found[self.holds(points, parts[number])] = number
+        own = locate(parts, points[:, : len(self.scope.names.coordinates)])
+        return np.where((found >= 0) & np.isin(own, home), own, found)
+
+    def values(self, reads: Sequence[Read], points: np.ndarray) -> Float[np.ndarray, "n reads"]:
+        """As the ansatz gives them, but NaN where a field does not exist."""
+        if not self.scope.homes:
+            return self.ansatz.values(reads, points)
+        found, homes = (
+            np.full((len(points), len(reads)), np.nan),
+            [self.scope.home_of([own]) for own in reads],
+        )
+        for home in set(homes):
+            columns = [number for number, own in enumerate(homes) if own == home]
+            regions = self.sides(points, home) if home else np.zeros(len(points), int)
+            if len(rows := np.flatnonzero(regions >= 0)):
+                own = (
+                    [reads[number] for number in columns],
+                    points[rows],
+                    None,
+                    regions[rows] if home else None,
+                )
+                found[np.ix_(rows, columns)] = self.ansatz.values(*own)
+        return found
+
+    def fields_at(self, nodes: Nodes) -> Float[np.ndarray, "n fields"]:
+        """The same for all fields, at nodes that know their regions."""
+        found = values_at(self.ansatz, tuple((name, ()) for name in self.fields), nodes)
+        if self.scope.homes:
+            found[:, : len(self.scope.names.fields)][~self.scope.presence[nodes.regions]] = np.nan
+        return found
 
     def at(
         self,

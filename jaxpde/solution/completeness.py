@@ -8,12 +8,14 @@ import jax
 import numpy as np
 
 from jaxpde.geometry.pointset import TIME
+from jaxpde.physics.at import REGION
 from jaxpde.physics.derivatives import LAPLACIAN
+from jaxpde.physics.fields import whole
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import pressures
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.terms import Boundary, Joint, Pin
-from jaxpde.physics.terms.joints import smooth_joint
+from jaxpde.physics.terms.joints import meetings, smooth_joint
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.findings import Cause, Finding
 
@@ -51,6 +53,7 @@ def _gaps(problem: Formulation, fit: Ansatz | None) -> Iterator[Finding]:
         yield Finding.of(Cause.TOO_FEW_EQUATIONS, fields=len(problem.fields), equations=equation.size)
     if gap := _missing_at_joints(problem):
         yield gap
+    yield from _missing_at_inner_edges(problem)
     domain, names = problem.domain, problem.names
     orders = {c: max(names.order(d, c) for _, d in equation.reads) for c in domain.coordinates}
     conditions = [term for term in conditions if not isinstance(term, Joint)]
@@ -64,15 +67,21 @@ def _gaps(problem: Formulation, fit: Ansatz | None) -> Iterator[Finding]:
             yield Finding.of(Cause.TOO_FEW_CONDITIONS, given=given, order=order)
         return
     seams = {f"{coordinate}_{side}" for coordinate in problem.periodic for side in ("min", "max")}
-    edges = [_Edge(problem, name) for name in domain.boundaries if name not in seams]
-    if orders.get(TIME) and TIME not in problem.periodic and (gap := _missing_at_start(problem, edges)):
-        yield gap
+    edges = []
+    for region in problem.regions if REGION in problem.scope.lookups else [""]:
+        shape = problem.regions.get(region, domain)
+        own = [
+            _Edge(problem, name, region) for name in domain.boundaries if name in {*shape.boundaries} - seams
+        ]
+        edges += own
+        if orders.get(TIME) and TIME not in problem.periodic and (gap := _missing_at_start(problem, own)):
+            yield gap
     if not conditions and any(orders.values()):
         yield Finding.of(Cause.TOO_FEW_CONDITIONS, given=0, order=max(orders.values()))
     for edge in edges:
         order = max((orders[c] for c in edge.crossed if c != TIME), default=0)
         if order > 1 and not edge.given:
-            yield Finding.of(Cause.BARE_BOUNDARY, boundary=edge.name)
+            yield Finding.of(Cause.BARE_BOUNDARY, boundary=edge.title)
         elif equation.size == len(problem.fields) and edge.given < equation.size * max(order // 2, order > 0):
             needed = edge.needed_by_order() if order > 1 else edge.needed_by_inflow(fit) if fit else 0
             if edge.given < needed:
@@ -93,25 +102,28 @@ def too_few_readings(problem: Formulation) -> Finding | None:
 
 
 class _Edge:
-    """A boundary, with the number of conditions that it is `given` and the numbers that it needs."""
+    """A boundary, or a region's share of it, with the conditions that it is `given` and that it needs."""
 
-    def __init__(self, problem: Formulation, name: str) -> None:
-        self.problem, self.name = problem, name
-        self.points, self.normals = problem.domain.sample_boundary(name, _POINTS_ON_AN_EDGE)
+    def __init__(self, problem: Formulation, name: str, region: str) -> None:
+        self.problem, self.title = problem, f"{name} of {region}" if region else name
+        shape, number = problem.regions.get(region, problem.domain), [*problem.regions, ""].index(region)
+        self.points, self.normals = shape.sample_boundary(name, _POINTS_ON_AN_EDGE)
         coordinates = problem.domain.coordinates
         self.crossed = [c for c, own in zip(coordinates, self.normals.T, strict=True) if own.any()]
         columns = dict(zip(coordinates, self.points.T, strict=True))
         self.given = sum(
             term.size
             for term in problem.stated
-            if (isinstance(term, Boundary) and name in term.where)
+            if (isinstance(term, Boundary) and name in term.where and number in (term.within or [number]))
             or (isinstance(term, Pin) and all(np.allclose(columns[c], at, atol=0) for c, at in term.fixed))
         )
 
     def lacking(self, given: int, needed: int) -> Finding:
-        figures: dict[str, Any] = {"boundary": self.name, "given": given, "needed": needed}
+        figures: dict[str, Any] = {"boundary": self.title, "given": given, "needed": needed}
         place = dict(zip(self.problem.domain.coordinates, self.points[0], strict=True))
-        return Finding.of(Cause.MISSING_CONDITION, place=place, fields=list(self.problem.fields), **figures)
+        return Finding.of(
+            Cause.MISSING_CONDITION, place=place, fields=list(self.problem.names.declared), **figures
+        )
 
     def needed_by_order(self) -> int:
         """One for each two orders of derivative across it, in each independent combination of the fields."""
@@ -175,7 +187,7 @@ def _missing_at_start(problem: Formulation, edges: list[_Edge]) -> Finding | Non
 
 
 def _missing_at_joints(problem: Formulation) -> Finding | None:
-    stated = [term for term in problem.terms if isinstance(term, Joint)]
+    stated = [term for term in problem.terms if isinstance(term, Joint) and not term.is_one_sided]
     for term in stated:
         smooth = smooth_joint(problem.equation, problem.scope, term.sides).side_reads
         # A field that is differentiated only once, such as a pressure, needs no condition of its own.
@@ -183,6 +195,26 @@ def _missing_at_joints(problem: Formulation) -> Finding | None:
         if (given := sum(own.size for own in stated if set(own.sides) == set(term.sides))) < needed:
             return Finding.of(Cause.INCOMPLETE_INTERFACE, term=term.name, given=given, needed=needed)
     return None
+
+
+def _missing_at_inner_edges(problem: Formulation) -> Iterator[Finding]:
+    """A field that diffuses needs a condition on each side of a joint on which it exists."""
+    scope, regions = problem.scope, list(problem.regions)
+    for sides in meetings(scope) if scope.homes else ():
+        joints = [term for term in (*problem.stated, *problem.smooth_joints) if isinstance(term, Joint)]
+        given, needed = sum(term.size for term in joints if {*term.sides} == {*sides}), 0
+        for side in sides:
+            reads = smooth_joint(problem.equation, scope, sides, among=[side]).side_reads
+            needed += sum(len(along) % 2 for _, along in reads)
+        if given < needed:
+            ending = np.compress(np.not_equal(*scope.presence[list(sides)]), problem.fields).tolist()
+            yield Finding.of(
+                Cause.MISSING_CONDITION,
+                fields=list(dict.fromkeys(map(whole, ending or problem.fields))),
+                boundary=" against ".join(regions[side] for side in sides),
+                given=given,
+                needed=needed,
+            )
 
 
 def _in_time(problem: Formulation) -> np.ndarray:

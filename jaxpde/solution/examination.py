@@ -87,6 +87,9 @@ def relative_errors(
     if is_free.any():  # its level is arbitrary at each time
         values -= is_free * both(np.where(np.isin(names.coordinates, names.space), points[0], points))
         values -= is_free * values.mean(axis=1, keepdims=True)
+    if problem.scope.homes:
+        absent = ~problem.scope.presence[problem.scope.locate(points)]
+        values = np.ma.masked_where(np.broadcast_to(absent, values.shape), values)
     variations = np.maximum(
         pooled(values[1].std(axis=0), names.fields), [max(floors[name], 1e-300) for name in names.fields]
     )

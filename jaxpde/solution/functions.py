@@ -1,6 +1,7 @@
 """A solution's call as pure JAX."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -64,7 +65,20 @@ def evaluate(
     flat = [jnp.broadcast_to(own, shape).ravel() for own in (*(given[name] for name in names), *extras)]
     points = jnp.column_stack(flat[: len(names)])
     values = nan_unless(_holds(approximation, points), traced(points, *flat[len(names) :]))
-    return {field: own.reshape(shape) for field, own in zip(approximation.fields, values.T, strict=True)}
+    found, scope = dict(zip(approximation.fields, values.T, strict=True)), approximation.scope
+    for home in set(scope.homes.values()):
+        # On the joint itself, an ansatz may take either side.
+        others = [part for number, part in enumerate(scope.regions.values()) if number not in home]
+        is_away = _on_host(partial(_in_any, others), points)
+        found |= {
+            name: jnp.where(is_away, jnp.nan, found[name]) for name in found if scope.homes.get(name) == home
+        }
+    return {field: own.reshape(shape) for field, own in found.items()}
+
+
+def _in_any(parts: list[Domain], points: np.ndarray) -> np.ndarray:
+    columns = dict(zip(parts[0].coordinates, points.T, strict=True))
+    return np.any([part.contains(columns) for part in parts], axis=0)
 
 
 def _holds(approximation: Approximation, points: Float[Array, "n d"]) -> Bool[Array, " n"]:
@@ -75,10 +89,13 @@ def _holds(approximation: Approximation, points: Float[Array, "n d"]) -> Bool[Ar
             np.isin(domain.coordinates, approximation.ansatz.periodic), np.inf, 0.5 + ROUNDINGS[0]
         )
         return (jnp.abs(points - (low + high) / 2) <= reach * (high - low)).all(axis=1)
+    return _on_host(approximation.holds, points)
 
+
+def _on_host(test: Callable[[np.ndarray], np.ndarray], points: Float[Array, "n d"]) -> Bool[Array, " n"]:
     def on_host(words: np.ndarray) -> np.ndarray:
         table = np.ascontiguousarray(words).view(points.dtype).astype(float)
-        return approximation.holds(table.reshape(-1, table.shape[-1])).reshape(table.shape[:-1])
+        return test(table.reshape(-1, table.shape[-1])).reshape(table.shape[:-1])
 
     # As raw words, since a thread that runs the callback may not know that x64 is on, and would round them.
     words = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(points), np.uint32).reshape(len(points), -1)

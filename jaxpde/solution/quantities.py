@@ -20,6 +20,7 @@ from jaxpde.solution.ansatz import Ansatz, Nodes, values_at
 class Quantity:
     """Traced once, and then called at any points. With `on_edge` it may read the normal.
 
+    It is NaN outside its `home`, if it has one: the regions in which all the fields that it reads exist.
     Points have a further column for each of the constants `ranged`.
     """
 
@@ -35,6 +36,11 @@ class Quantity:
             raise ValueError(f"A quantity is a function such as `lambda at, c: at.u**2`, not {function!r}.")
         self.scope, self.ansatz, self.ranged = scope, ansatz, ranged
         self.formula = trace("quantity", function, scope, on_edge)
+        self.home = scope.home_of(self.formula.reads)
+        if self.home == ():
+            raise ValueError(
+                "The quantity reads fields that exist in no region together. Ask for each apart."
+            )
 
     def __call__(
         self, points: np.ndarray, normals: Any = None, regions: Any = None
@@ -47,7 +53,8 @@ class Quantity:
             return np.zeros((0, self.formula.size))
         points = nodes.points[:, : len(self.scope.names.coordinates)]
         self.scope.check_range(self.formula.coefficients, points, nodes.regions, "The quantity")
-        return self.from_reads(self.reads_at(nodes), nodes)
+        found = self.from_reads(self.reads_at(nodes), nodes)
+        return np.where(np.isin(nodes.regions, self.home)[:, None], found, np.nan) if self.home else found  # type: ignore[arg-type]
 
     def reads_at(self, nodes: Nodes) -> Float[np.ndarray, "n reads"]:
         reads = self.formula.reads

@@ -22,7 +22,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import lookups
 from jaxpde.physics.terms.scope import Scope
 from jaxpde.solution import carried, functions
-from jaxpde.solution.ansatz import Ansatz, Nodes, values_at
+from jaxpde.solution.ansatz import Ansatz, Nodes
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.findings import Cause, Finding
 from jaxpde.solution.grids import GriddedFields, columns_of
@@ -113,7 +113,7 @@ class Solution:
         return self.scope.by_coefficient(leaves)
 
     def __call__(self, /, **coordinates: ArrayLike) -> dict[str, np.ndarray]:
-        """Each field at the points, in 64 bits, and NaN outside the domain. The arguments broadcast."""
+        """Each field at the points, in 64 bits, and NaN where it does not exist. The arguments broadcast."""
         return self._read(self.approximation.fields, (), coordinates)
 
     def function(self, /, **coordinates: ArrayLike) -> dict[str, Array]:
@@ -265,6 +265,7 @@ class Solution:
             "regions": [[name, part.describe()] for name, part in self.scope.regions.items()],
             "interfaces": dict(self.approximation.interfaces),
             "coefficients": [lookup.describe() for lookup in self.scope.lookups.values()],
+            "homes": dict(self.scope.homes),
             "report": asdict(self.report),
             "standard_errors": self.standard_errors,
         }
@@ -285,6 +286,7 @@ class Solution:
             {entry[1]: lookups.from_description(*entry) for entry in description.get("coefficients", plain)},
             known,
             tuple(unknown.name for unknown in ansatz.unknowns if not unknown.of),
+            {name: tuple(home) for name, home in description.get("homes", {}).items()},
         )
         findings = tuple(map(Finding.from_stored, description["report"].get("findings", ())))
         report = Report(**description["report"] | {"findings": findings})
@@ -329,7 +331,7 @@ class Solution:
 
     def _read(self, parts: Sequence[str], along: Derivative, coordinates: Mapping[str, ArrayLike]) -> Columns:
         reads = tuple((name, along) for name in parts)
-        values = self.approximation.at(partial(self.ansatz.values, reads), len(reads), coordinates)
+        values = self.approximation.at(partial(self.approximation.values, reads), len(reads), coordinates)
         return joined(dict(zip(parts, values, strict=True)))
 
     def _real(self, titled: Mapping[str, Residual]) -> dict[str, Quantity]:
@@ -350,7 +352,7 @@ class Solution:
         last = {TIME: self.domain.bounds[TIME][1]} if TIME in self.domain.bounds else {}
         _, (held,) = sections(self.domain, last | given)
         nodes, faces = skin(self.approximation, held)
-        values = values_at(self.ansatz, tuple((name, ()) for name in self.approximation.fields), nodes)
+        values = self.approximation.fields_at(nodes)
         shown = own = parted(joined(dict(zip(self.approximation.fields, values.T, strict=True))), True)
         if quantities is not None:
             shown = self._at_nodes(quantities)(self.ansatz, nodes)
@@ -411,6 +413,11 @@ class Solution:
         traced, regions = self.approximation.quantity(quantity), list(self.scope.regions)
 
         def on_side(points: np.ndarray) -> np.ndarray:
+            if region is None and traced.home:
+                sides = self.approximation.sides(points, traced.home)
+                found = np.full((len(points), traced.formula.size), np.nan)
+                found[sides >= 0] = traced(points[sides >= 0], None, sides[sides >= 0])
+                return found
             return traced(
                 points, None, None if region is None else np.full(len(points), regions.index(region))
             )

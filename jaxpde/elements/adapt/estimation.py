@@ -52,8 +52,10 @@ class CellEstimate(Estimate):
 
 
 def norms_of(system: GalerkinSystem, weights: np.ndarray) -> Norms:
-    mean = system.mesh.volumes @ system.means(weights) / system.mesh.volumes.sum()
-    return Norms(mean, pooled(system.rms(weights - mean), system.form.problem.fields))
+    mesh, problem = system.mesh, system.form.problem
+    mean = mesh.volumes @ system.means(weights) / (mesh.volumes @ problem.scope.presence[mesh.regions])
+    rest = weights - (mean * problem.scope.presence[system.space.regions] if problem.scope.homes else mean)
+    return Norms(mean, pooled(system.rms(rest), problem.fields))
 
 
 def lower_solutions(system: GalerkinSystem, result: NewtonResult) -> list[np.ndarray]:

@@ -100,7 +100,9 @@ class Constraints:
             scalings.append(_sparse(scaling, index[..., None], index[:, None], index.size, index.size))
         matrix, test = (sparse.vstack(own, "csr") for own in (rows, tests))
         members, is_pressure = self._sites(test), np.isin(np.arange(size) % fields, self.form.pressures)
-        untouched = np.flatnonzero(~is_pressure & ~np.isin(np.arange(size), members))
+        untouched = np.flatnonzero(
+            self._present(self.space) & ~is_pressure & ~np.isin(np.arange(size), members)
+        )
 
         def free_and_lift(test: Any, matrix: Any) -> tuple[Any, Any]:
             directions, is_free, inverse = _directions(members, test, matrix, fields)
@@ -120,12 +122,17 @@ class Constraints:
             trial, restriction = free if is_symmetric else free + lift @ (matrix @ free), free.T
         if self.lower:
             picked = sparse.eye_array(fields, format="csc")[:, list(self.form.pressures)]
-            up = sparse.kron(self.space.interpolation(self.lower), picked)
+            kept = self._present(self.lower).reshape(-1, fields)[:, self.form.pressures].ravel()
+            up = sparse.kron(self.space.interpolation(self.lower), picked, "csc")[:, kept]
             free, trial = (sparse.hstack([own, up], "csr") for own in (free, trial))
             restriction = sparse.vstack(
-                [restriction, sparse.kron(self.lower.interpolation(self.space), picked.T)]
+                [restriction, sparse.kron(self.lower.interpolation(self.space), picked.T, "csr")[kept]]
             )
         return Reduction(lift @ sparse.block_diag(scalings, "csr"), trial, free, restriction.tocsr())
+
+    def _present(self, space: LagrangeSpace) -> Bool[np.ndarray, " entries"]:
+        """A field has no unknowns outside its own regions."""
+        return self.form.problem.scope.presence[space.regions].ravel()
 
     def _sites(self, test: Any) -> Int[np.ndarray, "sites slots"]:
         """The entries of a vector at each site that has a condition, filled up with -1."""
@@ -135,7 +142,8 @@ class Constraints:
         _, first, site = np.unique(sites[nodes], return_index=True, return_inverse=True)
         copy, own = np.arange(len(nodes)) - first[site], np.delete(np.arange(fields), self.form.pressures)
         members = np.full((len(first), copy.max(initial=0) + 1, len(own)), -1)
-        members[site, copy] = nodes[:, None] * fields + own
+        entries = nodes[:, None] * fields + own
+        members[site, copy] = np.where(self._present(self.space)[entries], entries, -1)
         return members.reshape(len(first), members.shape[1] * len(own))
 
 

@@ -113,7 +113,9 @@ class GalerkinSystem:
         return Totals(self.form, self.space)
 
     def admissible(self, weights: np.ndarray) -> np.ndarray:
-        """With the pressures at their own degree."""
+        """With the pressures at their own degree, and each field zero outside its regions."""
+        if (scope := self.form.problem.scope).homes:
+            weights = weights * scope.presence[self.space.regions]
         if (pressures := list(self.form.pressures)) and self.lower:
             weights, lower = weights.copy(), self.lower.space
             weights[:, pressures] = self.space.converted(

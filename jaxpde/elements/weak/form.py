@@ -107,7 +107,7 @@ class WeakForm:
             )
         divided = self._has_a_table_in_front(function.recording, slots)
         self.interior = Interior(Divergence(function, self.pairing.equations, slots, divided))
-        self.rows = np.tile(self.pairing.signs, (max(len(self.problem.regions), 1), 1))
+        self.rows = self.pairing.signs * survey.signs[:, self.pairing.equations]
         self.edges = [*self._on_boundaries(), *self._at_joints()]
         self.totals = [term for term in self.terms if isinstance(term, Total | Pin) and not is_start(term)]
 

@@ -180,10 +180,12 @@ class PatchMesh:
 
     def centred(self, coefficients: Coefficients) -> tuple[Float[np.ndarray, " fields"], Coefficients]:
         """Each field's mean, and the own modes of the rest. The first mode is one in both bases."""
-        shifted, level = coefficients.copy(), coefficients[self.volumes.argmax(), 0]
-        shifted[:, 0] -= level  # first, so that the change of basis rounds only what varies
+        present = self.layout.problem.scope.presence[self.boxes.regions]
+        volumes, shifted = self.volumes[:, None] * present, coefficients.copy()
+        level = np.take_along_axis(coefficients[:, 0], volumes.argmax(axis=0)[None], 0)[0]
+        shifted[:, 0] -= level * present  # first, so that the change of basis rounds only what varies
         own = self.to_own(shifted)
-        own[:, 0] -= (rest := self.volumes @ own[:, 0])
+        own[:, 0] -= present * (rest := np.average(own[:, 0], 0, volumes))
         return level + rest, own
 
     def norms(self, coefficients: Coefficients) -> Norms:

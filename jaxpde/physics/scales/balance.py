@@ -13,6 +13,7 @@ from jaxpde.physics.terms import Equation, Term
 from jaxpde.physics.terms.rows import Rows
 
 _NEWTON_STEPS, _SETTLED = 100, 1e-9
+_ROUNDING = 1e-10  # of a field, beside the size at which it would matter in some equation
 # By what fixes a field's spread, from the most to the least reliable.
 CONDITION, COUPLING, SOURCE = range(3)
 
@@ -103,10 +104,16 @@ def balancing_levels(
 def natural_sizes(couplings: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The least size at which each field would matter beside others of these `sizes`. Zero if it meets none.
 
-    `couplings` has the change in each equation (row) when a field (column) varies by one.
+    `couplings` has the change in each equation (row) when a field (column) varies by one. A field that is
+    mere rounding counts as zero, or two such would vouch for each other, as v and p do in a shear flow.
     """
-    others = (couplings * sizes) @ (1 - np.eye(len(sizes)))
-    least = np.where((couplings > 0) & (others > 0), others / (couplings + 1e-300), np.inf).min(axis=0)
+
+    def to_matter(sizes: np.ndarray) -> np.ndarray:
+        others = (couplings * sizes) @ (1 - np.eye(len(sizes)))
+        return (couplings > 0) * others / np.where(couplings > 0, couplings, 1)
+
+    each = to_matter(sizes * (sizes > _ROUNDING * to_matter(sizes).max(axis=0)))
+    least = np.where(each > 0, each, np.inf).min(axis=0)
     return np.where(np.isfinite(least), least, 0.0)
 
 

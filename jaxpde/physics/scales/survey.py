@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
+from jaxpde.geometry.regions import locate
+from jaxpde.physics.at import REGION
 from jaxpde.physics.causality import is_causal, swept_coordinate
 from jaxpde.physics.expansion import expand
 from jaxpde.physics.formulation import Formulation
@@ -104,6 +106,10 @@ class Survey:
         gaps = (candidates[:, None] - edges[normals[:, space].any(axis=1)]) / (self.high - self.low)
         depth = np.linalg.norm(gaps[..., space], axis=2).min(axis=1, initial=1)
         depth[0] *= 2 * domain.contains(dict(zip(domain.coordinates, candidates[0], strict=True)))
+        if (scope := self.problem.scope).homes:
+            # Well within a region that has those fields: a whole cloud round the place is.
+            cloud = candidates[:, None] + 1e-3 * (self.high - self.low) * rng.normal(size=(8, len(space)))
+            depth *= scope.presence[locate(scope.regions, cloud)][..., self.free_levels].all(axis=(1, 2))
         place = zip(domain.coordinates, candidates[depth.argmax()].tolist(), strict=True)
         return {name: value for name, value in place if name != self.time}
 
@@ -179,8 +185,22 @@ class Survey:
 
     @cached_property
     def slopes(self) -> dict[Any, Float[np.ndarray, "equations m"]]:
-        """The equation's, in each plain derivative of a field, at its first samples."""
-        return self._plain_slopes(self.problem.equation, self._generic[self.problem.equation][..., :_SOME])
+        """The equation's, times its `signs`, in each plain derivative of a field, at its first samples."""
+        term = self.problem.equation
+        signs = self.signs[self.samples[term].regions[:_SOME]].T
+        return self._plain_slopes(term, signs[:, None] * self._generic[term][..., :_SOME])
+
+    @cached_property
+    def signs(self) -> Float[np.ndarray, "regions equations"]:
+        """They give a field's diffusion one sign, however the residual of each region is written."""
+        term, problem = self.problem.equation, self.problem
+        totals = np.zeros((max(len(problem.regions), 1), term.size))
+        if term.formula and REGION in term.formula.coefficients:  # and then each row is its own field's
+            in_space = np.isin(problem.names.coordinates, problem.names.space)
+            for (field, orders), own in self._plain_slopes(term, self._generic[term][..., :_SOME]).items():
+                if field < term.size and 2 in np.compress(in_space, orders):
+                    np.add.at(totals[:, field], self.samples[term].regions[:_SOME], np.nan_to_num(own[field]))
+        return np.where(totals > 0, -1.0, 1.0)
 
     def place(self, point: Mapping[str, float]) -> dict[str, float]:
         """For a finding: what is zero but for rounding, or for the size of a cell, is zero."""
@@ -216,7 +236,10 @@ class Survey:
         """With the same values read at each point."""
         everywhere = np.broadcast_to(values[:, None], (len(values), len(at.points)))
         sought = self.problem.scope.sought
-        return kernels.linearise(term, self.constants, sought, everywhere, at.points, at.normals, at.regions)
+        found = kernels.linearise(term, self.constants, sought, everywhere, at.points, at.normals, at.regions)
+        if self.problem.scope.homes and isinstance(term, Equation):  # without those that hold a field at zero
+            return found * self.problem.scope.presence[at.regions].T[:, None]
+        return found
 
     @cached_property
     def _generic(self) -> dict[Term, np.ndarray]:

@@ -1,8 +1,8 @@
 """Where regions meet: what must match there, and which coefficients may not jump unannounced."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.geometry.regions import joint
-from jaxpde.physics.at import Names
+from jaxpde.physics.at import REGION, Names
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.fields import whole
 from jaxpde.physics.terms.kinds import Joint
@@ -28,12 +28,15 @@ def meetings(scope: Scope) -> Iterator[Sides]:
     return ((i, j) for i, j in combinations(range(len(parts)), 2) if joint(names[j]) in parts[i].boundaries)
 
 
-def smooth_joint(equation: Term, scope: Scope, sides: Sides) -> Joint:
-    """An equation of order k across a joint needs each field's derivatives below k to match."""
+def smooth_joint(equation: Term, scope: Scope, sides: Sides, among: Sequence[int] = ()) -> Joint:
+    """An equation of order k across a joint needs each field's derivatives below k to match.
+
+    It has the fields that exist on both sides, or in all the regions `among`.
+    """
     orders = _orders(equation, scope.names, _on_joint(scope, sides)[1])
     reads = [
         (field, (NORMAL,) * order)
-        for field in scope.names.fields
+        for field in compress(scope.names.fields, scope.presence[list(among or sides)].all(axis=0))
         for order in range(
             max([0, *(k for (name, _), k in zip(equation.reads, orders, strict=True) if name == field)])
         )
@@ -67,13 +70,17 @@ def check_no_jump(
             or not np.array_equal(*(constants.get(p.name, p.name) for p in (a, b)))
         )
     ]
-    if not differing:
+    # Each row of an equation that is given by region is one field's.
+    shared = scope.presence[list(sides)].all(axis=0)[:, None] if REGION in pairs else np.ones(1, bool)
+    if not ((differing or REGION in pairs) and shared.any()):
         return
     points, crossed = seam or _on_joint(scope, sides)
 
     def slopes(side: int, changes: Mapping[str, Any]) -> np.ndarray:
         rows = {"point": points, "region": np.full(len(points), side)}
-        return leading_slopes(equation, scope.names, constants | dict(changes), rows, crossed, lowest=1)
+        return shared * leading_slopes(
+            equation, scope.names, constants | dict(changes), rows, crossed, lowest=1
+        )
 
     first, second = (slopes(side, {}) for side in sides)
     within = [
@@ -91,22 +98,26 @@ def check_no_jump(
         if (leaf := pairs[name][0].name) in constants
         and (slopes(sides[0], {leaf: 2 * constants[leaf] + 1}) != first).any()
     ]
-    name, (one, other) = [*leading, *within, *differing][0], (list(scope.regions)[side] for side in sides)
+    name, (one, other) = (
+        [*leading, *within, *differing, REGION][0],
+        (list(scope.regions)[side] for side in sides),
+    )
     name = whole(name)
+    jumping = "The residual" if name == REGION else f"The coefficient {name!r}"
     if seam:
         raise ValueError(
-            f"The coefficient {name!r} jumps across the period of {crossed[0]}, from {other!r} to {one!r}. "
+            f"{jumping} jumps across the period of {crossed[0]}, from {other!r} to {one!r}. "
             "Shift the domain so that the same region lies at both ends."
         )
     field, derivative = equation.reads[np.argmax((jumps if jumps.any() else first != 0).any(axis=(0, 1)))]
-    field = whole(field)
+    field, factor = whole(field), "conductivity" if name == REGION else f'c["{name}"]'
     flux = (
-        f'(at.{field}, c["{name}"] * at.{field}_n)'
+        f"(at.{field}, {factor} * at.{field}_n)"
         if derivative == LAPLACIAN or len(derivative) > 1
-        else f'c["{name}"] * at.{field}'
+        else f"{factor} * at.{field}"
     )
     raise ValueError(
-        f"The coefficient {name!r} jumps between the regions {one!r} and {other!r}, and the equation alone "
+        f"{jumping} jumps between the regions {one!r} and {other!r}, and the equation alone "
         "does not say what flows across. Add a condition that lists what is equal on both sides, such as\n"
         f'    "joint": jp.Interface("{one}", "{other}", lambda at, c: {flux})'
     )
@@ -116,12 +127,19 @@ def leading_slopes(
     equation: Term, names: Names, constants: Mapping[str, Any], rows: Any, crossed: list[str], lowest: int
 ) -> Float[np.ndarray, "n size reads"]:
     """The factors on each residual's highest derivatives along `crossed`, of order `lowest` or more."""
+    slopes = generic_slopes(equation, constants, rows)
+    orders = _orders(equation, names, crossed) * slopes.any(axis=0)
+    return slopes * (orders >= np.maximum(orders.max(axis=1, keepdims=True), lowest))
+
+
+def generic_slopes(
+    equation: Term, constants: Mapping[str, Any], rows: Any
+) -> Float[np.ndarray, "n size reads"]:
+    """For arbitrary fields."""
     values = np.random.default_rng(0).uniform(0.5, 1, len(equation.reads))
     with jax.enable_x64():
         arrays = {name: np.asarray(value, float) for name, value in constants.items()}
-        slopes = np.nan_to_num(_slopes(equation, values, rows, arrays), posinf=0, neginf=0)
-    orders = _orders(equation, names, crossed) * slopes.any(axis=0)
-    return slopes * (orders >= np.maximum(orders.max(axis=1, keepdims=True), lowest))
+        return np.nan_to_num(_slopes(equation, values, rows, arrays), posinf=0, neginf=0)
 
 
 @partial(jax.jit, static_argnums=0)

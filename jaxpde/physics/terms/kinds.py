@@ -11,13 +11,16 @@ from jaxtyping import Array
 
 from jaxpde.geometry import quadrature
 from jaxpde.geometry.domain import Box, Domain
-from jaxpde.geometry.regions import joint
+from jaxpde.geometry.regions import joint, locate
 from jaxpde.physics.at import Read
 from jaxpde.physics.terms.rows import Row, Rows, join, take
+from jaxpde.physics.terms.scope import Scope
 from jaxpde.physics.terms.term import Reader, Setting, Term
 
 _ROUNDED = 1e-6
 _NODES = 600
+# Positions are often rounded, so a sensor on a curved edge may seem to lie just outside.
+SENSOR_TOLERANCE = 1e-3
 
 
 class Equation(Term):
@@ -40,19 +43,26 @@ class Equation(Term):
         return [{"point": np.concatenate(edges), "region": np.repeat(numbers, 512)}]
 
 
+@dataclass(frozen=True)
 class Boundary(Term):
-    """A condition on the boundaries `where`. Its rows have the outward "normal"."""
+    """A condition on the boundaries `where`. Its rows have the outward "normal".
 
+    If it holds only `within` some regions, it draws its points there, and is zero at any others.
+    """
+
+    within: tuple[int, ...] = ()
     points_to_judge = 2048
 
     def _draw(self, problem: Setting, count: int, rng: np.random.Generator, method: str) -> Rows:
         # Half by length and half equally, so that a short edge, or one in other units, is never starved.
-        measures = np.array([problem.domain.measure(name) for name in self.where])
-        shares = (measures / measures.sum() + 1 / len(self.where)) / 2
+        shapes = [list(problem.scope.regions.values())[number] for number in self.within] or [problem.domain]
+        pieces = [(shape, name) for name in self.where for shape in shapes if name in shape.boundaries]
+        measures = np.array([shape.measure(name) for shape, name in pieces])
+        shares = (measures / measures.sum() + 1 / len(pieces)) / 2
         parts, ranks = [], []
-        for name, share in zip(self.where, shares, strict=True):
+        for (shape, name), share in zip(pieces, shares, strict=True):
             own = int(np.ceil(share * count))
-            points, normals = problem.domain.sample_boundary(name, own, seed=rng, method=method)
+            points, normals = shape.sample_boundary(name, own, seed=rng, method=method)
             parts.append({"point": points, "normal": normals})
             ranks.append(np.arange(own) / share)
         return take(join(parts), np.argsort(np.concatenate(ranks), kind="stable")[:count])
@@ -96,10 +106,23 @@ class Readings(Term):
             typical = np.nanmean(problem.noise**-2, axis=0) ** -0.5
             rows["seen"] = np.nan_to_num(typical / problem.noise[chosen])
             rows["noise"] = np.tile(typical, (len(chosen), 1))
+        if problem.scope.homes:
+            seen = dict(zip((name for name, _ in self.reads), rows["seen"].T > 0, strict=True))
+            rows["region"] = regions_of_sensors(problem.scope, points, seen)
         return rows
 
     def evaluate(self, values: Array, row: Row, constants: Mapping[str, Array]) -> Array:
         return (values - row["target"]) * row["seen"]
+
+
+def regions_of_sensors(scope: Scope, points: np.ndarray, seen: Mapping[str, np.ndarray]) -> np.ndarray:
+    """One on a joint lies on a side that has the fields `seen` there. It is -1 if no region has them all."""
+    columns, parts = dict(zip(scope.names.coordinates, points.T, strict=True)), scope.regions.values()
+    suits = np.array([part.contains(columns, SENSOR_TOLERANCE) for part in parts])
+    for name in scope.homes.keys() & seen.keys():
+        suits &= scope.presence[:, [scope.names.fields.index(name)]] | ~seen[name]
+    own = locate(scope.regions, points)
+    return np.select([suits[own, range(len(own))], suits.any(axis=0)], [own, suits.argmax(axis=0)], -1)
 
 
 @dataclass(frozen=True)
@@ -107,10 +130,12 @@ class Joint(Term):
     """An interface between the regions `where`, which have the numbers `sides`.
 
     Its reads are the first side's and then the same for the second. The formula gives what is equal and
-    then any jumps; without one, the reads themselves are equal.
+    then any jumps; without one, the reads themselves are equal. If it `is_one_sided`, it is a condition on
+    the edge of a field's region, and its formula is zero on the other side.
     """
 
     sides: tuple[int, int] = (0, 1)
+    is_one_sided: bool = False
     points_to_judge = 2048
 
     @property

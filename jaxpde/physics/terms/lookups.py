@@ -60,6 +60,13 @@ class Regional(Lookup):
         return np.any(beyond, axis=0)
 
 
+class RegionNumber(Lookup):
+    """It has no leaf. Its `parts` only show that it differs among regions."""
+
+    def __call__(self, leaf: Callable[[str], Array], point: Array, region: Array) -> Array:
+        return region.astype(point.dtype)
+
+
 class Grid(Lookup):
     """Multilinear in the leaf `name`, whose knots along each of the `axes` are the leaf `name.AXIS`."""
 
@@ -161,5 +168,5 @@ class Computed(Lookup):
 
 
 def from_description(kind: str, name: str, axes: list[int], parts: list[Any]) -> Lookup:
-    classes = {own.__name__: own for own in (Lookup, Regional, Grid, Scattered, Computed)}
+    classes = {own.__name__: own for own in (Lookup, Regional, RegionNumber, Grid, Scattered, Computed)}
     return classes[kind](name, tuple(axes), tuple(from_description(*part) for part in parts))

@@ -1,14 +1,16 @@
 """All that a function of `at` and `c` can read. A problem has one, and its solution keeps it."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from jaxtyping import Bool
 
 from jaxpde.geometry.domain import Domain
 from jaxpde.geometry.regions import locate
-from jaxpde.physics.at import Names, as_typed
+from jaxpde.physics.at import Names, Read, as_typed
 from jaxpde.physics.coefficients import ByRegion, Range, Table, refuse_traced
 from jaxpde.physics.fields import IMAGINARY, whole
 from jaxpde.physics.terms.lookups import Computed, Grid, Lookup, Regional, Scattered
@@ -21,13 +23,37 @@ from jaxpde.validation import check_choice
 class Scope:
     """`lookups` computes each coefficient from leaves: the `known` arrays, the `sought` constants, and
     the unknown fields of `names`. A `ByRegion` has leaves such as "k[chip]". A complex coefficient has a
-    lookup for each part."""
+    lookup for each part. `homes` has the numbers of the regions of each field that does not exist in all."""
 
     names: Names
     regions: Mapping[str, Domain]
     lookups: Mapping[str, Lookup]
     known: dict[str, np.ndarray]
     sought: tuple[str, ...]
+    homes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+
+    @cached_property
+    def presence(self) -> Bool[np.ndarray, "regions fields"]:
+        """Whether each field exists in each region."""
+        numbers = range(max(len(self.regions), 1))
+        return np.transpose([np.isin(numbers, self.homes.get(name, numbers)) for name in self.names.fields])
+
+    def home_of(self, reads: Iterable[Read]) -> tuple[int, ...] | None:
+        """The regions in which all these exist, or None if that is everywhere."""
+        homes = [{*self.homes[name]} for name, _ in reads if name in self.homes]
+        return tuple(sorted(set.intersection(*homes))) if homes else None
+
+    def check_present(
+        self, reads: Iterable[Read], regions: Collection[int], reader: str, remedy: str
+    ) -> None:
+        names = list(self.regions)
+        for name, _ in reads:
+            if outside := [number for number in regions if number not in self.homes.get(name, regions)]:
+                home = " and ".join(repr(names[number]) for number in self.homes[name])
+                raise ValueError(
+                    f"{reader} reads {whole(name)!r} in the region {names[outside[0]]!r}, but that field "
+                    f"exists only in {home}. {remedy}"
+                )
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

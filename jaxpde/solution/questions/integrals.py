@@ -63,7 +63,7 @@ def integral(
         raise ValueError(obstacle)
     table = np.zeros((2, len(places), quantity.formula.size))
     for number, at in enumerate(places):
-        for site in sites(approximation, on, at):
+        for site in sites(approximation, on, at, quantity):
             table[:, number] += _integrate(quantity, site, error, estimator)
 
     def arranged(columns: Iterable[np.ndarray]) -> Any:

@@ -87,7 +87,7 @@ def peak(
         )
     shape, places = sections(approximation.domain, fixed)
     estimator = Estimator(approximation, quantity, error)
-    found = [_Search(estimator, sites(approximation, on, at)).run() for at in places]
+    found = [_Search(estimator, sites(approximation, on, at, quantity)).run() for at in places]
     if unbounded := next((pair for pair in found if pair[0].value == np.inf), None):
         place, (value, point, _) = approximation.scope.names.place, unbounded[1]
         rest = (

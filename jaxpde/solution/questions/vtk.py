@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from jaxpde.geometry.mesh.mesh import number_rows
 from jaxpde.geometry.pointset import TIME
-from jaxpde.solution.ansatz import values_at
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.grids import columns_of
 from jaxpde.solution.quantities import Quantity
@@ -90,7 +89,6 @@ def _mesh(
     # A slice stays where it lies in the body, so that a vector's components keep their axes.
     space = [axis for axis, name in enumerate(approximation.domain.coordinates) if name != TIME]
     shown = space if len(space) <= 3 else free
-    reads = tuple((name, ()) for name in approximation.fields)
     nodes, corners = tiled(parts, count, cache)
     low, high = np.transpose(list(approximation.domain.bounds.values()))
     regions = np.zeros(len(nodes.points), int) if nodes.regions is None else nodes.regions
@@ -101,7 +99,7 @@ def _mesh(
     # A section through a vertex leaves slivers.
     corners = corners[(np.diff(np.sort(same[corners], axis=1), axis=1) > 0).sum(axis=1) >= len(free)]
     values = [
-        *values_at(approximation.ansatz, reads, nodes).T[:, :, None],
+        *approximation.fields_at(nodes).T[:, :, None],
         *(own.at(nodes) for own in quantities.values()),
     ]
     data = {}

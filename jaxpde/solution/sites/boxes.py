@@ -162,9 +162,13 @@ class BoxSite(Site):
 
 
 def box_sites(
-    approximation: Approximation, names: Sequence[str], on_edges: bool, fixed: Mapping[str, float]
+    approximation: Approximation,
+    names: Sequence[str],
+    on_edges: bool,
+    fixed: Mapping[str, float],
+    home: Sequence[int],
 ) -> list[BoxSite]:
-    """The named boundaries and interfaces, or the named regions, or with no names the whole."""
+    """Within `home`: the named boundaries and interfaces, the named regions, or with no names the whole."""
     domain, found = approximation.domain, []
     for index, (region, part) in enumerate(approximation.scope.regions.items() or [("", domain)]):
         edges = [name for name in names if on_edges and name in domain.boundaries and name in part.boundaries]
@@ -172,7 +176,7 @@ def box_sites(
             edges += [
                 joint(second) for first, second in approximation.interfaces.get(name, ()) if first == region
             ]
-        if edges or not names or (not on_edges and region in names):
+        if index in home and (edges or not names or (not on_edges and region in names)):
             shape = _section(part, fixed, on_edges)
             if shape is not None and (
                 not on_edges or (edges := [name for name in edges if name in shape.boundaries])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from jaxpde.geometry.domain import Domain
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.grids import columns_of
+from jaxpde.solution.quantities import Quantity
 from jaxpde.solution.sites.boxes import box_sites
 from jaxpde.solution.sites.meshes import mesh_sites
 from jaxpde.solution.sites.site import Site
@@ -60,13 +61,37 @@ def edges_named(approximation: Approximation, on: On) -> bool:
     return not kinds[1]
 
 
-def sites(approximation: Approximation, on: On, fixed: Mapping[str, float]) -> Sequence[Site]:
-    asked = _listed(on), edges_named(approximation, on), fixed
-    mesh = approximation.mesh
+def sites(
+    approximation: Approximation, on: On, fixed: Mapping[str, float], of: Quantity | None = None
+) -> Sequence[Site]:
+    """Those where the quantity `of` has a value."""
+    mesh, scope, on_edges = approximation.mesh, approximation.scope, edges_named(approximation, on)
+    home = of.home if of and of.home else range(max(len(scope.regions), 1))
+    if of and of.home:
+        _check_home(approximation, of, _listed(on), on_edges)
+    asked = _listed(on), on_edges, fixed, home
     found = box_sites(approximation, *asked) if mesh is None else mesh_sites(approximation, mesh, *asked)
     if not found:
         raise ValueError(f"Nothing of {'the domain' if on is None else repr(on)} lies across {dict(fixed)}.")
     return found
+
+
+def _check_home(approximation: Approximation, quantity: Quantity, names: list[str], on_edges: bool) -> None:
+    """Each place must have a share in it, and no value of a tuple may lose one for the sake of another."""
+    scope, reads, regions = approximation.scope, quantity.formula.reads, list(approximation.scope.regions)
+    is_mixed = len(quantity.formula.is_complex) > 1 and len({scope.home_of([own]) for own in reads}) > 1
+    for name in names or [""]:
+        if on_edges and name in approximation.domain.boundaries:
+            touched = [own for own, part in scope.regions.items() if name in part.boundaries]
+        elif on_edges:
+            touched = [first for first, _ in approximation.interfaces[name]]
+        else:
+            touched = [name] if name else regions
+        numbers = list(map(regions.index, touched))
+        if not {*numbers} & {*(quantity.home or ())}:
+            scope.check_present(reads, numbers, "The quantity", "Name another place by on=.")
+        if is_mixed:
+            scope.check_present(reads, numbers, "The quantity", "Ask for each of its values apart.")
 
 
 def _listed(on: On) -> list[str]:

@@ -129,16 +129,22 @@ class MeshSite(Site):
 
 
 def mesh_sites(
-    approximation: Approximation, mesh: Mesh, names: Sequence[str], on_edges: bool, fixed: Mapping[str, float]
+    approximation: Approximation,
+    mesh: Mesh,
+    names: Sequence[str],
+    on_edges: bool,
+    fixed: Mapping[str, float],
+    home: Sequence[int],
 ) -> list[MeshSite]:
-    """The named boundaries and interfaces, or the named regions, or with no names the whole."""
+    """Within `home`: the named boundaries and interfaces, the named regions, or with no names the whole."""
     domain, regions = approximation.domain, list(approximation.scope.regions)
     meshed = [name for name in domain.coordinates if name != TIME or mesh.dimension == len(domain.bounds)]
     found: list[tuple[Simplices, Mapping[str, float], float]] = []
     lives = _lifetimes(approximation)
 
     def living(held: Mapping[str, float]) -> np.ndarray:
-        return ~((lives[:, 0] >= held.get(TIME, np.nan)) | (lives[:, 1] < held.get(TIME, np.nan)))
+        time = held.get(TIME, np.nan)
+        return np.isin(mesh.regions, home) & ~((lives[:, 0] >= time) | (lives[:, 1] < time))
 
     if on_edges:
         cells, sides = _facets(approximation, mesh, names, meshed)
