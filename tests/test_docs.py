@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import jaxpde as jp
 from benchmarks.__main__ import PAGE, rewritten
+from benchmarks.operators import on_processor_time
 from jaxpde.cli.main import app
 
 ROOT = Path(__file__).parent.parent
@@ -67,6 +68,21 @@ def test_the_forecasting_guide_beats_persistence(small_budgets):
     names = run("docs/forecasting.md")
     values, forecast = names["data"].values[500:], names["forecast"]
     assert np.abs(forecast - values[:, 20:]).mean() < np.abs(values[:, 19:20] - values[:, 20:]).mean()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*unlike the training data")
+def test_the_guide_to_operators_learns_the_string_and_the_wave(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for code in blocks("docs/operators.md", "python"):
+        with on_processor_time():
+            exec(re.sub(r"max_seconds=\d+", "max_seconds=10", code), names)
+    assert names["operator"].report.validation_error < names["operator"].report.baseline_error / 2
+    np.testing.assert_allclose(
+        jp.read_trajectories("next.pvd").values[0, ..., 0], names["values"][36, 4:24], atol=0.2
+    )
+    assert "backbone='Net(features=4)'" in repr(names["own"])
 
 
 def test_the_guide_to_laws_prints_what_it_says():

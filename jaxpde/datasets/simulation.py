@@ -1,4 +1,4 @@
-"""`simulate`: a user's own problems, solved and sampled on a grid."""
+"""`simulate`: a user's own problems, solved and sampled on a grid or a mesh."""
 
 import hashlib
 import os
@@ -15,6 +15,7 @@ import numpy as np
 from jaxpde.data.axes import SPACE
 from jaxpde.data.labels import Labels, VariableLabel
 from jaxpde.data.trajectories import Trajectories, labelled
+from jaxpde.datasets.nodes import nodes_of
 from jaxpde.datasets.workers import Request, solve_all
 from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.problem import Problem
@@ -35,6 +36,7 @@ def simulate(
     *,
     points: int = 64,
     frames: int = 100,
+    grid: bool = False,
     tolerance: float = 1e-4,
     cache_dir: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -42,11 +44,13 @@ def simulate(
 ) -> Trajectories:
     """Solve time-dependent problems on one domain. The coefficients that vary are in `.parameters`.
 
-    Each field is a channel. Points outside the domain are NaN, and so is a run that fails, with a warning.
+    Each field is a channel. A run that fails is NaN, with a warning.
 
     Args:
         points: Even steps along each coordinate in space. A periodic one leaves out its last end.
+            A domain that is no box gives data at the nodes of a mesh with about such steps.
         frames: Even steps in time, from the first to the last.
+        grid: Sample any domain on a grid, with NaN outside it. One that moves or varies always is.
         tolerance: The relative error of each run, as for `jp.solve`.
         cache_dir: A folder that keeps each finished run. A later call solves only those that it lacks.
         workers: How many processes solve at once. By default, one for each core.
@@ -60,10 +64,12 @@ def simulate(
     check_tolerance(tolerance)
     first, dtype = problems[0], np.float32 if tolerance >= 1e-6 else np.float64
     fields = first.formulation.fields
-    shape = len(problems), int(frames), *[int(points)] * len(first.formulation.names.space), len(fields)
+    nodes = None if grid else nodes_of(problems, int(points), int(frames))
+    sides = [len(nodes.points)] if nodes else [int(points)] * len(first.formulation.names.space)
+    shape = len(problems), int(frames), *sides, len(fields)
     needed = np.prod(shape, dtype=float) * np.dtype(dtype).itemsize
     check_fits(f"A data set of the shape {shape}", needed, "Lower points or frames, or pass fewer problems.")
-    request = Request(_axes(first, points, frames), float(tolerance), dtype)
+    request = Request(_axes(first, points, frames), float(tolerance), dtype, nodes)
     files = _files(problems, request, cache_dir)
 
     values = np.full(shape, np.nan, dtype)
@@ -103,10 +109,10 @@ def simulate(
     labels = Labels(
         {"n": "n", "t": TIME, **dict(zip(SPACE, space, strict=False))},
         tuple(VariableLabel(name, {}) for name in fields),
-        {name: xr.Variable(name, request.axes[name]) for name in space},
+        {name: xr.Variable(name, request.axes[name]) for name in space if not nodes},
         request.axes[TIME],
     )
-    return labelled(values, labels, _varying(problems))
+    return labelled(values, labels.on(nodes) if nodes else labels, _varying(problems))
 
 
 def _checked(problems: Iterable[Problem]) -> list[Problem]:
@@ -167,7 +173,9 @@ def _files(
     if (folder := as_path(cache_dir)).is_file():
         raise ValueError(f"cache_dir {cache_dir} is a file. Choose a folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    settings = [len(axis) for axis in request.axes.values()], request.tolerance
+    settings: tuple = [len(axis) for axis in request.axes.values()], request.tolerance
+    if request.nodes:
+        settings += (hashlib.sha256(request.nodes.points.tobytes()).hexdigest(),)
     names = (
         hashlib.sha256(repr((p.formulation.identity, p.fields, settings)).encode()).hexdigest()
         for p in problems

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxpde.data.clouds import Cloud
 from jaxpde.geometry.descriptions import from_description
-from jaxpde.geometry.pointset import Columns
+from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.fields import parted
 from jaxpde.physics.problem import Problem
 from jaxpde.solution.grids import GriddedFields
@@ -26,16 +27,20 @@ _ENVIRONMENT = {"JAX_PLATFORMS": "cpu"} | dict.fromkeys(
 
 @dataclass(frozen=True)
 class Request:
-    """`axes` has the times, and then each coordinate in space."""
+    """`axes` has the times, and then each coordinate in space, unless `nodes` take the place of those."""
 
     axes: Columns
     tolerance: float
     dtype: type
+    nodes: Cloud | None
 
     def run(self, problem: Problem) -> Run:
         solution = solve(problem, tolerance=self.tolerance, method="patches", progress=False)
         if not solution.report.converged:
             return solution.report.reason
+        if self.nodes:
+            fields = parted(solution(**{TIME: self.axes[TIME][:, None]}, **self.nodes.columns))
+            return np.stack(list(fields.values()), axis=-1).astype(self.dtype)
         grid = GriddedFields.of(problem.domain, solution, None, self.axes)
         order = [list(grid.axes).index(name) for name in self.axes]
         channels = [own.transpose(order) for own in parted(grid.fields).values()]

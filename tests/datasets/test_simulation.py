@@ -4,11 +4,12 @@ import subprocess
 import sys
 
 import jax.numpy as jnp
+import meshio
 import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.datasets import workers
+from jaxpde.datasets import nodes, workers
 
 HEAT = jp.Problem(
     jp.Box(t=(0, 1), x=(0, 2 * np.pi)),
@@ -54,6 +55,53 @@ def test_runs_match_the_exact_ones_and_are_solved_once(tmp_path, monkeypatch):
     assert data.values[..., 0] == pytest.approx(np.array(exact), abs=1e-4)
     assert data.parameters.keys() == {"D", "start"} and np.array_equal(data.parameters["start"], starts)
     assert data.channels == ["T"] and data.to_xarray()["x"].values == pytest.approx(x)
+
+
+def warming(domain):
+    """The heat equation with the solution x^2 + y^2 + 4 D t."""
+
+    def held(at, c):
+        return at.T - at.x**2 - at.y**2 - 4 * c["D"] * at.t
+
+    conditions = {name: jp.Condition(name, held) for name in domain.boundaries if name != "t_max"}
+    return jp.Problem(
+        domain,
+        "T",
+        lambda at, c: at.T_t - c["D"] * (at.T_xx + at.T_yy),
+        coefficients={"D": 1.0},
+        conditions=conditions,
+    )
+
+
+ROUND = jp.Disk({"x": 0, "y": 0}, 1.0) * jp.Box(t=(0, 1))
+
+
+@pytest.mark.slow
+def test_a_domain_that_is_no_box_gives_a_mesh_for_paraview(tmp_path):
+    problem, options = warming(ROUND), {"points": 16, "frames": 3, "tolerance": 1e-3, "cache_dir": tmp_path}
+    data = jp.datasets.simulate([problem], **options)
+    exact = (data.points**2).sum(axis=1) + 4 * data.times[:, None]
+    np.testing.assert_allclose(data.values[0, ..., 0], exact, atol=5e-3)
+    data.export(tmp_path / "disk.pvd")
+    mesh = meshio.read(tmp_path / "disk_frames" / "run0_0002.vtu")
+    corners = mesh.points[mesh.cells_dict["triangle"], :2]
+    areas = np.linalg.det(corners[:, 1:] - corners[:, :1]) / 2
+    assert areas.min() > 0 and areas.sum() == pytest.approx(np.pi, rel=0.02)
+    values = jp.datasets.simulate([problem], grid=True, **options).values[0, 0, ..., 0]
+    assert values.shape == (16, 16) and np.isnan(values[0, 0]) and np.isfinite(values[8, 8])
+
+
+def test_nodes_lie_within_a_domain_that_stands_still(monkeypatch):
+    problem = warming(ROUND)
+    for obstacle in None, "There is no mesher.":
+        monkeypatch.setattr(nodes, "why_no_mesh", lambda *_, reason=obstacle: reason)
+        cloud = nodes.nodes_of([problem], 64, 3)
+        assert len(cloud.points) == pytest.approx(np.pi * 32**2, rel=0.3) and bool(cloud.cells) != bool(
+            obstacle
+        )
+        assert ROUND.contains(cloud.columns | {"t": 0 * cloud.points[:, 0]}).all()
+    notched = warming(ROUND - jp.Box(x=(0, 1), y=(0, 1), t=(0.3, 0.4)))
+    assert nodes.nodes_of([notched], 8, 20) is None and nodes.nodes_of([problem, notched], 8, 2) is None
 
 
 def test_a_run_that_fails_is_nan_and_named():

@@ -115,6 +115,8 @@ def test_an_uneven_grid_is_told_to_the_network_and_is_not_taken_for_even(own):
             fit("gated", **options)
     with pytest.raises(ValueError, match="has a spacing of"):
         own[0].forecast(waves(1, x=np.linspace(0, 2 * np.pi, 10))[:, :3], 3)
+    with pytest.raises(ValueError, match="resampling needs its coordinates"):
+        own[0].forecast(np.zeros((1, 3, 19, 1)), 3, resample=True)
 
 
 def test_rounded_coordinates_and_gaussian_latitudes_count_as_even():

@@ -61,6 +61,7 @@ def fitted():
     return jp.piano.fit(waves(48), method="network", window=3, recipe=recipe)
 
 
+@pytest.mark.slow
 def test_a_model_of_points_forecasts_new_runs_and_opens_again(fitted):
     new = waves(8, seed=1)
     forecast, truth = fitted.forecast(new[:, :3], 3), new.values[:, 3:6]
@@ -71,6 +72,7 @@ def test_a_model_of_points_forecasts_new_runs_and_opens_again(fitted):
         jp.load("model").forecast(jp.Trajectories(new.values[:, :3, ::-1], "n t p c", points=XY[::-1]), 3)
 
 
+@pytest.mark.slow
 def test_the_command_forecasts_from_paraviews_files_into_them(fitted):
     history = waves(8, seed=1)[:, :3]
     fitted.save("model")
@@ -143,6 +145,11 @@ def test_numbered_files_are_frames_and_each_name_is_a_run(suffix):
 def test_a_missing_number_is_a_gap_and_a_decimal_one_is_refused():
     write_frames([f"a{k}.vtu" for k in (0, 10, 30)], [1, 2, 3])
     assert jp.read_trajectories("a*.vtu").times.tolist() == [0, 10, 30]
+    write_frames([f"b{k}.vtu" for k in (0, 10, 20)], [1, 2, 3])
+    assert jp.read_trajectories("*.vtu").times.tolist() == [[0, 10, 30], [0, 10, 20]]
+    write_pvd("b.pvd", ["b0.vtu", "b10.vtu"], [0, 1])
+    with pytest.raises(ValueError, match=r"Only one of .* has a time"):
+        jp.read_trajectories(["b.pvd", "a0.vtu", "a10.vtu"])
     write_frames(["t_0.25.vtu", "t_0.5.vtu"], [1, 2])
     with pytest.raises(ValueError, match="may end in a time"):
         jp.read_trajectories("t_*.vtu")
@@ -156,6 +163,9 @@ def test_a_list_gives_the_frames_their_times():
     data = jp.read_trajectories(".", variable="p")
     assert data.times.tolist() == [0.25, 0.5]
     np.testing.assert_allclose(data.values, [expected([0.25, 0.5])[..., :1]] * 2)
+    write_pvd("unknown.pvd", names, ["nan", 0])
+    with pytest.raises(ValueError, match="a time that is not finite"):
+        jp.read_trajectories("unknown.pvd")
     write_pvd("parts.pvd", names, [0, 0])
     with pytest.raises(ValueError, match="parts of a parallel run"):
         jp.read_trajectories("parts.pvd")

@@ -89,6 +89,48 @@ def test_between_free_walls_a_finer_grid_needs_its_coordinates():
         operator(nodes)
 
 
+def combined(given, wanted, x, n=180, seed=0):
+    """Pairs of the shapes in `given(x)` and `wanted(x)`, in random amounts, with noise of 0.2%."""
+    generator = np.random.default_rng(seed)
+    sizes = generator.normal(size=(n, len(given(x))))
+    noise = 1 + 0.002 * generator.normal(size=(n, len(x)))
+    return (sizes @ given(x))[..., None], (sizes @ wanted(x) * noise)[..., None]
+
+
+@pytest.mark.parametrize("level", [0, 1e3])
+@pytest.mark.parametrize("profile", [lambda x: 3.0 + (x > 0.47), lambda x: 3 + np.exp((x - 1) / 0.015)])
+def test_a_jump_or_layer_that_only_the_answer_has_is_refused_on_a_finer_grid(profile, level):
+    shapes, coarse, fine = (
+        (lambda x: [1 + x], lambda x: [profile(x)]),
+        *(np.linspace(0, 1, n) for n in (16, 61)),
+    )
+    given, wanted = combined(*shapes, coarse)
+    operator = jp.learn_operator(given, level + wanted, grid=coarse, recipe=LINEAR)
+    with pytest.raises(ValueError, match="too coarse"):
+        operator(np.float32([1 + fine])[..., None], grid=fine)
+
+
+def test_where_the_place_on_a_ring_matters_a_finer_grid_needs_its_coordinates():
+    def waves(x):
+        return np.array([np.cos(2 * np.pi * x), np.sin(2 * np.pi * x)])
+
+    shapes = waves, lambda x: waves(x) * (1 + waves(x)[0])
+    operator = jp.learn_operator(*combined(*shapes, cells(16)), grid=cells(16), recipe=LINEAR)
+    given, wanted = combined(*shapes, cells(48), 20, 1)
+    assert operator.report.periodic == (True,) and error(operator(given, grid=cells(48)), wanted) < 0.01
+    with pytest.raises(ValueError, match="Pass grid="):
+        operator(given)
+
+
+def test_fields_that_fade_towards_the_ends_show_neither_a_wall_nor_a_ring():
+    def bumps(x):
+        return np.exp(-(((x - np.array([[0.45], [0.55]])) / 0.14) ** 2))
+
+    given, wanted = combined(bumps, bumps, cells(16))
+    assert np.isnan(walls_of(wanted)).all()
+    assert jp.learn_operator(given, wanted, recipe=LINEAR).report.periodic == (False,)
+
+
 @pytest.mark.parametrize(("low", "high"), [(0, 0), (0, 1), (0.5, 0.5), (1, 1)])
 def test_held_walls_are_found_from_the_solutions(low, high):
     x = (np.arange(12) + low) / (11 + low + high)
@@ -112,6 +154,7 @@ def rings(n, seed=0):
     return points, potentials
 
 
+@pytest.mark.slow
 def test_samples_with_their_own_points_tell_their_shape(tmp_path):
     (points, potentials), (new, truth) = rings(120), rings(16, seed=1)
     recipe = Recipe(steps=400, width=8, modes=4, batch=4, learning_rate=0.02)

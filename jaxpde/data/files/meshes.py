@@ -43,7 +43,9 @@ def read_meshes(files: Sequence[Path], variable: Any, join: str | None) -> Traje
         is_frame = file.suffix.lower() in FRAMES or (file.suffix.lower() in XDMF and not _collections(file))
         key = (file.parent, file.name if join == "n" else _parts(file)[0])
         groups.setdefault(key if is_frame else file, []).append(file)
-    runs = [_listed(key) if isinstance(key, Path) else _numbered(own) for key, own in groups.items()]
+    numbers = ([int(own) for file in run if (own := _parts(file)[1])] for run in groups.values())
+    skips = len({step for own in numbers for step in np.diff(sorted(own))}) > 1
+    runs = [_listed(key) if isinstance(key, Path) else _numbered(own, skips) for key, own in groups.items()]
     if join == "t":
         runs = [chain(*runs)]
     values, stamps, first = [], [], None
@@ -52,6 +54,11 @@ def read_meshes(files: Sequence[Path], variable: Any, join: str | None) -> Traje
         for frame in run:
             if first is None:
                 first, names = frame, _chosen(frame, variable)
+            if (frame.time is None) != (first.time is None):
+                raise ValueError(
+                    f"Only one of {first.where} and {frame.where} has a time. List all frames in .pvd files, "
+                    "or leave out a file that is no frame."
+                )
             frames.append(_values(frame, first, names))
             when.append(frame.time)
             limits.check_memory(frame.where, 2 * len(frames) * frames[0].nbytes, "Read fewer frames.")
@@ -60,6 +67,8 @@ def read_meshes(files: Sequence[Path], variable: Any, join: str | None) -> Traje
                 f"A series among {', '.join(map(str, files[:3]))} lists no frames. Leave it out."
             )
         own = np.array([] if None in when else when, float)
+        if not np.isfinite(own).all():
+            raise ValueError(f"The series of {frame.where} has a time that is not finite. Correct that.")
         # Times that start again are left in the files' order, as they are for a grid.
         order = np.argsort(own) if len(set(own)) == len(frames) else np.arange(len(frames))
         values.append(np.stack([frames[at] for at in order]))
@@ -91,19 +100,16 @@ def _parts(file: Path) -> tuple[str, ...]:
     return _NUMBERED.fullmatch(file.stem).groups()  # type: ignore[union-attr]
 
 
-def _numbered(files: Sequence[Path]) -> Iterator[_Frame]:
-    """Where the files have no times and their numbers skip, those stand in, so that the gap is known."""
-    files = sorted(files, key=lambda file: in_natural_order(file.stem))
-    digits = [_parts(file)[1] for file in files]
-    is_uneven = all(digits) and len(set(np.diff([int(own) for own in digits]))) > 1
-    for file, number in zip(files, digits, strict=True):
-        frame = _frame(file, None)
+def _numbered(files: Sequence[Path], skips: bool) -> Iterator[_Frame]:
+    """If any run's numbering `skips`, the numbers stand in for missing times, so that the gap is known."""
+    for file in sorted(files, key=lambda file: in_natural_order(file.stem)):
+        frame, number = _frame(file, None), _parts(file)[1]
         if frame.time is None and re.search(r"\d\.\d+$", file.stem):
             raise ValueError(
                 f"The name {file.name} may end in a time, or in a run's number and a frame's. "
                 "List the files with their times in a .pvd file, or number them as in run1_0005.vtu."
             )
-        yield frame._replace(time=float(number)) if frame.time is None and is_uneven else frame
+        yield frame._replace(time=float(number)) if frame.time is None and skips and number else frame
 
 
 def _listed(file: Path) -> Iterator[_Frame]:
@@ -127,9 +133,12 @@ def _listed(file: Path) -> Iterator[_Frame]:
 def _frame(file: Path, time: float | None) -> _Frame:
     import meshio
 
+    if file.suffix.lower() not in (*FRAMES, *XDMF):
+        raise ValueError(
+            f"The frame {file} is none of {', '.join((*FRAMES, *XDMF))}. Apply ParaView's Merge Blocks, and "
+            "save the series as .vtu files."
+        )
     with _reading(file):
-        if file.suffix.lower() not in (*FRAMES, *XDMF):
-            raise ValueError(f"a frame must be one of {', '.join((*FRAMES, *XDMF))}")
         mesh = meshio.read(file)
         own = [float(np.ravel(mesh.field_data[name])[0]) for name in _TIME_NAMES if name in mesh.field_data]
         fields = _fields(mesh.point_data, mesh.cell_data)

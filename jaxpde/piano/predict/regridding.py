@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxpde.data.resampling import between_grids, regridded
+from jaxpde.data.resampling import between_grids, is_even, regridded
 from jaxpde.piano.networks.architecture import Architecture
 
 Matrices = list[np.ndarray | None]
@@ -30,6 +30,13 @@ class Regridding:
         ):
             ours, theirs = (own[axis] if own else None for own in (points, trained))
             if ours is None or theirs is None:
+                if size != wanted and not all(
+                    own is None or is_even(np.asarray(own)) for own in (ours, theirs)
+                ):
+                    raise ValueError(
+                        f"Axis {axis} has uneven spacing, so resampling needs its coordinates both in the "
+                        "training data and in the history. Read both by jp.read_trajectories."
+                    )
                 ours, theirs = (np.linspace(0, 1, count, endpoint=not wraps) for count in (size, wanted))
             ours, theirs = np.asarray(ours), np.asarray(theirs)
             same = size == wanted and np.allclose(ours, theirs, 0, 1e-4 * np.ptp(theirs) / wanted)

@@ -26,7 +26,7 @@ from jaxpde.piano.predict import intervals
 from jaxpde.piano.recipe import Recipe, check_is_recipe
 from jaxpde.piano.steady.mapping import SteadyMap, outputs
 from jaxpde.piano.steady.operator import LearnedOperator, Report, Seen, signs_of
-from jaxpde.piano.steady.refining import walls_of
+from jaxpde.piano.steady.refining import has_quiet_ends, walls_of
 from jaxpde.piano.steady.samples import SampleSet, wanted_for
 from jaxpde.piano.train.losses import errors_of, gradient_in_parts, mean_squares, microbatch
 from jaxpde.piano.train.optimizer import OptimizerSettings
@@ -211,6 +211,10 @@ def _mapping(
     places, bounds = Places.on_grid(samples.axes or (), grid), None
     if points is None:
         said = periodicity.stated(periodic, Trajectories(wanted, f"t{SPACE[: len(grid)]}c"), None)
+        said = tuple(
+            False if own is None and has_quiet_ends(both[1][:_SAMPLES_JUDGED], axis) else own
+            for axis, own in enumerate(said)
+        )
         each = (
             periodicity.settled(said, u.to_standard(own[:_SAMPLES_JUDGED]))
             for u, own in zip(units, both, strict=True)

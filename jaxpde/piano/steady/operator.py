@@ -28,7 +28,7 @@ KIND = "piano.operator"
 # denser or sparser cloud hold other shares of its edges.
 _OTHER_COUNTS = 1.25
 # On a finer grid, opinions on a sample may differ by this multiple of the mean validation error, as the
-# errors of single held-out samples do. The rougher opinion is itself no better than the second number.
+# errors of single held-out samples do. Or by this share of how much the samples differ, whatever their level.
 _MOST_DOUBT, _HARMLESS_DOUBT = 2.5, 1e-3
 # How far past the training data's range a value may lie without a warning, as a share of that range.
 _MARGIN = 0.25
@@ -236,15 +236,18 @@ class LearnedOperator:
         return [pairs]
 
     def _check_agreement(self, doubts: Float[np.ndarray, "opinions n"], space: tuple[int, ...]) -> None:
-        if doubts.max() <= max(_MOST_DOUBT * self.report.validation_error, _HARMLESS_DOUBT):
+        report = self.report
+        if doubts.max() <= max(
+            _MOST_DOUBT * report.validation_error, _HARMLESS_DOUBT * report.baseline_error
+        ):
             return
         opinion, sample = np.unravel_index(doubts.argmax(), doubts.shape)
         cause = "the operator's grid is too coarse for its detail. Train on the finer grid"
         if opinion < len(doubts) - 1:
             cause = "it is not known where the walls lie between the points. Pass grid= in training and here"
         raise ValueError(
-            f"On the grid {space}, the answer to sample {sample} is uncertain by {doubts.max():.2%}, and the "
-            f"validation error on {self._map.shape.grid} is {self.report.validation_error:.2%}: {cause}."
+            f"On the grid {space}, the answer to sample {sample} is uncertain by {doubts.max():.2g}, and the "
+            f"validation error on {self._map.shape.grid} is {report.validation_error:.2g}: {cause}."
         )
 
     def _warn_if_novel(self, given: np.ndarray, points: np.ndarray | None) -> None:

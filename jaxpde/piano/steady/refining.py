@@ -16,6 +16,8 @@ from jaxpde.piano.data.scaling import mean_where_known
 _OFFSETS = (0.0, 0.5, 1.0)
 # At a held wall, samples differ by less than this share of what they differ by one cell further in.
 _HELD = 0.2
+# A spread that grows by this factor from the second point to the third is a fading tail, and shows no wall.
+_TAIL = 3
 
 # For each axis, the coordinates of the finer grid and of the network's.
 Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
@@ -23,28 +25,34 @@ Pairs = Sequence[tuple[np.ndarray, np.ndarray]]
 
 def walls_of(wanted: Float[np.ndarray, "n *space c"]) -> Float[np.ndarray, "axes 2"]:
     """Each end's offset, where a channel's spread among the samples falls to zero there. Otherwise NaN."""
-    apart, found = wanted - mean_where_known(wanted, (0,)), np.full((wanted.ndim - 2, 2), np.nan)
+    found = np.full((wanted.ndim - 2, 2), np.nan)
     for axis, end in np.ndindex(found.shape):
-        lines = np.moveaxis(apart, axis + 1, 0)[:: -1 if end else 1][:3]
+        lines = _spreads(wanted, axis)[:: -1 if end else 1][:3]
         weights = by_splines(np.arange(len(lines)), -np.array([*_OFFSETS, *np.subtract(_OFFSETS, 1)]), 2)
-        spreads = np.sqrt(mean_where_known(lines**2, tuple(range(1, lines.ndim - 1))))
-        at_wall, inside = np.split(np.abs(weights @ spreads) + 1e-6, 2)
-        shares = (at_wall / inside).min(axis=1)
+        at_wall, inside = np.split(np.abs(weights @ lines) + 1e-6, 2)
+        shares = np.where(lines[-1] < _TAIL * lines[-2], at_wall / inside, np.inf).min(axis=1)
         found[axis, end] = _OFFSETS[shares.argmin()] if shares.min() < _HELD else np.nan
     return found
+
+
+def has_quiet_ends(wanted: Float[np.ndarray, "n *space c"], axis: int) -> bool:
+    """Fields that fade towards both ends join smoothly, whether or not the axis wraps round."""
+    spreads = _spreads(wanted, axis)
+    return bool((spreads[[0, -1]] <= _HELD * np.nanmean(spreads, axis=0)).all())
 
 
 def placements(
     finer: Sequence[int], grid: Sequence[int], walls: np.ndarray, periodic: Sequence[bool]
 ) -> list[Pairs]:
-    """How two grids without coordinates may lie in one domain. A periodic axis omits its far end."""
-    walls = np.where(np.array(periodic)[:, None], [0, 1], walls)
+    """How two grids without coordinates may lie in one domain. A periodic axis's offsets add up to a cell."""
+    wraps = np.array(periodic)[:, None]
+    ends = [np.where(wraps, [own, 1 - own], np.nan_to_num(walls, nan=own)) for own in _OFFSETS]
     return [
         [
             tuple((np.arange(size) + low) / (size - 1 + low + high) for size in sizes)  # type: ignore[misc]
-            for *sizes, (low, high) in zip(finer, grid, np.nan_to_num(walls, nan=offset), strict=True)
+            for *sizes, (low, high) in zip(finer, grid, offsets, strict=True)
         ]
-        for offset in (_OFFSETS if np.isnan(walls).any() else _OFFSETS[:1])
+        for offsets in np.unique(ends, axis=0)
     ]
 
 
@@ -56,8 +64,7 @@ def opinions(
 ) -> list[np.ndarray]:
     """One for each of the `ways`, and a last that differs if the network's grid misses detail.
 
-    That one fits the network's grid to all of `given`, where the others sample it, and returns by splines of
-    a lower degree.
+    That one fits the network's grid to all of `given`, where the others sample it, and smooths the answer.
     """
     space = tuple(range(1, given.ndim - 1))
     least, most = given.min(space, keepdims=True), given.max(space, keepdims=True)
@@ -70,15 +77,27 @@ def opinions(
         ordered = (own[::step] for own in pairs)
         return [between_grids(a, b, wraps) for (a, b), wraps in zip(ordered, periodic, strict=True)]
 
-    middle = ways[len(ways) // 2]
-    rough = [_by_lower_degree(*own, wraps) for own, wraps in zip(middle, periodic, strict=True)]
-    fitted = [np.linalg.pinv(own, rtol=1e-3) for own in matrices(middle, -1)]
-    return [*(through(matrices(own, 1), matrices(own, -1)) for own in ways), through(fitted, rough)]
+    back = matrices(ways[len(ways) // 2], -1)
+    smoothed = [own @ _smoothing(own.shape[1], wraps) for own, wraps in zip(back, periodic, strict=True)]
+    fitted = [np.linalg.pinv(own, rtol=1e-3) for own in back]
+    return [*(through(matrices(own, 1), matrices(own, -1)) for own in ways), through(fitted, smoothed)]
 
 
-def _by_lower_degree(finer: np.ndarray, own: np.ndarray, wraps: bool) -> np.ndarray:
-    if not wraps:
-        return by_splines(own, finer, 2)
-    period = (own[1] - own[0]) * len(own)
-    thrice = by_splines(np.concatenate([own - period, own, own + period]), finer, 3)
-    return thrice.reshape(len(finer), 3, -1).sum(axis=1)
+def _spreads(wanted: np.ndarray, axis: int) -> Float[np.ndarray, "points c"]:
+    """Among the samples, along one axis of space."""
+    apart = np.moveaxis(wanted - mean_where_known(wanted, (0,)), axis + 1, 0)
+    return np.sqrt(mean_where_known(apart**2, tuple(range(1, apart.ndim - 1))))
+
+
+def _smoothing(count: int, wraps: bool) -> Float[np.ndarray, "count count"]:
+    """Takes off a grid's shortest waves, which at a jump or in a thin layer are as large as those it misses.
+
+    Two splines would not do: they ring alike, and differ by a fifteenth of their error at a jump.
+    """
+    same = np.eye(count)
+    if wraps:
+        return np.fft.ifft(np.fft.fft(same) * (np.abs(np.fft.fftfreq(count)) < 1 / 3)).real
+    # Whittaker's smoother, which halves a wave of four cells.
+    order = min(4, count - 1)
+    bends = np.diff(same, order, axis=0) / np.sqrt(2) ** order
+    return np.linalg.inv(same + bends.T @ bends)
