@@ -1,6 +1,7 @@
 """The classical methods, as the doors know them: which one takes a problem, and their check of a network."""
 
 import time
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from jaxpde.solution import Solution
 from jaxpde.solution.completeness import missing_information, misstatement
 from jaxpde.solution.examination import relative_errors
 from jaxpde.solution.findings import MANY_SOLUTIONS, NO_SOLUTION, Cause, Finding, NotConverged
+from jaxpde.spectral.scheme import solve_by_modes, why_not_spectral
 
 
 class ClassicalMethod(NamedTuple):
@@ -39,7 +41,17 @@ class ClassicalMethod(NamedTuple):
         return misstatement(problem, self.hidden_jump(problem))
 
 
-PATCHES, ELEMENTS = "patches", "elements"
+class SpecialMethod(NamedTuple):
+    """One that solves a kind of problem, and leaves its families and sensitivities to the others."""
+
+    why_not: Callable[[Formulation], str | None]
+    solve: Callable[..., tuple[list[Solution], Cause | None]]
+
+    def flaw(self, problem: Formulation) -> None:
+        """It has checked the whole statement before it takes a problem."""
+
+
+PATCHES, ELEMENTS, SPECTRAL = "patches", "elements", "spectral"
 CLASSICAL = {
     PATCHES: ClassicalMethod(
         patches.why_not_patches,
@@ -56,6 +68,10 @@ CLASSICAL = {
         elements.sensitivities,
     ),
 }
+SOLVERS: Mapping[str, ClassicalMethod | SpecialMethod] = ChainMap(
+    {SPECTRAL: SpecialMethod(why_not_spectral, solve_by_modes)},  # type: ignore[dict-item]
+    CLASSICAL,  # type: ignore[arg-type]
+)
 
 _FIRST_TOLERANCE, _TIGHTEST = 1e-3, 1e-11
 # A reference tells a fit's error once it is this much closer to the solution than the fit is.
@@ -113,7 +129,7 @@ def obstacle(method: str, problems: Sequence[Formulation]) -> str | None:
     """Why a classical method cannot take these problems, if it cannot."""
     if any(map(_needs_readings, problems)):
         return f"The readings stand in for conditions that are missing, and {method} need all the conditions."
-    return next(filter(None, map(CLASSICAL[method].why_not, problems)), None)
+    return next(filter(None, map(SOLVERS[method].why_not, problems)), None)
 
 
 def check_classically(

@@ -10,6 +10,7 @@ _KINDS = (
     "pinn.solution",
     "patches.solution",
     "elements.solution",
+    "spectral.solution",
     "family.solution",
     "pinn.start",
     "piano.model",
@@ -68,6 +69,10 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
         from jaxpde.elements import stored_fields
 
         return Solution.from_stored(stored, stored_fields(*parts))
+    if stored.kind == "spectral.solution":
+        from jaxpde.spectral.ansatz import FourierSeries
+
+        return Solution.from_stored(stored, FourierSeries.from_stored(*parts))
     from jaxpde.patches.ansatz import Patchwork
 
     return Solution.from_stored(stored, Patchwork.from_stored(*parts))

@@ -9,7 +9,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from jaxpde.classical import CLASSICAL, preferred
+from jaxpde.classical import CLASSICAL, SPECTRAL, preferred
 from jaxpde.physics.coefficients import ByRegion, Table
 from jaxpde.physics.conditions import Residual
 from jaxpde.solution import Solution
@@ -58,6 +58,8 @@ def sensitivity(
     if not (is_solved and own_method in CLASSICAL):
         known = max(solution.report.error.values()) if own_method in CLASSICAL else math.inf
         tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
+        if own_method == SPECTRAL:  # whose error is often far below what was asked
+            tolerance = solution.report.findings[0].figures.get("tolerance", tolerance)
         (solution,), _ = method.solve(
             [problem], [solution], tolerance, math.inf, flaws=[method.flaw(problem)]
         )

@@ -14,6 +14,8 @@ from jaxpde.classical import (
     CLASSICAL,
     ELEMENTS,
     PATCHES,
+    SOLVERS,
+    SPECTRAL,
     can_take_over,
     check_classically,
     obstacle,
@@ -31,13 +33,14 @@ from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution import Solution
 from jaxpde.solution.findings import MANY_SOLUTIONS, STALLED, Cause, Finding
 from jaxpde.solution.verdict import with_findings
+from jaxpde.spectral.scheme import suits_spectral
 from jaxpde.training.checkpoints import Checkpoints, stored_settings
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import within_memory
 from jaxpde.validation import check_choice, check_count, check_positive
 
 AUTO, NETWORK = "auto", "network"
-METHODS = (AUTO, *CLASSICAL, NETWORK)
+METHODS = (AUTO, *SOLVERS, NETWORK)
 # In up to two coordinates, and beyond them, where each digit is far dearer.
 _DEFAULT_TOLERANCES = 1e-6, 1e-3
 _TIGHTEST = 1e-14
@@ -45,6 +48,7 @@ _TIGHTEST = 1e-14
 _FAILED = 0.05
 _SECONDS_FOR_ANOTHER_METHOD, _SECONDS_FOR_A_NETWORK = 5.0, 20.0
 _WORTH_ANOTHER_METHOD = Cause.SINGULARITY, Cause.SLOW_CONVERGENCE, Cause.DIVERGED, Cause.UNSETTLED
+_FINAL_FOR_MODES = None, Cause.TIME, Cause.CHAOS, Cause.UNEXPLAINED
 _SECONDS_TO_REPORT = 0.5
 
 
@@ -72,8 +76,9 @@ def solve(  # type: ignore[misc]
     Args:
         tolerance: The L2 error wanted in each field, relative to its variation. By default it is 1e-6
             in up to two coordinates, and 1e-3 in more.
-        method: "elements", "patches", "network" or "auto". That takes elements for a steady problem, unless
-            it is a flow or one linear equation, smooth, and on a line or a plain shape in a plane.
+        method: "elements", "patches", "spectral", "network" or "auto". That takes elements for a steady
+            problem, unless it is a flow or one linear equation, smooth, and on a line or a plain shape in a
+            plane. A smooth problem in time that is periodic along every axis takes the spectral method.
         init: A solution to start from, or a list with one for each problem. A start from
             `jp.pinn.learn_init` is for the network.
         max_seconds: Time for the whole call, after which it returns the best solution so far.
@@ -173,6 +178,8 @@ class _Call:
         if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
         solutions, cause = self._classically(method, problems, inits)
+        if (self.method, method) == (AUTO, SPECTRAL) and cause not in _FINAL_FOR_MODES:
+            method, solutions, cause = self._after_modes(problems, inits, solutions, cause)
         if (
             cause
             and cause not in EXHAUSTED
@@ -203,19 +210,32 @@ class _Call:
             raise ValueError(
                 f"The network cannot find unknowns that several problems share. {why_not or ''}".strip()
             )
-        if self.method in CLASSICAL:
+        if self.method in SOLVERS:
             raise ValueError(f'{why_not} Pass method="auto" or "network".')
         return NETWORK
 
     def _candidates(self, problems: list[Formulation]) -> list[str]:
         """A run resumes by the method that began it."""
         if self.method != AUTO:
-            return [name for name in CLASSICAL if name == self.method]
-        if begun := [name for name in CLASSICAL if any(name in settings for settings in self._stored)]:
+            return [name for name in SOLVERS if name == self.method]
+        begun = [name for name in SOLVERS if any(name in settings for settings in self._stored)]
+        if begun == [SPECTRAL]:
+            return begun + preferred(problems)
+        if begun:
             return sorted(preferred(problems), key=lambda name: name not in begun)
         if not self._stored and (why_not := refusal(problems)):
             raise ValueError(f"{why_not} Another method must be asked for by name, and is slow on a solid.")
-        return preferred(problems)
+        return [SPECTRAL] * suits_spectral(problems[0], self.wanted(*problems)) + preferred(problems)
+
+    def _after_modes(
+        self, problems: list[Formulation], inits: list[Any], solutions: list[Solution], cause: Cause | None
+    ) -> tuple[str, list[Solution], Cause | None]:
+        """A mesh follows what is too sharp or too stiff for modes, and tells better why a solve fails."""
+        for other in [name for name in preferred(problems) if not obstacle(name, problems)][:1]:
+            found, its_cause = self._classically(other, problems, inits)
+            if _worst(found) <= _worst(solutions):
+                return other, found, its_cause
+        return SPECTRAL, solutions, cause
 
     def _better_of_both(
         self,
@@ -243,7 +263,7 @@ class _Call:
         checkpoints = self._checkpoints(method, problems) if keep else None
         deadline = self.deadline - min(_SECONDS_TO_REPORT, 0.1 * self.seconds_left)
         with resumable(self.checkpoint_dir):
-            return CLASSICAL[method].solve(
+            return SOLVERS[method].solve(
                 problems,
                 inits,
                 self.wanted(*problems),
@@ -319,7 +339,7 @@ def _worst(solutions: Sequence[Solution]) -> float:
 
 def _flaw(method: str, problem: Formulation) -> Finding | None:
     """With a warning for a jump, since the solution then looks right."""
-    if (flaw := CLASSICAL[method].flaw(problem)) and flaw.cause is Cause.MISSTATED:
+    if (flaw := SOLVERS[method].flaw(problem)) and flaw.cause is Cause.MISSTATED:
         warnings.warn(str(flaw), stacklevel=5)
     return flaw
 
@@ -355,7 +375,8 @@ def _check_family(problem: Formulation, init: Any, method: str) -> None:
         problem.refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
     why_not = [_obstacle(name, [problem], [init]) for name in CLASSICAL if method in (AUTO, name)]
     if all(why_not):
-        cause = why_not[-1] if why_not else "It cannot be solved by the network."
+        named = "spectral method" if method == SPECTRAL else method
+        cause = why_not[-1] if why_not else f"It cannot be solved by the {named}."
         problem.refuse_ranges(f"A family is solved by {' or '.join(CLASSICAL)}. {cause}")
     # A member at an end may have a fault that the middle one hides, such as a jump between regions.
     for name, own in problem.ranges.items():

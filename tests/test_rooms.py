@@ -20,14 +20,14 @@ ROOMS = """
     classical
     family
     piano
-    pinn patches elements discovery
+    discovery solvers
+    pinn patches elements spectral
     drivers
     solution
     physics
     geometry
     plot
     data
-    solvers
     nn
     optim
     training metrics polynomials

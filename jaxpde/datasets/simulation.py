@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Executor
 from contextlib import closing, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -40,11 +41,13 @@ def simulate(
     tolerance: float = 1e-4,
     cache_dir: str | os.PathLike[str] | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     progress: bool = True,
 ) -> Trajectories:
     """Solve time-dependent problems on one domain. The coefficients that vary are in `.parameters`.
 
-    Each field is a channel. A run that fails is NaN, with a warning.
+    Each field is a channel. A run that fails is NaN, with a warning. Smooth members of one family that is
+    periodic along every axis are solved many at a time.
 
     Args:
         points: Even steps along each coordinate in space. A periodic one leaves out its last end.
@@ -54,6 +57,8 @@ def simulate(
         tolerance: The relative error of each run, as for `jp.solve`.
         cache_dir: A folder that keeps each finished run. A later call solves only those that it lacks.
         workers: How many processes solve at once. By default, one for each core.
+        executor: A `concurrent.futures.Executor` to solve on in their place, such as Dask's
+            `client.get_executor()`. It is left open.
     """
     import xarray as xr
 
@@ -62,6 +67,13 @@ def simulate(
     check_count("frames", frames, minimum=2)
     check_count("workers", 1 if workers is None else workers)
     check_tolerance(tolerance)
+    if not isinstance(executor, Executor | None):
+        raise ValueError(
+            f"executor must be a concurrent.futures.Executor, not a {type(executor).__name__}. For a Dask "
+            "client, pass client.get_executor()."
+        )
+    if executor and workers:
+        raise ValueError("An executor has workers of its own. Leave out workers=.")
     first, dtype = problems[0], np.float32 if tolerance >= 1e-6 else np.float64
     fields = first.formulation.fields
     nodes = None if grid else nodes_of(problems, int(points), int(frames))
@@ -77,7 +89,7 @@ def simulate(
     workers = workers or max(min(cores(), int(memory() / _BYTES_PER_WORKER)), 1)
     failures, began = {}, time.monotonic()
     printed = began
-    runs = solve_all({number: problems[number] for number in missing}, request, min(workers, len(missing)))
+    runs = solve_all({number: problems[number] for number in missing}, request, workers, executor)
     with resumable(cache_dir, shared=True), closing(runs):
         for done, (number, found) in enumerate(runs, start=1):
             if isinstance(found, str):

@@ -1,21 +1,27 @@
-"""Solving many problems in fresh processes. JAX does not survive a fork, and a small solve holds the GIL."""
+"""Solving many problems: in batches that share their compiled code, here or on an executor."""
 
+import math
 import pickle
-from collections.abc import Generator, Mapping
-from concurrent.futures import as_completed
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxpde.data.clouds import Cloud
 from jaxpde.geometry.descriptions import from_description
+from jaxpde.geometry.domain import is_box
 from jaxpde.geometry.pointset import TIME, Columns
 from jaxpde.physics.fields import parted
 from jaxpde.physics.problem import Problem
 from jaxpde.solution.grids import GriddedFields
 from jaxpde.solving import solve
+from jaxpde.spectral.batches import batch_size, frames_of
+from jaxpde.spectral.scheme import unfit_statement
+from jaxpde.training.machine import on_cpu
 
 # A run's values, or why it has none.
 Run = np.ndarray | str
@@ -23,6 +29,13 @@ Run = np.ndarray | str
 _ENVIRONMENT = {"JAX_PLATFORMS": "cpu"} | dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
 )
+
+
+class Job(NamedTuple):
+    """The `numbers` of some members of one family. With a `size`, they take the spectral method together."""
+
+    numbers: list[int]
+    size: int = 0
 
 
 @dataclass(frozen=True)
@@ -34,8 +47,18 @@ class Request:
     dtype: type
     nodes: Cloud | None
 
+    def run_all(self, problems: Sequence[Problem], size: int) -> list[Run]:
+        """A member that its batch leaves without frames is solved alone."""
+        found: list[Any] = [None] * len(problems)
+        if size:
+            members, (times, places, *_) = [own.formulation for own in problems], self.axes.values()
+            found = frames_of(members, size, times, len(places), self.tolerance, self.dtype)
+        return [
+            self.run(own) if frames is None else frames for own, frames in zip(problems, found, strict=True)
+        ]
+
     def run(self, problem: Problem) -> Run:
-        solution = solve(problem, tolerance=self.tolerance, method="patches", progress=False)
+        solution = solve(problem, tolerance=self.tolerance, progress=False)
         if not solution.report.converged:
             return solution.report.reason
         if self.nodes:
@@ -48,48 +71,80 @@ class Request:
 
 
 def solve_all(
-    problems: Mapping[int, Problem], request: Request, workers: int
+    problems: Mapping[int, Problem], request: Request, workers: int, executor: Executor | None
 ) -> Generator[tuple[int, Run], None, None]:
     """Each problem's number and run, as they finish. One that cannot travel is solved in this process."""
-    waiting = dict(problems)
-    if workers > 1:
-        import loky  # whose processes do not import the user's script, so that it needs no main guard
+    waiting = dict(enumerate(_jobs(problems)))
+    # Our own workers have no GPU, and this process's serves a batch better than they would.
+    sent = {key: own for key, own in waiting.items() if executor or on_cpu() or not own.size}
+    with ExitStack() as stack:
+        if executor is None and (workers := min(workers, len(sent))) > 1:
+            # JAX does not survive a fork, and a small solve holds the GIL. Loky's fresh processes do not
+            # import the user's script, so that it needs no main guard.
+            import loky
 
-        pool = loky.ProcessPoolExecutor(workers, env=_ENVIRONMENT)
-        try:
-            parcels = {number: _packed(problem) for number, problem in problems.items()}
-            futures = {pool.submit(_run, request, *own): number for number, own in parcels.items() if own}
-            for future in as_completed(futures):
-                number = futures.pop(future)
-                if (found := future.result()) is not None:
-                    del waiting[number]
-                    yield number, found
-        finally:
-            pool.shutdown(kill_workers=True)
-    for number, problem in waiting.items():
-        yield number, request.run(problem)
+            executor = pool = loky.ProcessPoolExecutor(workers, env=_ENVIRONMENT)
+            stack.callback(pool.shutdown, kill_workers=True)
+        futures: dict[Any, int] = {}
+        stack.callback(lambda: [future.cancel() for future in futures])
+        for key, batch in sent.items():
+            if executor and (parcel := _packed([problems[number] for number in batch.numbers])):
+                futures[executor.submit(_run, request, batch.size, *parcel)] = key
+        for future in as_completed(futures):
+            key = futures.pop(future)
+            if (found := future.result()) is not None:
+                yield from zip(waiting.pop(key).numbers, found, strict=True)
+    for numbers, size in waiting.values():
+        yield from zip(numbers, request.run_all([problems[number] for number in numbers], size), strict=True)
 
 
-def _packed(problem: Problem) -> tuple[bytes, bytes, dict[str, Any]] | None:
-    """Its shapes, the rest of what the user stated, and its identity. Traced programs cannot be pickled."""
+def _jobs(problems: Mapping[int, Problem]) -> Iterator[Job]:
+    families: dict[Any, list[int]] = {}
+    for number, problem in problems.items():
+        own = problem.formulation
+        key = (
+            own.stated,
+            *own.scope.lookups.items(),
+            *own.scope.shapes.items(),
+            *own.regions,
+            is_box(own.domain),
+        )
+        families.setdefault(key, []).append(number)
+    for numbers in families.values():
+        if unfit_statement(first := problems[numbers[0]].formulation):
+            yield from (Job([number]) for number in numbers)
+        else:
+            size = math.ceil(len(numbers) / math.ceil(len(numbers) / batch_size(first)))
+            yield from (Job(numbers[start : start + size], size) for start in range(0, len(numbers), size))
+
+
+def _packed(problems: Sequence[Problem]) -> tuple[bytes, bytes, list[dict[str, Any]]] | None:
+    """Their shapes, the rest of what the user stated, and their identities. Programs cannot be pickled."""
     import cloudpickle
 
-    shapes = problem.domain.describe(), {name: shape.describe() for name, shape in problem.regions.items()}
-    stated = {name: getattr(problem, name) for name in ("fields", "residual", "coefficients", "conditions")}
+    first = problems[0]
+    shapes = first.domain.describe(), {name: shape.describe() for name, shape in first.regions.items()}
+    stated = {name: getattr(first, name) for name in ("fields", "residual", "conditions")}
     try:
-        return pickle.dumps(shapes), cloudpickle.dumps(stated), problem.formulation.identity
+        functions = cloudpickle.dumps((stated, [dict(own.coefficients) for own in problems]))
     except (pickle.PicklingError, TypeError):  # a function holds something such as an open file
         return None
+    return pickle.dumps(shapes), functions, [own.formulation.identity for own in problems]
 
 
-def _run(request: Request, shapes: bytes, stated: bytes, identity: dict[str, Any]) -> Run | None:
-    """None if the functions have changed since the problem was made, as a loop's lambdas do."""
+def _run(
+    request: Request, size: int, shapes: bytes, functions: bytes, identities: list[dict[str, Any]]
+) -> list[Run] | None:
+    """None if the functions have changed since the problems were made, as a loop's lambdas do."""
     domain, regions = _shapes(shapes)
     try:
-        problem = Problem(domain, regions=regions, **pickle.loads(stated))
+        stated, coefficients = pickle.loads(functions)
+        first = Problem(domain, regions=regions, coefficients=coefficients[0], **stated)
+        problems = [first, *(first.with_coefficients(**own) for own in coefficients[1:])]
     except (ValueError, ImportError):
         return None
-    return request.run(problem) if problem.formulation.identity == identity else None
+    is_same = [own.formulation.identity for own in problems] == identities
+    return request.run_all(problems, size) if is_same else None
 
 
 @lru_cache(maxsize=2)

@@ -42,7 +42,7 @@ class Norms(NamedTuple):
         return np.hypot(self.mean, self.variation)
 
     def joined(self, other: "Norms", share: float) -> "Norms":
-        """Over both parts, of which the other is that share."""
+        """Over its own times and the other's, which are this share of them all."""
         gap = other.mean - self.mean
         variance = (1 - share) * (self.variation**2 + share * gap**2) + share * other.variation**2
         return Norms(self.mean + share * gap, np.sqrt(variance))

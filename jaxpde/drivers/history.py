@@ -32,7 +32,7 @@ class History:
             self.printed = seconds
 
     def describe(self, cells: int, degree: int) -> str:
-        return f"{cells:,} {self.cells} of degree {degree}"
+        return f"{cells:,} {self.cells}" + f" of degree {degree}" * bool(degree)
 
     def columns(self) -> dict[str, np.ndarray]:
         columns = np.array(self.rounds).reshape(-1, 5).T

@@ -22,6 +22,8 @@ class Cause(StrEnum):
     SINGULARITY = auto()
     SLOW_CONVERGENCE = auto()
     CHAOS = auto()
+    TOO_SHARP = auto()
+    TOO_STIFF = auto()
     # No solution was found.
     DIVERGED = auto()
     NOT_FINITE = auto()
@@ -129,6 +131,14 @@ _SENTENCES = {
         "Even rounding errors grow to that size over this span, as they do in chaos or where a problem is "
         "ill-posed in time. More time would not help: solve over a shorter span, or ask for a looser "
         "tolerance."
+    ),
+    Cause.TOO_SHARP: (
+        "Even {points:,} points along an axis cannot hold the fields{near}. Look for a jump in the start or "
+        "across the seam, a shock, or a wrong sign. Ask for a looser tolerance, or for another method."
+    ),
+    Cause.TOO_STIFF: (
+        "At the pace up to {place}, the spectral method would take over {steps:,} steps. Solve over a "
+        "shorter span, or ask for a looser tolerance or for another method."
     ),
     Cause.DIVERGED: (
         "Newton's method found no solution from any of its starts, so there may be none. If you expect one, "

@@ -1,8 +1,11 @@
-"""Step a sum of terms through one frame: pseudo-spectrally, with ETDRK4. A unit of time is a frame."""
+"""A sum of terms as a rate of change for the spectral stepper, and each term apart for the regression.
+
+A unit of time is a frame.
+"""
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import jax
@@ -12,7 +15,8 @@ from jaxtyping import Array, Complex, Float
 
 from jaxpde.data.resampling import between_grids
 from jaxpde.discovery.periodic.terms import Derivative, Term
-from jaxpde.solvers.etdrk import etdrk4
+from jaxpde.spectral.etdrk import COURANT, etdrk4
+from jaxpde.spectral.grid import FourierGrid
 
 Spectra = Complex[Array, "fields *modes"]
 # Each input's mean over a step, its change, and its second difference.
@@ -23,8 +27,6 @@ _REFINEMENT = 1.5
 # In cycles per cell of the data: waves that are compared with it, and waves that may grow.
 _COMPARED, _GROWING = 0.45, 0.3
 _FILTER_RATE, _FILTER_ORDER, _MOST_GROWTH = 100, 24, 2
-# The most that an explicit term may turn a wave in a substep, in radians, for the scheme to be stable.
-COURANT = 2.8
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,15 @@ class Integrator:
     states: int
     terms: tuple[Term, ...]
 
-    @property
-    def fine(self) -> tuple[int, ...]:
-        return tuple(2 * math.ceil(_REFINEMENT * size / 2) for size in self.grid)
+    @cached_property
+    def fine(self) -> FourierGrid:
+        points = tuple(2 * math.ceil(_REFINEMENT * size / 2) for size in self.grid)
+        return FourierGrid(points, tuple(np.multiply(self.grid, self.cells)))
 
     @cached_property
     def cycles(self) -> Float[np.ndarray, "axes *modes"]:
         """Of each mode of the fine grid, per cell of the data."""
-        *others, last = self.fine
-        counts = [*(np.fft.fftfreq(size, 1 / size) for size in others), np.arange(last // 2 + 1)]
-        return np.array(np.meshgrid(*map(np.divide, counts, self.grid), indexing="ij"))
+        return np.array(np.broadcast_arrays(*map(np.divide, self.fine.counts, self.grid)))
 
     @cached_property
     def band(self) -> np.ndarray:
@@ -73,20 +74,19 @@ class Integrator:
         ]
 
     def symbol(self, factor: Derivative) -> np.ndarray:
-        waves = [2j * np.pi * along / cell for along, cell in zip(self.cycles, self.cells, strict=True)]
-        symbol = reduce(np.multiply, map(np.power, waves, factor.orders))
+        symbol = np.broadcast_to(self.fine.symbol(factor.orders, np), self.fine.modes)
         if factor.potential:
-            laplacian = sum(wave**2 for wave in waves)
+            laplacian = sum(self.fine.symbol(own, np) for own in 2 * np.eye(len(self.grid), dtype=int))
             symbol = symbol / np.where(laplacian == 0, 1, laplacian)
         return symbol.astype(np.complex64)
 
     def to_spectra(self, frames: Float[Array, "*lead c"]) -> Array:
         """Of frames (..., *grid, c), as (..., c, *modes)."""
         fields = jnp.moveaxis(frames, -1, -len(self.grid) - 1)
-        return self._transformed(self._regridded(fields, self.grid, self.fine))
+        return self.fine.to_spectra(self._regridded(fields, self.grid, self.fine.points))
 
     def to_frames(self, spectra: Array) -> Array:
-        fields = self._regridded(self._inverted(spectra), self.fine, self.grid)
+        fields = self._regridded(self.fine.to_values(spectra), self.fine.points, self.grid)
         return jnp.moveaxis(fields, -len(self.grid) - 1, -1)
 
     def drives(self, inputs: Float[Array, "frames *grid inputs"]) -> Array:
@@ -104,13 +104,13 @@ class Integrator:
 
     def factor_values(self, fields: Spectra) -> Float[Array, "factors *fine"]:
         symbols = np.stack([self.symbol(factor) for factor in self.factors])
-        return self._inverted(symbols * fields[np.array([factor.field for factor in self.factors])])
+        return self.fine.to_values(symbols * fields[np.array([factor.field for factor in self.factors])])
 
     def factor_peaks(self, fields: Spectra) -> Float[Array, " factors"]:
         return jnp.abs(self.factor_values(fields)).reshape(len(self.factors), -1).max(axis=1)
 
     def each_term(self, fields: Spectra) -> Complex[Array, "terms *modes"]:
-        products = iter(self._transformed(jnp.stack(self._products(fields))) if self.factors else ())
+        products = iter(self.fine.to_spectra(jnp.stack(self._products(fields))) if self.factors else ())
         return jnp.stack(
             [
                 next(products) if term[1:] else self.symbol(term[0]) * fields[term[0].field]
@@ -126,7 +126,7 @@ class Integrator:
         most = np.float32(np.where(np.abs(self.cycles).max(axis=0) <= _GROWING, _MOST_GROWTH, 0))
         shares = (
             2 * np.abs(c) * size / fine
-            for c, size, fine in zip(self.cycles, self.grid, self.fine, strict=True)
+            for c, size, fine in zip(self.cycles, self.grid, self.fine.points, strict=True)
         )
         damping = np.float32(_FILTER_RATE * sum(share**_FILTER_ORDER for share in shares))
         return jax.lax.complex(jnp.minimum(rates.real, most) - damping, rates.imag)
@@ -136,30 +136,21 @@ class Integrator:
     ) -> Any:
         """`step(state, drive)`, through one frame. A gradient needs `substeps` as a plain number."""
         size = 1 / jnp.float32(substeps)
-        scheme = etdrk4(self.linear_rates(coefficients), size)
+        linear = self.linear_rates(coefficients)
         by_term = jnp.expand_dims(coefficients * ~self.diagonal, range(2, 2 + len(self.grid))).swapaxes(0, 1)
 
-        def rate(state: Spectra, drive: Drive, time: Array, brake: Any) -> Spectra:
+        def rate(drive: Drive, brake: Any, state: Spectra, time: Array) -> Spectra:
             fields, total = self.fields(state, drive, time), force
             for number, term in enumerate(self.terms):
                 if not term[1:] and not self.diagonal[:, number].all():
                     total = total + by_term[number] * self.symbol(term[0]) * fields[term[0].field]
             weights = [by_term[number] for number, term in enumerate(self.terms) if term[1:]]
             products = map(jnp.multiply, weights, self._products(fields))
-            return total + brake * self._transformed(reduce(jnp.add, products)) if weights else total
+            return total + brake * self.fine.to_spectra(reduce(jnp.add, products)) if weights else total
 
         def step(state: Spectra, drive: Drive) -> Spectra:
             brake = self._brake(coefficients, self.fields(state, drive, 0.5), size) if braked else 1
-
-            def substep(number: Array, state: Spectra) -> Spectra:
-                def within(own: Spectra, share: float) -> Spectra:
-                    return rate(own, drive, (number + share) * size, brake)
-
-                return scheme(state, within(state, 0), within)
-
-            return jax.lax.fori_loop(
-                jnp.int32(0) if isinstance(substeps, jax.Array) else 0, substeps, substep, state
-            )
+            return etdrk4(linear, partial(rate, drive, brake), size)(state, 0, substeps)
 
         return step
 
@@ -182,12 +173,6 @@ class Integrator:
             return []
         values = dict(zip(self.factors, self.factor_values(fields), strict=True))
         return [reduce(jnp.multiply, map(values.__getitem__, term)) for term in self.terms if term[1:]]
-
-    def _transformed(self, fields: Array) -> Array:
-        return jnp.fft.rfftn(fields, axes=range(-len(self.grid), 0), norm="forward")
-
-    def _inverted(self, spectra: Array) -> Array:
-        return jnp.fft.irfftn(spectra, self.fine, axes=range(-len(self.grid), 0), norm="forward")
 
     def _regridded(self, fields: Array, source: tuple[int, ...], target: tuple[int, ...]) -> Array:
         for axis, sizes in enumerate(zip(source, target, strict=True), start=-len(source)):

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Complex, Float
 
 from jaxpde.discovery.periodic.integrator import Integrator
-from jaxpde.solvers.etdrk import phi
+from jaxpde.spectral.etdrk import phi
 
 _MOST_PAIRS = 10
 # Waves of which more than this share of the power stays unexplained are noise, or are not resolved.

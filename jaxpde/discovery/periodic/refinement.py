@@ -13,12 +13,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpde.discovery.periodic.integrator import COURANT, Integrator
+from jaxpde.discovery.periodic.integrator import Integrator
 from jaxpde.discovery.periodic.misfit import Pairs, misfit
 from jaxpde.discovery.periodic.pruning import fitted, needed_terms, varying_terms
 from jaxpde.discovery.periodic.terms import Derivative, candidates
 from jaxpde.discovery.search import FEWEST_POINTS, law_of
 from jaxpde.discovery.terms import Symbols
+from jaxpde.spectral.etdrk import COURANT
 from jaxpde.training.machine import cores
 
 FEWEST_FRAMES = 4

@@ -1,6 +1,7 @@
-"""Two-dimensional Navier-Stokes on the periodic unit square: pseudo-spectral, with ETDRK4 steps."""
+"""Two-dimensional Navier-Stokes on the periodic unit square, from arrays, by the spectral stepper."""
 
-from functools import partial
+from collections.abc import Mapping
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,17 @@ import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
+from jaxpde.geometry.domain import Box
+from jaxpde.physics.at import At
+from jaxpde.physics.problem import Problem
 from jaxpde.solvers.arguments import check_steps, initial_state, intervals_between
-from jaxpde.solvers.etdrk import etdrk4
+from jaxpde.spectral.etdrk import COURANT, etdrk4
+from jaxpde.spectral.grid import FourierGrid
+from jaxpde.spectral.rates import Rates
+from jaxpde.spectral.system import EvolutionSystem
 from jaxpde.validation import check_positive
 
-_STABLE_COURANT = 2.8
+_DEALIASED = 1 / 3
 
 
 def vorticity(
@@ -37,8 +44,8 @@ def vorticity(
     viscosities = _for_each("viscosity", viscosity, batch, ())
     forces = _for_each("force", force, batch, grid)
     check_positive("courant", courant)
-    if courant > _STABLE_COURANT:
-        raise ValueError(f"courant={courant} is unstable. Use at most {_STABLE_COURANT}.")
+    if courant > COURANT:
+        raise ValueError(f"courant={courant} is unstable. Use at most {COURANT}.")
     if viscosities.min() < 0:
         raise ValueError(f"viscosity must not be negative, and it reaches {viscosities.min():.3g}.")
     check_steps(intervals.sum() * start.std(axis=(-2, -1)).max() / courant)  # far fewer than it takes
@@ -46,7 +53,7 @@ def vorticity(
         # One flow at a time stays in a CPU's cache, and takes only the steps that it needs.
         together = None if jax.default_backend() == "cpu" else len(forces)
         members = start.reshape(-1, *grid), viscosities, forces
-        frames = np.array(_integrate_all(members, intervals, courant, together))
+        frames = np.array(_integrate_all(_flow(), members, intervals, courant, together))
     return frames.reshape(*batch, len(intervals), *grid)
 
 
@@ -60,43 +67,54 @@ def _for_each(name: str, given: ArrayLike, batch: tuple[int, ...], shape: tuple[
     return np.broadcast_to(values, (*batch, *shape)).reshape(-1, *shape)
 
 
-@partial(jax.jit, static_argnames="together")
+@partial(jax.jit, static_argnames=("system", "together"))
 def _integrate_all(
-    members: tuple[Array, ...], intervals: Array, courant: float, together: int | None
+    system: EvolutionSystem,
+    members: tuple[Array, ...],
+    intervals: Array,
+    courant: float,
+    together: int | None,
 ) -> Array:
-    one = partial(_integrate, intervals, courant)
+    one = partial(_integrate, system, intervals, courant)
     return jax.lax.map(lambda member: one(*member), members, batch_size=together)
 
 
-def _integrate(intervals: Array, courant: float, w0: Array, viscosity: Array, force: Array) -> Array:
-    grid = w0.shape
-    i, j = np.fft.fftfreq(grid[0], 1 / grid[0])[:, None], np.fft.rfftfreq(grid[1], 1 / grid[1])
-    kept = (3 * np.abs(i) < grid[0]) & (3 * j < grid[1])
-    kx, ky = 2 * np.pi * i, 2 * np.pi * j
-    squares = kx**2 + ky**2
-    to_velocity = 1j * np.stack(np.broadcast_arrays(ky, -kx)) * kept / np.where(squares, squares, 1)
-    highest, forcing = 2 * np.pi * np.array(grid) / 3, jnp.fft.rfft2(force)
+def _integrate(
+    system: EvolutionSystem, intervals: Array, courant: float, w0: Array, viscosity: Array, force: Array
+) -> Array:
+    """Modes that take no part in products are not driven by them either, so they only fade."""
+    grid = FourierGrid(w0.shape, (1.0, 1.0))
+    rates, forcing = Rates(system, grid, {"viscosity": viscosity}, _DEALIASED), grid.to_spectra(force)
+    linear, highest = rates.linear.real, 2 * np.pi * _DEALIASED * np.array(grid.points)
 
-    def velocity(w: Array) -> Array:
-        return jnp.fft.irfft2(to_velocity * w, grid)
-
-    def rate(v: Array) -> Array:
-        """The curl of the divergence of v v, which takes one transform fewer than v . grad w."""
-        stretch, shear = jnp.fft.rfft2(jnp.stack([v[1] ** 2 - v[0] ** 2, v[0] * v[1]]))
-        return kept * (kx * ky * stretch + (kx**2 - ky**2) * shear) + forcing
+    def rate(w: Array, time: Array) -> Array:
+        return rates.kept * (rates.change(w, time) - linear * w) + forcing
 
     def step(state: tuple[Array, Array]) -> tuple[Array, Array]:
         w, left = state
-        v = velocity(w)
-        sweep = jnp.max(highest[0] * jnp.abs(v[0]) + highest[1] * jnp.abs(v[1]))
+        u, v = (rates.values(("psi", (axis,)), w, left) for axis in "yx")
+        sweep = jnp.max(highest[0] * jnp.abs(u) + highest[1] * jnp.abs(v))
         # From rest, it is the force that sets the time scale.
         pace = jnp.maximum(sweep, 20 * jnp.sqrt(jnp.abs(force).max()))
         dt = left / jnp.maximum(jnp.ceil(left * pace / courant), 1)
-        w = etdrk4(-viscosity * squares, dt)(w, rate(v), lambda w, _: rate(velocity(w)))
-        return w, left - dt
+        return etdrk4(linear, rate, dt)(w, 0.0, 1), left - dt
 
     def frame(w: Array, interval: Array) -> tuple[Array, Array]:
         w, _ = jax.lax.while_loop(lambda state: state[1] > 0, step, (w, interval))
-        return w, jnp.fft.irfft2(w, grid)
+        return w, grid.to_values(w[0])
 
-    return jax.lax.scan(frame, jnp.fft.rfft2(w0), intervals)[1]
+    return jax.lax.scan(frame, grid.to_spectra(w0[None]), intervals)[1]
+
+
+@cache
+def _flow() -> EvolutionSystem:
+    def residual(at: At, c: Mapping[str, Array]) -> tuple[Array, Array]:
+        """With the curl of the divergence of v v, which takes one transform fewer than v . grad w."""
+        u, v = at.psi_y, -at.psi_x
+        advection = at.d(v**2 - u**2, "x", "y") + at.d(u * v, "x", "x") - at.d(u * v, "y", "y")
+        return at.w_t + advection - c["viscosity"] * at.laplacian("w"), at.laplacian("psi") + at.w
+
+    square = Box(x=(0, 1), y=(0, 1), t=(0, 1))
+    return EvolutionSystem.of(
+        Problem(square, ("w", "psi"), residual, coefficients={"viscosity": 0.0}).formulation
+    )
