@@ -1,5 +1,6 @@
-"""Incompressible flow: steady between walls, or in a window for velocity readings to pin down."""
+"""Incompressible flow: between walls, or in a window for velocity readings to pin down."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from jaxtyping import Array
 from jaxpde.equations.axes import COMPONENTS, axes_of, checked_axes, on_the_axis, weighted
 from jaxpde.equations.loads import Function, Loads, check_apart
 from jaxpde.geometry.domain import Domain
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import At
 from jaxpde.physics.conditions import Condition, Integral
 from jaxpde.physics.problem import Coefficient, Problem
@@ -59,10 +61,49 @@ def steady_flow(
             pressure is zero.
     """
     axes = checked_axes(domain, "xy", "xyz", "rz")
-    loads = Loads(domain, viscosity=viscosity, density=density)
+    return _between_walls(domain, axes, viscosity, density, inlets, outlets, None)
+
+
+def flow(
+    domain: Domain,
+    viscosity: Coefficient,
+    density: Coefficient = 1.0,
+    *,
+    inlets: Mapping[str, Any],
+    outlets: str | Sequence[str] = (),
+    initial: Any = None,
+) -> Problem:
+    """The same as `steady_flow`, on a domain with the time t.
+
+    Without an outlet, the pressure is zero at one place, which the report names.
+
+    Args:
+        initial: The first velocity, as a vector, a function of `at` and `c`, or a solution of
+            `steady_flow`. By default the fluid is at rest.
+    """
+    axes = checked_axes(domain, "txy", "txyz", "rtz").replace(TIME, "")
+    first = (0.0,) * len(axes) if initial is None else initial
+    return _between_walls(domain, axes, viscosity, density, inlets, outlets, first)
+
+
+def _between_walls(
+    domain: Domain,
+    axes: str,
+    viscosity: Coefficient,
+    density: Coefficient,
+    inlets: Mapping[str, Any],
+    outlets: str | Sequence[str],
+    initial: Any,
+) -> Problem:
+    loads, evolves = Loads(domain, viscosity=viscosity, density=density), initial is not None
     velocity, conditions = [COMPONENTS[axis] for axis in axes], dict[str, Any]()
 
     def residual(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
+        *forces, mass = balances(at, c)
+        gains = [weighted(at, c["density"] * at.d(field, TIME)) for field in velocity]
+        return *map(operator.add, gains, forces), mass
+
+    def balances(at: At, c: Mapping[str, Array]) -> tuple[Any, ...]:
         if axes == "rz":
             return _revolved(at, c["density"], c["viscosity"])
         momentum = [
@@ -88,18 +129,25 @@ def steady_flow(
         conditions["axis"] = Condition(loads.axis, lambda at, c: (at.u, c["viscosity"] * at.w_n))
     if loads.free:
         conditions["walls"] = Condition(loads.free, lambda at, c: tuple(map(at.d, velocity)))
-    conditions |= (
-        {"outlets": Condition([*exits], outflow)}
-        if exits
-        else {"level": Integral(lambda at, c: weighted(at, at.p))}
-    )
+    if exits:
+        conditions["outlets"] = Condition([*exits], outflow)
+    elif not evolves:
+        conditions["level"] = Integral(lambda at, c: weighted(at, at.p))
+    if evolves:
+        conditions["initial"] = Condition("t_min", partial(_moving, loads.vector("initial", initial, axes)))
+    equations = residual if evolves else balances
     return Problem(
-        domain, (*velocity, "p"), residual, coefficients=loads.coefficients, conditions=conditions, regions={}
+        domain,
+        (*velocity, "p"),
+        equations,
+        coefficients=loads.coefficients,
+        conditions=conditions,
+        regions={},
     )
 
 
 def fluid_force(at: At, c: Mapping[str, Array]) -> tuple[Array, ...]:
-    """The force of a `steady_flow` on a unit of area of its boundary. Its integral is the drag and lift."""
+    """The force of a flow on a unit of area of its boundary. Its integral is the drag and lift."""
     axes = axes_of(at)
     return tuple(
         at.p * at.normal(a)

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxpde.equations.axes import on_the_axis
+from jaxpde.equations.axes import COMPONENTS, on_the_axis
 from jaxpde.geometry.domain import Domain
 from jaxpde.physics.coefficients import ByRegion
 from jaxpde.solution import Solution
@@ -42,7 +42,10 @@ class Loads:
 
     def vector(self, name: str, value: Any, axes: Sequence[str]) -> Function:
         if isinstance(value, Solution):
-            raise ValueError(f"{name} takes a vector, and a Solution stands for one number at each place.")
+            if lacking := [COMPONENTS[axis] for axis in axes if COMPONENTS[axis] not in value.fields]:
+                raise ValueError(f"{name} takes a vector, and this solution has no field {lacking[0]!r}.")
+            parts = [self.scalar(f"{name}_{COMPONENTS[axis]}", value) for axis in axes]
+            return lambda at, c: [part(at, c) for part in parts]
         if not callable(value):
             if not hasattr(value, "__len__") or isinstance(value, Mapping) or len(value) != len(axes):
                 raise ValueError(f"{name} needs one value for each of {', '.join(axes)}, not {value!r}.")

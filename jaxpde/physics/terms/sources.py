@@ -41,8 +41,9 @@ class FieldSource:
     def of(
         cls, name: str, solution: Any, coordinates: tuple[str, ...], regions: Mapping[str, Domain]
     ) -> "FieldSource":
-        """Of several fields, the one that is called as the coefficient is."""
+        """Of several fields, the one that is called as the coefficient is, or as its name ends: "start_u"."""
         approximation, fields = solution.approximation, solution.approximation.fields
+        picked = next((own for own in (name, name.rpartition("_")[2]) if own in fields), None)
         if approximation.ranged or hasattr(solution, "nearest_member"):
             raise ValueError(f"Coefficient {name!r} is a whole family. Solve the member that you want.")
         if extra := [own for own in solution.domain.coordinates if own not in coordinates]:
@@ -50,14 +51,14 @@ class FieldSource:
                 f"Coefficient {name!r} is a solution over {extra[0]!r}, which this problem does not have. "
                 f"Read it at one value in a function, as by solution.function({extra[0]}=..., ...)."
             )
-        if name not in fields and any(own != whole(own) for own in fields):
+        if not picked and any(own != whole(own) for own in fields):
             raise ValueError(
                 f"Coefficient {name!r} is a complex solution. Read it in a function, by solution.function."
             )
-        if len(fields) > 1 and name not in fields:
+        if len(fields) > 1 and not picked:
             raise ValueError(
                 f"Coefficient {name!r} is a solution with the fields {', '.join(fields)}. Give the "
-                "coefficient the name of the one that you want."
+                f"coefficient the name of the one that you want, or end it with that, as {name}_{fields[0]}."
             )
         if not np.isfinite(max(solution.report.error.values(), default=0.0)):
             raise ValueError(f"Coefficient {name!r} is a solve that failed. {solution.report.reason}")
@@ -65,7 +66,7 @@ class FieldSource:
             [part.describe() for part in own.values()] for own in (regions, solution.scope.regions)
         )
         axes = tuple(map(coordinates.index, solution.domain.coordinates))
-        return cls(approximation, name if name in fields else fields[0], axes, bool(mine) and mine == theirs)
+        return cls(approximation, picked or fields[0], axes, bool(mine) and mine == theirs)
 
     def __call__(self, leaf: Leaf, point: Array, region: Array) -> Array:
         ansatz, own = self.approximation.ansatz, point[np.array(self.axes)]
