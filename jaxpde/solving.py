@@ -23,6 +23,7 @@ from jaxpde.classical import (
     preferred,
     refusal,
 )
+from jaxpde.drivers.accuracy import DefaultTolerance
 from jaxpde.drivers.budget import EXHAUSTED
 from jaxpde.drivers.modes.statement import is_eigenproblem
 from jaxpde.family import Family, solve_family
@@ -169,7 +170,11 @@ class _Call:
         return [] if self.checkpoint_dir is None else stored_settings(self.checkpoint_dir)
 
     def wanted(self, *problems: Formulation) -> float:
-        return float(self.tolerance or min(map(default_tolerance, problems)))
+        return (
+            float(self.tolerance)
+            if self.tolerance
+            else DefaultTolerance(min(map(default_tolerance, problems)))
+        )
 
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
         began, method = time.monotonic(), self._method_for(problems, inits)

@@ -21,6 +21,10 @@ _CONSTANT = 1e-10
 FAR_ABOVE = 5.0
 
 
+class DefaultTolerance(float):
+    """One that the user has not asked for, and that gives way at a shock."""
+
+
 class Goal(NamedTuple):
     """A relative error. A field that varies by less than `least` is measured against that instead."""
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.accuracy import DefaultTolerance, Goal
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import NO_GAIN
-from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome
+from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome, ShockFound
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
 _FIRST_SHARE = 0.5  # of the tolerance, for each step, since most errors fade rather than add up
@@ -19,6 +19,7 @@ _AIM = 0.4  # the share of the tolerance that a further march aims for
 # a small gain may yet finish in time.
 _MOST_TIGHTENING, _MOST_AFTER_HURRY = 1e-5, 0.1
 _MOST_ON_THE_WAY = 30.0  # the same within one march, beyond which it is cheaper to begin again
+_AT_SHOCKS = 1e-2, 1e-1  # the default tolerances, on a line and beyond
 _TIGHTEST = 1e-13  # rounding allows no step less error
 # A march with steps this tight, and an error this small that is no less than the last's, is at that limit.
 _NEARLY_TIGHTEST, _SETTLED = 1e-10, 1e-2
@@ -37,6 +38,7 @@ class Evolution:
     guess: Guess | None = None
     best: Outcome | None = None
     latest: March | None = None
+    remarks: tuple[Finding, ...] = ()
 
     def __post_init__(self) -> None:
         self.coordinate = str(self.scheme.survey.time)
@@ -51,6 +53,19 @@ class Evolution:
 
     def run(self) -> Iterator[None]:
         """Yields after each step. It ends with `best` within the tolerance, or raises `NotConverged`."""
+        try:
+            yield from self._marches()
+        except ShockFound as found:
+            self.remarks, self.best, self.latest = (
+                (Finding.of(Cause.SMEARED, place=found.args[0]),),
+                None,
+                None,
+            )
+            if isinstance(self.tolerance, DefaultTolerance):
+                self.tolerance = _AT_SHOCKS[len(self.parameters.problem.names.space) > 1]
+            yield from self._marches()
+
+    def _marches(self) -> Iterator[None]:
         march = copy.copy(self.latest) or self.first_march()
         while True:
             asked, march.hurries = march.goal.tolerance, self.best is None
@@ -74,7 +89,7 @@ class Evolution:
         if march.time < self.end:
             missing = Finding.of(Cause.NO_VALUES_FROM, place={self.coordinate: march.time})
             return Outcome(march.ansatz(), self.parameters, np.full_like(march.squares, np.inf), (missing,))
-        return Outcome(march.ansatz(), self.parameters, march.absolute / march.references)
+        return Outcome(march.ansatz(), self.parameters, march.absolute / march.references, self.remarks)
 
     def _paced(self, march: March) -> Iterator[None]:
         """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""

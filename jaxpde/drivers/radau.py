@@ -54,6 +54,11 @@ class Tableau:
         return (series_at(self.nodes, len(self), 1) @ self.to_series)[:, 1:]
 
     @cached_property
+    def slopes_alone(self) -> Float[np.ndarray, "s s"]:
+        """The same, without the start."""
+        return series_at(self.nodes, len(self) - 1, 1) @ self.to_modes
+
+    @cached_property
     def decoupled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The eigenvalues of `slopes`, one of each conjugate pair, and the maps to their parts and back."""
         values, vectors = np.linalg.eig(self.slopes)

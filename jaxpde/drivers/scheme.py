@@ -59,6 +59,10 @@ class Outcome:
         return float(self.errors.max())
 
 
+class ShockFound(Exception):
+    """A march must begin again, with a tolerance that a shock allows. It is raised with the place."""
+
+
 class March(ABC):
     """How far one pass through time has got. A shallow copy must stay as it was when it was made.
 

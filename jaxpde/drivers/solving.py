@@ -61,7 +61,8 @@ def solve(
 
         def judged(stop: Sequence[Finding]) -> list[Solution]:
             pairs = zip(schemes, job.so_far(), strict=True)
-            return [solution_of(scheme, outcome, misstated or stop, tolerance) for scheme, outcome in pairs]
+            wanted = job.evolution.tolerance if job.evolution else tolerance
+            return [solution_of(scheme, outcome, misstated or stop, wanted) for scheme, outcome in pairs]
 
         def save(stop: Sequence[Finding]) -> None:
             if checkpoints and history.rounds:

@@ -34,6 +34,7 @@ class Cause(StrEnum):
     BLOW_UP = auto()
     UNSTABLE = auto()
     SHOCK = auto()
+    SHOCK_TOO_WIDE = auto()
     MISSTATED = auto()
     # There are many.
     FREE_MODE = auto()
@@ -53,6 +54,7 @@ class Cause(StrEnum):
     NO_VALUES = auto()
     NO_VALUES_FROM = auto()
     UNBOUNDED = auto()
+    SMEARED = auto()
     UNDRIVEN = auto()
     FREE_LEVEL = auto()
     # What the statement lacks.
@@ -175,8 +177,15 @@ _SENTENCES = {
         "has no value there."
     ),
     Cause.SHOCK: (
-        "A shock forms{near}. It cannot be followed without viscosity, since the equation as written does "
-        "not say how fast it moves. Add a small diffusion."
+        "A shock forms{near}, and the equation as written does not say how fast it moves. Write each "
+        'equation as at.d(amount, "t") + at.d(flux, "x"), which elements conserve, or add a small diffusion.'
+    ),
+    Cause.SHOCK_TOO_WIDE: (
+        "Each further digit at a shock takes a hundred times the work, or more. Ask for a looser tolerance."
+    ),
+    Cause.SMEARED: (
+        "There is a shock or a step{near}. It is smeared over a few cells, so the error is the mean of its "
+        "size, and not of its square."
     ),
     Cause.MISSTATED: "{flaw}",
     Cause.FREE_MODE: (

@@ -1,6 +1,6 @@
 """The weak form's vector and sparse matrix on one space, before any value is fixed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -99,9 +99,26 @@ class Assembler:
         self, weights: np.ndarray, parameters: Parameters
     ) -> Float[np.ndarray, "m 1+d m 1+d cells"]:
         """The interior's, summed over each cell."""
+        return np.concatenate([summed(*own) for own in self.in_cells(weights, parameters)], axis=-1)
+
+    def in_cells(self, weights: np.ndarray, parameters: Parameters) -> Iterator[tuple[Block, np.ndarray]]:
+        """Each block of cells, with the interior's slopes at its points."""
         inside = [own for own in self.integrations if own.integrand is self.form.interior]
-        each = self._slopes(weights, parameters, inside, np.zeros(weights.shape))
-        return np.concatenate([_summed(own.block, slopes) for own, slopes in each], axis=-1)
+        for (_, _, block), slopes in self._slopes(weights, parameters, inside, np.zeros(weights.shape)):
+            yield block, np.asarray(slopes)[..., : len(block.geometry.weights)]
+
+    def from_slopes(self, parts: Iterable[tuple[Block, np.ndarray]]) -> Any:
+        entries = np.zeros((self._pattern.nnz, self.form.fields, self.form.fields))
+        for block, slopes in parts:
+            self._add(entries, block, slopes)
+        return self._matrix(entries)
+
+    def _add(self, entries: np.ndarray, block: Block, slopes: Any) -> np.ndarray:
+        """It gives the positions of the block's entries."""
+        positions = self._positions(block.nodes).astype(np.intp)
+        for tested, tried, own in block.matrices(slopes):
+            np.add.at(entries[:, tested, tried], positions, own.ravel())
+        return positions
 
     def _assembled(
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool, parts: Sequence[Integration]
@@ -111,13 +128,11 @@ class Assembler:
         for (_, integrand, block), slopes in self._slopes(weights, parameters, parts, vector, with_matrix):
             damping = None
             if self._is_stabilised and integrand is self.form.interior:
-                damping = stabilisation(_summed(block, slopes), self.space.degree, self.form.pressures)
+                damping = stabilisation(summed(block, slopes), self.space.degree, self.form.pressures)
                 local = weights[block.nodes[:, 0]]
                 _scatter(vector, block.nodes, np.einsum("cijm,cjm->cim", damping, local - local[:, :1]))
             if entries is not None and (integrand is self.form.interior or slopes.any()):
-                positions = self._positions(block.nodes).astype(np.intp)
-                for tested, tried, own in block.matrices(slopes):
-                    np.add.at(entries[:, tested, tried], positions, own.ravel())
+                positions = self._add(entries, block, slopes)
                 if damping is not None:
                     for field in range(fields):
                         np.add.at(entries[:, field, field], positions, damping[..., field].ravel())
@@ -221,7 +236,7 @@ def flaw(form: WeakForm, integration: Integration, values: np.ndarray, slopes: n
     return Finding.of(cause, place=place, term=integration.name)
 
 
-def _summed(block: Block, slopes: Any) -> np.ndarray:
+def summed(block: Block, slopes: Any) -> np.ndarray:
     own = np.asarray(slopes)[0, :, :, 0, ..., : block.geometry.weights.size]
     return own.reshape(*own.shape[:4], -1, block.count) @ np.ones(block.count)
 

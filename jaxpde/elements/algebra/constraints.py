@@ -49,6 +49,7 @@ class Constraints:
     ) -> None:
         """`lower` is the pressures' space. Which rows fix values is decided at that `time`."""
         self.form, self.space, self.lower, self.parts = form, space, lower, list[_AtNodes]()
+        self._latest: tuple[list[np.ndarray], Reduction] | None = None
         on_side = [np.flatnonzero(own == 0) for own in simplex.indices(space.mesh.dimension, space.degree).T]
         for edge in (edge for edge in form.edges if edge.has_values):
             sides, done = facets_of(space.mesh, edge), 0
@@ -87,6 +88,11 @@ class Constraints:
         return np.concatenate(misses), slopes
 
     def reduction(self, slopes: list[np.ndarray]) -> Reduction:
+        if not (self._latest and all(map(np.array_equal, slopes, self._latest[0]))):
+            self._latest = slopes, self._reduction(slopes)
+        return self._latest[1]
+
+    def _reduction(self, slopes: list[np.ndarray]) -> Reduction:
         fields, size = self.form.fields, self.space.size * self.form.fields
         rows, tests, scalings = ([sparse.csr_array((0, width))] for width in (size, size, 0))
         for (_, nodes, kinds), own in zip(self.parts, slopes, strict=True):

@@ -44,12 +44,17 @@ class Solver(IntEnum):
 
 @dataclass
 class Setup:
-    """What all the meshes of a solve share. A solver that has failed is not tried again."""
+    """What all the meshes of a solve share. A solver that has failed is not tried again.
+
+    In time, it `smears` fronts once they have made a step fail, or once it is known that it `has_shocks`.
+    """
 
     form: WeakForm
     budget: Budget
     solver: Solver = Solver.CHEBYSHEV
     began: float = field(default_factory=time.monotonic)
+    smears: bool = False
+    has_shocks: bool = False
 
 
 @dataclass(frozen=True, eq=False)

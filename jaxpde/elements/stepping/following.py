@@ -23,7 +23,7 @@ LEAST_TAIL, _LONGEST_TAIL = 0.2, 1.5
 # Galerkin's error, beside that of the best fit.
 _OVER_THE_BEST = 1.5
 # Modes that fall more slowly than this are those of a layer or a corner, whose error has about this order.
-_SLOW, _ORDER_IF_SLOW = 0.45, 2.0
+SLOW, _ORDER_IF_SLOW = 0.45, 2.0
 # The most times that a cell's width is halved at once, by dimension.
 _MOST_HALVINGS = {1: 4, 2: 2, 3: 1}
 # Round a feature that moves, cells grow by this share of their distance from it, so that it has room.
@@ -50,7 +50,7 @@ class Ripples(NamedTuple):
         last, before, third = (shells[np.arange(form.fields), :, (tops - k).clip(1)].T for k in range(3))
         ratios = ((last + before) / (before + third + 1e-300)) ** 0.5
         # The last mode alone may be small by chance, as for an even function at an odd degree.
-        squares = (3 * last + before * np.minimum(ratios, _SLOW) ** 2) / 4
+        squares = (3 * last + before * np.minimum(ratios, SLOW) ** 2) / 4
         return cls(mesh.volumes[:, None] * squares * (_OVER_THE_BEST * tail(ratios)) ** 2, ratios)
 
 
@@ -62,7 +62,7 @@ def tail(ratios: np.ndarray) -> np.ndarray:
 def wanted_volumes(mesh: Mesh, degree: int, shares: np.ndarray, ratios: np.ndarray, aim: float) -> np.ndarray:
     """The logarithms, to the base two, at which all cells have one error and the squares add up to `aim`."""
     dimension, logarithms = mesh.dimension, np.log2(shares + 1e-300)
-    if_finer = 2 * np.where(ratios > _SLOW, _ORDER_IF_SLOW, degree + 1) / dimension
+    if_finer = 2 * np.where(ratios > SLOW, _ORDER_IF_SLOW, degree + 1) / dimension
     if_coarser, most = 2 * (degree + 1) / dimension, dimension * _MOST_HALVINGS[dimension]
 
     def halvings(step: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,8 +74,10 @@ def wanted_volumes(mesh: Mesh, degree: int, shares: np.ndarray, ratios: np.ndarr
         times, gains = halvings(step)
         return bool(np.sum(2 ** (logarithms - gains * np.maximum(np.ceil(times), -2 * most))) < aim)
 
+    # Most of a cell that holds a layer needs no halving, and only the next solve can tell which part does.
+    at_once = np.where((ratios > SLOW) & (dimension > 1), dimension, most)
     return np.log2(mesh.volumes) - halvings(bisect_left(range(64), True, key=is_enough))[0].clip(
-        -2 * most, most
+        -2 * most, at_once
     )
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.parameters import Instant, Parameters
-from jaxpde.drivers.radau import Iterate, Tableau, accelerated
+from jaxpde.drivers.radau import Iterate, Tableau, accelerated, mixed
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.stepping.pencil import Pencil
+from jaxpde.elements.stepping.smearing import Strengths, viscosity
 from jaxpde.elements.stepping.stages import Snapshot, Span, StageEquations, StageResidual, Step
 from jaxpde.solution.findings import Cause, NotConverged
 
@@ -24,15 +24,19 @@ _LEFT_BY_A_SOLVE = 0.5
 
 
 class RadauSteps:
-    """`viscosity` gives a matrix to add, from the system, the fields and the parameters at an instant."""
+    """`strengths` are those of the smearing in each cell, if there is any."""
 
-    def __init__(
-        self, system: GalerkinSystem, tableau: Tableau, viscosity: Callable[..., Any] | None = None
-    ) -> None:
-        self.system, self.tableau, self.form, self.viscosity = system, tableau, system.form, viscosity
+    def __init__(self, system: GalerkinSystem, tableau: Tableau) -> None:
+        self.system, self.tableau, self.form = system, tableau, system.form
+        self.strengths: Strengths | None = None
         self.equations = StageEquations(system, tableau)
         self.pencil: Pencil | None = None
         self.is_slow = False
+
+    def smear(self, strengths: Strengths | None) -> None:
+        strengths = strengths if strengths is not None and strengths.any() else None
+        if strengths is not None or self.strengths is not None:
+            self.strengths, self.pencil = strengths, None
 
     def step(self, start: Snapshot, span: Span, parameters: Parameters) -> Step:
         return Step(self.equations, start, span, parameters)
@@ -89,13 +93,16 @@ class RadauSteps:
     def linearise(self, step: Step, changes: np.ndarray) -> None:
         """At the middle stage."""
         self.pencil, self.is_slow, middle = None, False, len(self.tableau) // 2
-        rates = np.concatenate([own[middle] for own in step.rates(changes)], axis=-1)[self.system.space.nodes]
+        each = step.rates(changes)
+        if self.form.interior.equation.function.stored:  # whose rates owe nothing to a jump at the start
+            each[0] = mixed(self.tableau.slopes_alone / step.span.length, changes)
+        rates = np.concatenate([own[middle] for own in each], axis=-1)[self.system.space.nodes]
         instant = Instant(step.times[middle], self._shift(step), rates)
         there = self.system, step.start.values[0] + changes[middle], replace(step.parameters, instant=instant)
-        self.pencil = Pencil(*there, self.viscosity(*there) if self.viscosity else None)
+        self.pencil = Pencil(*there, None if self.strengths is None else viscosity(*there, self.strengths))
 
     def _serves(self, step: Step) -> bool:
-        if not self.pencil or self.viscosity or not self.pencil.reaches(self._shift(step)):
+        if not self.pencil or not self.pencil.reaches(self._shift(step)):
             return False
         if self.form.is_invariant:
             return self.pencil.parameters.vector is step.parameters.vector

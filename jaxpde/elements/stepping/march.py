@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -13,13 +13,14 @@ from jaxpde.drivers.accuracy import Goal, Sizes, references
 from jaxpde.drivers.history import History
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.radau import Tableau, mixed, radau
-from jaxpde.drivers.scheme import March
+from jaxpde.drivers.scheme import March, ShockFound
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup
 from jaxpde.elements.stepping import following
 from jaxpde.elements.stepping.ansatz import ElementHistory
 from jaxpde.elements.stepping.epochs import Epoch, Epochs, Recorder
 from jaxpde.elements.stepping.following import Remeshing, Ripples
 from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
+from jaxpde.elements.stepping.smearing import Strengths, crossings, smeared, strengths_for
 from jaxpde.elements.stepping.stages import Snapshot, Span
 from jaxpde.elements.stepping.watching import PeakBands, Spots
 from jaxpde.geometry.mesh import Mesh
@@ -32,10 +33,13 @@ from jaxpde.solution.findings import Cause, NotConverged
 # Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
 # what is lost in storing it.
 _IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.02, 0.05
-# The first step that is tried, as a share of the span. It is long, to show how large the fields will be.
+# The first step that is tried, as a share of the span, unless one Jacobian serves all. It is long, to show
+# how large the fields will be.
 _FIRST_STEP = 1 / 8
 # Diffusion soon forgets a rough start, so for this share of the time after one, errors may be greater.
-_YOUTH = 1 / 40
+_YOUTH = 1 / 4
+# For this share of that time, the error of a field without a rate counts in proportion to the time since.
+_INFANCY = 1e-3
 # The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
 _SHORTEST, _LONGEST, _WORTHWHILE, _AFTER_FAILURE, _SAFETY = 0.05, 4.0, 1.35, 0.3, 0.85
 # Cells that were needed are kept until the time has doubled, or for so many steps, for each halving of width.
@@ -49,15 +53,16 @@ _MOST_MESHES_IN_A_STEP, _MOST_FAILURES = 30, 25
 _SHARE_OF_NATURAL = 1e-3
 # Of the time left, for one step.
 _SHARE_OF_TIME = 0.2
-# A front is a shock if it stays this high, beside its field, in cells that are this narrow.
-_SHOCK_HEIGHT, _SHOCK_WIDTH = 0.01, 3e-4
+# What is smeared in one step stays smeared, so at a shock the whole error is about so many times that of one.
+_SPREADING = 15.0
+# By dimension: a front is a shock if cells of this share of the domain cannot hold it.
+_SHOCK_WIDTH = {1: 5e-4, 2: 5e-3, 3: 3e-2}
 
 
 class Verdict(NamedTuple):
-    """A trial's errors in time and in each cell, squared, in units of what is `allowed`."""
+    """A trial's errors in time and in each cell, squared, in units of what is allowed."""
 
     sizes: Sizes
-    allowed: float
     in_time: float
     shares: Float[np.ndarray, " cells"]
     ripples: Ripples
@@ -74,8 +79,6 @@ class Lines(March):
     is the error of steps that the poorer solution could not take. `plan` lists every step and change of mesh.
     """
 
-    viscosity: Callable[..., Any] | None = None
-
     def __init__(
         self,
         setup: Setup,
@@ -90,14 +93,16 @@ class Lines(March):
         self.setup, self.form, self.history, self.parameters = setup, setup.form, history, parameters
         self.stops, self.bands, self.spots = stops_of(survey), PeakBands(self.form), Spots(self.form)
         self.hierarchy, self.end = Hierarchy.of(mesh), self.stops.breaks[-1]
-        self.length, self.wanted = _FIRST_STEP * (self.end - self.start), np.log2(mesh.volumes)
+        self.length = (self.end - self.start) * (1 if self.form.is_invariant else _FIRST_STEP)
+        self.wanted = np.log2(mesh.volumes)
         system = GalerkinSystem(setup, mesh, degree, (self.start + self.stops.landings[1]) / 2)
-        self.pair = Pair.on(system, tableau, parameters, type(self).viscosity)
+        self.pair = Pair.on(system, tableau, parameters)
         self.foreseen, self.unseen = (self.start, np.zeros(self.form.fields)), np.zeros(self.form.fields)
         self.epochs: tuple[Epoch, ...] = ()
         self.recorder: Recorder | None = None
         self.plan: list[Span | Remeshing] = []
         self.steps_on_mesh, self.floor = 0, 0.0
+        self.strengths: Strengths | None = None
 
     def advance(self) -> None:
         began, meshes, failures = time.monotonic(), 0, 0
@@ -106,7 +111,11 @@ class Lines(March):
             if self._looks_ahead(span) and (meshes := meshes + 1) < _MOST_MESHES_IN_A_STEP:
                 continue
             sizes, accuracy = self._sizes(self.foreseen[1]), _FOR_ITERATION * self.goal.tolerance
+            self._smear()
             if not (trial := self.pair.attempt(span, sizes, accuracy)):
+                self.setup.smears |= self.form.has_fronts and self.length < _FIRST_STEP * (
+                    self.end - self.start
+                )
                 self._shorten(span, _AFTER_FAILURE, failures := failures + 1)
                 continue
             verdict, is_late = self._judged(trial), self._is_late(began)
@@ -120,15 +129,15 @@ class Lines(March):
             if verdict.in_space > 1 and not is_late and self._refined(trial, verdict, meshes := meshes + 1):
                 continue
             step, poorer = self.pair.checked(trial, verdict.sizes, accuracy)
-            if poorer.has_converged or (failures := failures + 1) > 2:
+            if poorer.has_converged or (failures := failures + 1) > 1:
                 break
             self.pair = replace(self.pair, latest=trial.course)
             self._shorten(span, 0.5, failures)
         if (worst := max(verdict.in_time, verdict.in_space)) > 1:
             self.loosen(worst * self.goal.tolerance)
         if not poorer.has_converged:
-            self.unseen = self.unseen + verdict.allowed * worst * verdict.sizes
-        self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes)
+            self.unseen = self.unseen + self._lasting(step.start.values[0], trial)
+        self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes, self._kink(trial))
         self._record(trial, verdict, gaps)
         self._prepare(trial, verdict, has_failed=failures > 0)
 
@@ -177,11 +186,31 @@ class Lines(March):
         self.epochs, self.recorder = tuple(epochs), Recorder.of(latest)
         system = GalerkinSystem(self.setup, self.hierarchy.mesh, int(degree), last)
         states = tuple(Snapshot(last, own["values"], own.get("local")) for own in arrays["states"].values())
-        self.pair = Pair.at(system, radau(int(stages)), states, self.parameters, type(self).viscosity)
+        self.pair = Pair.at(system, radau(int(stages)), states, self.parameters)
 
     def errors_of(self, trial: TrialStep, verdict: Verdict, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
         """Over a step, from its gaps to the poorer solution."""
-        return np.hypot(estimated(trial, verdict.ripples, gaps), self.floor * verdict.sizes)
+        each = (in_the_mean if self.has_shocks else estimated)(trial, verdict.ripples, gaps)
+        return np.hypot(each * self._weights(trial.step.span), self.floor * verdict.sizes)
+
+    @property
+    def has_shocks(self) -> bool:
+        return self.setup.has_shocks
+
+    def _smear(self) -> None:
+        if self.setup.smears and self.strengths is None:
+            is_later = self.time not in self.stops.breaks
+            none = np.zeros(len(self.wanted)) if is_later else None
+            self.strengths = strengths_for(self.pair.system, self.pair.states[0].values[:1], none)
+        self.pair.smear(self.strengths)
+
+    def _lasting(self, poorer: np.ndarray, trial: TrialStep) -> Sizes:
+        """Of the gap that is lost when the poorer solution has to begin anew."""
+        system = trial.step.system
+        assert system.lower
+        gap = trial.step.start.values[0] - system.space.converted(poorer, system.lower.space)
+        mean = system.mesh.volumes @ system.means(gap) / system.mesh.volumes.sum()
+        return np.abs(mean) if self.form.forgets else system.rms(gap)
 
     def _span(self) -> Span:
         """Steps of one length up to the next stop, which then share their factors."""
@@ -211,38 +240,42 @@ class Lines(March):
         if span.end >= self.foreseen[0]:
             self.foreseen = span.end, norms.variation
         ripples = Ripples.of(system, course.stages, trial.step.tableau.weights)
+        if self.strengths is not None:
+            ripples = smeared(ripples, system, course.stages, self.strengths)
         local = np.sqrt(ripples.squares.sum(axis=0) / (volume := system.mesh.volumes.sum())) + course.error
         seen = norms._replace(variation=self.foreseen[1])
         sizes = self._sizes(references(seen, local, self.form.survey.couplings))
         sizes = np.maximum(sizes, 1e-14 * norms.rms / self.goal.tolerance)
-        allowed, error = self.goal.tolerance * self._leniency(span), course.error + self._kink(trial)
-        if not self.form.forgets:  # so that the lags of all steps add up to no more
+        leniency = math.sqrt(max(_YOUTH / self._age(span), 1)) if self.form.forgets else 1
+        allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
+        shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error
+        if self.has_shocks:
+            shares = _SPREADING * np.sqrt(shares * system.mesh.volumes / volume)
+            error = mean_size(system, course.series[-1])
+        elif not self.form.forgets:  # so that the lags of all steps add up to no more
             error = np.maximum(error, system.rms(course.lag) * (self.end - self.start) / span.length / 2)
-        shares = (ripples.squares / (allowed * sizes) ** 2).max(axis=1) / volume
-        return Verdict(sizes, allowed, float(np.max(error / sizes)) / (_IN_TIME * allowed), shares, ripples)
+        in_time = float(np.max((error + system.rms(self._kink(trial))) / allowed)) / _IN_TIME
+        if self.strengths is not None:
+            in_time = max(in_time, crossings(system, course, self.strengths) ** len(course.stages))
+        return Verdict(sizes, in_time, shares, ripples)
 
-    def _leniency(self, span: Span) -> float:
+    def _age(self, span: Span) -> float:
+        """The time since the start or a switch, as a share of that between such."""
         breaks, number = self.stops.breaks, np.searchsorted(self.stops.breaks, span.begin, "right")
         between = max(breaks[number] - breaks[number - 1], (self.end - self.start) / (len(breaks) - 1))
-        return (
-            math.sqrt(max(_YOUTH * between / (span.end - breaks[number - 1]), 1))
-            if self.form.forgets
-            else 1.0
-        )
+        return (span.end - breaks[number - 1]) / between
 
-    def _kink(self, trial: TrialStep) -> Any:
+    def _weights(self, span: Span) -> Sizes:
+        """A field with no rate, such as a pressure, may be unbounded at first, and passes nothing on."""
+        return np.where(self.form.pairing.orders > 0, 1, min(self._age(span) / _INFANCY, 1))
+
+    def _kink(self, trial: TrialStep) -> Float[np.ndarray, "size m"]:
         """The error that a change of rate before the first stage would leave, which no mode shows."""
         latest, span = self.pair.taken, trial.step.span
         if self.pair.is_fresh or not latest or not self.bands.fields:
-            return 0.0
+            return np.zeros(trial.changes.shape[1:])
         jump = (latest.at(np.array([span.begin]), 1) - trial.course.at(np.array([span.begin]), 1))[0]
-        return (
-            self.pair.system.rms(jump)
-            * (self.form.pairing.orders > 0)
-            * span.length
-            * trial.step.tableau.nodes[0]
-            / 2
-        )
+        return jump * (self.form.pairing.orders > 0) * span.length * trial.step.tableau.nodes[0] / 2
 
     def _factor(self, error: float) -> float:
         """After a rough start the error falls far more slowly than the order says."""
@@ -277,11 +310,16 @@ class Lines(March):
             TIME: self.time
         }
         widths = np.ptp(mesh.corners[worst], axis=0)
-        heights = np.sqrt(verdict.ripples.squares[worst] / mesh.volumes[worst]) / verdict.sizes
-        if (widths < _SHOCK_WIDTH * self.form.lengths).all() and (
-            heights[self.form.carried] > _SHOCK_HEIGHT
-        ).any():
-            raise NotConverged.of(Cause.SHOCK, place=place)
+        field = (verdict.ripples.squares[worst] / verdict.sizes**2).argmax()
+        is_jump = self.form.carried[field] and verdict.ripples.ratios[worst, field] > following.SLOW
+        if is_jump and (widths < _SHOCK_WIDTH[mesh.dimension] * self.form.lengths).all():
+            if not self.form.is_conservative:
+                raise NotConverged.of(Cause.SHOCK, place=place)
+            if not self.has_shocks:
+                self.setup.smears = self.setup.has_shocks = True
+                raise ShockFound(place)
+            self.stalled = NotConverged.of(Cause.SHOCK_TOO_WIDE, place=place)
+            return False
         if (
             meshes > _MOST_MESHES_IN_A_STEP
             or (widths < _SMALLEST_CELL * np.abs(mesh.corners[worst]).max(axis=0)).all()
@@ -307,6 +345,8 @@ class Lines(March):
         )
         self.hierarchy, self.wanted, self.steps_on_mesh = remeshing.hierarchy, remeshing.least(self.wanted), 0
         self.plan.append(remeshing)
+        is_later = self.strengths is not None and self.time not in self.stops.breaks
+        self.strengths = -remeshing.least(-self.strengths) if is_later else None  # type: ignore[operator]
 
     def _record(self, trial: TrialStep, verdict: Verdict, gaps: np.ndarray) -> None:
         system, course, span = self.pair.system, trial.course, trial.step.span
@@ -341,8 +381,10 @@ class Lines(March):
         factor = min(self._factor(verdict.in_time), 1 if has_failed else _LONGEST)
         if factor < 1 or span.length > 0.7 * self.length:
             self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
+        if self.strengths is not None:
+            self.strengths = strengths_for(self.pair.system, trial.course.stages[-2:], self.strengths)
         if self.time in self.stops.breaks:
-            self.pair = replace(self.pair, is_fresh=True, latest=None)
+            self.pair, self.strengths = replace(self.pair, is_fresh=True, latest=None), None
         fading = mesh.dimension * max(
             math.log2((span.end - self.start) / max(span.begin - self.start, span.length)), 1 / _STEPS_KEPT
         )
@@ -368,3 +410,16 @@ def estimated(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s siz
     )
     squares = (whole - drift).clip(0) * following.tail(ripples.ratios) ** 2 + drift * TAIL_OF_DRIFT**2
     return np.hypot(np.sqrt(squares.sum(axis=0) / volumes.sum()), trial.course.error)
+
+
+def in_the_mean(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
+    """The mean size of the error over a step, which unlike its square falls in step with a shock's width."""
+    system = trial.step.system
+    return trial.step.tableau.weights @ [mean_size(system, own) for own in gaps] * _OVER_THE_GAP
+
+
+def mean_size(system: GalerkinSystem, weights: np.ndarray) -> Sizes:
+    return np.sqrt(system.mesh.volumes) @ np.sqrt(system.squares(weights)) / system.mesh.volumes.sum()
+
+
+_OVER_THE_GAP = 2.0

@@ -4,7 +4,6 @@ The poorer one has the same cells and steps, and one degree less. It is also giv
 so the gap between the two has all that the dynamics make of either.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,6 +18,7 @@ from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.stepping.following import Remeshing
 from jaxpde.elements.stepping.integrator import RadauSteps
 from jaxpde.elements.stepping.judging import Course, without_impulse
+from jaxpde.elements.stepping.smearing import Strengths
 from jaxpde.elements.stepping.stages import Snapshot, Span, Step
 from jaxpde.elements.stepping.start import Start
 from jaxpde.geometry.pointset import TIME
@@ -27,6 +27,7 @@ from jaxpde.solution.findings import Cause, Finding
 
 # The error of the cells' means, over their gap to the poorer solution's. That adds up from step to step.
 TAIL_OF_DRIFT = 0.4
+_MORE_SMEARED = 2.0
 # The share of the gap that the poorer solution's iteration may leave.
 _SHARE_OF_GAP = 0.1
 # No iteration is asked for less than this of a field's level, or this of what would matter beside the others.
@@ -60,31 +61,18 @@ class Pair:
     is_fresh: bool = True
 
     @classmethod
-    def at(
-        cls,
-        system: GalerkinSystem,
-        tableau: Tableau,
-        states: Any,
-        parameters: Parameters,
-        viscosity: Callable[..., Any] | None,
-    ) -> "Pair":
+    def at(cls, system: GalerkinSystem, tableau: Tableau, states: Any, parameters: Parameters) -> "Pair":
         assert system.lower
         systems = system, system.lower
-        own, poorer = (RadauSteps(each, tableau, viscosity) for each in systems)
+        own, poorer = (RadauSteps(each, tableau) for each in systems)
         return cls(own, poorer, tuple(map(admissible, systems, states)), parameters)  # type: ignore[arg-type]
 
     @classmethod
-    def on(
-        cls,
-        system: GalerkinSystem,
-        tableau: Tableau,
-        parameters: Parameters,
-        viscosity: Callable[..., Any] | None,
-    ) -> "Pair":
+    def on(cls, system: GalerkinSystem, tableau: Tableau, parameters: Parameters) -> "Pair":
         """At the start."""
         assert system.lower
         states = [Start(system.form).state(each.space, parameters) for each in (system, system.lower)]
-        return cls.at(system, tableau, states, parameters, viscosity)
+        return cls.at(system, tableau, states, parameters)
 
     @property
     def system(self) -> GalerkinSystem:
@@ -94,11 +82,11 @@ class Pair:
         """To another mesh, or to other kinds of condition on the same."""
         assert system.lower
         if self.states[0].time == Start(system.form).time:
-            fresh = Pair.on(system, self.own.tableau, self.parameters, self.own.viscosity)
+            fresh = Pair.on(system, self.own.tableau, self.parameters)
         else:
             old, new = (self.system.space, self.poorer.system.space), (system.space, system.lower.space)
             states = map(remeshing.moved, self.states, old, new) if remeshing else self.states
-            fresh = Pair.at(system, self.own.tableau, states, self.parameters, self.own.viscosity)
+            fresh = Pair.at(system, self.own.tableau, states, self.parameters)
             fresh = replace(fresh, degree=self.degree)
         if not (self.latest and remeshing) or system.form.is_invariant:
             return fresh
@@ -107,13 +95,20 @@ class Pair:
             fresh, latest=self.latest._replace(series=np.array(list(map(system.admissible, series))))
         )
 
+    def smear(self, strengths: Strengths | None) -> None:
+        """The poorer solution is smeared more, so that the gap shows what the smearing does."""
+        self.own.smear(strengths)
+        self.poorer.smear(None if strengths is None else _MORE_SMEARED * strengths)
+
     def attempt(self, span: Span, sizes: Sizes, accuracy: float) -> TrialStep | None:
         """The iteration leaves that share of each field's size, or of its variation if that is greater."""
         step = self.own.step(self.states[0], span, self.parameters)
         allowed = partial(allowance, step, sizes, accuracy)
         found = self.own.solve(step, guess := self._guess(step), allowed)
-        if not found.has_converged and guess.any() and not np.isfinite(step.residual(guess).vector.sum()):
-            found = self.own.solve(step, 0 * guess, allowed)
+        if not found.has_converged and guess.any():
+            is_first = span.begin == Start(self.system.form).time
+            if is_first or not np.isfinite(step.residual(guess).vector.sum()):
+                found = self.own.solve(step, 0 * guess, allowed)
         if not found.has_converged:
             return None
         return TrialStep(step, found.stages, Course.of(step, found.stages, self.is_fresh), found.iterations)
@@ -129,17 +124,18 @@ class Pair:
         return None
 
     def checked(self, trial: TrialStep, sizes: Sizes, accuracy: float) -> tuple[Step, Iterate]:
-        """The poorer solution's step."""
+        """The poorer solution's step. If that fails, it takes the trial's values."""
         system, step = self.system, self.poorer.step(self.states[1], trial.step.span, self.parameters)
         gap = system.lowered(self.states[0].values[0]) - step.start.values[0]
         least = _SHARE_OF_GAP * np.sqrt(np.mean(gap**2, axis=0)) * (not self.is_fresh)
         guess = np.array([system.lowered(own) for own in trial.changes])
-        return step, self.poorer.solve(
+        found = self.poorer.solve(
             step, guess, lambda own: np.maximum(allowance(step, sizes, accuracy, own), least)
         )
+        return step, found if found.has_converged else found._replace(stages=guess + gap)
 
     def advanced(
-        self, trial: TrialStep, step: Step, changes: np.ndarray, sizes: Sizes
+        self, trial: TrialStep, step: Step, changes: np.ndarray, sizes: Sizes, kink: np.ndarray
     ) -> tuple["Pair", np.ndarray]:
         """Past the trial and the poorer solution's step; and the gap between them at each stage."""
         system, lower, course = self.system, step.system, trial.course
@@ -147,7 +143,7 @@ class Pair:
         gaps = course.stages - np.array([system.space.converted(own, lower.space) for own in stages])
         states = trial.step.end(trial.changes), step.end(changes)
         states[0].values[0], states[1].values[0] = course.stages[-1], stages[-1]
-        states[1].values[0] += (lag := system.lowered(course.lag) / TAIL_OF_DRIFT)
+        states[1].values[0] += (lag := system.lowered(course.lag + kink) / TAIL_OF_DRIFT)
         if states[1].local is not None:
             states[1].local[0] += lag[lower.space.nodes]
         degree = self.degree

@@ -24,6 +24,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.solution.findings import Cause, NotConverged
 
 _MOST_STAGES = 6
+_DEGREE_AT_SHOCKS, _STAGES_AT_SHOCKS = 4, 3
 
 
 @dataclass
@@ -50,6 +51,8 @@ class SteppingScheme(MarchingScheme):
         )
         # The lags of waves add up, so they get a higher order.
         stages = min(int(3 - np.log10(goal.tolerance) / 3) + (not form.forgets), _MOST_STAGES)
+        if self.steady.setup.has_shocks:
+            degree, stages = min(degree, _DEGREE_AT_SHOCKS), _STAGES_AT_SHOCKS
         march = Lines(self.steady.setup, self.history, parameters, goal, mesh, degree, radau(stages))
         march.floor = floor
         return march

@@ -149,6 +149,31 @@ class WeakForm:
         return in_space & ~self.pairing.diffuses & (self.pairing.orders > 0)
 
     @cached_property
+    def has_fronts(self) -> bool:
+        """Whether the factors on rates or on derivatives in space change with the fields, as in soil."""
+        if self.order != 1 or self.pressures:
+            return False
+        at, data = self.survey.samples[self.problem.equation][:_LOOKS], self.coefficients(self._first)
+        still, each = data._replace(scales=data.scales._replace(shift=np.zeros(()))), []
+        for jets in self._generic, 1.1 * self._generic:
+            batch = self.batch_at(at.points, None, at.regions[None], jets)
+            whole, steady = (
+                kernels.evaluate(self.interior, own, batch)[1][0, :, :, 0] for own in (data, still)
+            )
+            whole[:, 0, :, 0] -= steady[:, 0, :, 0]
+            each.append(whole)
+        return not np.allclose(*each, 1e-6, 0)
+
+    @cached_property
+    def is_conservative(self) -> bool:
+        """Whether the equation says how fast a jump moves. A lone field is taken as what is conserved."""
+        recording = self.interior.equation.function.recording
+        keys = [key for key in recording.needs(-1) if not isinstance(key, str | Axis) and key[1]]
+        keys = [key for key in keys if self.fields > 1 or TIME in key[1]]
+        inputs = recording.factors(-1, keys)[0]
+        return self.order == 1 and all(isinstance(key, str | Axis) for key in inputs)
+
+    @cached_property
     def reads_slopes_of_rates(self) -> bool:
         return any(TIME in along and set(along) - {TIME} for term in self.terms for _, along in term.reads)
 
