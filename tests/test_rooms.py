@@ -78,6 +78,7 @@ FOLDERS = {
         formulation
         readings
         terms
+        recorded
         *
     """,
     "geometry": """
@@ -95,6 +96,7 @@ FOLDERS = {
         modes
         report
         fitting
+        marching
         *
     """,
     "patches": """

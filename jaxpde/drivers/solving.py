@@ -14,7 +14,7 @@ from jaxpde.drivers.fitting.experiment import Experiment
 from jaxpde.drivers.fitting.readings import Sensors
 from jaxpde.drivers.fitting.search import Search
 from jaxpde.drivers.history import History
-from jaxpde.drivers.marching import Evolution
+from jaxpde.drivers.marching.evolution import Evolution
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import Refinement
 from jaxpde.drivers.report import sampled, solution_of

@@ -20,7 +20,7 @@ from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.discretisation import ElementDiscretisation, transferred
 from jaxpde.elements.poles import Poles
 from jaxpde.elements.relaxation import relaxed
-from jaxpde.elements.stepping.start import Start
+from jaxpde.elements.stepping.start import InitialValues
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.pairing import Unsuited
 from jaxpde.geometry.mesh import Mesh
@@ -58,7 +58,7 @@ def why_not_elements(problem: Formulation) -> str | None:
     try:
         with ElementScheme.context():
             if (form := _form_of(survey_of(problem, 0))).order:
-                Start(form).check()
+                InitialValues(form).check()
     except Unsuited as why:
         return str(why)
     if form.has_clamps:  # whose matrix has zeros on its diagonal, which only the modes' solver expects

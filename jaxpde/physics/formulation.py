@@ -310,7 +310,7 @@ def _of_coefficients(
     scope = Scope(names, regions, lookups, known, sought, _homes(declared, list(regions)))
     plain = scope.by_coefficient({name: leaf if leaf.ndim else float(leaf) for name, leaf in known.items()})
     coefficients = {
-        name: plain[name] if name in plain and name not in ranges and not lookups[name].axes else own
+        name: plain[name] if type(lookups[name]) is Lookup and name in plain and name not in ranges else own
         for name, own in given.items()
     }
     return {"scope": scope, "coefficients": coefficients, "unknowns": unknowns, "ranges": ranges}

@@ -13,11 +13,11 @@ from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.causality import is_causal
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.scales.planes import axis_of
 from jaxpde.physics.terms import Seam
 from jaxpde.physics.terms.joints import leading_slopes
-from jaxpde.physics.terms.recording import Axis
 
 _PAIRS, _LEAST_JUMP = 2048, 1e-4
 

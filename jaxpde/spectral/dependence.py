@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jaxpde.physics.terms.programs import interpret
-from jaxpde.physics.terms.recording import Axis, Input, Recording
+from jaxpde.physics.recorded.programs import interpret
+from jaxpde.physics.recorded.recording import Axis, Input, Recording
 
 _SUMS = {"add", "add_any", "sub", "neg", "reduce_sum", "complex", "real", "imag", "conj"}
 _MOVES = {"reshape", "squeeze", "broadcast_in_dim", "slice", "concatenate", "stack", "unstack", "transpose"}

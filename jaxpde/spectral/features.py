@@ -15,9 +15,9 @@ from jaxtyping import Array, Float
 
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis, Recording
 from jaxpde.physics.scales.planes import KINDS, axis_of, is_placed, planes_of
 from jaxpde.physics.scales.survey import Survey
-from jaxpde.physics.terms.recording import Axis, Recording
 from jaxpde.physics.terms.rows import in_chunks
 from jaxpde.physics.terms.tracing import Formula
 from jaxpde.spectral.grid import marginals, tails

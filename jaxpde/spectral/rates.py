@@ -16,7 +16,7 @@ from jaxtyping import Array, Complex
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Read
 from jaxpde.physics.derivatives import LAPLACIAN
-from jaxpde.physics.terms.recording import Derived, Fetch, Input
+from jaxpde.physics.recorded.recording import Derived, Fetch, Input
 from jaxpde.spectral.grid import FourierGrid, powers
 from jaxpde.spectral.system import RESULT, Constants, EvolutionSystem, Variable, variable_of
 

@@ -13,8 +13,8 @@ from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.fields import IMAGINARY, REAL, whole
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis, Derived, Fetch, Input, Recording
 from jaxpde.physics.terms.lookups import Lookup
-from jaxpde.physics.terms.recording import Axis, Derived, Fetch, Input, Recording
 from jaxpde.physics.terms.tracing import Formula
 from jaxpde.spectral.dependence import Dependence, Rows, dependences
 

@@ -45,8 +45,10 @@ def test_runs_match_the_exact_ones_and_are_solved_once(tmp_path, monkeypatch):
     ]
     options = {"points": 8, "frames": 5, "cache_dir": tmp_path, "workers": 1}
     jp.datasets.simulate(problems[1:], **options)
-    solved, run = [], workers.Request.run
-    monkeypatch.setattr(workers.Request, "run", lambda self, own: solved.append(own) or run(self, own))
+    solved, run = [], workers.Request.run_all
+    monkeypatch.setattr(
+        workers.Request, "run_all", lambda self, own, size: solved.extend(own) or run(self, own, size)
+    )
     data = jp.datasets.simulate(problems, **options)
     assert solved == problems[:1]
 

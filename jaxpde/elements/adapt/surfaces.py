@@ -9,8 +9,8 @@ from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.integrands import Integrand, SwitchLevel
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.mesh.levels import LevelSets
+from jaxpde.physics.recorded.switches import Switch
 from jaxpde.physics.scales.planes import KINDS, axis_of, bends_of, is_placed, moves, planes_of, turning_values
-from jaxpde.physics.terms.switches import Switch
 
 # The most knots of a table that are followed along an axis, by dimension.
 _MOST_KNOTS = {1: 8192, 2: 128, 3: 24}

@@ -11,8 +11,8 @@ from jaxpde.elements.ansatz import ElementFields
 from jaxpde.physics.at import At, Names
 from jaxpde.physics.derivatives import NORMAL
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis, Derived, Input, Recording
 from jaxpde.physics.terms import Joint, Term
-from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
 from jaxpde.physics.terms.tracing import trace
 
 

@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments, shapes
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.stages import Snapshot
+from jaxpde.elements.stepping.stages import MarchState
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
 from jaxpde.geometry.mesh.refinement import Refined
@@ -118,7 +118,7 @@ class Remeshing:
         """For each new cell, of the old ones that it shares a parent with."""
         return _least(self.joined, by_cell, self.joined.parents.max() + 1)[self.split.parents]
 
-    def moved(self, state: Snapshot, old: LagrangeSpace, new: LagrangeSpace) -> Snapshot:
+    def moved(self, state: MarchState, old: LagrangeSpace, new: LagrangeSpace) -> MarchState:
         """Joined cells get the best fit to their parts, which has the same integral."""
         levels = state.values[:, old.nodes] if state.local is None else state.local
         local = np.concatenate(levels, axis=-1)
@@ -137,7 +137,7 @@ class Remeshing:
         for cells, table in _tables(np.flatnonzero(np.bincount(parents)[parents] > 1), shares, old.degree):
             local[cells] = table @ local[cells]
         both = new.averaged(local) + level, local + level
-        return Snapshot(state.time, *(np.array(np.split(own, len(levels), axis=-1)) for own in both))
+        return MarchState(state.time, *(np.array(np.split(own, len(levels), axis=-1)) for own in both))
 
 
 def halvings_to(mesh: Mesh, volumes: np.ndarray) -> np.ndarray:

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from jaxpde.drivers.accuracy import Sizes
+from jaxpde.drivers.marching.radau import Iterate, Tableau, accelerated, mixed
 from jaxpde.drivers.parameters import Instant, Parameters
-from jaxpde.drivers.radau import Iterate, Tableau, accelerated, mixed
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.pencil import Pencil
+from jaxpde.elements.stepping.pencil import StepMatrices
 from jaxpde.elements.stepping.smearing import Strengths, viscosity
-from jaxpde.elements.stepping.stages import Snapshot, Span, StageEquations, StageResidual, Step
+from jaxpde.elements.stepping.stages import MarchState, Span, StageEquations, StageResidual, Step
 from jaxpde.solution.findings import Cause, NotConverged
 
 # By dimension: the iterations beyond which the next step gets a new Jacobian, and the most with one Jacobian.
@@ -30,7 +30,7 @@ class RadauSteps:
         self.system, self.tableau, self.form = system, tableau, system.form
         self.strengths: Strengths | None = None
         self.equations = StageEquations(system, tableau)
-        self.pencil: Pencil | None = None
+        self.pencil: StepMatrices | None = None
         self.is_slow = False
 
     def smear(self, strengths: Strengths | None) -> None:
@@ -38,7 +38,7 @@ class RadauSteps:
         if strengths is not None or self.strengths is not None:
             self.strengths, self.pencil = strengths, None
 
-    def step(self, start: Snapshot, span: Span, parameters: Parameters) -> Step:
+    def step(self, start: MarchState, span: Span, parameters: Parameters) -> Step:
         return Step(self.equations, start, span, parameters)
 
     def solve(self, step: Step, guess: np.ndarray, allowed: Callable[[np.ndarray], Sizes]) -> Iterate:
@@ -99,7 +99,9 @@ class RadauSteps:
         rates = np.concatenate([own[middle] for own in each], axis=-1)[self.system.space.nodes]
         instant = Instant(step.times[middle], self._shift(step), rates)
         there = self.system, step.start.values[0] + changes[middle], replace(step.parameters, instant=instant)
-        self.pencil = Pencil(*there, None if self.strengths is None else viscosity(*there, self.strengths))
+        self.pencil = StepMatrices(
+            *there, None if self.strengths is None else viscosity(*there, self.strengths)
+        )
 
     def _serves(self, step: Step) -> bool:
         if not self.pencil or not self.pencil.reaches(self._shift(step)):

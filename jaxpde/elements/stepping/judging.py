@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import Norms, Sizes
-from jaxpde.drivers.radau import mixed, series_at
+from jaxpde.drivers.marching.radau import mixed, series_at
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.stepping.following import tail
 from jaxpde.elements.stepping.stages import Span, Step

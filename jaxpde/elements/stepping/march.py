@@ -11,17 +11,17 @@ from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import Goal, Sizes, references
 from jaxpde.drivers.history import History
+from jaxpde.drivers.marching.radau import Tableau, mixed, radau
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.radau import Tableau, mixed, radau
 from jaxpde.drivers.scheme import March, ShockFound
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup
+from jaxpde.elements.history.ansatz import ElementHistory
+from jaxpde.elements.history.epochs import Epoch, Epochs, Recorder
 from jaxpde.elements.stepping import following
-from jaxpde.elements.stepping.ansatz import ElementHistory
-from jaxpde.elements.stepping.epochs import Epoch, Epochs, Recorder
 from jaxpde.elements.stepping.following import Remeshing, Ripples
 from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
 from jaxpde.elements.stepping.smearing import Strengths, crossings, smeared, strengths_for
-from jaxpde.elements.stepping.stages import Snapshot, Span
+from jaxpde.elements.stepping.stages import MarchState, Span
 from jaxpde.elements.stepping.watching import PeakBands, Spots
 from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
@@ -42,6 +42,8 @@ _YOUTH = 1 / 4
 _INFANCY = 1e-3
 # The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
 _SHORTEST, _LONGEST, _WORTHWHILE, _AFTER_FAILURE, _SAFETY = 0.05, 4.0, 1.35, 0.3, 0.85
+# After a failure, steps grow by no more than these factors: the greater if so few iterations were enough.
+_RECOVERY, _EASY = (1.03, 1.25), 4
 # Cells that were needed are kept until the time has doubled, or for so many steps, for each halving of width.
 _STEPS_KEPT = 25
 # A coarser mesh is made if it would have this share of the cells, and there are at least so many.
@@ -53,8 +55,8 @@ _MOST_MESHES_IN_A_STEP, _MOST_FAILURES = 30, 25
 _SHARE_OF_NATURAL = 1e-3
 # Of the time left, for one step.
 _SHARE_OF_TIME = 0.2
-# What is smeared in one step stays smeared, so at a shock the whole error is about so many times that of one.
-_SPREADING = 15.0
+# A cell that is smeared this strongly holds a shock. It is made so many tolerances of the domain wide.
+_AT_A_SHOCK, _CELL_AT_A_SHOCK = 0.15, 1.0
 # By dimension: a front is a shock if cells of this share of the domain cannot hold it.
 _SHOCK_WIDTH = {1: 5e-4, 2: 5e-3, 3: 3e-2}
 
@@ -103,6 +105,9 @@ class Lines(March):
         self.plan: list[Span | Remeshing] = []
         self.steps_on_mesh, self.floor = 0, 0.0
         self.strengths: Strengths | None = None
+        self.ceiling = math.inf
+        if self.has_shocks and goal.tolerance < (least := _SHOCK_WIDTH[mesh.dimension] / _CELL_AT_A_SHOCK):
+            self.goal, self.stalled = goal._replace(tolerance=least), NotConverged.of(Cause.SHOCK_TOO_WIDE)
 
     def advance(self) -> None:
         began, meshes, failures = time.monotonic(), 0, 0
@@ -116,7 +121,9 @@ class Lines(March):
                 self.setup.smears |= self.form.has_fronts and self.length < _FIRST_STEP * (
                     self.end - self.start
                 )
-                self._shorten(span, _AFTER_FAILURE, failures := failures + 1)
+                is_routine = not failures and self.time not in self.stops.breaks
+                self._shorten(span, 0.5 if is_routine else _AFTER_FAILURE, failures := failures + 1)
+                self.ceiling = self.length if is_routine else math.inf
                 continue
             verdict, is_late = self._judged(trial), self._is_late(began)
             values = np.concatenate([trial.step.start.values[:1], trial.course.stages])
@@ -185,7 +192,7 @@ class Lines(March):
         *epochs, latest = Epochs.from_arrays(arrays["epochs"], boundaries).each
         self.epochs, self.recorder = tuple(epochs), Recorder.of(latest)
         system = GalerkinSystem(self.setup, self.hierarchy.mesh, int(degree), last)
-        states = tuple(Snapshot(last, own["values"], own.get("local")) for own in arrays["states"].values())
+        states = tuple(MarchState(last, own["values"], own.get("local")) for own in arrays["states"].values())
         self.pair = Pair.at(system, radau(int(stages)), states, self.parameters)
 
     def errors_of(self, trial: TrialStep, verdict: Verdict, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
@@ -250,7 +257,10 @@ class Lines(March):
         allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
         shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error
         if self.has_shocks:
-            shares = _SPREADING * np.sqrt(shares * system.mesh.volumes / volume)
+            shares = np.sqrt(shares * system.mesh.volumes / volume)
+            if self.strengths is not None:
+                shares = np.maximum(shares, 2.0 * (self.strengths > _AT_A_SHOCK))
+            shares *= np.log2(system.mesh.volumes) > self._finest + 1e-6
             error = mean_size(system, course.series[-1])
         elif not self.form.forgets:  # so that the lags of all steps add up to no more
             error = np.maximum(error, system.rms(course.lag) * (self.end - self.start) / span.length / 2)
@@ -301,7 +311,25 @@ class Lines(March):
         system, ripples = self.pair.system, verdict.ripples
         worst = (ripples.squares / verdict.sizes**2).argmax(axis=1)
         ratios = ripples.ratios[np.arange(len(worst)), worst]
-        return following.wanted_volumes(system.mesh, system.degree, verdict.shares, ratios, _AIM**2)
+        wanted = following.wanted_volumes(system.mesh, system.degree, verdict.shares, ratios, _AIM**2)
+        if self.strengths is None:
+            return wanted
+        own = np.log2(system.mesh.volumes)
+        if not self.has_shocks:
+            return np.maximum(wanted, own - system.mesh.dimension)
+        is_finest = own <= self._finest + 1e-6
+        wanted = np.where(
+            is_finest, np.where(self.strengths > _AT_A_SHOCK / 2, self._finest, own + 1), wanted
+        )
+        return np.maximum(wanted, self._finest)
+
+    @property
+    def _finest(self) -> float:
+        """The logarithm of the volume of a cell at a shock."""
+        width = max(_CELL_AT_A_SHOCK * self.goal.tolerance, _SHOCK_WIDTH[self.form.dimension])
+        return math.log2(self.hierarchy.mesh.volumes.sum()) + self.form.dimension * math.floor(
+            math.log2(width)
+        )
 
     def _refined(self, trial: TrialStep, verdict: Verdict, meshes: int) -> bool:
         """False if no finer mesh can be had."""
@@ -312,14 +340,15 @@ class Lines(March):
         widths = np.ptp(mesh.corners[worst], axis=0)
         field = (verdict.ripples.squares[worst] / verdict.sizes**2).argmax()
         is_jump = self.form.carried[field] and verdict.ripples.ratios[worst, field] > following.SLOW
-        if is_jump and (widths < _SHOCK_WIDTH[mesh.dimension] * self.form.lengths).all():
+        if (
+            is_jump
+            and not self.has_shocks
+            and (widths < _SHOCK_WIDTH[mesh.dimension] * self.form.lengths).all()
+        ):
             if not self.form.is_conservative:
                 raise NotConverged.of(Cause.SHOCK, place=place)
-            if not self.has_shocks:
-                self.setup.smears = self.setup.has_shocks = True
-                raise ShockFound(place)
-            self.stalled = NotConverged.of(Cause.SHOCK_TOO_WIDE, place=place)
-            return False
+            self.setup.smears = self.setup.has_shocks = True
+            raise ShockFound(place)
         if (
             meshes > _MOST_MESHES_IN_A_STEP
             or (widths < _SMALLEST_CELL * np.abs(mesh.corners[worst]).max(axis=0)).all()
@@ -381,6 +410,8 @@ class Lines(March):
         factor = min(self._factor(verdict.in_time), 1 if has_failed else _LONGEST)
         if factor < 1 or span.length > 0.7 * self.length:
             self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
+        self.ceiling *= _RECOVERY[trial.iterations <= _EASY]
+        self.length = min(self.length, self.ceiling)
         if self.strengths is not None:
             self.strengths = strengths_for(self.pair.system, trial.course.stages[-2:], self.strengths)
         if self.time in self.stops.breaks:
@@ -415,11 +446,8 @@ def estimated(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s siz
 def in_the_mean(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
     """The mean size of the error over a step, which unlike its square falls in step with a shock's width."""
     system = trial.step.system
-    return trial.step.tableau.weights @ [mean_size(system, own) for own in gaps] * _OVER_THE_GAP
+    return trial.step.tableau.weights @ [mean_size(system, own) for own in gaps]
 
 
 def mean_size(system: GalerkinSystem, weights: np.ndarray) -> Sizes:
     return np.sqrt(system.mesh.volumes) @ np.sqrt(system.squares(weights)) / system.mesh.volumes.sum()
-
-
-_OVER_THE_GAP = 2.0

@@ -12,15 +12,15 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import Sizes
+from jaxpde.drivers.marching.radau import Iterate, Tableau, mixed
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.radau import Iterate, Tableau, mixed
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.stepping.following import Remeshing
 from jaxpde.elements.stepping.integrator import RadauSteps
 from jaxpde.elements.stepping.judging import Course, without_impulse
 from jaxpde.elements.stepping.smearing import Strengths
-from jaxpde.elements.stepping.stages import Snapshot, Span, Step
-from jaxpde.elements.stepping.start import Start
+from jaxpde.elements.stepping.stages import MarchState, Span, Step
+from jaxpde.elements.stepping.start import InitialValues
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.findings import Cause, Finding
@@ -53,7 +53,7 @@ class Pair:
 
     own: RadauSteps
     poorer: RadauSteps
-    states: tuple[Snapshot, Snapshot]
+    states: tuple[MarchState, MarchState]
     parameters: Parameters
     taken: Course | None = None
     latest: Course | None = None
@@ -71,7 +71,7 @@ class Pair:
     def on(cls, system: GalerkinSystem, tableau: Tableau, parameters: Parameters) -> "Pair":
         """At the start."""
         assert system.lower
-        states = [Start(system.form).state(each.space, parameters) for each in (system, system.lower)]
+        states = [InitialValues(system.form).state(each.space, parameters) for each in (system, system.lower)]
         return cls.at(system, tableau, states, parameters)
 
     @property
@@ -81,7 +81,7 @@ class Pair:
     def moved(self, system: GalerkinSystem, remeshing: Remeshing | None) -> "Pair":
         """To another mesh, or to other kinds of condition on the same."""
         assert system.lower
-        if self.states[0].time == Start(system.form).time:
+        if self.states[0].time == InitialValues(system.form).time:
             fresh = Pair.on(system, self.own.tableau, self.parameters)
         else:
             old, new = (self.system.space, self.poorer.system.space), (system.space, system.lower.space)
@@ -90,7 +90,7 @@ class Pair:
             fresh = replace(fresh, degree=self.degree)
         if not (self.latest and remeshing) or system.form.is_invariant:
             return fresh
-        series = remeshing.moved(Snapshot(0, self.latest.series), self.system.space, system.space).values
+        series = remeshing.moved(MarchState(0, self.latest.series), self.system.space, system.space).values
         return replace(
             fresh, latest=self.latest._replace(series=np.array(list(map(system.admissible, series))))
         )
@@ -106,7 +106,7 @@ class Pair:
         allowed = partial(allowance, step, sizes, accuracy)
         found = self.own.solve(step, guess := self._guess(step), allowed)
         if not found.has_converged and guess.any():
-            is_first = span.begin == Start(self.system.form).time
+            is_first = span.begin == InitialValues(self.system.form).time
             if is_first or not np.isfinite(step.residual(guess).vector.sum()):
                 found = self.own.solve(step, 0 * guess, allowed)
         if not found.has_converged:
@@ -160,7 +160,7 @@ class Pair:
         return mixed(latest.onward(step.times)[:, : self.degree + 1], latest.series[: self.degree + 1])
 
 
-def admissible(system: GalerkinSystem, state: Snapshot) -> Snapshot:
+def admissible(system: GalerkinSystem, state: MarchState) -> MarchState:
     return state._replace(values=np.array([system.admissible(own) for own in state.values]))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from jaxpde.drivers.marching.radau import Tableau, mixed
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.radau import Tableau, mixed
 from jaxpde.elements.algebra import linear
 from jaxpde.elements.algebra.stabilisation import stabilisation
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, Solver
@@ -24,7 +24,7 @@ _SAME_LENGTH, _LENGTHS_KEPT = 1e-9, {1: 32, 2: 2, 3: 1}
 _SHARES = 1e-7, 0.1
 
 
-class Pencil:
+class StepMatrices:
     """The Jacobian at one instant, as a polynomial in the shift by which a change alters its own rate.
 
     `dissipation` is a matrix that is added to the equations while the pencil serves. It has the damping along
@@ -155,7 +155,7 @@ class Shifted:
     factor: linear.SparseFactor | None
 
     @classmethod
-    def of(cls, pencil: Pencil, shift: complex) -> "Shifted":
+    def of(cls, pencil: StepMatrices, shift: complex) -> "Shifted":
         shares, factor = pencil.shares(shift), None
         if pencil.is_direct:
             matrix = sum(share * own for share, own in zip(shares, pencil.reduced, strict=True))

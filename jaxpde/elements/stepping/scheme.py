@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.marching.radau import radau
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.radau import radau
 from jaxpde.drivers.scheme import Guess, MarchingScheme, Scheme
 from jaxpde.elements.adapt.features import first_mesh
 from jaxpde.elements.adapt.marking import first_degree
 from jaxpde.elements.algebra.spaces import LagrangeSpace
+from jaxpde.elements.history.ansatz import ElementHistory
+from jaxpde.elements.history.epochs import Epoch, Epochs
 from jaxpde.elements.scheme import ElementScheme
-from jaxpde.elements.stepping.ansatz import ElementHistory
-from jaxpde.elements.stepping.epochs import Epoch, Epochs
 from jaxpde.elements.stepping.march import Lines
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.pointset import TIME

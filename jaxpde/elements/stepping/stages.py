@@ -8,8 +8,8 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
+from jaxpde.drivers.marching.radau import Tableau, mixed
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.radau import Tableau, mixed
 from jaxpde.elements.algebra import blocks
 from jaxpde.elements.algebra.blocks import Block, unknown_modes
 from jaxpde.elements.algebra.system import GalerkinSystem
@@ -20,7 +20,7 @@ from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.geometry.pointset import TIME
 
 
-class Snapshot(NamedTuple):
+class MarchState(NamedTuple):
     """The fields and, in an equation of second order, their rates.
 
     After the start or a change of mesh they are no functions of the space. `local` then has what they really
@@ -125,7 +125,7 @@ class Step:
     """One step's equations for the `changes` (s, size, m) of the fields since its `start`."""
 
     equations: StageEquations
-    start: Snapshot
+    start: MarchState
     span: Span
     parameters: Parameters
 
@@ -152,15 +152,15 @@ class Step:
             found.append(mixed(slopes, found[-1] - earlier))
         return found
 
-    def end(self, changes: np.ndarray) -> Snapshot:
+    def end(self, changes: np.ndarray) -> MarchState:
         values = np.array(
             [self.start.values[0] + changes[-1], *(own[-1] for own in self.rates(changes)[:-1])]
         )
         if self.beyond is None or len(values) == 1 or not self.beyond[0].any():
-            return Snapshot(self.span.last, values)
+            return MarchState(self.span.last, values)
         local = values[:, self.system.space.nodes]
         local[1] += self.beyond[0][-1]
-        return Snapshot(self.span.last, values, local)
+        return MarchState(self.span.last, values, local)
 
     def residual(self, changes: np.ndarray) -> StageResidual:
         """It is not finite where a term is not."""

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments, shapes
-from jaxpde.elements.stepping.stages import Snapshot
+from jaxpde.elements.stepping.stages import MarchState
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.pairing import Unsuited, is_start
 from jaxpde.geometry.mesh import simplex
@@ -28,7 +28,7 @@ _FURTHER_DEGREES = {1: 8, 2: 4, 3: 2}
 
 
 @dataclass
-class Start:
+class InitialValues:
     """A start at one place alone is that of a wall with a store of its own, and holds only at the nodes."""
 
     form: WeakForm
@@ -56,7 +56,7 @@ class Start:
                 f"Elements need a start for {'the rate of ' * rate}{form.problem.fields[field]!r}."
             )
 
-    def state(self, space: LagrangeSpace, parameters: Parameters) -> Snapshot:
+    def state(self, space: LagrangeSpace, parameters: Parameters) -> MarchState:
         mesh, count = space.mesh, self.form.fields
         rule = simplex.quadrature(mesh.dimension, 2 * space.degree + _FURTHER_DEGREES[mesh.dimension])
         places = mesh.place(rule.points).reshape(-1, mesh.dimension)
@@ -72,7 +72,7 @@ class Start:
             there = self.holds(term, space.places)
             values[there] = self.solved([term], at_nodes[there], parameters, values[there])
         levels = (np.moveaxis(own.reshape(*own.shape[:-1], -1, count), -2, 0) for own in (values, local))
-        return Snapshot(self.time, *levels)
+        return MarchState(self.time, *levels)
 
     def holds(self, term: Term, places: Float[np.ndarray, "n d"]) -> Bool[np.ndarray, " n"]:
         assert isinstance(term, Pin)

@@ -18,8 +18,8 @@ from jaxtyping import Array, Float
 from jaxpde.elements.weak.points import Point, Pointwise
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.derivatives import LAPLACIAN
-from jaxpde.physics.terms.programs import staged
-from jaxpde.physics.terms.recording import Axis, Derived, Input, Recording
+from jaxpde.physics.recorded.programs import staged
+from jaxpde.physics.recorded.recording import Axis, Derived, Input, Recording
 
 
 @dataclass(frozen=True)

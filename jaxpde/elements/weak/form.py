@@ -19,9 +19,9 @@ from jaxpde.elements.weak.pairing import Unsuited, check_orders, is_start, pairi
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis, Input, Recording
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
-from jaxpde.physics.terms.recording import Axis, Input, Recording
 
 # Points of each boundary and joint at which its conditions are looked at.
 _LOOKS = 32

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxpde.elements.weak.integrands import Integrand, Interior, Multipliers
 from jaxpde.elements.weak.points import Point
-from jaxpde.physics.terms.programs import staged
+from jaxpde.physics.recorded.programs import staged
 from jaxpde.training.machine import on_cpu
 
 # Points in one call: few enough to stay in a CPU's cache, or enough to keep a GPU busy. Edges have few.

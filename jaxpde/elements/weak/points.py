@@ -13,9 +13,9 @@ from jaxtyping import Array, Float
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import NORMAL
+from jaxpde.physics.recorded.recording import Axis, Derived, Fetch, Input, Recording
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.lookups import Lookup
-from jaxpde.physics.terms.recording import Axis, Derived, Fetch, Input, Recording
 from jaxpde.physics.terms.scope import Scope
 
 

@@ -17,10 +17,10 @@ from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.levels import LevelSets
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names
+from jaxpde.physics.recorded.recording import Axis, Recording
+from jaxpde.physics.recorded.switches import Switch
 from jaxpde.physics.scales.survey import Survey
-from jaxpde.physics.terms.recording import Axis, Recording
 from jaxpde.physics.terms.scope import Scope
-from jaxpde.physics.terms.switches import Switch
 
 KINDS = "switches", "ramps"
 # A ramp, such as tanh or exp, has done its changing beyond these levels.

@@ -13,11 +13,11 @@ from jaxpde.physics.at import REGION
 from jaxpde.physics.causality import is_causal, swept_coordinate
 from jaxpde.physics.expansion import expand
 from jaxpde.physics.formulation import Formulation
+from jaxpde.physics.recorded.recording import Axis
 from jaxpde.physics.scales import kernels
 from jaxpde.physics.scales.balance import balancing_levels
 from jaxpde.physics.scales.breaks import find_breaks
 from jaxpde.physics.terms import Boundary, Equation, Seam, Term
-from jaxpde.physics.terms.recording import Axis
 
 # By the dimension of where a term holds. A feature that none of so many points hits goes unseen.
 _POINTS = {0: 2, 1: 4096, 2: 24576}

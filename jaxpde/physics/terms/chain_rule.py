@@ -16,7 +16,7 @@ from jaxtyping import Array
 
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL, Derivative
-from jaxpde.physics.terms.programs import detached, only
+from jaxpde.physics.recorded.programs import detached, only
 
 Reader = Callable[[Read], Array]
 # `body(read, derive, point, normal, *others)`, where `derive(value, directions)` differentiates a scalar.

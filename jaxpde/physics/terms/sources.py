@@ -14,7 +14,7 @@ from jaxpde.geometry.domain import Domain
 from jaxpde.physics.at import Names
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.fields import whole
-from jaxpde.physics.terms.recording import Axis, Input, Recording, record
+from jaxpde.physics.recorded.recording import Axis, Input, Recording, record
 
 Leaf = Callable[[str], Array]
 

@@ -17,9 +17,9 @@ from jaxpde.physics.at import At, Coefficients, Read
 from jaxpde.physics.coefficients import refuse_traced
 from jaxpde.physics.conditions import Residual
 from jaxpde.physics.derivatives import Derivative
+from jaxpde.physics.recorded.programs import detached, embedded_arrays, simplified
+from jaxpde.physics.recorded.recording import Recording, record
 from jaxpde.physics.terms.chain_rule import ChainRule, Reader
-from jaxpde.physics.terms.programs import detached, embedded_arrays, simplified
-from jaxpde.physics.terms.recording import Recording, record
 from jaxpde.physics.terms.rows import Row
 from jaxpde.physics.terms.scope import Scope
 

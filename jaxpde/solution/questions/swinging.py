@@ -71,7 +71,7 @@ def _on_a_grid(
     grid = GriddedFields.of(mode.domain, lambda **at: {}, _GRID_POINTS, held)
     points = np.stack(np.meshgrid(*grid.axes.values(), indexing="ij"), axis=-1)[grid.inside]
     ansatz: Any = mode.ansatz
-    cells, places = ansatz.located(points)
+    cells, places = ansatz.mesh.locate(points)
     stacks = {}
     for name, values in frames(Nodes(points, None, ansatz.mesh.regions[cells], cells, places)).items():
         stacks[name] = np.full((len(_DEGREES), *grid.inside.shape), np.nan)

@@ -18,7 +18,7 @@ from jaxpde.elements.ansatz import (
     on_the_host,
     traced_places,
 )
-from jaxpde.elements.stepping.epochs import Epoch, Epochs
+from jaxpde.elements.history.epochs import Epoch, Epochs
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names, Read

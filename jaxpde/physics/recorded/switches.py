@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array
 
-from jaxpde.physics.terms.programs import interpret, programs_in
+from jaxpde.physics.recorded.programs import interpret, programs_in
 
 
 class Sources(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxpde.drivers.radau import series_at
+from jaxpde.drivers.marching.radau import series_at
 from jaxpde.elements.algebra.spaces import LagrangeSpace
 from jaxpde.geometry.mesh import Mesh
 

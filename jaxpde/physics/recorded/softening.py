@@ -8,7 +8,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr
 from jaxtyping import Array
 
-from jaxpde.physics.terms.programs import interpret
+from jaxpde.physics.recorded.programs import interpret
 
 _SIGNS = {"gt": 1, "ge": 1, "lt": -1, "le": -1}
 # On the share of the time that each operand holds.

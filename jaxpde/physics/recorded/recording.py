@@ -15,9 +15,9 @@ from jaxtyping import Array
 
 from jaxpde.physics.at import At, Coefficients, Names, Read
 from jaxpde.physics.derivatives import LAPLACIAN, Derivative
-from jaxpde.physics.terms.programs import PRECISIONS, detached, only
-from jaxpde.physics.terms.softening import softened
-from jaxpde.physics.terms.switches import Sources, Switch, find_switches
+from jaxpde.physics.recorded.programs import PRECISIONS, detached, only
+from jaxpde.physics.recorded.softening import softened
+from jaxpde.physics.recorded.switches import Sources, Switch, find_switches
 
 
 class Derived(NamedTuple):

@@ -1,0 +1,1 @@
+"""The fields at all times, as a march leaves them."""
