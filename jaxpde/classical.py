@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxpde import elements, patches
 from jaxpde.drivers.adjoint import Leaves
+from jaxpde.drivers.scheme import Scheme
 from jaxpde.drivers.solving import solve
 from jaxpde.family.space import MemberSpace
 from jaxpde.geometry.meshing.csg import meshes_in
@@ -19,8 +20,8 @@ from jaxpde.geometry.shapes import Box, Disk
 from jaxpde.physics.derivatives import LAPLACIAN
 from jaxpde.physics.fields import whole
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth, moving_ranges
-from jaxpde.physics.scales.survey import Survey
+from jaxpde.physics.posedness import hidden_jump, is_linear, is_smooth, moving_ranges, starts_abruptly
+from jaxpde.physics.scales.survey import Survey, survey_of
 from jaxpde.solution import Solution
 from jaxpde.solution.completeness import missing_information, misstatement
 from jaxpde.solution.examination import relative_errors
@@ -64,7 +65,7 @@ CLASSICAL = {
         elements.why_not_elements,
         elements.jump_outside_fluxes,
         partial(solve, elements.SteppingScheme),
-        elements.ElementMembers,
+        elements.members_of,
         elements.sensitivities,
     ),
 }
@@ -86,10 +87,11 @@ def preferred(problems: Sequence[Formulation]) -> list[str]:
 
     A ramp that moves from member to member would give each a first mesh of elements of its own.
     """
-    is_in_time = any(TIME in problem.domain.bounds for problem in problems)
+    if any(TIME in problem.domain.bounds for problem in problems):
+        return [PATCHES, ELEMENTS] if all(map(_suits_patches, problems)) else [ELEMENTS, PATCHES]
     suit = all(_suits_patches(own) or (_is_drawn(own) and moving_ranges(own, "ramps")) for own in problems)
     suit = suit and all(own.ranges or not _may_be_singular(own) for own in problems)
-    return [PATCHES, ELEMENTS] if is_in_time or suit else [ELEMENTS, PATCHES]
+    return [PATCHES, ELEMENTS] if suit else [ELEMENTS, PATCHES]
 
 
 def can_take_over(method: str, problems: Sequence[Formulation], is_near: bool) -> bool:
@@ -119,10 +121,14 @@ def patches_misled(family: Formulation, tolerance: float, deadline: float) -> st
     if hidden_jump(member):
         return "Patches do not keep the flux continuous across a jump."
     (own,), (right,) = (way.solve([member], [None], tolerance, deadline)[0] for way in CLASSICAL.values())
-    gap = max(_differences(member, right, own, dict.fromkeys(member.fields, 0.0)).values())
-    if gap > _MISLED * max(tolerance, *own.report.error.values(), *right.report.error.values()):
-        return f"Patches miss its middle member by {gap:.0e}, as they may if a load is small."
-    return None
+    gap = gap_between(member, right, own, tolerance)
+    return f"Patches miss its middle member by {gap:.0e}, as they may if a load is small." if gap else None
+
+
+def gap_between(problem: Formulation, right: Solution, other: Solution, tolerance: float) -> float:
+    """Zero, unless it is far more than their errors explain."""
+    gap = max(_differences(problem, right, other, dict.fromkeys(problem.fields, 0.0)).values())
+    return gap * (gap > _MISLED * max(tolerance, *other.report.error.values(), *right.report.error.values()))
 
 
 def obstacle(method: str, problems: Sequence[Formulation]) -> str | None:
@@ -175,8 +181,8 @@ def _needs_readings(problem: Formulation) -> bool:
 
 
 def _is_drawn(problem: Formulation) -> bool:
-    """On shapes of a line or a plane. In a solid, the patches' cut cells are dear."""
-    return len(problem.names.space) < 3 and not meshes_in(problem.domain)
+    """On shapes in at most two coordinates. In more, the patches' cut cells are dear."""
+    return len(problem.domain.coordinates) < 3 and not meshes_in(problem.domain)
 
 
 def _is_plain(problem: Formulation) -> bool:
@@ -191,10 +197,13 @@ def _may_be_singular(problem: Formulation) -> bool:
 
 
 def _suits_patches(problem: Formulation) -> bool:
-    """One linear equation, or a flow, which has a field that does not diffuse.
+    """One linear equation, a flow, which has a field that does not diffuse, or a smooth course in time.
 
     Elements are quicker for a linear system, and only they find the stable one among several solutions.
     """
+    if TIME in problem.domain.bounds:
+        with Scheme.context():
+            return _is_plain(problem) and not starts_abruptly(survey_of(problem, 0))
     diffusing = {name for name, along in problem.equation.reads if along == LAPLACIAN or len(along) > 1}
     is_flow = len(diffusing) < len(problem.fields)
     return _is_plain(problem) and (is_flow or (len(problem.fields) == 1 and is_linear(problem)))

@@ -9,7 +9,8 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from jaxpde.classical import CLASSICAL, SPECTRAL, preferred
+from jaxpde.classical import CLASSICAL, ELEMENTS, PATCHES, SPECTRAL, gap_between, preferred
+from jaxpde.elements import has_too_many_numbers
 from jaxpde.physics.coefficients import ByRegion, Table
 from jaxpde.physics.conditions import Residual
 from jaxpde.solution import Solution
@@ -37,6 +38,8 @@ def sensitivity(
         )
     own_method = solution.ansatz.kind.removesuffix(".solution")
     names = [own_method] if own_method in CLASSICAL else preferred([problem])
+    if is_dear := names[0] == ELEMENTS and has_too_many_numbers(problem):
+        names = [PATCHES]
     if not (
         method := next((CLASSICAL[name] for name in names if not CLASSICAL[name].why_not(problem)), None)
     ):
@@ -55,14 +58,18 @@ def sensitivity(
     if shape:
         raise ValueError(f"A sensitivity is of one number. Give one value for each of {', '.join(fixed)}.")
 
-    if not (is_solved and own_method in CLASSICAL):
+    if is_dear or not (is_solved and own_method in CLASSICAL):
         known = max(solution.report.error.values()) if own_method in CLASSICAL else math.inf
         tolerance = max(known, 1e-12) if known < 1e-2 else _TOLERANCE
         if own_method == SPECTRAL:  # whose error is often far below what was asked
             tolerance = solution.report.findings[0].figures.get("tolerance", tolerance)
-        (solution,), _ = method.solve(
-            [problem], [solution], tolerance, math.inf, flaws=[method.flaw(problem)]
-        )
+        given = solution
+        (solution,), _ = method.solve([problem], [given], tolerance, math.inf, flaws=[method.flaw(problem)])
+        if is_dear and is_solved and (gap := gap_between(problem, given, solution, tolerance)):
+            raise ValueError(
+                f"In time, only patches find a sensitivity to tables this large, and they miss the solution "
+                f"by {gap:.0e}. Give the tables fewer entries, or look them up within the residual."
+            )
         quantity = solution.approximation.quantity(function, edges_named(solution.approximation, on))
     if not max(solution.report.error.values()) < 1:
         raise ValueError(f"There is no solution to differentiate. {solution.report.reason}")

@@ -48,7 +48,13 @@ _TIGHTEST = 1e-14
 # A method that stalls above this error has failed, rather than fallen short.
 _FAILED = 0.05
 _SECONDS_FOR_ANOTHER_METHOD, _SECONDS_FOR_A_NETWORK = 5.0, 20.0
-_WORTH_ANOTHER_METHOD = Cause.SINGULARITY, Cause.SLOW_CONVERGENCE, Cause.DIVERGED, Cause.UNSETTLED
+_WORTH_ANOTHER_METHOD = (
+    Cause.SINGULARITY,
+    Cause.SLOW_CONVERGENCE,
+    Cause.DIVERGED,
+    Cause.UNSETTLED,
+    Cause.SHOCK,
+)
 _FINAL_FOR_MODES = None, Cause.TIME, Cause.CHAOS, Cause.UNEXPLAINED
 _SECONDS_TO_REPORT = 0.5
 
@@ -76,10 +82,11 @@ def solve(  # type: ignore[misc]
 
     Args:
         tolerance: The L2 error wanted in each field, relative to its variation. By default it is 1e-6
-            in up to two coordinates, and 1e-3 in more.
-        method: "elements", "patches", "spectral", "network" or "auto". That takes elements for a steady
-            problem, unless it is a flow or one linear equation, smooth, and on a line or a plain shape in a
-            plane. A smooth problem in time that is periodic along every axis takes the spectral method.
+            in up to two coordinates, and 1e-3 in more. At a shock it is 1e-2, or 1e-1 beyond a line.
+        method: "elements", "patches", "spectral", "network" or "auto". That takes patches for a smooth
+            problem in up to two coordinates, time included, if it evolves, is a flow or is one linear
+            equation. A smooth problem in time that is periodic along every axis takes the spectral method.
+            All others take elements.
         init: A solution to start from, or a list with one for each problem. A start from
             `jp.pinn.learn_init` is for the network.
         max_seconds: Time for the whole call, after which it returns the best solution so far.

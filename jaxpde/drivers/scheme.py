@@ -1,10 +1,10 @@
 """What the drivers need of a method as a whole: its first discretisation, its march, and its checkpoints."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from jaxpde.drivers.accuracy import Couplings, Goal, Norms, Sizes, references
 from jaxpde.drivers.budget import Budget
-from jaxpde.drivers.discretisation import Discretisation, Weights
+from jaxpde.drivers.discretisation import Discretisation, SpareConditions, Weights
 from jaxpde.drivers.history import History
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.geometry.domain import Domain
@@ -84,6 +84,10 @@ class March(ABC):
         self.steps, self.inherited, self.hurries = 0, 0.0, False
         self.stalled: NotConverged | None = None
 
+    @property
+    def has_shocks(self) -> bool:
+        return False
+
     @abstractmethod
     def advance(self) -> None:
         """Take one step, and `record` it."""
@@ -151,19 +155,6 @@ class Scheme(ABC):
         """A method may have one scheme for steady problems and another for those in time."""
         return cls
 
-    def is_own(self, ansatz: Ansatz) -> bool:
-        """Whether `start` can take over its mesh."""
-        return ansatz.kind == f"{self.name}.solution"
-
-    @abstractmethod
-    def start(
-        self, parameters: Parameters, goal: Goal, guess: Guess | None
-    ) -> tuple[Discretisation, Weights]:
-        """The first mesh, with the guess on it or else `survey.levels`.
-
-        If the guess is the method's own, the mesh should be as fine as its. A solve resumes that way.
-        """
-
     @abstractmethod
     def blank(self, parameters: Parameters) -> Ansatz:
         """Fields that are NaN everywhere, for a solve that stops before it has any."""
@@ -180,9 +171,57 @@ class Scheme(ABC):
     def from_arrays(self, arrays: Mapping[str, Any], parameters: Parameters) -> Ansatz: ...
 
 
+class RefiningScheme(Scheme):
+    """A method that solves on one mesh of the whole domain."""
+
+    @abstractmethod
+    def start(
+        self, parameters: Parameters, goal: Goal, guess: Guess | None
+    ) -> tuple[Discretisation, Weights]:
+        """The first mesh, with the guess on it or else `survey.levels`.
+
+        If the guess is the method's own, the mesh should be as fine as its. A solve resumes that way.
+        """
+
+    def is_own(self, ansatz: Ansatz) -> bool:
+        """Whether `start` can take over its mesh."""
+        return ansatz.kind == f"{self.name}.solution"
+
+
 class MarchingScheme(Scheme):
-    """A method that also steps through time."""
+    """A method that steps through time."""
 
     @abstractmethod
     def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> March:
         """One at the first time. Only a problem that `survey.evolves` asks."""
+
+
+class Replay(Protocol):
+    """A march's steps and mesh, on which the fields are a smooth function of the parameters."""
+
+    tolerance: float
+
+    def fields(self, parameters: Parameters) -> Any: ...
+
+    def slopes(
+        self, parameters: Parameters, values: np.ndarray, nudged: Callable[[int, float], Parameters]
+    ) -> list[Any]:
+        """The fields, and their derivative in each of the `values`. `nudged` adds an amount to one.
+
+        Each has `alike(all, points, regions)`, which gives the values (fields, points, all) of them all.
+        """
+
+
+class ReplayingScheme(MarchingScheme):
+    """A method that fits readings by marching again and again."""
+
+    @abstractmethod
+    def replay(self, march: Any, tolerance: float) -> Replay:
+        """Of one that has reached the end."""
+
+    @abstractmethod
+    def enriched(self, ansatz: Any) -> Ansatz:
+        """With its estimated error taken out."""
+
+    @abstractmethod
+    def spare_conditions(self, parameters: Parameters) -> list[SpareConditions]: ...

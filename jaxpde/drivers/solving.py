@@ -10,7 +10,8 @@ import numpy as np
 from jaxpde.drivers.accuracy import Goal, Norms, Sizes, references
 from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.continuation import reach
-from jaxpde.drivers.fitting.experiment import Experiment
+from jaxpde.drivers.fitting.experiment import Experiment, RefinedExperiment
+from jaxpde.drivers.fitting.marching import MarchedExperiment
 from jaxpde.drivers.fitting.readings import Sensors
 from jaxpde.drivers.fitting.search import Search
 from jaxpde.drivers.history import History
@@ -18,7 +19,7 @@ from jaxpde.drivers.marching.evolution import Evolution
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import Refinement
 from jaxpde.drivers.report import sampled, solution_of
-from jaxpde.drivers.scheme import Guess, MarchingScheme, Outcome, Scheme
+from jaxpde.drivers.scheme import Guess, MarchingScheme, Outcome, RefiningScheme, Scheme
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey, survey_of
 from jaxpde.solution import Solution
@@ -161,6 +162,7 @@ class _Job:
             evolution.latest.restore(arrays["march"])
 
     def _refinement(self, scheme: Scheme, parameters: Parameters, guess: Guess | None) -> Refinement:
+        assert isinstance(scheme, RefiningScheme)
         goal = Goal(self.tolerance)
         return Refinement(scheme, *scheme.start(parameters, goal, guess), parameters, goal)
 
@@ -179,15 +181,19 @@ class _Job:
     def _experiments(self) -> Iterator[Experiment]:
         each = zip(self.schemes, self.parameters, self.guesses, _places(self.parameters), strict=True)
         for scheme, parameters, guess, places in each:
-            if _marches(scheme) and not (guess and scheme.is_own(guess.ansatz)):
+            has_mesh = guess and isinstance(scheme, RefiningScheme) and scheme.is_own(guess.ansatz)
+            if _marches(scheme) and not has_mesh:
                 rough = Evolution(scheme, parameters, max(self.tolerance, _ROUGH_MARCH), guess)
                 list(rough.run())
+                if not isinstance(scheme, RefiningScheme):
+                    yield MarchedExperiment.of(places, rough, self.tolerance)
+                    continue
                 assert rough.best
                 guess = Guess(rough.best.ansatz, parameters.problem.domain)
             refinement = self._refinement(scheme, parameters, guess)
             if sensors := Sensors.of(parameters.problem):
                 reach(refinement, warm=guess is not None)
-            yield Experiment(refinement, sensors, places)
+            yield RefinedExperiment(sensors, places, refinement)
 
 
 def _marches(scheme: Scheme) -> TypeGuard[MarchingScheme]:

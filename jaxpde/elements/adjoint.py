@@ -1,14 +1,12 @@
 """The derivatives of an integral in every coefficient, by the transposed equations at two degrees."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from jaxpde.drivers import adjoint
 from jaxpde.drivers.accuracy import Goal
@@ -24,33 +22,27 @@ from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, Wea
 from jaxpde.elements.discretisation import ElementDiscretisation
 from jaxpde.elements.members import at_nodes
 from jaxpde.elements.poles import Poles
+from jaxpde.elements.pullbacks import Sought, negligible_parts
 from jaxpde.elements.scheme import ElementScheme
+from jaxpde.elements.tangents import Tangents
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.form import WeakForm
-from jaxpde.geometry.mesh import Mesh, simplex
-from jaxpde.geometry.mesh.refinement import cut
+from jaxpde.geometry.mesh import simplex
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.expansion import expand
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.survey import Survey
-from jaxpde.physics.terms.tracing import Formula
 from jaxpde.polynomials import Orders
 from jaxpde.solution import Solution
 from jaxpde.solution.ansatz import Nodes
 from jaxpde.solution.approximation import Approximation
 from jaxpde.solution.quantities import Quantity
-from jaxpde.solution.questions.integrals import settled_samples
 from jaxpde.solution.sites import Site
 
 # The adjoint's cells may be so many times the solution's, and some more.
 _MOST_GROWTH, _MOST_FURTHER = 4, 500
-# A table with more knots along an axis than this, by dimension, is not followed by the mesh.
-_MOST_KNOTS = {1: 8192, 2: 64, 3: 12}
 _UNMARKED = 0.1  # the share of the two degrees' difference that a round leaves alone
-_STIRRED = 1e-3  # in place of a coefficient of zero, to see the switches that it hides
-# A coefficient whose doubling has this share of the greatest effect of any may have a mere rounding error.
-_NEGLIGIBLE = 1e-4
 _ROUNDING = 1e-8  # of a slope, beside its field
-_NODES_AT_ONCE = 2**12
 
 
 def sensitivities(
@@ -60,28 +52,27 @@ def sensitivities(
     sites: Callable[[Approximation], Sequence[Site]],
 ) -> Leaves:
     """The derivative of the integral over the sites, in each leaf that a user gave."""
-    error, made = max(solution.report.error.values()), partial(_Adjoint, problem, solution, quantity, sites)
+    kind: Any = Tangents if TIME in problem.domain.bounds else _Adjoint
+    made = partial(kind, Sought(problem, solution, quantity, sites))
     with ElementScheme.context():
-        return adjoint.sensitivities(problem, quantity, error, made)
+        return adjoint.sensitivities(problem, quantity, max(solution.report.error.values()), made)
 
 
 @dataclass
 class _Adjoint:
-    problem: Formulation
-    solution: Solution
-    quantity: Quantity
-    sites: Callable[[Approximation], Sequence[Site]]
+    sought: Sought
     names: Sequence[str]
     budget: Budget
 
     def __post_init__(self) -> None:
+        self.problem, self.solution = self.sought.problem, self.sought.solution
         fields: Any = self.solution.ansatz
         self.parameters, self.rng = Parameters.first(self.problem), np.random.default_rng(0)
         scheme = ElementScheme(Survey(self.problem), self.budget, History(ElementScheme.name))
         goal, mesh = Goal(max(*self.solution.report.error.values(), 1e-12)), fields.mesh
-        if stirred := self._stirred():
+        if stirred := self.sought.stirred:
             mesh = first_mesh(WeakForm(Survey(stirred)), goal.tolerance, self.budget).mesh
-        system = GalerkinSystem(scheme.setup, self._cut_at_knots(mesh), fields.degree)
+        system = GalerkinSystem(scheme.setup, self.sought.cut_at_knots(mesh), fields.degree)
         first = ElementDiscretisation(system, Poles({}), fields.origin, 0.0)
         self.fields = Refinement(scheme, first, at_nodes(fields, system.space), self.parameters, goal)
         while stirred and len(self.fields.discretisation) < len(fields.mesh):
@@ -110,10 +101,8 @@ class _Adjoint:
         parts = self._summed(
             [*low.pulled_back(self.parameters, lambda n: self.rng.choice([-1.0, 1.0], size=n))]
         )
-        sizes = {name: np.linalg.norm(self.problem.known[name]) for name in self.names}
-        least = _NEGLIGIBLE * max((sizes[n] * np.linalg.norm(found[0][n]) for n in sizes), default=0)
-        parts = {n: np.hypot(parts[n], least / (sizes[n] or np.inf)) for n in sizes}
-        return Derivatives(found[0], found[1], parts)
+        least = negligible_parts(self.problem, found[0])
+        return Derivatives(found[0], found[1], {name: np.hypot(parts[name], least[name]) for name in parts})
 
     def refine(self, direction: Mapping[str, np.ndarray]) -> bool:
         """Where the two degrees differ in the fields or in the adjoint, which serves every direction."""
@@ -130,52 +119,16 @@ class _Adjoint:
 
     def _load(self, space: LagrangeSpace, ansatz: Any) -> tuple[Float[np.ndarray, "size m"], Leaves]:
         """The integral's slopes in the weights, and its own in the coefficients."""
-        quantity, names = self.quantity.of(ansatz), self.problem.names
-        expansion = expand(quantity.formula.reads, names, names.coordinates)
+        names = self.problem.names
+        expansion = expand(self.sought.quantity.formula.reads, names, names.coordinates)
         load, direct = np.zeros((space.size, len(names.fields))), []
-        for site in self.sites(replace(self.solution.approximation, ansatz=ansatz)):
-            rule = settled_samples(quantity, site, self.solution.report.error)
-            for start in range(0, len(rule.weights), _NODES_AT_ONCE):
-                index = np.arange(start, start + _NODES_AT_ONCE)
-                nodes, weights, *_ = rule.take(index.clip(max=len(rule.weights) - 1))
-                columns = {"point": nodes.points, "normal": nodes.normals, "region": nodes.regions}
-                rows = {name: column for name, column in columns.items() if column is not None}
-                given = quantity.reads_at(nodes), self.parameters.constants, rows
-                slopes, own = _gradient(quantity.formula, *given, weights * (index < len(rule.weights)))
-                direct.append(own)
-                plains = expansion.to_plain(np.asarray(slopes).T[None], nodes.normals)[0]
-                for (field, orders), factors in zip(expansion.plains, plains, strict=True):
-                    pulls = factors[:, None] * _shape_derivatives(space, nodes, orders)
-                    load[:, field] += np.bincount(space.nodes[nodes.cells].ravel(), pulls.ravel(), space.size)
-        if not np.isfinite(load).all():
-            raise ValueError(
-                "The quantity has no finite slope in the fields. Look for a root or a norm of zero."
-            )
+        for nodes, slopes, own in self.sought.slopes(ansatz, self.parameters):
+            direct.append(own)
+            plains = expansion.to_plain(slopes.T[None], nodes.normals)[0]
+            for (field, orders), factors in zip(expansion.plains, plains, strict=True):
+                pulls = factors[:, None] * _shape_derivatives(space, nodes, orders)
+                load[:, field] += np.bincount(space.nodes[nodes.cells].ravel(), pulls.ravel(), space.size)
         return load, self._summed(direct)
-
-    def _stirred(self) -> Formulation | None:
-        """The problem with the switches that a coefficient of zero may have kept out of the mesh."""
-        scope = self.problem.scope
-        zeros = {
-            own.name: np.full(scope.known[own.name].shape, _STIRRED)
-            for term in self.problem.stated
-            if term.formula and any(map(term.formula.recording.watched, ("switches", "ramps")))
-            for name in term.formula.coefficients
-            for own in scope.lookups[name].parts or [scope.lookups[name]]
-            if not scope.known[own.name].any()
-        }
-        return replace(self.problem, scope=replace(scope, known=scope.known | zeros)) if zeros else None
-
-    def _cut_at_knots(self, mesh: Mesh) -> Mesh:
-        """Each entry of a table has its own kinks, and the adjoint has one where a coordinate is held."""
-        fixed = self.sites(self.solution.approximation)[0].fixed
-        for axis, name in enumerate(self.problem.domain.coordinates):
-            knots = np.asarray(self.problem.knots.get(name, []))
-            places = np.union1d(
-                knots if len(knots) <= _MOST_KNOTS[mesh.dimension] else [], fixed.get(name, [])
-            )
-            mesh = cut(mesh, lambda points, _, axis=axis: points[:, axis], places).mesh  # type: ignore[misc]
-        return mesh
 
 
 @dataclass(frozen=True)
@@ -245,11 +198,3 @@ def _energies(system: GalerkinSystem, gap: np.ndarray, whole: np.ndarray) -> Flo
     diffusing = ~np.isin(range(system.form.fields), system.form.pressures)
     squares = system.squares(gap) @ (diffusing / (np.var(whole, axis=0) + 1e-300))
     return squares / shares ** (2 / system.mesh.dimension) + _ROUNDING**2 * system.mesh.volumes
-
-
-@partial(jax.jit, static_argnums=0, compiler_options=kernels.OPTIONS)
-def _gradient(formula: Formula, values: Array, constants: Any, rows: Any, weights: Array) -> Any:
-    def total(values: Array, constants: Any) -> Array:
-        return jnp.vdot(jax.vmap(formula, (0, 0, None))(values, rows, constants), weights)
-
-    return jax.grad(total, (0, 1))(values, constants)

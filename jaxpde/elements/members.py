@@ -10,23 +10,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy.linalg import block_diag
 
 from jaxpde.drivers.budget import Budget
 from jaxpde.drivers.history import History
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.spaces import LagrangeSpace
 from jaxpde.elements.ansatz import ElementFields, located_in
+from jaxpde.elements.history.ansatz import ElementHistory
+from jaxpde.elements.history.common import side_by_side
+from jaxpde.elements.history.schedule import Schedule
 from jaxpde.elements.scheme import ElementScheme
-from jaxpde.geometry.mesh import Mesh, simplex
-from jaxpde.geometry.mesh.refinement import bisected
+from jaxpde.elements.stepping.scheme import SteppingScheme
+from jaxpde.geometry.mesh import simplex
+from jaxpde.geometry.mesh.refinement import as_fine_as
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names, Read
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution.ansatz import values_by_column
 
 # Points all over the domain, and some in every cell so that none misses a thin layer.
 _EVEN_POINTS_PER_AXIS, _POINTS_PER_CELL, _MOST_POINTS = 1024, 8, 20_000
-# A cell is coarser than another if its volume is this many times as great. A bisection makes it two.
-_COARSER = 1.5
+# A guess at the shapes that a field takes in time, for its memory.
+_USUAL_SHAPES = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +49,16 @@ class ElementBasis:
     def periodic(self) -> tuple[str, ...]:
         return self.kept.periodic
 
+    @property
+    def _rank(self) -> int:
+        return self.kept.coefficients.shape[2] // len(self.names.fields)
+
     def blended(self, shares: Float[np.ndarray, "fields rank"]) -> ElementFields:
         basis = self.kept.coefficients.reshape(*self.kept.coefficients.shape[:2], *shares.shape)
         return replace(self.kept, coefficients=np.einsum("cnfr,fr->cnf", basis, shares))
 
     def values(self, reads: Sequence[Read], points: np.ndarray, normals: Any, regions: Any) -> np.ndarray:
-        rank = self.kept.coefficients.shape[2] // len(self.names.fields)
-        return values_by_column(self.kept, rank, reads, points, normals, regions)
+        return values_by_column(self.kept, self._rank, reads, points, normals, regions)
 
     def traced(self, points: Array, shares: Callable[[Array], Array], given: Array, members: Array) -> Array:
         own = shares(given)[members]
@@ -60,24 +69,43 @@ class ElementBasis:
 
     @classmethod
     def from_stored(cls, description: Mapping[str, Any], arrays: Mapping[str, Any]) -> "ElementBasis":
+        if "epochs" in arrays:
+            return HistoryBasis(ElementHistory.from_stored(description, arrays))
         return cls(ElementFields.from_stored(description, arrays))
+
+
+@dataclass(frozen=True, eq=False)
+class HistoryBasis(ElementBasis):
+    kept: Any
+
+    @property
+    def _rank(self) -> int:
+        return len(self.kept.epochs.each[0].shapes) // len(self.names.fields)
+
+    def blended(self, shares: Float[np.ndarray, "fields rank"]) -> Any:
+        return self.kept.mixed(block_diag(*shares).T)
+
+    def traced(self, points: Array, shares: Callable[[Array], Array], given: Array, members: Array) -> Array:
+        own, labels = shares(given)[members], tuple(map(str, range(self._rank * len(self.names.fields))))
+        columns = replace(self.kept, names=replace(self.names, fields=labels))
+        return jnp.sum(columns.traced(points).reshape(own.shape) * own, axis=2)
 
 
 class ElementMembers:
     """`mesh` is as fine as that of each member so far, and `degree` as high."""
 
-    scheme = ElementScheme
+    scheme: Any = ElementScheme
 
     def __init__(self, survey: Survey) -> None:
         self.parameters = Parameters.first(survey.problem)
-        self.storing = ElementScheme(survey, Budget(), History(ElementScheme.name))
+        self.storing = self.scheme(survey, Budget(), History(ElementScheme.name))
         self.mesh, self.degree = self.storing.blank(self.parameters).mesh, 0
 
     def __len__(self) -> int:
         return len(self.mesh)
 
     def include(self, member: ElementFields) -> None:
-        self.mesh = _as_fine_as(self.mesh, member.mesh) if self.degree else member.mesh
+        self.mesh = as_fine_as(self.mesh, member.mesh) if self.degree else member.mesh
         self.degree = max(self.degree, member.degree)
 
     def numbers(self, member: ElementFields | None = None) -> int:
@@ -105,7 +133,7 @@ class ElementMembers:
         members = list(dict.fromkeys(member for own in columns for member in own))
         origins = Counter(member.origin for member in members)
         base = max(members, key=lambda member: (origins[member.origin], len(member.mesh)))
-        mesh = reduce(_as_fine_as, meshes := dict.fromkeys(member.mesh for member in members), base.mesh)
+        mesh = reduce(as_fine_as, meshes := dict.fromkeys(member.mesh for member in members), base.mesh)
         space = LagrangeSpace(mesh, max(member.degree for member in members))
         basis = np.zeros((space.size, len(columns), max(map(len, columns))))
         for shared in ([member for member in members if member.mesh is own] for own in meshes):
@@ -140,18 +168,52 @@ class ElementMembers:
         return [member(number) for number in range(len(arrays["places"]))]
 
 
+class HistoryMembers(ElementMembers):
+    """In time."""
+
+    scheme = SteppingScheme
+    schedule: Schedule | None = None
+
+    def include(self, member: Any) -> None:
+        own = Schedule.of(member.epochs)
+        self.schedule = self.schedule.joined(own) if self.schedule else own
+        self.mesh, self.degree = self.schedule.mesh, self.schedule.degree
+
+    def numbers(self, member: Any = None) -> int:
+        if member:
+            return sum(own.size for epoch in member.epochs.each for own in epoch.shapes)
+        return _USUAL_SHAPES * super().numbers()
+
+    def sample(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Half of the times are even, and half have every step alike."""
+        assert self.schedule
+        places, regions, volumes = map(
+            np.concatenate, zip(*(ElementMembers.sample(self, rng) for _ in "12"), strict=True)
+        )
+        lengths = np.diff(times := self.schedule.times)
+        chances = (lengths / lengths.sum() + 1 / len(lengths)) / 2
+        steps = rng.choice(len(lengths), len(places), p=chances)
+        axis = self.parameters.problem.domain.coordinates.index(TIME)
+        points = np.insert(places, axis, times[steps] + lengths[steps] * rng.random(len(steps)), axis=1)
+        return points, regions, volumes * (lengths / chances)[steps]
+
+    def mixed(self, member: Any, matrix: np.ndarray) -> Any:
+        return member.mixed(matrix)
+
+    def reduced_basis(self, columns: Sequence[Sequence[Any]]) -> HistoryBasis:
+        rank = max(map(len, columns))
+        each = [
+            (own[n], field) if n < len(own) else None
+            for field, own in enumerate(columns)
+            for n in range(rank)
+        ]
+        return HistoryBasis(replace(columns[0][0], epochs=side_by_side(each)))
+
+
+def members_of(survey: Survey) -> ElementMembers:
+    return (HistoryMembers if TIME in survey.problem.domain.bounds else ElementMembers)(survey)
+
+
 def at_nodes(fields: ElementFields, space: LagrangeSpace) -> Float[np.ndarray, "size m"]:
     """On any mesh of the same domain. Each node is read in its own region."""
     return fields.values([(name, ()) for name in fields.names.fields], space.places, None, space.regions)
-
-
-def _as_fine_as(mesh: Mesh, other: Mesh) -> Mesh:
-    """Bisected until no cell is coarser than one of the other's whose middle lies in it."""
-    middle, waiting = np.full((1, mesh.dimension + 1), 1 / (mesh.dimension + 1)), np.arange(len(other))
-    while mesh is not other:
-        cells = mesh.locate(other.place(middle, waiting)[:, 0], other.regions[waiting])[0]
-        if not (is_coarser := mesh.volumes[cells] > _COARSER * other.volumes[waiting]).any():
-            break
-        mesh = bisected(mesh, np.isin(np.arange(len(mesh)), cells[is_coarser])).mesh
-        waiting = waiting[is_coarser]
-    return mesh

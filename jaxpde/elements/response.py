@@ -10,6 +10,7 @@ from jaxtyping import Float
 from jaxpde.drivers.discretisation import Estimate, NewtonResult, SpareConditions
 from jaxpde.elements.algebra.spaces import shapes
 from jaxpde.elements.algebra.system import WeakResidual
+from jaxpde.elements.weak.spare import spare_conditions
 from jaxpde.solution.ansatz import Ansatz
 
 # A central difference of the residual has ten digits if it moves the fields by this share of their size.
@@ -39,16 +40,16 @@ class ElementResponse:
         )
 
     def conditions(self, result: NewtonResult) -> list[SpareConditions]:
-        return []
+        form = self.discretisation.system.form
+        return spare_conditions(form.spare, form.survey, result.parameters)
 
     def enriched(self) -> tuple[Ansatz, list[SpareConditions]]:
         """The last change of degree, carried on by the share of it that is thought to be left."""
         estimate, weights = self._estimate, self.result.weights
         change = weights - estimate.poorer
         share = estimate.absolute / (self.discretisation.system.rms(change) + 1e-300)
-        return self.discretisation.ansatz(
-            weights + np.minimum(share, 10) * change, self.result.parameters
-        ), []
+        richer = self.discretisation.ansatz(weights + np.minimum(share, 10) * change, self.result.parameters)
+        return richer, self.conditions(self.result)
 
     def estimate(self, change: Float[np.ndarray, " unknowns"]) -> Estimate:
         shift = self.discretisation.system.rms(self.weights @ change)

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.scheme import Guess, Scheme
+from jaxpde.drivers.scheme import Guess, RefiningScheme, Scheme
 from jaxpde.elements.adapt.features import first_mesh
 from jaxpde.elements.adapt.marking import first_degree
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup, numbers_needed, unknowns_in
@@ -27,7 +27,6 @@ from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import why_no_mesh
-from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.causality import space_of
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump, moving_ranges
@@ -48,8 +47,6 @@ def why_not_elements(problem: Formulation) -> str | None:
         return why
     if problem.unknowns and problem.observations is None:
         return "Elements find unknowns only from readings."
-    if TIME in problem.domain.bounds and (problem.unknowns or problem.ranges):
-        return "Elements take no unknown and no Range in time."
     formulas = [term.formula for term in problem.stated if term.formula]
     if any(own.moving_jumps(problem.scope) & {*problem.unknowns} for own in formulas):
         return "Elements cannot find an unknown that moves a jump."
@@ -73,7 +70,7 @@ def jump_outside_fluxes(problem: Formulation) -> str | None:
 
 
 @dataclass
-class ElementScheme(Scheme):
+class ElementScheme(RefiningScheme):
     name: ClassVar[str] = "elements"
 
     @staticmethod

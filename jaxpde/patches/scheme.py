@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from jaxpde import polynomials
 from jaxpde.drivers.accuracy import Goal
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.scheme import Guess, MarchingScheme
+from jaxpde.drivers.scheme import Guess, MarchingScheme, RefiningScheme
 from jaxpde.drivers.solving import solve
 from jaxpde.patches.algebra.system import Workspace
 from jaxpde.patches.ansatz import Patchwork
@@ -29,7 +29,7 @@ from jaxpde.patches.rows.mesh import Coefficients, PatchMesh
 from jaxpde.solution.ansatz import Ansatz
 
 
-class PatchScheme(MarchingScheme):
+class PatchScheme(RefiningScheme, MarchingScheme):
     name = "patches"
 
     @staticmethod

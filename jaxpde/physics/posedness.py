@@ -1,6 +1,7 @@
 """What the shape of a problem says, before any fit, about its solutions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,10 +17,11 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.recorded.recording import Axis
 from jaxpde.physics.scales.linearised import linearise
 from jaxpde.physics.scales.planes import axis_of
-from jaxpde.physics.terms import Seam
+from jaxpde.physics.scales.survey import Survey, TermPoints
+from jaxpde.physics.terms import Boundary, Seam, Term
 from jaxpde.physics.terms.joints import leading_slopes
 
-_PAIRS, _LEAST_JUMP = 2048, 1e-4
+_PAIRS, _CORNERS, _LEAST_JUMP = 2048, 128, 1e-4
 
 
 def is_initial_value_problem(problem: Formulation) -> bool:
@@ -64,6 +66,40 @@ def is_smooth(problem: Formulation) -> bool:
         for own in formula.recording.watched(kind)
         if kind != "switches" or own.jumps or not formula.on_edge or axis_of(own, scope) is None
     )
+
+
+def starts_abruptly(survey: Survey) -> bool:
+    """Whether the values that a start gives break those of a wall, or a wall has a rate of its own."""
+    problem, axis = survey.problem, survey.problem.domain.coordinates.index(TIME)
+    conditions = [term for term in survey.samples if isinstance(term, Boundary)]
+    starts = [term for term in conditions if f"{TIME}_min" in term.where]
+    walls = [term for term in conditions if term not in starts or len(term.where) > 1]
+    if any(TIME in along for term in walls if term not in starts for _, along in term.reads):
+        return True
+
+    def rows(term: Term, at: TermPoints) -> np.ndarray:
+        """Each one's slopes in the values and then its miss, or zeros if it reads a derivative."""
+        found = survey.linearise(term, survey.uniform(term, survey.levels), at).transpose(2, 0, 1)
+        picks = np.array([[read == (name, ()) for name in problem.fields] for read in term.reads], float)
+        slopes = np.nan_to_num(found[..., 1 : 1 + len(term.reads)])
+        values = slopes @ picks
+        is_by_value = ~slopes[..., ~picks.any(axis=1)].any(axis=2, keepdims=True)
+        sizes = np.abs(values).max(axis=2, keepdims=True)
+        return (
+            np.dstack([values, np.nan_to_num(found[..., :1])]) * is_by_value / np.where(sizes, sizes, np.inf)
+        )
+
+    for wall in walls if starts else ():
+        at = survey.samples[wall][:_CORNERS]
+        at = replace(at, points=np.where(np.arange(at.points.shape[1]) == axis, survey.low[axis], at.points))
+        both = np.hstack([rows(term, at) for term in (wall, *starts)])
+        left = both[..., -1:] - both[..., :-1] @ np.linalg.pinv(both[..., :-1]) @ both[..., -1:]
+        spread = max(
+            np.abs(rows(term, survey.samples[term][:_CORNERS])[..., -1]).max() for term in (wall, *starts)
+        )
+        if np.abs(left).max() > _LEAST_JUMP * spread + 1e-12 * np.abs(survey.levels).max():
+            return True
+    return False
 
 
 def moving_ranges(problem: Formulation, kind: str) -> list[str]:

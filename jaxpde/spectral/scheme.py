@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -106,9 +106,6 @@ class SpectralScheme(MarchingScheme):
 
     def __post_init__(self) -> None:
         self.history.cells = "modes"
-
-    def start(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> NoReturn:
-        raise AssertionError("It takes only problems that it can march.")
 
     def march(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> "SpectralMarch":
         return SpectralMarch(self, goal, self.blank(parameters))

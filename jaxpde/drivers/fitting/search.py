@@ -4,17 +4,17 @@ The fields always solve their problem, so noise in the readings cannot bend them
 unknowns, to fit the readings and any conditions beyond those that the fields need.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde import polynomials
-from jaxpde.drivers.accuracy import references
 from jaxpde.drivers.budget import EXHAUSTED
-from jaxpde.drivers.discretisation import Estimate, Response, SpareConditions
+from jaxpde.drivers.discretisation import Estimate, SpareConditions
 from jaxpde.drivers.fitting.experiment import Experiment
 from jaxpde.drivers.fitting.regression import Regression
 from jaxpde.drivers.scheme import Outcome
@@ -39,7 +39,7 @@ _TANGLED = 0.995  # a correlation that is worth a remark
 class _Slopes(NamedTuple):
     """How an experiment's fields follow its unknowns, and its misfits."""
 
-    response: Response
+    response: Any
     misfits: Float[np.ndarray, "reads m unknowns"]
 
 
@@ -54,9 +54,9 @@ class Search:
     tolerance: float
 
     def __post_init__(self) -> None:
-        count = max(each.places.max(initial=-1) for each in self.experiments) + 1
-        self.degrees, self.is_logarithm = np.zeros(count, int), np.zeros(count, bool)
-        self.names, self.first = np.empty(count, object), np.zeros(count, int)
+        size = max(each.places.max(initial=-1) for each in self.experiments) + 1
+        self.degrees, self.is_logarithm = np.zeros(size, int), np.zeros(size, bool)
+        self.names, self.first = np.empty(size, object), np.zeros(size, int)
         for each in self.experiments:
             unknowns = each.parameters.unknowns
             for form, degree in zip(unknowns.forms, unknowns.degrees, strict=True):
@@ -64,25 +64,21 @@ class Search:
                 self.degrees[own] = polynomials.exponents(len(form.of), degree).sum(axis=1)
                 self.is_logarithm[own] = form.positive and not form.of
                 self.names[own], self.first[own] = form.name, own[0]
-        self.sizes, self.prior, self.freedom = np.ones(count), np.full(count, np.inf), 0.0
+        self.sizes, self.prior, self.freedom = np.ones(size), np.full(size, np.inf), 0.0
         self.noises = [each.sensors.units if each.sensors else np.zeros(0) for each in self.experiments]
 
     def run(self) -> Iterator[list[Outcome]]:
         """Yields after each round. The last outcomes are within the tolerance, unless it raises."""
-        while True:
+        for number in itertools.count():
             slopes, has_settled = self._descend()
             estimates = self._estimates(slopes)
             outcomes, free = self._outcomes(slopes, estimates)
             del slopes  # they hold the Jacobians
             yield outcomes
-            tried_before = any(len(each.refinement.estimates) > 1 for each in self.experiments)
-            if not has_settled and tried_before and max(own.worst for own in estimates) > _HOPELESS:
+            if not has_settled and number > 1 and max(own.worst for own in estimates) > _HOPELESS:
                 raise NotConverged.of(Cause.UNSETTLED)
-            finished = True
-            for each, estimate in zip(self.experiments, estimates, strict=True):
-                if (marks := each.refinement.judge(estimate)) is not None:
-                    each.refinement.refine(marks)
-                    finished = False
+            have_settled = [each.settles(own) for each, own in zip(self.experiments, estimates, strict=True)]
+            finished = all(have_settled)
             if finished and free:
                 raise NotConverged.of(Cause.INSEPARABLE if free[1:] else Cause.UNDETERMINED, unknowns=free)
             if finished:
@@ -103,7 +99,10 @@ class Search:
                 self.prior = self._regression(self.experiments, slopes).likeliest_prior()
             now = self._regression(self.experiments, slopes)
             length, before = np.abs(now.step(self.prior)).max(initial=0), length
-            if length < _LAST_STEP * self.tolerance or before / 2 < length < _ROUNDING:
+            if (
+                length < _LAST_STEP * max(each.resolution for each in self.experiments)
+                or before / 2 < length < _ROUNDING
+            ):
                 return slopes, True
             # The weights of a problem's own rows change with the unknowns, so only readings can judge a step.
             on_trust, merit = not observed or length < _SAFE_STEP, now.merit(self.prior)
@@ -133,13 +132,10 @@ class Search:
     def _choose_sizes(self, slopes: Sequence[_Slopes]) -> None:
         effects, values = np.zeros(len(self.sizes)), self.values
         for each, (response, _) in zip(self.experiments, slopes, strict=True):
-            norms = each.result.discretisation.norms
-            now = norms(each.result.weights)
-            spreads = references(now, now.variation, each.result.jacobian.couplings) if now.rms.any() else 1.0
-            for column, place in enumerate(each.places):
-                if self.first[place] == place:
-                    moves = np.linalg.norm(norms(response.weights[..., column]).rms / spreads)
-                    effects[place] = max(effects[place], moves)
+            is_first = self.first[each.places] == each.places
+            if is_first.any():
+                moves = each.moves(response, np.eye(len(is_first))[:, is_first]) / each.spreads
+                np.maximum.at(effects, each.places[is_first], np.linalg.norm(moves, axis=1))
         natural = np.where(values != 0, np.abs(values), 1 / np.where(effects > 0, effects, 1))
         natural = np.maximum(natural, np.minimum(_TELLING_CHANGE / (effects + 1e-300), _WIDEST * natural))
         self.sizes = np.where(self.is_logarithm, 1.0, natural)[self.first]
@@ -168,7 +164,7 @@ class Search:
         """`enriched` has the rows as they would be if the fields were those of the richer space."""
         residuals, matrices, count = [np.zeros(0)], [np.zeros((0, len(self.sizes)))], 0
         for each, (response, by_unknowns), noise in zip(experiments, slopes, self.noises, strict=True):
-            ansatz, conditions = response.enriched() if enriched else (None, response.conditions(each.result))
+            ansatz, conditions = each.enriched(response) if enriched else (None, each.conditions(response))
             parts = [_weighted(own, self.sizes[each.places]) for own in conditions]
             if each.sensors:
                 seen = each.sensors.seen != 0
@@ -193,7 +189,9 @@ class Search:
         drifts = np.abs(change) / np.maximum(sizes, _SHARE_OF_DEVIATION * deviations / self.tolerance)
         drifts *= 2 * (self.degrees == 0)  # twice, since the richer space has an error too
         return [
-            replace(response.estimate(change[each.places]), drift=float(drifts[each.places].max(initial=0)))
+            replace(
+                each.estimate(response, change[each.places]), drift=float(drifts[each.places].max(initial=0))
+            )
             for each, (response, _) in zip(self.experiments, slopes, strict=True)
         ]
 
@@ -216,7 +214,7 @@ class Search:
             errors = {name: float(np.sqrt(variances[each.places[own]].sum())) for name, own in places.items()}
             own = covariance[np.ix_(each.places, each.places)]
             noise = _noise(each, response, estimate, own) if each.tables and regression.count else {}
-            outcome = each.refinement.outcome(estimate)
+            outcome = each.outcome(estimate)
             remarks = (*outcome.findings, *findings)
             outcomes.append(replace(outcome, findings=remarks, standard_errors=errors, noise=noise))
         return outcomes, list(dict.fromkeys(self.names[is_free]))
@@ -233,7 +231,7 @@ class Search:
 
 
 def _slopes(each: Experiment) -> _Slopes:
-    response = each.result.discretisation.response(each.result)
+    response = each.response()
     misfits = each.sensors.slopes(response, each.parameters.unknowns) if each.sensors else np.zeros((0, 0, 0))
     return _Slopes(response, misfits)
 
@@ -248,9 +246,7 @@ def _weighted(conditions: SpareConditions, sizes: np.ndarray) -> tuple[np.ndarra
     return weight * basis.T @ conditions.residual, weight * triangle
 
 
-def _noise(
-    each: Experiment, response: Response, estimate: Estimate, covariance: np.ndarray
-) -> dict[str, float]:
+def _noise(each: Experiment, response: Any, estimate: Estimate, covariance: np.ndarray) -> dict[str, float]:
     """The relative error that the unknowns' covariance leaves in each field.
 
     An unknown field's is beside its whole size, since the level of a conductivity or a source is no accident.
@@ -259,8 +255,8 @@ def _noise(
     if not np.isfinite(covariance).all():
         return dict.fromkeys((*problem.fields, *each.tables), np.inf)
     variances, directions = np.linalg.eigh(covariance)
-    root, norms = directions * np.sqrt(variances.clip(0)), each.result.discretisation.norms
-    spreads = np.linalg.norm([norms(own).rms for own in np.moveaxis(response.weights @ root, -1, 0)], axis=0)
+    root = directions * np.sqrt(variances.clip(0))
+    spreads = np.linalg.norm(each.moves(response, root), axis=0)
     noise = dict(zip(problem.fields, (spreads / estimate.references).tolist(), strict=True))
     for name, table in each.tables.items():
         size = np.linalg.norm(each.parameters.vector[places[name]] @ table)

@@ -54,16 +54,18 @@ class Evolution:
     def run(self) -> Iterator[None]:
         """Yields after each step. It ends with `best` within the tolerance, or raises `NotConverged`."""
         try:
+            if self.latest and self.latest.has_shocks:
+                self._allow_for_shocks({})
             yield from self._marches()
         except ShockFound as found:
-            self.remarks, self.best, self.latest = (
-                (Finding.of(Cause.SMEARED, place=found.args[0]),),
-                None,
-                None,
-            )
-            if isinstance(self.tolerance, DefaultTolerance):
-                self.tolerance = _AT_SHOCKS[len(self.parameters.problem.names.space) > 1]
+            self.best = self.latest = None
+            self._allow_for_shocks(found.args[0])
             yield from self._marches()
+
+    def _allow_for_shocks(self, place: dict[str, float]) -> None:
+        self.remarks = (Finding.of(Cause.SMEARED, place=place),)
+        if isinstance(self.tolerance, DefaultTolerance):
+            self.tolerance = _AT_SHOCKS[len(self.parameters.problem.names.space) > 1]
 
     def _marches(self) -> Iterator[None]:
         march = copy.copy(self.latest) or self.first_march()

@@ -74,6 +74,27 @@ class ElementHistory:
         has_gains = len(self.epochs.each[0].shapes) > len(self.names.fields)
         return replace(self, gain=-1.0) if has_gains and not self.gain else None
 
+    def columns(self, first: int) -> "ElementHistory":
+        """With as many columns as there are fields."""
+        own = slice(first, first + len(self.names.fields))
+        each = [
+            replace(epoch, shapes=epoch.shapes[own], series=epoch.series[own]) for epoch in self.epochs.each
+        ]
+        return replace(self, epochs=Epochs(each))
+
+    def mixed(self, matrix: Float[np.ndarray, "columns fields"]) -> "ElementHistory":
+        """Each field as a sum of the columns."""
+        shares = [{n: own[n] for n in np.flatnonzero(own)} or {0: 0.0} for own in matrix.T]
+        return replace(self, epochs=Epochs([epoch.blended(shares) for epoch in self.epochs.each]))
+
+    def alike(
+        self, others: Sequence["ElementHistory"], points: np.ndarray, regions: Any
+    ) -> Float[np.ndarray, "fields n others"]:
+        """The values of some that have its own mesh and steps."""
+        times, reads = points[:, self._axis], [(name, ()) for name in self.names.fields]
+        places = self.located(np.delete(points, self._axis, axis=1), times, regions)
+        return np.transpose([own.values_in(reads, *places, times=times) for own in others])
+
     def constants(self) -> dict[str, float]:
         return self.basis.constants(self.vector)
 

@@ -51,30 +51,45 @@ class Epoch:
 
 @dataclass(frozen=True, eq=False)
 class Recorder:
-    """An epoch that grows. `steps` is shared with its later selves, and it has the first `count` of them."""
+    """An epoch that grows, after the `earlier` ones.
+
+    `steps` is shared with its later selves, and it has the first `count` of them.
+    """
 
     space: LagrangeSpace
     begin: float
     shapes: tuple[Float[np.ndarray, "rank size"], ...]
     steps: list[tuple[float, list[np.ndarray]]] = field(default_factory=list)
     count: int = 0
+    earlier: tuple[Epoch, ...] = ()
 
     @classmethod
     def empty(cls, space: LagrangeSpace, begin: float, columns: int) -> "Recorder":
         return cls(space, begin, (np.full((1, space.size), space.size**-0.5),) * columns)
 
     @classmethod
-    def of(cls, epoch: Epoch) -> "Recorder":
+    def of(cls, epochs: "Epochs") -> "Recorder":
+        *earlier, epoch = epochs.each
         steps = list(zip(epoch.times[1:], map(list, zip(*epoch.series, strict=True)), strict=True))
-        return cls(epoch.space, epoch.times[0], tuple(own.T for own in epoch.shapes), steps, len(steps))
-
-    @property
-    def is_full(self) -> bool:
-        return max(map(len, self.shapes)) > _MOST_SHAPES
+        shapes = tuple(own.T for own in epoch.shapes)
+        return cls(epoch.space, epoch.times[0], shapes, steps, len(steps), tuple(earlier))
 
     @property
     def numbers(self) -> int:
-        return sum(own.size for own in self.shapes)
+        return sum(own.size for each in (self, *self.earlier) for own in each.shapes)
+
+    @property
+    def epochs(self) -> "Epochs":
+        return Epochs((*self.earlier, self._epoch))
+
+    def on(self, space: LagrangeSpace) -> "Recorder":
+        """With a new epoch, unless the present one has that space and room for more shapes."""
+        if space is self.space and max(map(len, self.shapes)) <= _MOST_SHAPES:
+            return self
+        begin, earlier = (
+            (self._epoch.times[-1], self.epochs.each) if self.count else (self.begin, self.earlier)
+        )
+        return replace(Recorder.empty(space, begin, len(self.shapes)), earlier=tuple(earlier))
 
     def added(
         self, end: float, series: Float[np.ndarray, "modes size columns"], errors: np.ndarray
@@ -98,7 +113,7 @@ class Recorder:
         return replace(self, shapes=tuple(shapes), count=self.count + 1)
 
     @cached_property
-    def epoch(self) -> Epoch:
+    def _epoch(self) -> Epoch:
         ends, mixes = zip(*self.steps[: self.count], strict=True)
         series = [np.zeros((self.count, len(mixes[0][0]), len(own))) for own in self.shapes]
         for number, each in enumerate(mixes):

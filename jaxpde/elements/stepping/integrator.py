@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -79,6 +80,17 @@ class RadauSteps:
                 Iterate(found, True, 1, 0.0) if np.isfinite(found.sum()) else Iterate(guess, False, 1, np.inf)
             )
         return accelerated(correction, guess, allowed, _MOST[self.form.dimension])
+
+    def follow(
+        self, step: Step, changes: np.ndarray, allowed: Callable[[np.ndarray], Sizes], less: Any
+    ) -> np.ndarray:
+        """The changes that leave a step the residual `less`, as these leave one that is nearly the same."""
+        found = self.iterate(step, changes, allowed, less)
+        for _ in range(_MOST_JACOBIANS):
+            if found.has_converged:
+                return found.stages
+            found = self.iterate(step, found.stages, allowed, less)
+        raise NotConverged.of(Cause.DIVERGED)
 
     def residual(self, step: Step, changes: np.ndarray) -> StageResidual:
         assert self.pencil

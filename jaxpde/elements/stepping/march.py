@@ -16,7 +16,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.scheme import March, ShockFound
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup
 from jaxpde.elements.history.ansatz import ElementHistory
-from jaxpde.elements.history.epochs import Epoch, Epochs, Recorder
+from jaxpde.elements.history.epochs import Epochs, Recorder
 from jaxpde.elements.stepping import following
 from jaxpde.elements.stepping.following import Remeshing, Ripples
 from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
@@ -78,7 +78,7 @@ class Lines(March):
     """`length` is the next step's. `wanted` has the logarithm of the volume that each cell has lately needed.
 
     `foreseen` has the latest time that any trial has reached, and the fields' variation up to then. `unseen`
-    is the error of steps that the poorer solution could not take. `plan` lists every step and change of mesh.
+    is the error of steps that the poorer solution could not take.
     """
 
     def __init__(
@@ -100,9 +100,7 @@ class Lines(March):
         system = GalerkinSystem(setup, mesh, degree, (self.start + self.stops.landings[1]) / 2)
         self.pair = Pair.on(system, tableau, parameters)
         self.foreseen, self.unseen = (self.start, np.zeros(self.form.fields)), np.zeros(self.form.fields)
-        self.epochs: tuple[Epoch, ...] = ()
-        self.recorder: Recorder | None = None
-        self.plan: list[Span | Remeshing] = []
+        self.recorder = Recorder.empty(system.space, self.start, 2 * self.form.fields)
         self.steps_on_mesh, self.floor = 0, 0.0
         self.strengths: Strengths | None = None
         self.ceiling = math.inf
@@ -149,8 +147,7 @@ class Lines(March):
         self._prepare(trial, verdict, has_failed=failures > 0)
 
     def ansatz(self) -> ElementHistory:
-        assert self.recorder
-        epochs, parameters = Epochs((*self.epochs, self.recorder.epoch)), self.parameters
+        epochs, parameters = self.recorder.epochs, self.parameters
         return ElementHistory(parameters.problem.names, epochs, parameters.unknowns, parameters.vector)
 
     def to_arrays(self) -> dict[str, Any]:
@@ -173,6 +170,7 @@ class Lines(March):
                 for n, own in enumerate(self.pair.states)
             },
             "wanted": self.wanted,
+            "smearing": np.array([self.setup.smears, self.has_shocks], int),
         }
 
     def restore(self, arrays: Mapping[str, Any]) -> None:
@@ -189,8 +187,8 @@ class Lines(March):
         )
         boundaries = self.hierarchy.mesh.boundaries
         self.hierarchy, self.wanted = Hierarchy.from_arrays(arrays["hierarchy"], boundaries), arrays["wanted"]
-        *epochs, latest = Epochs.from_arrays(arrays["epochs"], boundaries).each
-        self.epochs, self.recorder = tuple(epochs), Recorder.of(latest)
+        self.recorder = Recorder.of(Epochs.from_arrays(arrays["epochs"], boundaries))
+        self.setup.smears, self.setup.has_shocks = map(bool, arrays["smearing"])
         system = GalerkinSystem(self.setup, self.hierarchy.mesh, int(degree), last)
         states = tuple(MarchState(last, own["values"], own.get("local")) for own in arrays["states"].values())
         self.pair = Pair.at(system, radau(int(stages)), states, self.parameters)
@@ -373,7 +371,6 @@ class Lines(March):
             GalerkinSystem(self.setup, remeshing.hierarchy.mesh, old.degree, old.time), remeshing
         )
         self.hierarchy, self.wanted, self.steps_on_mesh = remeshing.hierarchy, remeshing.least(self.wanted), 0
-        self.plan.append(remeshing)
         is_later = self.strengths is not None and self.time not in self.stops.breaks
         self.strengths = -remeshing.least(-self.strengths) if is_later else None  # type: ignore[operator]
 
@@ -384,10 +381,6 @@ class Lines(March):
         self.history.note(
             len(system.mesh), system.degree, trial.iterations, float(np.max(self.absolute / verdict.sizes))
         )
-        self.plan.append(span)
-        if not (recorder := self.recorder) or recorder.space is not system.space or recorder.is_full:
-            self.epochs += (recorder.epoch,) if recorder else ()
-            recorder = Recorder.empty(system.space, span.begin, 2 * self.form.fields)
         # The rates within a short step need more of its digits.
         lost = _FOR_STORING * self.goal.tolerance * verdict.sizes
         errors = [
@@ -397,12 +390,10 @@ class Lines(March):
         gains = np.concatenate(
             [mixed(trial.step.tableau.to_modes, gaps), course.series[-1:] * following.LEAST_TAIL]
         )
-        self.recorder = recorder.added(
+        self.recorder = self.recorder.on(system.space).added(
             span.end, np.concatenate([course.series, gains], axis=2), np.concatenate(errors)
         )
-        self.setup.budget.check_room(
-            self.recorder.numbers + sum(own.size for each in self.epochs for own in each.shapes)
-        )
+        self.setup.budget.check_room(self.recorder.numbers)
 
     def _prepare(self, trial: TrialStep, verdict: Verdict, has_failed: bool) -> None:
         """Choose the next step's length, and its mesh if a far coarser one will do."""

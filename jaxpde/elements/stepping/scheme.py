@@ -1,23 +1,28 @@
 """Elements in time as a method: the degree, the stages and the mesh with which a march begins."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from jaxpde.drivers.accuracy import Goal
+from jaxpde.drivers.discretisation import SpareConditions
 from jaxpde.drivers.marching.radau import radau
 from jaxpde.drivers.parameters import Parameters
-from jaxpde.drivers.scheme import Guess, MarchingScheme, Scheme
+from jaxpde.drivers.scheme import Guess, ReplayingScheme, Scheme
 from jaxpde.elements.adapt.features import first_mesh
 from jaxpde.elements.adapt.marking import first_degree
 from jaxpde.elements.algebra.spaces import LagrangeSpace
 from jaxpde.elements.history.ansatz import ElementHistory
 from jaxpde.elements.history.epochs import Epoch, Epochs
+from jaxpde.elements.history.schedule import Schedule
 from jaxpde.elements.scheme import ElementScheme
 from jaxpde.elements.stepping.march import Lines
+from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT
+from jaxpde.elements.stepping.replay import Replay
+from jaxpde.elements.weak.spare import spare_conditions
 from jaxpde.geometry.mesh.grids import grid_mesh
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
@@ -28,7 +33,7 @@ _DEGREE_AT_SHOCKS, _STAGES_AT_SHOCKS = 4, 3
 
 
 @dataclass
-class SteppingScheme(MarchingScheme):
+class SteppingScheme(ReplayingScheme):
     name: ClassVar[str] = ElementScheme.name
     context = staticmethod(ElementScheme.context)
 
@@ -57,8 +62,15 @@ class SteppingScheme(MarchingScheme):
         march.floor = floor
         return march
 
-    def start(self, parameters: Parameters, goal: Goal, guess: Guess | None) -> Any:
-        raise NotImplementedError
+    def replay(self, march: Lines, tolerance: float) -> Replay:
+        norms = march.norms._replace(variation=march.references)
+        return Replay(self.steady.setup, Schedule.of(march.ansatz().epochs), norms, tolerance)
+
+    def enriched(self, ansatz: ElementHistory) -> ElementHistory:
+        return replace(ansatz, gain=TAIL_OF_DRIFT)
+
+    def spare_conditions(self, parameters: Parameters) -> list[SpareConditions]:
+        return spare_conditions(self.steady.setup.form.spare, self.survey, parameters)
 
     def blank(self, parameters: Parameters) -> ElementHistory:
         bounds, count = parameters.problem.domain.bounds, len(parameters.problem.fields)

@@ -59,8 +59,8 @@ class StageResidual(NamedTuple):
 class StagedIntegral:
     """An integrand over a `block`, and over the same `repeated` for each stage.
 
-    `multiples` are an edge's latest, which `are_steady` if they were the same before. `modes` keeps those of
-    the unknown fields that it reads.
+    `multiples` are an edge's latest, which `are_steady` if they were the same before. They are those of the
+    coefficients in `source`. `modes` keeps those of the unknown fields that it reads.
     """
 
     name: str
@@ -69,6 +69,7 @@ class StagedIntegral:
     repeated: Block
     multiples: np.ndarray | None = None
     are_steady: bool = False
+    source: Any = None
     modes: dict[tuple[str, int], tuple[Any, np.ndarray]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -202,9 +203,11 @@ class Step:
             batch = batch._replace(stored=rates.reshape(len(rates), -1))
         if not isinstance(part.integrand, EdgeFlux):
             return kernels.values_of(part.integrand, self.data, batch)
-        if part.multiples is None or not (self.form.is_invariant or (part.are_steady and part in self._seen)):
+        is_known = self.form.is_invariant or (part.are_steady and part in self._seen)
+        if part.multiples is None or part.source is not self.parameters or not is_known:
             before, part.multiples = part.multiples, part.integrand.multiples(self.data, batch)
             part.are_steady = before is not None and np.allclose(before, part.multiples, 1e-12, 0)
+            part.source = self.parameters
             self._seen.add(part)
         return part.integrand.values(self.data, batch, part.multiples)
 

@@ -96,6 +96,8 @@ class WeakForm:
         self.pairing = pairing_of(survey)
         self.pressures = self.pairing.pressures
         self.spare = [t for t in self.problem.stated if not {*self.problem.fields} & {*dict(t.reads)}]
+        if not all(isinstance(term, Boundary | Pin) for term in self.spare):
+            raise Unsuited("Elements take a condition on the unknowns alone only on an edge or at a point.")
         self.terms = [t for t in self.problem.stated if t not in self.spare]
         self.order = max(along.count(TIME) for term in self.terms for _, along in term.reads)
         function = self.pointwise(self.problem.equation)

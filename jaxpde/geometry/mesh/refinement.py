@@ -17,6 +17,9 @@ _KEY = 2**31
 # A function's values at points, each of which lies in the given cell.
 Level = Callable[[Float[np.ndarray, "m d"], Int[np.ndarray, " m"]], Float[np.ndarray, " m"]]
 
+# A cell is coarser than another if its volume is this many times as great. A bisection makes it two.
+COARSER = 1.5
+
 
 class Refined(NamedTuple):
     """`shares` has the barycentric coordinates of each cell's vertices in its parent."""
@@ -181,3 +184,15 @@ class _Splitter:
         return Refined(
             self.mesh.within(parents, shares, cells=self.cells[order], tags=self.tags[order]), parents, shares
         )
+
+
+def as_fine_as(mesh: Mesh, other: Mesh) -> Mesh:
+    """Bisected until no cell is coarser than one of the other's whose middle lies in it."""
+    middle, waiting = np.full((1, mesh.dimension + 1), 1 / (mesh.dimension + 1)), np.arange(len(other))
+    while mesh is not other:
+        cells = mesh.locate(other.place(middle, waiting)[:, 0], other.regions[waiting])[0]
+        if not (is_coarser := mesh.volumes[cells] > COARSER * other.volumes[waiting]).any():
+            break
+        mesh = bisected(mesh, np.isin(np.arange(len(mesh)), cells[is_coarser])).mesh
+        waiting = waiting[is_coarser]
+    return mesh

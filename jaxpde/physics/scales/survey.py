@@ -77,7 +77,7 @@ class Survey:
 
         def at(levels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for term in conditions:
-                found = self._linearise(term, self.uniform(term, levels), self.samples[term][:_FEW])
+                found = self.linearise(term, self.uniform(term, levels), self.samples[term][:_FEW])
                 found = np.nan_to_num(found, posinf=0, neginf=0).transpose(2, 0, 1)
                 is_level = np.array([[read == (name, ()) for name in fields] for read in term.reads], float)
                 is_level *= [term in by_value or name not in held for name in fields]
@@ -127,7 +127,7 @@ class Survey:
     def has_nonlinear_transport(self) -> bool:
         """Whether the equation's slope in some derivative depends on the fields."""
         term = self.problem.equation
-        other = self._linearise(term, 1.7 * self.generic_values(term), self.samples[term][:_FEW])
+        other = self.linearise(term, 1.7 * self.generic_values(term), self.samples[term][:_FEW])
         slopes = [1 + number for number, (_, derivative) in enumerate(term.reads) if derivative]
         return not np.allclose(other[:, slopes], self._generic[term][:, slopes, :_FEW], rtol=1e-12, atol=0)
 
@@ -135,7 +135,7 @@ class Survey:
     def wavenumbers(self) -> Float[np.ndarray, " d"]:
         """Along each axis, that of the free waves of an equation such as Helmholtz's. Zero if it has none."""
         term, found = self.problem.equation, np.zeros(len(self.low))
-        at_rest = self._linearise(term, self.uniform(term, self.levels), self.samples[term][:_FEW])
+        at_rest = self.linearise(term, self.uniform(term, self.levels), self.samples[term][:_FEW])
         slopes = self._plain_slopes(term, at_rest)
         for (field, orders), curving in slopes.items():
             if max(orders) == sum(orders) == 2 and (own := (field, (0,) * len(found))) in slopes:
@@ -149,7 +149,7 @@ class Survey:
 
         def mixed(term: Term, mix: np.ndarray, points: np.ndarray, origins: np.ndarray) -> np.ndarray:
             own = self.samples[term][origins]
-            there = self._linearise(
+            there = self.linearise(
                 term, self.generic_values(term), TermPoints(points, own.normals, own.regions)
             )
             return mix @ np.nan_to_num(there.reshape(len(mix), -1), posinf=0, neginf=0)
@@ -170,7 +170,7 @@ class Survey:
         """A low guess at how much each field varies, from what drives it."""
         sizes = np.zeros(len(self.problem.fields))
         for term, samples in self.samples.items():
-            found = np.nan_to_num(self._linearise(term, self.uniform(term, self.levels), samples[:_SOME]))
+            found = np.nan_to_num(self.linearise(term, self.uniform(term, self.levels), samples[:_SOME]))
             drives, effects = np.abs(found[:, 0]).mean(axis=1), self._effects(term, found, _RATE_OF_DRIVES)
             for drive, effect in zip(drives, effects, strict=True):
                 if np.count_nonzero(effect) == 1:
@@ -232,7 +232,7 @@ class Survey:
         slopes = expansion.to_plain(found[:, 1 : 1 + len(term.reads)], normals)
         return dict(zip(expansion.plains, slopes.swapaxes(0, 1), strict=True))
 
-    def _linearise(self, term: Term, values: Float[np.ndarray, " reads"], at: TermPoints) -> np.ndarray:
+    def linearise(self, term: Term, values: Float[np.ndarray, " reads"], at: TermPoints) -> np.ndarray:
         """With the same values read at each point."""
         everywhere = np.broadcast_to(values[:, None], (len(values), len(at.points)))
         sought = self.problem.scope.sought
@@ -243,7 +243,7 @@ class Survey:
 
     @cached_property
     def _generic(self) -> dict[Term, np.ndarray]:
-        return {t: self._linearise(t, self.generic_values(t), own) for t, own in self.samples.items()}
+        return {t: self.linearise(t, self.generic_values(t), own) for t, own in self.samples.items()}
 
     def _reads_place(self, term: Term) -> bool:
         """One that does not can hide no feature, and fewer points will do."""
