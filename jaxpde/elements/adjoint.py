@@ -155,9 +155,9 @@ class _Multipliers:
         for integrand, block, factors in self._factors(parameters):
             batch, factors = block.batch(self.weights, parameters), -factors * signs(factors.shape)
             if any(integrand is edge.integrand for edge in form.edges):
-                yield integrand.pull_back(data, batch, factors[:, :, :1]).constants
+                yield integrand.pull_back(data, batch, factors[:, :, :1])
             else:
-                yield kernels.pull_back(integrand, data, batch, factors).constants
+                yield kernels.pull_back(integrand, data, batch, factors)
 
     def _factors(self, parameters: Parameters) -> Iterator[tuple[Any, Any, np.ndarray]]:
         system, done = self.system, 0

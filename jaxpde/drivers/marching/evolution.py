@@ -25,7 +25,7 @@ _TIGHTEST = 1e-13  # rounding allows no step less error
 _NEARLY_TIGHTEST, _SETTLED = 1e-10, 1e-2
 # As shares of the time left: how often the pace is judged, and what the rest may need if it is to tighten.
 _SHARE_BETWEEN_LOOKS, _AT_EASE = 0.1, 0.3
-_EASING, _MOST_LOOSENING = 4.0, 10.0  # the factors on the tolerance at one such look
+_EASING, _MOST_LOOSENING, _HASTE = 2.0, 10.0, 5.0  # the factors on the tolerance at one such look
 
 
 @dataclass
@@ -96,7 +96,8 @@ class Evolution:
     def _paced(self, march: March) -> Iterator[None]:
         """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
         budget, asked = self.scheme.budget, march.goal.tolerance
-        since, first = time.monotonic(), march.time
+        began = since = time.monotonic()
+        first = march.time
         while march.time < self.end:
             self.scheme.history.reached = f"{self.coordinate} = {march.time:.4g}"
             march.advance()
@@ -116,6 +117,8 @@ class Evolution:
             elif march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
                 # The first step is no guide: it has the start's singularities, and every new factor.
                 if march.steps > 1 and strain > 1:
-                    march.loosen(now * min(2 * strain**2, _MOST_LOOSENING))
+                    # While most of the time is left, the pace may yet mend by itself, as after a rough start.
+                    haste = (time.monotonic() - began) / max(budget.seconds_left, 1e-9)
+                    march.loosen(now * min(2 * strain**2, _MOST_LOOSENING, 1 + _HASTE * haste))
                 since, first = time.monotonic(), march.time
         self.scheme.history.reached = ""

@@ -109,8 +109,8 @@ class SparseFactor:
                 self.lu = linalg.splu(shifted.T, **({} if pivots else options))
                 break
 
-    def __call__(self, vector: Vector, transposed: bool = False) -> Vector:
-        return self.lu.solve(vector, "N" if transposed else "T")
+    def __call__(self, vector: Vector) -> Vector:
+        return self.lu.solve(vector, "T")
 
     @property
     def negative_pivots(self) -> int:

@@ -19,6 +19,7 @@ from jaxpde.elements.history.ansatz import ElementHistory
 from jaxpde.elements.history.epochs import Epochs, Recorder
 from jaxpde.elements.stepping import following
 from jaxpde.elements.stepping.following import Remeshing, Ripples
+from jaxpde.elements.stepping.growth import GrowthLimit
 from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
 from jaxpde.elements.stepping.smearing import Strengths, crossings, smeared, strengths_for
 from jaxpde.elements.stepping.stages import MarchState, Span
@@ -32,7 +33,7 @@ from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
 # what is lost in storing it.
-_IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.02, 0.05
+_IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.05, 0.05
 # The first step that is tried, as a share of the span, unless one Jacobian serves all. It is long, to show
 # how large the fields will be.
 _FIRST_STEP = 1 / 8
@@ -103,7 +104,7 @@ class Lines(March):
         self.recorder = Recorder.empty(system.space, self.start, 2 * self.form.fields)
         self.steps_on_mesh, self.floor = 0, 0.0
         self.strengths: Strengths | None = None
-        self.ceiling = math.inf
+        self.ceiling, self.growth = math.inf, GrowthLimit()
         if self.has_shocks and goal.tolerance < (least := _SHOCK_WIDTH[mesh.dimension] / _CELL_AT_A_SHOCK):
             self.goal, self.stalled = goal._replace(tolerance=least), NotConverged.of(Cause.SHOCK_TOO_WIDE)
 
@@ -132,6 +133,9 @@ class Lines(March):
                 self._shorten(span, factor, failures)
                 continue
             if verdict.in_space > 1 and not is_late and self._refined(trial, verdict, meshes := meshes + 1):
+                continue
+            if self._outruns_growth(trial, verdict):
+                self.pair, self.length = replace(self.pair, latest=trial.course), self.growth.longest
                 continue
             step, poorer = self.pair.checked(trial, verdict.sizes, accuracy)
             if poorer.has_converged or (failures := failures + 1) > 1:
@@ -202,6 +206,12 @@ class Lines(March):
     def has_shocks(self) -> bool:
         return self.setup.has_shocks
 
+    def _outruns_growth(self, trial: TrialStep, verdict: Verdict) -> bool:
+        if self.growth.is_due(span := trial.step.span, self.end - self.start) and self.strengths is None:
+            seen = self.pair.own, span, trial.course.series[-1], verdict.sizes
+            self.growth = self.growth.renewed(*seen, self.end - span.begin, self.goal.tolerance)
+        return span.length > 1.5 * self.growth.longest
+
     def _smear(self) -> None:
         if self.setup.smears and self.strengths is None:
             is_later = self.time not in self.stops.breaks
@@ -261,7 +271,10 @@ class Lines(March):
             shares *= np.log2(system.mesh.volumes) > self._finest + 1e-6
             error = mean_size(system, course.series[-1])
         elif not self.form.forgets:  # so that the lags of all steps add up to no more
-            error = np.maximum(error, system.rms(course.lag) * (self.end - self.start) / span.length / 2)
+            steps = (self.end - self.start) / span.length
+            # What is too quick to follow is lost only once, and such losses add up as squares.
+            lost = system.rms(course.series[-1]) * math.sqrt(steps)
+            error = np.maximum(error, np.minimum(system.rms(course.lag) * steps / 2, lost))
         in_time = float(np.max((error + system.rms(self._kink(trial))) / allowed)) / _IN_TIME
         if self.strengths is not None:
             in_time = max(in_time, crossings(system, course, self.strengths) ** len(course.stages))
@@ -402,7 +415,7 @@ class Lines(March):
         if factor < 1 or span.length > 0.7 * self.length:
             self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
         self.ceiling *= _RECOVERY[trial.iterations <= _EASY]
-        self.length = min(self.length, self.ceiling)
+        self.length = min(self.length, self.ceiling, self.growth.longest)
         if self.strengths is not None:
             self.strengths = strengths_for(self.pair.system, trial.course.stages[-2:], self.strengths)
         if self.time in self.stops.breaks:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -21,7 +21,7 @@ _REACH_OF_FACTORS, _REACH_OF_CYCLES = 300.0, 3.0
 # Steps whose lengths differ by less than this share have the same factors. Those of so many lengths are kept.
 _SAME_LENGTH, _LENGTHS_KEPT = 1e-9, {1: 32, 2: 2, 3: 1}
 # The least and the greatest share of its residual that an iterative solve leaves.
-_SHARES = 1e-7, 0.1
+_SHARES, _SHARE_FOR_MODES = (1e-7, 0.1), 1e-3
 
 
 class StepMatrices:
@@ -72,7 +72,8 @@ class StepMatrices:
     @cached_property
     def reduced(self) -> list[Any]:
         operator = self.reference.operator
-        return [operator.test @ (own @ operator.trial) for own in self.matrices]
+        first = [operator.explicit] if self.viscosity is None else []
+        return first + [operator.test @ (own @ operator.trial) for own in self.matrices[len(first) :]]
 
     def reaches(self, shift: float) -> bool:
         reach = _REACH_OF_FACTORS if self.is_direct else _REACH_OF_CYCLES
@@ -100,21 +101,10 @@ class StepMatrices:
     ) -> np.ndarray:
         """The changes (s, size, m) that cancel a residual, but for a `negligible` root mean square."""
         _, forth, back = tableau.decoupled
-        parts = zip(self._shifted(tableau, length), *(mixed(forth, own) for own in residual), strict=True)
+        parts = zip(self.shifted(tableau, length), *(mixed(forth, own) for own in residual), strict=True)
         return mixed(back, np.array([own.step(*rest, negligible) for own, *rest in parts])).real
 
-    def multipliers(
-        self, tableau: Tableau, length: float, load: Float[np.ndarray, "s size m"]
-    ) -> StageResidual:
-        """The transpose of `corrections`."""
-        _, forth, back = tableau.decoupled
-        parts = [
-            own.multipliers(its)
-            for own, its in zip(self._shifted(tableau, length), mixed(back.T, load), strict=True)
-        ]
-        return StageResidual(*(mixed(forth.T, np.array(own)).real for own in zip(*parts, strict=True)))
-
-    def _shifted(self, tableau: Tableau, length: float) -> list["Shifted"]:
+    def shifted(self, tableau: Tableau, length: float) -> list["Shifted"]:
         key = next((own for own in self._inverses if abs(own / length - 1) < _SAME_LENGTH), None)
         if key is None:
             for old in list(self._inverses)[: 1 - _LENGTHS_KEPT[self.form.dimension] or None]:
@@ -135,13 +125,6 @@ class StepMatrices:
                 for own in each
             ]
         )
-
-
-class _Inverse(NamedTuple):
-    """The reduced matrix with its border, and its inverse or what stands in for that."""
-
-    product: linear.LinearMap
-    inverse: linear.LinearMap
 
 
 @dataclass(eq=False)
@@ -172,62 +155,49 @@ class Shifted:
         if np.isrealobj(self.shares):
             vector, misses, totals = vector.real, misses.real, totals.real
         lifted = reference.reduction.lift @ (self.on_misses * misses)
-        rest = vector.ravel() + (self._times(lifted) if lifted.any() else 0)
+        is_felt = lifted.any() and np.any(
+            np.abs(lifted).reshape(vector.shape).max(axis=0) > 1e-3 * negligible
+        )
+        rest = vector.ravel() + (self._times(lifted) if is_felt else 0)
         totals = (totals + reference.rows @ lifted) / reference.row_sizes
-        found = self._solved(self._forward, -np.concatenate([operator.test @ rest, totals]), negligible)
+        found = self._solved(-np.concatenate([operator.test @ rest, totals]), negligible)
         return reference.expanded(found) + lifted.reshape(vector.shape)
 
-    def multipliers(self, load: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        reference, operator = self.reference, self.reference.operator
-        load = load.real if np.isrealobj(self.shares) else load
-        right = np.pad(operator.trial.T @ load.ravel(), (0, len(reference.rows)))
-        found = -self._solved(self._backward, right, 0.0)
-        tests, totals = operator.test.T @ found[: len(operator)], found[len(operator) :] / reference.row_sizes
-        lifted = load.ravel() + self._times(tests, self._transposed) + totals @ reference.rows
-        return tests.reshape(load.shape), self.on_misses * (reference.reduction.lift.T @ lifted), totals
+    def after_impulse(self, fields: np.ndarray) -> np.ndarray:
+        """The response to what these fields store, which the first two matrices differ by."""
+        own, (first, second, *_) = self.reference.residual, self.matrices
+        stored = _by_parts(lambda part: first @ part - second @ part, fields.ravel()).reshape(fields.shape)
+        assert own.parameters.instant
+        return self.step(-stored / own.parameters.instant.shift, 0 * own.misses, 0 * own.totals, None)
 
-    def _times(self, vector: np.ndarray, matrices: Any = None) -> np.ndarray:
-        each = zip(self.shares, matrices or self.matrices, strict=True)
+    def _times(self, vector: np.ndarray) -> np.ndarray:
+        each = zip(self.shares, self.matrices, strict=True)
         return sum(share * _by_parts(own.__matmul__, vector) for share, own in each)  # type: ignore[return-value]
 
     @cached_property
-    def _transposed(self) -> list[Any]:
-        return [own.T if self.factor else linear.transposed(own) for own in self.matrices]
+    def _bordered(self) -> tuple[linear.LinearMap, linear.LinearMap]:
+        """The reduced matrix with its border, and its inverse or what stands in for that."""
+        reference, operator = self.reference, self.reference.operator
+        # Not this one's own method, since a circle would keep the factor in memory.
+        times = replace(self, factor=None)._times
+        return linear.bordered(
+            lambda vector: operator.test @ times(operator.trial @ vector),
+            self.factor or partial(_by_parts, reference.inverse),
+            reference.rows @ operator.trial / reference.row_sizes[:, None],
+            reference.columns,
+        )
 
-    @cached_property
-    def _forward(self) -> _Inverse:
-        return self._bordered(False)
-
-    @cached_property
-    def _backward(self) -> _Inverse:
-        return self._bordered(True)
-
-    def _bordered(self, transposed: bool) -> _Inverse:
-        reference, operator, factor = self.reference, self.reference.operator, self.factor
-        test, trial = (operator.trial.T, operator.test.T) if transposed else (operator.test, operator.trial)
-        matrices = self._transposed if transposed else self.matrices
-        borders = reference.rows @ operator.trial / reference.row_sizes[:, None], reference.columns
-        shares = self.shares
-
-        def product(vector: np.ndarray) -> np.ndarray:
-            whole = trial @ vector
-            return test @ sum(
-                share * _by_parts(own.__matmul__, whole) for share, own in zip(shares, matrices, strict=True)
-            )
-
-        def inverse(vector: np.ndarray) -> np.ndarray:
-            return factor(vector, transposed) if factor else _by_parts(reference.inverse, vector)
-
-        return _Inverse(*linear.bordered(product, inverse, *(borders[::-1] if transposed else borders)))
-
-    def _solved(self, matrix: _Inverse, vector: np.ndarray, negligible: Any) -> np.ndarray:
-        found = matrix.inverse(vector) if vector.any() else vector
+    def _solved(self, vector: np.ndarray, negligible: Any) -> np.ndarray:
+        found = self._bordered[1](vector) if vector.any() else vector
         if self.factor or not vector.any():
             return found
-        system = self.reference.system
-        share = np.min(negligible / (system.rms(np.abs(self.reference.expanded(found))) + 1e-300))
+        system, share = self.reference.system, _SHARE_FOR_MODES
+        if negligible is not None:
+            share = np.min(negligible / (system.rms(np.abs(self.reference.expanded(found))) + 1e-300))
+        if share > 1:
+            return found
         tick = system.setup.budget.check_time
-        return linear.krylov(*matrix, vector, np.clip(share, *_SHARES), False, tick)[0]
+        return linear.krylov(*self._bordered, vector, np.clip(share, *_SHARES), False, tick)[0]
 
 
 def _by_parts(function: Callable[[np.ndarray], np.ndarray], vector: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ instead, the test functions are zero.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.integrands import Conditions, Interior
-from jaxpde.elements.weak.kernels import Cotangents, KernelData, PointBatch
+from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.geometry.mesh import simplex
 
 # A row that keeps less than this share of its length, once the earlier ones are taken out, adds nothing.
@@ -41,11 +42,11 @@ class EdgeFlux:
     def values(self, data: KernelData, batch: PointBatch, multiples: np.ndarray) -> np.ndarray:
         """As `kernels.values_of`, with `multiples` that are known."""
         plain = batch._replace(weights=np.ones_like(batch.weights))
-        flux = [
-            np.einsum("maq,aq->mq", kernels.values_of(self.interior, data, side)[0, :, 1:], across)
-            for side, across in _sides(plain)
-        ]
-        misses = kernels.values_of(self.conditions, data, plain)[0, :, 0]
+        inside = [(kernels.values_of(self.interior, data, side)[0], across) for side, across in _sides(plain)]
+        flux = [np.einsum("maq,aq->mq", own[:, 1:], across) for own, across in inside]
+        misses = np.vstack(
+            [kernels.values_of(self.conditions, data, plain)[0, :, 0], inside[0][0][self._kept(batch), 0]]
+        )
         return batch.weights * (flux - np.einsum("smkq,kq->smq", multiples, misses))[:, :, None]
 
     def multiples(self, data: KernelData, batch: PointBatch) -> Float[np.ndarray, "sides m rows n"]:
@@ -53,17 +54,20 @@ class EdgeFlux:
 
     def pull_back(
         self, data: KernelData, batch: PointBatch, factors: Float[np.ndarray, "sides m 1 n"]
-    ) -> Cotangents:
+    ) -> dict[str, Any]:
         """As `kernels.pull_back`."""
-        on_misses = -np.einsum("smkq,smq->kq", self.multiples(data, batch), factors[:, :, 0])
-        constants, jets = kernels.pull_back(self.conditions, data, batch, on_misses[None, :, None])
+        on_rows, kept = (
+            -np.einsum("smkq,smq->kq", self.multiples(data, batch), factors[:, :, 0]),
+            self._kept(batch),
+        )
+        on_misses, on_kept = np.split(on_rows, [len(on_rows) - len(kept)])
+        found = kernels.pull_back(self.conditions, data, batch, on_misses[None, :, None])
         for number, (side, across) in enumerate(_sides(batch)):
             on_flux = factors[number] * np.vstack([np.zeros_like(across[0]), across])
+            on_flux[kept, 0] = on_kept
             own = kernels.pull_back(self.interior, data, side, on_flux[None])
-            constants = {name: value + own.constants[name] for name, value in constants.items()}
-            if jets is not None and own.jets is not None:
-                jets[number] += own.jets[0]
-        return Cotangents(constants, jets)
+            found = {name: value + own[name] for name, value in found.items()}
+        return found
 
     def own_flux(self, data: KernelData, batch: PointBatch) -> tuple[np.ndarray, Float[np.ndarray, "m m n"]]:
         """On a boundary, with its slopes in the bends. A pressure's equation gives its own slopes."""
@@ -72,6 +76,10 @@ class EdgeFlux:
         rows = np.einsum("manbq,aq->mnbq", slopes[0, :, 1:, 0], across)
         rows[list(self.pressures)] = slopes[0, list(self.pressures), 0, 0]
         return np.einsum("maq,aq->mq", values[0, :, 1:], across), np.sum(rows * self._bends(batch)[0], axis=2)
+
+    def _kept(self, batch: PointBatch) -> list[int]:
+        """The equations that serve as further conditions on a boundary, as a given pressure needs."""
+        return list(self.pressures) * (len(batch.jets) == 1)
 
     def _bends(self, batch: PointBatch) -> Float[np.ndarray, "sides m 1+d n"]:
         """What a unit of each bend adds to the jets."""
@@ -89,6 +97,8 @@ class EdgeFlux:
             flux[number] = np.einsum("maq,aq->mq", values[0, :, 1:], across)
             slopes[number, :, number] = np.einsum("manbq,aq->mnbq", own[0, :, 1:, 0], across)
         misses, miss_slopes = (own[0, :, 0] for own in kernels.evaluate(self.conditions, data, batch))
+        misses = np.vstack([misses, values[0, kept := self._kept(batch), 0]])
+        miss_slopes = np.concatenate([miss_slopes, own[0, kept, 0]]) if kept else miss_slopes
         bends = self._bends(batch)
         by_flux, by_miss = (
             np.sum(own * bends, axis=-2).reshape(-1, sides * fields, count) for own in (slopes, miss_slopes)

@@ -103,22 +103,15 @@ def linearise(integrand: Integrand, data: KernelData, batch: PointBatch) -> tupl
     )
 
 
-class Cotangents(NamedTuple):
-    """The slopes of a sum over points in the constants and, in time, in the jets and the rates there."""
-
-    constants: Mapping[str, Any]
-    jets: Float[np.ndarray, "sides (1+order)*m 1+d n"] | None
-
-
-def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray) -> Cotangents:
-    """Those of the weighted integrand, times `factors` and summed."""
+def pull_back(
+    integrand: Integrand, data: KernelData, batch: PointBatch, factors: np.ndarray
+) -> dict[str, Any]:
+    """The slopes in the constants of the weighted integrand, times `factors` and summed."""
     size = chunk_of(integrand)
     factors = np.pad(factors, [(0, 0)] * 3 + [(0, -len(batch.weights) % size)])
     each = zip(pieces(batch, size), np.split(factors, factors.shape[-1] // size, axis=-1), strict=True)
-    constants, jets = zip(*(_pull_back(integrand, data, *own) for own in each), strict=True)
-    return Cotangents(
-        jax.tree.map(lambda *parts: np.sum(parts, axis=0), *constants),
-        None if batch.rates is None else np.concatenate(jets, axis=-1)[..., : len(batch.weights)],
+    return jax.tree.map(
+        lambda *parts: np.sum(parts, axis=0), *(_pull_back(integrand, data, *own) for own in each)
     )
 
 
@@ -126,14 +119,11 @@ def pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors
 def _pull_back(integrand: Integrand, data: KernelData, batch: PointBatch, factors: Array) -> Any:
     function, still = _staged(integrand, data, batch)
 
-    def total(constants: Mapping[str, Array], jets: dict[str, Any]) -> Array:
-        moved, rows = data._replace(constants=constants), batch._replace(**jets)
-        values = jax.vmap(lambda row: function(moved, row, still), -1, -1)(rows)
+    def total(constants: Mapping[str, Array]) -> Array:
+        values = jax.vmap(lambda row: function(data._replace(constants=constants), row, still), -1, -1)(batch)
         return jnp.sum(batch.weights * _turned(values, batch.inverses[:, None]) * factors)
 
-    in_time = {} if batch.rates is None else {"jets": batch.jets, "rates": batch.rates}
-    constants, jets = jax.grad(total, (0, 1))(data.constants, in_time)
-    return constants, jnp.concatenate([jets["jets"], jets["rates"]], axis=1) if jets else None
+    return jax.grad(total)(data.constants)
 
 
 def _staged(integrand: Integrand, data: KernelData, batch: PointBatch) -> tuple[Any, Array]:
