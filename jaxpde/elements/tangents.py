@@ -20,7 +20,6 @@ from jaxpde.elements.weak.form import WeakForm
 from jaxpde.geometry.mesh.refinement import as_fine_as
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.scales.planes import stops_of
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution.findings import Cause
 
@@ -53,9 +52,7 @@ class Tangents:
         mesh = schedule.mesh
         if self.sought.stirred:
             mesh = as_fine_as(first_mesh(form, self.tolerance, self.budget).mesh, mesh)
-        times = np.union1d(
-            schedule.times, [*stops_of(form.survey).landings, *self.sought.fixed.get(TIME, [])]
-        )
+        times = np.union1d(schedule.times, [*form.stops.landings, *self.sought.fixed.get(TIME, [])])
         self.schedule = replace(schedule, mesh=self.sought.cut_at_knots(mesh), times=times)
         is_smeared = any(own.cause is Cause.SMEARED for own in solution.report.findings)
         self.setup, values = Setup(form, self.budget, smears=is_smeared), sampled(form.survey, fields)

@@ -1,13 +1,13 @@
 """An initial value problem, marched again with less error in each step if the errors add up to too much."""
 
 import copy
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from jaxpde.drivers.accuracy import DefaultTolerance, Goal
+from jaxpde.drivers.marching.pacing import Pace
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import NO_GAIN
 from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome, ShockFound
@@ -19,13 +19,11 @@ _AIM = 0.4  # the share of the tolerance that a further march aims for
 # a small gain may yet finish in time.
 _MOST_TIGHTENING, _MOST_AFTER_HURRY = 1e-5, 0.1
 _MOST_ON_THE_WAY = 30.0  # the same within one march, beyond which it is cheaper to begin again
+_EASING = 2.0
 _AT_SHOCKS = 1e-2, 1e-1  # the default tolerances, on a line and beyond
 _TIGHTEST = 1e-13  # rounding allows no step less error
 # A march with steps this tight, and an error this small that is no less than the last's, is at that limit.
 _NEARLY_TIGHTEST, _SETTLED = 1e-10, 1e-2
-# As shares of the time left: how often the pace is judged, and what the rest may need if it is to tighten.
-_SHARE_BETWEEN_LOOKS, _AT_EASE = 0.1, 0.3
-_EASING, _MOST_LOOSENING, _HASTE = 2.0, 10.0, 5.0  # the factors on the tolerance at one such look
 
 
 @dataclass
@@ -95,9 +93,8 @@ class Evolution:
 
     def _paced(self, march: March) -> Iterator[None]:
         """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
-        budget, asked = self.scheme.budget, march.goal.tolerance
-        began = since = time.monotonic()
-        first = march.time
+        asked = wanted = march.goal.tolerance
+        pace = Pace(self.scheme.budget, march.time, self.end)
         while march.time < self.end:
             self.scheme.history.reached = f"{self.coordinate} = {march.time:.4g}"
             march.advance()
@@ -108,17 +105,8 @@ class Evolution:
             foreseen = march.inherited * (self.end - march.start) / (march.time - march.start)
             may_tighten = asked >= now > max(asked / _MOST_ON_THE_WAY, _TIGHTEST)
             if may_tighten and march.inherited > now and foreseen > self.tolerance:
-                march.goal = march.goal._replace(tolerance=now / 2)
-            spent = time.monotonic() - since
-            strain = spent * (self.end - march.time) / (march.time - first) / max(budget.seconds_left, 1e-9)
-            if now > asked and strain < _AT_EASE:
-                march.goal = march.goal._replace(tolerance=max(now / _EASING, asked))
-                since, first = time.monotonic(), march.time
-            elif march.hurries and spent > _SHARE_BETWEEN_LOOKS * budget.seconds_left:
-                # The first step is no guide: it has the start's singularities, and every new factor.
-                if march.steps > 1 and strain > 1:
-                    # While most of the time is left, the pace may yet mend by itself, as after a rough start.
-                    haste = (time.monotonic() - began) / max(budget.seconds_left, 1e-9)
-                    march.loosen(now * min(2 * strain**2, _MOST_LOOSENING, 1 + _HASTE * haste))
-                since, first = time.monotonic(), march.time
+                wanted = now / 2
+            affordable = pace.affordable(march.time, now) * march.hurries
+            # One that a step could not reach is eased back to, a little at a time.
+            march.goal = march.goal._replace(tolerance=max(wanted, affordable, now / _EASING))
         self.scheme.history.reached = ""

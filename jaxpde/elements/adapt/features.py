@@ -18,7 +18,6 @@ from jaxpde.geometry.mesh.refinement import Refined, bisected
 from jaxpde.geometry.meshing import mesh_of
 from jaxpde.geometry.meshing.seams import beyond_plane_through, sphere_through
 from jaxpde.physics.causality import space_of
-from jaxpde.physics.scales.planes import stops_of
 
 # The step of a fourth difference across a switch and across a ramp, as a share of the cell beside it, and
 # the share of a term's size above which that difference shows that the term changes there.
@@ -147,7 +146,7 @@ def _changes(
     """Whether the equation, and whether any term that holds near each point, is less than smooth there."""
     changes, times = [], [None]
     if form.order:
-        stops = stops_of(form.survey).landings
+        stops = form.stops.landings
         middles = (stops[1:] + stops[:-1]) / 2
         times += list(np.random.default_rng(0).permutation(middles)[:_MOST_TIMES]) if len(middles) > 1 else []
     for integrand, boundaries in integrands_of(form):

@@ -49,9 +49,11 @@ class Course(NamedTuple):
         mean = system.mesh.volumes @ system.means(series[0]) / system.mesh.volumes.sum()
         variation = np.linalg.norm(_sizes(system, np.concatenate([series[:1] - mean, series[1:]])), axis=0)
         lag = np.where(is_smooth, whole[-1], alone[-1]) * share * math.sqrt(2 * count + 1)
-        return cls(
-            step.span, series, stages, Norms(mean, variation), np.minimum(last, before) * tail(ratios), lag
-        )
+        error = np.minimum(last, before) * tail(ratios)
+        if is_fresh and (pressures := list(step.form.pressures)):  # whose last mode went with the impulse
+            lost = third if step.follows_break else before * tail(before / (third + 1e-300))
+            error[pressures] = lost[pressures]
+        return cls(step.span, series, stages, Norms(mean, variation), error, lag)
 
     def at(self, times: np.ndarray, order: int = 0) -> Float[np.ndarray, "n size m"]:
         table = series_at((times - self.span.begin) / self.span.length, len(self.series) - 1, order)
@@ -75,7 +77,8 @@ def without_impulse(step: Step, changes: np.ndarray) -> np.ndarray:
     """A pressure forces a start onto its constraint by an impulse, which is no part of any later value."""
     if not (pressures := list(step.form.pressures)):
         return changes
-    shape, top, changes = step.tableau.slopes.sum(axis=1), step.tableau.to_modes[-1], changes.copy()
+    shape, changes = step.tableau.slopes.sum(axis=1), changes.copy()
+    top = step.tableau.to_modes[-1] if step.follows_break else step.tableau.to_series[-1, 1:]
     changes[..., pressures] -= shape[:, None, None] * mixed(top / (top @ shape), changes[..., pressures])
     return changes
 

@@ -28,7 +28,6 @@ from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.scales.balance import natural_sizes
-from jaxpde.physics.scales.planes import stops_of
 from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
@@ -92,9 +91,9 @@ class Lines(March):
         degree: int,
         tableau: Tableau,
     ) -> None:
-        super().__init__(survey := setup.form.survey, goal)
+        super().__init__(setup.form.survey, goal)
         self.setup, self.form, self.history, self.parameters = setup, setup.form, history, parameters
-        self.stops, self.bands, self.spots = stops_of(survey), PeakBands(self.form), Spots(self.form)
+        self.stops, self.bands, self.spots = self.form.stops, PeakBands(self.form), Spots(self.form)
         self.hierarchy, self.end = Hierarchy.of(mesh), self.stops.breaks[-1]
         self.length = (self.end - self.start) * (1 if self.form.is_invariant else _FIRST_STEP)
         self.wanted = np.log2(mesh.volumes)
@@ -127,7 +126,9 @@ class Lines(March):
             verdict, is_late = self._judged(trial), self._is_late(began)
             values = np.concatenate([trial.step.start.values[:1], trial.course.stages])
             reach = self.bands.longest(trial.step.tableau.nodes, values)
-            if reach is not None or (verdict.in_time > 1 and not is_late):
+            # At a shock that is there from the start, no step is short enough for cells that are too wide.
+            is_too_coarse = self.has_shocks and self.time == self.start and verdict.in_space > 1
+            if reach is not None or (verdict.in_time > 1 and not is_late and not is_too_coarse):
                 self.pair = replace(self.pair, latest=trial.course)
                 factor = self._factor(verdict.in_time) if reach is None else np.clip(reach, _SHORTEST, 0.7)
                 self._shorten(span, factor, failures)

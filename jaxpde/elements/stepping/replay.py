@@ -25,7 +25,6 @@ from jaxpde.elements.stepping.smearing import strengths_for
 from jaxpde.elements.stepping.stages import MarchState, Span, Step
 from jaxpde.elements.stepping.start import InitialValues
 from jaxpde.geometry.pointset import TIME
-from jaxpde.physics.scales.planes import stops_of
 from jaxpde.solution.findings import Cause, NotConverged
 
 # Of the tolerance, for the iteration; and of a difference, for its own iteration and for storing it.
@@ -51,7 +50,7 @@ class Replay:
     nudges: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        self.form, self.stops = self.setup.form, stops_of(self.setup.form.survey)
+        self.form, self.stops = self.setup.form, self.setup.form.stops
         self.sizes = np.maximum(self.norms.variation, _ROUNDING * self.norms.rms) + 1e-290
         self.reach = min(np.sqrt(_ROUNDING * np.max(1 + self.norms.rms / self.sizes)), _GREATEST_NUDGE)
         self._steps: RadauSteps | None = None

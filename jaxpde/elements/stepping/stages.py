@@ -145,6 +145,10 @@ class Step:
             gaps = self.start.local - self.start.values[:, self.system.space.nodes]
             self.beyond = self.rates(np.broadcast_to(-gaps[0], (len(self.tableau), *gaps.shape[1:])), gaps)
 
+    @property
+    def follows_break(self) -> bool:
+        return self.span.begin in self.form.stops.breaks
+
     def rates(self, changes: np.ndarray, start: np.ndarray | None = None) -> list[np.ndarray]:
         """Of each order, at the stages."""
         start, slopes = self.start.values if start is None else start, self.tableau.slopes / self.span.length

@@ -20,6 +20,7 @@ from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.recorded.recording import Axis, Input, Recording
+from jaxpde.physics.scales.planes import Stops, stops_of
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
 
@@ -119,6 +120,10 @@ class WeakForm:
             term.formula.digest: term.formula.recording for term in self.problem.stated if term.formula
         }
         return all(own.is_linear(self.problem.fields) for own in recordings.values())
+
+    @cached_property
+    def stops(self) -> Stops:
+        return stops_of(self.survey)
 
     @property
     def has_clamps(self) -> bool:
