@@ -104,12 +104,16 @@ def can_take_over(method: str, problems: Sequence[Formulation], is_near: bool) -
 
 
 def refusal(problems: Sequence[Formulation]) -> str | None:
-    """Why a solid that was read cannot be solved, if elements refuse it and the others would take minutes."""
+    """Why elements refuse a problem that no other method takes, or a solid on which they take minutes."""
     for problem in (own for own in problems if not _needs_readings(own)):
         solids = [own for own in meshes_in(problem.domain) if own.mesh.dimension == 3]
         is_for_elements = any(own.cad or TIME not in problem.domain.bounds for own in solids)
-        if is_for_elements and (why_not := elements.why_not_elements(problem)):
-            return str(missing_information(problem) or why_not)
+        if (is_for_elements or problem.lumped) and (why_not := elements.why_not_elements(problem)):
+            others = (
+                problem.only_for_elements
+                or "Another method must be asked for by name, and is slow on a solid."
+            )
+            return f"{missing_information(problem) or why_not} {others}"
     return None
 
 
@@ -203,7 +207,7 @@ def _suits_patches(problem: Formulation) -> bool:
     """
     if TIME in problem.domain.bounds:
         with Scheme.context():
-            return _is_plain(problem) and not starts_abruptly(survey_of(problem, 0))
+            return not problem.lumped and _is_plain(problem) and not starts_abruptly(survey_of(problem, 0))
     diffusing = {name for name, along in problem.equation.reads if along == LAPLACIAN or len(along) > 1}
     is_flow = len(diffusing) < len(problem.fields)
     return _is_plain(problem) and (is_flow or (len(problem.fields) == 1 and is_linear(problem)))

@@ -236,7 +236,7 @@ class _Call:
         if begun:
             return sorted(preferred(problems), key=lambda name: name not in begun)
         if not self._stored and (why_not := refusal(problems)):
-            raise ValueError(f"{why_not} Another method must be asked for by name, and is slow on a solid.")
+            raise ValueError(why_not)
         return [SPECTRAL] * suits_spectral(problems[0], self.wanted(*problems)) + preferred(problems)
 
     def _after_modes(

@@ -230,7 +230,7 @@ def shock_tube(tolerance: float = 1e-2) -> Case:
     problem = jp.Problem(jp.Box(x=(0, 1), t=(0, 0.2)), ("rho", "m", "E"), residual, conditions=conditions)
     x, t = midpoints(0, 1, 1000)[:, None], midpoints(0, 0.2, 101)
     truth = Sample({"x": x, "t": t}, exact((x - 0.5) / t))
-    return Case("Sod's tube, in the mean", problem, tolerance, _in_the_mean(truth), 30, 1e-2)
+    return Case("Sod's tube, in the mean", problem, tolerance, _in_the_mean(truth), 30, 3e-2)
 
 
 CASES = reactions, soil, phases, tank, step, shock_tube

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from jaxpde.geometry.domain import check_name
+from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.conditions import listed_names
 
 # The parts of a field p are p.real and p.imag. Those of a coefficient k are k itself and k.imag.
@@ -18,18 +19,29 @@ REAL, IMAGINARY = ".real", ".imag"
 class Field:
     """A field that is more than a plain name says: `Field("p", complex=True)`, `Field("u", on="water")`.
 
-    With `on`, it exists only in that region, or in a list of them.
+    With `on`, it exists only in that region, or in a list of them. With `of="t"` it is one number at each
+    time, as a stirred tank's temperature is. The residual then has no value for it. Its equation is the value
+    of a `Condition` that reads its rate, and holds in the mean over that condition's boundaries.
     """
 
     name: str
     _: KW_ONLY
     complex: bool = False
     on: str | Sequence[str] | None = None
+    of: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_name("field", self.name)
         if not isinstance(self.complex, bool | np.bool_):
             raise ValueError(f"A Field's complex must be True or False, not {self.complex!r}.")
+        if self.of is not None:
+            if (of := listed_names("A Field's of is a coordinate", self.of)) != (TIME,):
+                raise ValueError(f'A Field is of every coordinate, or of="{TIME}" alone, not of={self.of!r}.')
+            if self.complex or self.on is not None:
+                raise ValueError(
+                    f'A Field with of="{TIME}" is real and has no place. Leave out complex and on.'
+                )
+            object.__setattr__(self, "of", of)
         if self.on is not None:
             object.__setattr__(
                 self, "on", listed_names("A Field's on is the name of a region, or a list", self.on)

@@ -1,7 +1,7 @@
 """The facts of a problem, worked out once: what every method reads."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from jaxpde.physics.fields import IMAGINARY, Field, whole
 from jaxpde.physics.readings import matched
 from jaxpde.physics.terms import EQUATION, OBSERVATIONS, Joint, Pin, Readings, Seam, Term, joints
 from jaxpde.physics.terms.lookups import Lookup, RegionNumber
+from jaxpde.physics.terms.lumped import Lumping, OwnRow
 from jaxpde.physics.terms.scope import Scope, split_up
 from jaxpde.physics.terms.stating import Statement, restated
 from jaxpde.physics.unknowns import Unknown
@@ -39,7 +40,8 @@ class Formulation:
 
     `fields` are the real parts of those `declared`.
     `unknowns` and `ranges` go by the names of their leaves, such as "k[chip]". `interfaces` has the pairs of
-    regions that each `Interface` joins, and `noise` the stated deviation of each reading.
+    regions that each `Interface` joins, and `noise` the stated deviation of each reading. `lumped` has
+    the equation of each field of time alone.
     """
 
     domain: Domain
@@ -52,6 +54,7 @@ class Formulation:
     interfaces: Mapping[str, list[tuple[str, ...]]]
     observations: Observations | None = None
     noise: np.ndarray | None = None
+    lumped: Mapping[str, OwnRow] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -74,7 +77,12 @@ class Formulation:
             )
         )
         facts = _of_coefficients(domain, regions, declared, coefficients, [REGION] * is_regional)
-        terms = (statement := Statement(domain, facts["scope"], residual, conditions)).terms
+        if in_time := [own.name for own in declared if own.of]:
+            lumping = Lumping(domain, facts["scope"], in_time, residual, conditions)
+            statement, facts["lumped"] = lumping.statement, lumping.rows
+        else:
+            statement = Statement(domain, facts["scope"], residual, conditions)
+        terms = statement.terms
         if fields == (declared[0].name,) and any(
             own.formula and any(own.formula.is_complex) for own in terms
         ):
@@ -129,6 +137,12 @@ class Formulation:
     def refuse_ranges(self, remedy: str) -> None:
         if self.ranges:
             raise ValueError(f"The coefficient {next(iter(self.ranges))!r} is a Range. {remedy}")
+
+    @property
+    def only_for_elements(self) -> str | None:
+        return next(
+            (f"Only elements take a field of time alone, as {name!r} is." for name in self.lumped), None
+        )
 
     @property
     def names(self) -> Names:

@@ -82,6 +82,8 @@ class Run:
         **identity: Any,
     ) -> "Run":
         """Check the arguments. `identity` is whatever else a resumed run must have unchanged."""
+        if problem.lumped:
+            raise ValueError(f"{problem.only_for_elements} Call jp.solve with no method.")
         problem.refuse_ranges(
             "The network solves one member: give it a value by with_coefficients, or use jp.solve."
         )

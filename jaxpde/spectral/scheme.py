@@ -44,6 +44,8 @@ def unfit_statement(problem: Formulation) -> str | None:
         or not is_box(domain)
     ):
         return f"It needs a Box with the time {TIME} and one to three other coordinates, each jp.Periodic."
+    if problem.lumped:
+        return problem.only_for_elements
     if lacking := [*problem.unknowns, *problem.ranges]:
         return f"It needs a value for each coefficient, and {lacking[0]!r} has none."
     if problem.regions or any(isinstance(own, Scattered) for own in problem.scope.lookups.values()):

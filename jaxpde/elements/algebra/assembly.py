@@ -16,6 +16,7 @@ from jaxpde.elements.algebra.spaces import LagrangeSpace, moments
 from jaxpde.elements.algebra.stabilisation import stabilisation
 from jaxpde.elements.algebra.unassembled import CellSlopes, UnassembledMatrix, regrouped
 from jaxpde.elements.weak import kernels
+from jaxpde.elements.weak.edges import EdgeFlux
 from jaxpde.elements.weak.form import EdgeGroup, WeakForm
 from jaxpde.geometry.mesh import Facets, Mesh
 from jaxpde.solution.findings import Cause, Finding, NotConverged
@@ -57,12 +58,14 @@ class Assembler:
     def integrations(self) -> list[Integration]:
         form, space = self.form, self.space
         inside = blocks.in_cells(space, kernels.chunk_of(form.interior))
-        return [Integration(form.problem.equation.name, form.interior, block) for block in inside] + [
-            Integration(edge.name, edge.integrand, block)
-            for edge in form.edges
-            if edge.has_flux
-            for block in blocks.on_facets(space, facets_of(space.mesh, edge))
-        ]
+        found = [Integration(form.problem.equation.name, form.interior, block) for block in inside]
+        for edge in (edge for edge in form.edges if edge.has_flux):
+            each = blocks.on_facets(space, facets_of(space.mesh, edge))
+            found += [Integration(edge.name, edge.integrand, block) for block in each]
+        for term, integrand in form.at_points.items():
+            place = np.array([dict(term.fixed)[name] for name in form.problem.names.space])  # type: ignore[union-attr]
+            found.append(Integration(term.name, integrand, blocks.at_point(space, place)))
+        return found
 
     def assemble(
         self, weights: np.ndarray, parameters: Parameters, with_matrix: bool
@@ -174,8 +177,10 @@ class Assembler:
                 values, slopes = kernels.linearise(
                     integrand, data, *kernels.pieces(batch, kernels.chunk_of(integrand))
                 )
-            else:
+            elif isinstance(integrand, EdgeFlux):
                 values, slopes = integrand.evaluate(data, batch)
+            else:
+                values, slopes = kernels.evaluate(integrand, data, batch)
             vectors = block.vectors(np.asarray(values))
             if not np.isfinite(vectors.sum() + (np.asarray(slopes).sum() if needs_slopes else 0)):
                 raise NotConverged(flaw(form, integration, np.asarray(values), np.asarray(slopes)))

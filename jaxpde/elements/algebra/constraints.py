@@ -126,6 +126,8 @@ class Constraints:
             free, lift = free_and_lift(test, matrix)
             is_symmetric = not matrix.nnz or abs(matrix - test).max() < _PARTING
             trial, restriction = free if is_symmetric else free + lift @ (matrix @ free), free.T
+        for field in self.form.lumped:
+            lift, trial, free, restriction = _lumped(Reduction(lift, trial, free, restriction), field, fields)
         if self.lower:
             picked = sparse.eye_array(fields, format="csc")[:, list(self.form.pressures)]
             kept = self._present(self.lower).reshape(-1, fields)[:, self.form.pressures].ravel()
@@ -151,6 +153,26 @@ class Constraints:
         entries = nodes[:, None] * fields + own
         members[site, copy] = np.where(self._present(self.space)[entries], entries, -1)
         return members.reshape(len(first), members.shape[1] * len(own))
+
+
+def _lumped(each: Reduction, field: int, fields: int) -> Reduction:
+    """With one direction in place of all that move that field, in which it moves alike at every node."""
+    is_own = np.arange(each.trial.shape[0]) % fields == field
+    own, others = (sparse.diags_array(1.0 * mask, format="csr") for mask in (is_own, ~is_own))
+    moves = sparse.csr_array(own @ each.trial)
+    squares = moves.multiply(moves).sum(axis=0)
+    inverse = sparse.diags_array(1 / np.where(squares > 0, squares, np.inf)) @ moves.T
+    shares, kept = inverse @ is_own, np.flatnonzero(squares == 0)
+
+    def merged(matrix: Any, column: np.ndarray) -> Any:
+        return sparse.hstack([matrix.tocsc()[:, kept], sparse.csc_array(column[:, None])], "csr")
+
+    return Reduction(
+        others @ (each.lift - each.trial @ (inverse @ each.lift)),
+        merged(each.trial, np.where(is_own, 1, each.trial @ shares)),
+        merged(each.test, each.test @ shares),
+        merged(each.restriction.T, is_own / is_own.sum()).T,
+    )
 
 
 def _directions(

@@ -38,6 +38,8 @@ _IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.05, 0.05
 _FIRST_STEP = 1 / 8
 # Diffusion soon forgets a rough start, so for this share of the time after one, errors may be greater.
 _YOUTH = 1 / 4
+# So early a layer is still thin, and the variation is yet to grow to about this share of the range.
+_THIN, _OF_RANGE = 1e-2, 0.2
 # For this share of that time, the error of a field without a rate counts in proportion to the time since.
 _INFANCY = 1e-3
 # The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
@@ -262,6 +264,10 @@ class Lines(March):
         seen = norms._replace(variation=self.foreseen[1])
         sizes = self._sizes(references(seen, local, self.form.survey.couplings))
         sizes = np.maximum(sizes, 1e-14 * norms.rms / self.goal.tolerance)
+        if self.form.forgets and self._age(span) < _THIN and self.time < self.stops.breaks[1]:
+            sizes = np.maximum(
+                sizes, _OF_RANGE * np.ptp(course.stages, axis=(0, 1)) * (self.form.pairing.orders > 0)
+            )
         leniency = math.sqrt(max(_YOUTH / self._age(span), 1)) if self.form.forgets else 1
         allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
         shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error

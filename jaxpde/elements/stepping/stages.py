@@ -15,7 +15,7 @@ from jaxpde.elements.algebra.blocks import Block, unknown_modes
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.edges import EdgeFlux
-from jaxpde.elements.weak.integrands import StoredAmounts
+from jaxpde.elements.weak.integrands import Interior, StoredAmounts
 from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.geometry.pointset import TIME
 
@@ -76,7 +76,7 @@ class StagedIntegral:
         is_edge = isinstance(self.integrand, EdgeFlux)
         own = (self.integrand.conditions if is_edge else self.integrand).functions
         self.stored = (
-            StoredAmounts(own)
+            StoredAmounts(own, isinstance(self.integrand, Interior))
             if any(each.stored for each in own) and self.block.cells.shape[1] == 1
             else None
         )

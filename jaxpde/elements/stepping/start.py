@@ -68,6 +68,12 @@ class InitialValues:
         projection = np.linalg.solve(moments(mesh.dimension, space.degree)[0, :, 0], tested)
         local = inside[:, :1] + projection @ (inside - inside[:, :1])
         values, at_nodes = space.averaged(local), self._points(space.places, space.regions)
+        for column in (level * count + own for level in range(self.form.order) for own in self.form.lumped):
+            if np.ptp(own := values[:, column]) > _CONTRADICTORY * np.abs(own).max():
+                term = next(
+                    t for t in self.everywhere if self.form.problem.fields[column % count] in dict(t.reads)
+                )
+                raise self._failure(Cause.CONTRADICTION, term, at_nodes.points[own.argmax()])
         for term in self.local:
             there = self.holds(term, space.places)
             values[there] = self.solved([term], at_nodes[there], parameters, values[there])

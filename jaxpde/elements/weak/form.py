@@ -13,7 +13,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.weak import kernels
 from jaxpde.elements.weak.divergence import Divergence, by_parts
 from jaxpde.elements.weak.edges import DEPENDENT, EdgeFlux
-from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Multipliers
+from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Multipliers, PointEquations
 from jaxpde.elements.weak.kernels import KernelData, PointBatch
 from jaxpde.elements.weak.pairing import Unsuited, check_orders, is_start, pairing_of
 from jaxpde.elements.weak.points import Pointwise
@@ -87,6 +87,7 @@ class WeakForm:
 
     In time it is that of one instant, and `order` is the highest of its derivatives in time. Places are in
     space, whose `axes` are those of the problem's coordinates. `spare` has the conditions on unknowns alone.
+    The `lumped` fields are those of time alone, and some have their equations `at_points`.
     """
 
     def __init__(self, survey: Survey) -> None:
@@ -112,7 +113,12 @@ class WeakForm:
         self.interior = Interior(Divergence(function, self.pairing.equations, slots, divided))
         self.rows = self.pairing.signs * survey.signs[:, self.pairing.equations]
         self.edges = [*self._on_boundaries(), *self._at_joints()]
-        self.totals = [term for term in self.terms if isinstance(term, Total | Pin) and not is_start(term)]
+        self.lumped = [self.problem.fields.index(name) for name in self.problem.lumped]
+        later = [term for term in self.terms if isinstance(term, Total | Pin) and not is_start(term)]
+        self.at_points = {term: own for term in later if (own := self._of_lumped_fields(term))}
+        self.totals = [term for term in later if term not in self.at_points]
+        if any(TIME in along for term in self.totals for _, along in term.reads):
+            raise Unsuited("Elements take a rate at a point only in the equation of a field of time alone.")
 
     @cached_property
     def is_linear(self) -> bool:
@@ -333,6 +339,15 @@ class WeakForm:
     @property
     def _generic_shift(self) -> float:
         return float(np.pi / np.ptp(self.problem.domain.bounds[TIME])) if self.order else 0.0
+
+    def _of_lumped_fields(self, term: Term) -> PointEquations | None:
+        rows = sorted(
+            (own.number, name) for name, own in self.problem.lumped.items() if own.condition == term.name
+        )
+        if rows and len(rows) < term.size:
+            raise Unsuited(f"Elements need the equation of {rows[0][1]!r} in a condition of its own.")
+        fields = tuple(self.problem.fields.index(name) for _, name in rows)
+        return PointEquations((self.pointwise(term),), fields, self.fields) if rows else None
 
     def _has_a_table_in_front(self, recording: Recording, slots: Sequence[Input]) -> bool:
         """Its slope would enter the source, and may be far too rough for any quadrature."""

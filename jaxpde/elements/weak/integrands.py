@@ -73,10 +73,25 @@ class Conditions:
 
 
 @dataclass(frozen=True)
+class PointEquations:
+    """The rows of a condition at a point, each as the equation of one of the `count` fields."""
+
+    functions: tuple[Pointwise]
+    fields: tuple[int, ...]
+    count: int
+
+    def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
+        return (
+            jnp.zeros(self.count).at[jnp.array(self.fields)].set(self.functions[0](sides[0]))[None, :, None]
+        )
+
+
+@dataclass(frozen=True)
 class StoredAmounts:
     """What stands inside each `at.d(..., "t")` of some functions."""
 
     functions: tuple[Pointwise, ...]
+    in_cells: bool
 
     def __call__(self, sides: Sequence[Point], scales: Multipliers) -> Array:
         rows = [own(sides[0], key.number) for own in self.functions for key in own.stored]

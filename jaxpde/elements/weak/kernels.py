@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxpde.elements.weak.integrands import Integrand, Interior, Multipliers
+from jaxpde.elements.weak.integrands import Integrand, Interior, Multipliers, StoredAmounts
 from jaxpde.elements.weak.points import Point
 from jaxpde.physics.recorded.programs import staged
 from jaxpde.training.machine import on_cpu
@@ -48,7 +48,7 @@ class KernelData(NamedTuple):
 
 
 def chunk_of(integrand: Integrand) -> int:
-    if not isinstance(integrand, Interior):
+    if not (isinstance(integrand, Interior) or (isinstance(integrand, StoredAmounts) and integrand.in_cells)):
         return _ELSEWHERE
     return _IN_CELLS if on_cpu() else _IN_CELLS_ON_A_GPU
 

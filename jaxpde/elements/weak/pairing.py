@@ -51,7 +51,13 @@ def pairing_of(survey: Survey) -> Pairing:
     scores = np.where(rates[1:].any(axis=0), _FOR_A_RATE, 1.0 * reads[0])
     scores = np.where(strengths > 0, _FOR_DIFFUSION + np.log(strengths + 1e-300), scores)
     equations, fields = linear_sum_assignment(scores.T, maximize=True)[1], np.arange(count)
-    in_time = np.array([_order_in_time(problem.equation, name) for name in problem.fields])
+    owners = {
+        name: term
+        for term in problem.stated
+        for name, own in problem.lumped.items()
+        if own.condition == term.name
+    }
+    in_time = np.array([_order_in_time(owners.get(name, problem.equation), name) for name in problem.fields])
     own: Any = curving[:, equations, fields] > 0
     has_one_sign = ~own.any(axis=2).all(axis=0)
     is_elliptic = has_one_sign & own.any(axis=0).all(axis=1)

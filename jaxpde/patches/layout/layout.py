@@ -104,6 +104,8 @@ class Layout:
 
 
 def why_not_patches(problem: Formulation) -> str | None:
+    if problem.lumped:
+        return problem.only_for_elements
     layout = Layout(Survey(problem)) if quadrature.supports(problem.domain) else None
     if not layout or layout.space_dimension > MOST_SPACE_DIMENSIONS:
         return f"Patches take up to {MOST_SPACE_DIMENSIONS} dimensions and time, and this domain has more."
