@@ -205,9 +205,11 @@ def _suits_patches(problem: Formulation) -> bool:
 
     Elements are quicker for a linear system, and only they find the stable one among several solutions.
     """
-    if TIME in problem.domain.bounds:
-        with Scheme.context():
-            return not problem.lumped and _is_plain(problem) and not starts_abruptly(survey_of(problem, 0))
     diffusing = {name for name, along in problem.equation.reads if along == LAPLACIAN or len(along) > 1}
+    if TIME in problem.domain.bounds and _is_plain(problem):
+        with Scheme.context():
+            survey = survey_of(problem, 0)
+            may_shock = not diffusing and survey.has_nonlinear_transport
+            return not (problem.lumped or may_shock or starts_abruptly(survey))
     is_flow = len(diffusing) < len(problem.fields)
     return _is_plain(problem) and (is_flow or (len(problem.fields) == 1 and is_linear(problem)))

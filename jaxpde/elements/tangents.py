@@ -89,7 +89,7 @@ class Tangents:
         self.nudges, found = replay.nudges, {name: np.zeros(problem.known[name].shape) for name in self.names}
         for nodes, by_reads, direct in self.sought.slopes(fields, first):
             for name in self.names:
-                found[name] += direct[name]
+                found[name] += np.asarray(direct[name])
             for (name, entry), own in zip(self.entries, slopes, strict=True):
                 found[name].flat[entry] += np.vdot(by_reads, self.sought.quantity.of(own).reads_at(nodes))
         return found

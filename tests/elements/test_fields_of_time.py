@@ -27,7 +27,9 @@ def soaking(space, wall, sealed, size=0.5, start=lambda at, c: (at.u, at.tank - 
         "start": Condition("t_min", start),
         "wall": Condition(wall, lambda at, c: (at.u - at.tank, c["size"] * at.tank_t + at.u_n)),
     } | ({"sealed": Condition(sealed, lambda at, c: at.u_n)} if sealed else {})
-    return jp.Problem(space * jp.Box(t=(0, 1)), TANK, diffusion, {"size": size}, conditions)
+    return jp.Problem(
+        space * jp.Box(t=(0, 1)), TANK, diffusion, coefficients={"size": size}, conditions=conditions
+    )
 
 
 def roots(function, count=30):
@@ -116,12 +118,12 @@ def test_what_cannot_be_such_a_field_is_refused():
         jp.Problem(rod, TANK, lambda at, c: at.u_xx)
     with pytest.raises(ValueError, match="has no equation"):
         jp.Problem(rod * jp.Box(t=(0, 1)), TANK, diffusion, conditions=start)
-    with pytest.raises(ValueError, match="whose equation is a jp.Condition"):
+    with pytest.raises(ValueError, match="whose equation is a"):
         jp.Problem(rod * jp.Box(t=(0, 1)), TANK, lambda at, c: (at.u_t, at.tank_t), conditions=start)
     for method in "patches", "network":
         with pytest.raises(ValueError, match="Only elements"):
             jp.solve(soaking(rod, "x_min", "x_max"), method=method)
-    with pytest.raises(ValueError, match="start.*'tank'|'tank'.*start"):
+    with pytest.raises(ValueError, match=r"start.*'tank'|'tank'.*start"):
         jp.solve(soaking(rod, "x_min", "x_max", start=lambda at, c: at.u))
     uneven = soaking(rod, "x_min", "x_max", start=lambda at, c: (at.u, at.tank - at.x))
     assert not jp.solve(uneven, progress=False).report.converged

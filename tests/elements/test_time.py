@@ -32,7 +32,12 @@ def plate(rate=0.1, **more):
     }
     domain, coefficients = jp.Box(x=(0, 1), y=(0, 1), t=(0, 1)), {"D": rate, "height": 1.0}
     return jp.Problem(
-        domain, "u", lambda at, c: at.u_t - c["D"] * at.laplacian("u"), coefficients, conditions, **more
+        domain,
+        "u",
+        lambda at, c: at.u_t - c["D"] * at.laplacian("u"),
+        coefficients=coefficients,
+        conditions=conditions,
+        **more,
     )
 
 
@@ -106,8 +111,8 @@ def test_a_condition_on_an_unknown_alone_is_kept():
         jp.Box(x=(0, 1)),
         "u",
         lambda at, c: at.d(c["k"] * at.u_x, "x"),
-        {"k": jp.Unknown(1.0, positive=True, of=("x",))},
-        conditions,
+        coefficients={"k": jp.Unknown(1.0, positive=True, of=("x",))},
+        conditions=conditions,
         observations={"x": x, "u": np.log2(1 + x)},
     )
     assert solve(problem, method="elements")(x=x)["k"] == pytest.approx(3 + 3 * x, rel=1e-3)

@@ -53,6 +53,10 @@ class Ripples(NamedTuple):
         squares = (3 * last + before * np.minimum(ratios, SLOW) ** 2) / 4
         return cls(mesh.volumes[:, None] * squares * (_OVER_THE_BEST * tail(ratios)) ** 2, ratios)
 
+    def plus(self, squares: Float[np.ndarray, "cells m"]) -> "Ripples":
+        """With a further error, which falls as slowly as a layer's."""
+        return Ripples(self.squares + squares, np.where(squares > self.squares, 0.7, self.ratios))
+
 
 def tail(ratios: np.ndarray) -> np.ndarray:
     """The root of the sum of the squares of all later modes, over the last."""

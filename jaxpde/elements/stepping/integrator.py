@@ -11,6 +11,7 @@ from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.marching.radau import Iterate, Tableau, accelerated, mixed
 from jaxpde.drivers.parameters import Instant, Parameters
 from jaxpde.elements.algebra.system import GalerkinSystem
+from jaxpde.elements.stepping.newton import StageNewton
 from jaxpde.elements.stepping.pencil import StepMatrices
 from jaxpde.elements.stepping.smearing import Strengths, viscosity
 from jaxpde.elements.stepping.stages import MarchState, Span, StageEquations, StageResidual, Step
@@ -20,6 +21,8 @@ from jaxpde.solution.findings import Cause, NotConverged
 _SLOW, _MOST = {1: 4, 2: 9, 3: 9}, {1: 12, 2: 20, 3: 20}
 # A step is given so many new Jacobians, as long as each leaves at most this share of the correction.
 _MOST_JACOBIANS, _PROGRESS = 8, 0.5
+# A step that took no more of Newton's own steps than this is followed by one with a single Jacobian.
+_EASY = 2
 # The share of the allowed error that one iterative solve may leave.
 _LEFT_BY_A_SOLVE = 0.5
 
@@ -32,7 +35,7 @@ class RadauSteps:
         self.strengths: Strengths | None = None
         self.equations = StageEquations(system, tableau)
         self.pencil: StepMatrices | None = None
-        self.is_slow = False
+        self.is_slow = self.is_hard = False
 
     def smear(self, strengths: Strengths | None) -> None:
         strengths = strengths if strengths is not None and strengths.any() else None
@@ -44,15 +47,27 @@ class RadauSteps:
 
     def solve(self, step: Step, guess: np.ndarray, allowed: Callable[[np.ndarray], Sizes]) -> Iterate:
         """For the changes. `allowed` gives the error that may be left in each field, from a rough answer."""
+        found = Iterate(guess, False, 0, np.inf)
+        try:
+            if not self.is_hard:
+                found = self._simplified(step, guess, allowed)
+            if not found.has_converged and self.form.thresholded and self.form.order == 1:
+                self.linearise(step, guess)
+                assert self.pencil
+                if self.pencil.is_direct and not len(self.pencil.reference.rows):
+                    found = StageNewton(step, self.pencil, partial(self.residual, step)).solve(guess, allowed)
+                    self.is_hard = found.iterations > _EASY
+        except NotConverged as stop:
+            if stop.cause not in (Cause.NOT_FINITE, Cause.NO_FINITE_SLOPE):
+                raise
+        self.pencil = self.pencil if found.has_converged else None
+        return found
+
+    def _simplified(self, step: Step, guess: np.ndarray, allowed: Callable[[np.ndarray], Sizes]) -> Iterate:
         is_fresh, before, count = False, np.inf, 0
         for _ in range(_MOST_JACOBIANS):
             if is_fresh := is_fresh or not self._serves(step):
-                try:
-                    self.linearise(step, guess)
-                except NotConverged as stop:
-                    if stop.cause not in (Cause.NOT_FINITE, Cause.NO_FINITE_SLOPE):
-                        raise
-                    break
+                self.linearise(step, guess)
             found = self.iterate(step, guess, allowed)
             count += found.iterations
             if found.has_converged:
@@ -61,7 +76,6 @@ class RadauSteps:
             if is_fresh and (found.stages is guess or not found.size < _PROGRESS * before):
                 break
             guess, before, is_fresh = found.stages, found.size if is_fresh else np.inf, True
-        self.pencil = None
         return Iterate(guess, False, count, np.inf)
 
     def iterate(

@@ -44,10 +44,12 @@ _THIN, _OF_RANGE = 1e-2, 0.2
 _INFANCY = 1e-3
 # The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
 _SHORTEST, _LONGEST, _WORTHWHILE, _AFTER_FAILURE, _SAFETY = 0.05, 4.0, 1.35, 0.3, 0.85
-# After a failure, steps grow by no more than these factors: the greater if so few iterations were enough.
-_RECOVERY, _EASY = (1.03, 1.25), 4
+# After a failure, steps grow by no more than these factors, the greater if so few iterations were enough.
+_RECOVERY, _EASY = (1.03, 1.25, 3.0), (4, 2)
 # Cells that were needed are kept until the time has doubled, or for so many steps, for each halving of width.
 _STEPS_KEPT = 25
+# They are given up at once if a deadline has loosened the tolerance by this factor.
+_HURRIED = 4.0
 # A coarser mesh is made if it would have this share of the cells, and there are at least so many.
 _WORTH_COARSENING, _FEW_CELLS = 0.55, 100
 # Coordinates and times have too few digits below these shares of them.
@@ -103,7 +105,7 @@ class Lines(March):
         self.pair = Pair.on(system, tableau, parameters)
         self.foreseen, self.unseen = (self.start, np.zeros(self.form.fields)), np.zeros(self.form.fields)
         self.recorder = Recorder.empty(system.space, self.start, 2 * self.form.fields)
-        self.steps_on_mesh, self.floor = 0, 0.0
+        self.steps_on_mesh, self.meshed_for, self.floor = 0, goal.tolerance, 0.0
         self.strengths: Strengths | None = None
         self.ceiling, self.growth = math.inf, GrowthLimit()
         if self.has_shocks and goal.tolerance < (least := _SHOCK_WIDTH[mesh.dimension] / _CELL_AT_A_SHOCK):
@@ -125,9 +127,9 @@ class Lines(March):
                 self._shorten(span, 0.5 if is_routine else _AFTER_FAILURE, failures := failures + 1)
                 self.ceiling = self.length if is_routine else math.inf
                 continue
-            verdict, is_late = self._judged(trial), self._is_late(began)
             values = np.concatenate([trial.step.start.values[:1], trial.course.stages])
             reach = self.bands.longest(trial.step.tableau.nodes, values)
+            verdict, is_late = self._judged(trial), self._is_late(began)
             # At a shock that is there from the start, no step is short enough for cells that are too wide.
             is_too_coarse = self.has_shocks and self.time == self.start and verdict.in_space > 1
             if reach is not None or (verdict.in_time > 1 and not is_late and not is_too_coarse):
@@ -260,6 +262,9 @@ class Lines(March):
         ripples = Ripples.of(system, course.stages, trial.step.tableau.weights)
         if self.strengths is not None:
             ripples = smeared(ripples, system, course.stages, self.strengths)
+        if self.form.thresholded:
+            further = self.bands.unresolved(course.stages[:, system.space.nodes]) ** 2
+            ripples = ripples.plus(further * system.mesh.volumes.sum())
         local = np.sqrt(ripples.squares.sum(axis=0) / (volume := system.mesh.volumes.sum())) + course.error
         seen = norms._replace(variation=self.foreseen[1])
         sizes = self._sizes(references(seen, local, self.form.survey.couplings))
@@ -300,7 +305,7 @@ class Lines(March):
     def _kink(self, trial: TrialStep) -> Float[np.ndarray, "size m"]:
         """The error that a change of rate before the first stage would leave, which no mode shows."""
         latest, span = self.pair.taken, trial.step.span
-        if self.pair.is_fresh or not latest or not self.bands.fields:
+        if self.pair.is_fresh or not latest or not self.form.thresholded:
             return np.zeros(trial.changes.shape[1:])
         jump = (latest.at(np.array([span.begin]), 1) - trial.course.at(np.array([span.begin]), 1))[0]
         return jump * (self.form.pairing.orders > 0) * span.length * trial.step.tableau.nodes[0] / 2
@@ -421,7 +426,7 @@ class Lines(March):
         factor = min(self._factor(verdict.in_time), 1 if has_failed else _LONGEST)
         if factor < 1 or span.length > 0.7 * self.length:
             self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
-        self.ceiling *= _RECOVERY[trial.iterations <= _EASY]
+        self.ceiling *= _RECOVERY[sum(trial.iterations <= own for own in _EASY)]
         self.length = min(self.length, self.ceiling, self.growth.longest)
         if self.strengths is not None:
             self.strengths = strengths_for(self.pair.system, trial.course.stages[-2:], self.strengths)
@@ -430,6 +435,9 @@ class Lines(March):
         fading = mesh.dimension * max(
             math.log2((span.end - self.start) / max(span.begin - self.start, span.length)), 1 / _STEPS_KEPT
         )
+        if self.goal.tolerance > _HURRIED * self.meshed_for:
+            self.wanted, self.steps_on_mesh, self.meshed_for = self.wanted + np.inf, 0, self.goal.tolerance
+        self.meshed_for = min(self.meshed_for, self.goal.tolerance)
         self.wanted, self.steps_on_mesh = (
             np.minimum(self.wanted + fading, self._needed(verdict)),
             self.steps_on_mesh + 1,

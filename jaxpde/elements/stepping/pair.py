@@ -29,7 +29,7 @@ from jaxpde.solution.findings import Cause, Finding
 TAIL_OF_DRIFT = 0.4
 _MORE_SMEARED = 2.0
 # The share of the gap that the poorer solution's iteration may leave.
-_SHARE_OF_GAP = 0.1
+_SHARE_OF_GAP = 0.02
 # No iteration is asked for less than this of a field's level, or this of what would matter beside the others.
 _DIGITS_OF_LEVEL, _SHARE_OF_NATURAL = 3e-14, 1e-3
 

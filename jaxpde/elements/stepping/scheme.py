@@ -54,8 +54,9 @@ class SteppingScheme(ReplayingScheme):
         mesh, degree = self.steady.fine_enough(
             mesh, first_degree(form.dimension, goal.tolerance, bool(form.pressures))
         )
-        # The lags of waves add up, so they get a higher order.
-        stages = min(int(3 - np.log10(goal.tolerance) / 3) + (not form.forgets), _MOST_STAGES)
+        # The lags of waves add up, so they get a higher order. A flow's steps are limited by the iteration.
+        stages = int(3 - np.log10(goal.tolerance) / (4 if form.pressures else 3)) + (not form.forgets)
+        stages = min(stages, _MOST_STAGES)
         if self.steady.setup.has_shocks:
             degree, stages = min(degree, _DEGREE_AT_SHOCKS), _STAGES_AT_SHOCKS
         march = Lines(self.steady.setup, self.history, parameters, goal, mesh, degree, radau(stages))

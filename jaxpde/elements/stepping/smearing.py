@@ -25,13 +25,15 @@ _DIFFUSIVITY = 0.5
 _KEPT, _SHARED = 0.5, 0.7
 # What the diffusion takes from a cell at full strength, beside the variation within it.
 _ERROR = 0.3
+# A field that varies by less than this share of its level has no front.
+_FLAT = 1e-5
 
 
 def strengths_for(system: GalerkinSystem, stages: np.ndarray, earlier: Strengths | None) -> Strengths:
     """With no `earlier` ones, a wall may be about to jump to its value."""
     mesh, form = system.mesh, system.form
     squares = Ripples.of(system, stages, np.full(len(stages), 1 / len(stages))).squares
-    heights = np.sqrt(squares / mesh.volumes[:, None]) / (np.ptp(stages, axis=(0, 1)) + 1e-300)
+    heights = np.sqrt(squares / mesh.volumes[:, None]) / _ranges(stages)
     own = np.minimum(heights[:, form.pairing.orders > 0].max(axis=1) / _FULL, 1)
     for edge in (edge for edge in form.edges if edge.has_values and earlier is None):
         own[facets_of(mesh, edge)[0].cells] = 1
@@ -42,12 +44,15 @@ def strengths_for(system: GalerkinSystem, stages: np.ndarray, earlier: Strengths
     return own * (own > _NEGLIGIBLE)
 
 
+def _ranges(stages: np.ndarray) -> np.ndarray:
+    return np.ptp(stages, axis=(0, 1)) + _FLAT * np.abs(stages).max(axis=(0, 1)) + 1e-300
+
+
 def smeared(ripples: Ripples, system: GalerkinSystem, stages: np.ndarray, strengths: Strengths) -> Ripples:
     """With the error of the diffusion, which hides the ripples that called for it."""
     last = stages[-1] - stages[-1, 0]
     within = (system.squares(last) - system.mesh.volumes[:, None] * system.means(last) ** 2).clip(0)
-    further = (_ERROR * strengths[:, None]) ** 2 * within
-    return Ripples(ripples.squares + further, np.where(further > ripples.squares, 0.7, ripples.ratios))
+    return ripples.plus((_ERROR * strengths[:, None]) ** 2 * within)
 
 
 def crossings(system: GalerkinSystem, course: Course, strengths: Strengths) -> float:
@@ -73,7 +78,7 @@ def viscosity(
         winds = by_cell[:, 0, :, 1:].transpose(3, 2, 0, 1) - by_cell[:, 1:, :, 0].transpose(3, 1, 0, 2)
         masses = np.moveaxis(inertia.reshape(*inertia.shape[:2], len(cells), -1).sum(axis=-1), 2, 0)
         waves = np.linalg.pinv(masses[..., moving], 1e-300)[:, None] @ winds[..., moving]
-        heights = np.ptp(weights[block.nodes[:, 0]], axis=1) + _FULL * np.ptp(weights, axis=0) + 1e-300
+        heights = np.ptp(weights[block.nodes[:, 0]], axis=1) + _FULL * _ranges(weights[None])
         seen = np.abs(instant.rates[cells]).mean(axis=1) / heights
         speeds = np.maximum(np.abs(np.linalg.eigvals(waves)).max(axis=(1, 2)), seen[:, moving].max(axis=1))
         metric = np.einsum("abq,cbq->acq", block.geometry.inverses[0], block.geometry.inverses[0])

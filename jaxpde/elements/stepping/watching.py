@@ -18,22 +18,35 @@ _BETWEEN, _PLACES = 8, 4
 _NOTICED = 1e-9
 # Within this of zero, the level of a ramp such as tanh or exp is where most of its change is.
 _CORE = 2.0
+# A cell that spans so many bands holds a front still at one of its points, then the next. That is an error of
+# about this share of the field's range in it.
+_BANDS_IN_A_CELL, _OF_A_CELL = 3.0, 0.01
 
 
 @dataclass
 class PeakBands:
     """The bands of each field's values in which the equation has a peak, as a latent heat gives it.
 
-    `searched` has the least and the greatest value that has been looked at.
+    `searched` has the least and the greatest value that has been looked at, and `turns` the thresholds there.
     """
 
     form: WeakForm
     searched: dict[int, tuple[float, float]] = field(default_factory=dict)
+    turns: dict[int, np.ndarray] = field(default_factory=dict)
     edges: dict[int, Float[np.ndarray, "bands 2"]] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        read = [own.switch.sources.fields for own in Watched.all(self.form.survey)]
-        self.fields = [number for number, name in enumerate(self.form.problem.fields) if {name} in read]
+    def unresolved(self, local: Float[np.ndarray, "s cells nodes m"]) -> Float[np.ndarray, "cells m"]:
+        """The error, all over the domain, from each cell whose few points cannot see a band within it."""
+        found, lows, highs = np.zeros(local.shape[1::2]), local.min(axis=2), local.max(axis=2)
+        for number, turns in self.turns.items():
+            if len(turns) > 1:
+                gaps = np.minimum(
+                    *(np.diff(turns, **{end: s * np.inf}) for end, s in (("prepend", -1), ("append", 1)))
+                )
+                low, high = lows[..., number, None], highs[..., number, None]
+                heights = (high - low) * np.minimum((high - low) / (_BANDS_IN_A_CELL * gaps), 1) ** 4
+                found[:, number] = np.max(heights * ((low < turns) & (turns < high)), axis=(0, 2))
+        return _OF_A_CELL * found / np.sqrt(np.count_nonzero(found, axis=0).clip(1))
 
     def longest(self, nodes: np.ndarray, values: Float[np.ndarray, "1+s size m"]) -> float | None:
         """None if no node passes a whole band from one stage to the next.
@@ -41,7 +54,7 @@ class PeakBands:
         Otherwise, the share of the step by which the first that does has reached the middle of it.
         """
         shares, times = [], np.array([0, *nodes])
-        for number in self.fields:
+        for number in self.form.thresholded:
             before, after = values[:-1, :, number], values[1:, :, number]
             for low, high in self._within(number, values[..., number].min(), values[..., number].max()):
                 passes = (np.minimum(before, after) < low) & (np.maximum(before, after) > high)
@@ -55,7 +68,8 @@ class PeakBands:
         if low < high and (low < least or high > greatest):
             low, high = min(low, least), max(high, greatest)
             self.searched[number] = ends = low - 2 * (high - low), high + 2 * (high - low)
-            self.edges[number] = self._peaks(number, thresholds(self.form.survey, number, *ends), ends)
+            self.turns[number] = thresholds(self.form.survey, number, *ends)
+            self.edges[number] = self._peaks(number, self.turns[number], ends)
         return self.edges.get(number, np.zeros((0, 2)))
 
     def _peaks(self, number: int, turns: np.ndarray, ends: tuple[float, float]) -> np.ndarray:

@@ -20,7 +20,7 @@ from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.recorded.recording import Axis, Input, Recording
-from jaxpde.physics.scales.planes import Stops, stops_of
+from jaxpde.physics.scales.planes import Stops, Watched, stops_of
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.physics.terms import Boundary, Joint, Pin, Term, Total
 
@@ -176,6 +176,12 @@ class WeakForm:
             whole[:, 0, :, 0] -= steady[:, 0, :, 0]
             each.append(whole)
         return not np.allclose(*each, 1e-6, 0)
+
+    @cached_property
+    def thresholded(self) -> list[int]:
+        """The fields whose values alone decide some switch or ramp, as a temperature does a change of phase."""
+        read = [own.switch.sources.fields for own in Watched.all(self.survey)]
+        return [number for number, name in enumerate(self.problem.fields) if {name} in read]
 
     @cached_property
     def is_conservative(self) -> bool:

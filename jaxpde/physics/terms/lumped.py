@@ -86,7 +86,7 @@ class Lumping:
                 {*row.term.where} & {*own.term.where} and row.order(field) == 0 and not row.reads_gradient
                 for row in rows
             )
-            # A field that takes this one's value on the edge gives the equation its own flux, which conserves.
+            # A field with this one's value on the edge lends the equation its flux, which conserves.
             if isinstance(own.term, Boundary) and not (is_tied and own.reads_gradient):
                 conditions[name] = replace(
                     conditions[name], residual=partial(self._with_flux, conditions[name].residual, field, own)
@@ -135,11 +135,11 @@ class Lumping:
         return [_Row(term, n, [term.reads[k] for k in np.flatnonzero(own)]) for n, own in enumerate(is_read)]
 
     def _equation(self, field: str, rows: list[_Row]) -> _Row:
-        """The one with its highest rate or, if none has a rate, the last of the last condition that reads it."""
+        """The one with its highest rate or, with no rate, the last of the last condition that reads it."""
         if not (reading := [row for row in reversed(rows) if row.order(field) >= 0]):
             raise ValueError(
-                f"{field!r} is a field of time alone, and has no equation. Give it one in a jp.Condition on a "
-                f"boundary or at a point, such as at.{field}_t + at.{self.scope.names.declared[0]}_n."
+                f"{field!r} is a field of time alone, and has no equation. Give it one in a jp.Condition "
+                f"on a boundary or at a point, such as at.{field}_t + at.{self.scope.names.declared[0]}_n."
             )
         best = max(reading, key=lambda row: row.order(field))
         return best if best.order(field) else [row for row in rows if row.term is best.term][-1]
