@@ -120,7 +120,7 @@ class RadauSteps:
         """At the middle stage."""
         self.pencil, self.is_slow, middle = None, False, len(self.tableau) // 2
         each = step.rates(changes)
-        if self.form.interior.equation.function.stored:  # whose rates owe nothing to a jump at the start
+        if self.form.stores:  # whose rates owe nothing to a jump at the start
             each[0] = mixed(self.tableau.slopes_alone / step.span.length, changes)
         rates = np.concatenate([own[middle] for own in each], axis=-1)[self.system.space.nodes]
         instant = Instant(step.times[middle], self._shift(step), rates)

@@ -151,7 +151,10 @@ class Lines(March):
             self.loosen(worst * self.goal.tolerance)
         if not poorer.has_converged:
             self.unseen = self.unseen + self._lasting(step.start.values[0], trial)
-        self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes, self._kink(trial))
+        lag = trial.course.lag + self._kink(trial)
+        if self.form.stores:  # whose amount is right even where the field's course has a kink
+            lag = lag * ~self.bands.passed(values)
+        self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes, lag)
         self._record(trial, verdict, gaps)
         self._prepare(trial, verdict, has_failed=failures > 0)
 
@@ -305,7 +308,7 @@ class Lines(March):
     def _kink(self, trial: TrialStep) -> Float[np.ndarray, "size m"]:
         """The error that a change of rate before the first stage would leave, which no mode shows."""
         latest, span = self.pair.taken, trial.step.span
-        if self.pair.is_fresh or not latest or not self.form.thresholded:
+        if self.pair.is_fresh or not latest or not self.form.thresholded or self.form.stores:
             return np.zeros(trial.changes.shape[1:])
         jump = (latest.at(np.array([span.begin]), 1) - trial.course.at(np.array([span.begin]), 1))[0]
         return jump * (self.form.pairing.orders > 0) * span.length * trial.step.tableau.nodes[0] / 2

@@ -37,7 +37,7 @@ class StageNewton:
             self.pencil.reference.operator,
             self.step.tableau.slopes / self.step.span.length,
         )
-        self.stores = bool(self.step.form.interior.equation.function.stored)
+        self.stores = self.step.form.stores
         # Its lower factor, with which the stages are solved in turn. The rest is nilpotent, and is iterated.
         self.lower = linalg.solve_triangular(_upper(self.slopes), self.slopes.T, trans="T").T
 

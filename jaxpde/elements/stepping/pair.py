@@ -135,7 +135,7 @@ class Pair:
         return step, found if found.has_converged else found._replace(stages=guess + gap)
 
     def advanced(
-        self, trial: TrialStep, step: Step, changes: np.ndarray, sizes: Sizes, kink: np.ndarray
+        self, trial: TrialStep, step: Step, changes: np.ndarray, sizes: Sizes, lag: np.ndarray
     ) -> tuple["Pair", np.ndarray]:
         """Past the trial and the poorer solution's step; and the gap between them at each stage."""
         system, lower, course = self.system, step.system, trial.course
@@ -143,7 +143,7 @@ class Pair:
         gaps = course.stages - np.array([system.space.converted(own, lower.space) for own in stages])
         states = trial.step.end(trial.changes), step.end(changes)
         states[0].values[0], states[1].values[0] = course.stages[-1], stages[-1]
-        states[1].values[0] += (lag := system.lowered(course.lag + kink) / TAIL_OF_DRIFT)
+        states[1].values[0] += (lag := system.lowered(lag) / TAIL_OF_DRIFT)
         if states[1].local is not None:
             states[1].local[0] += lag[lower.space.nodes]
         degree = self.degree

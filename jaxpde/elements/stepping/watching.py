@@ -48,6 +48,13 @@ class PeakBands:
                 found[:, number] = np.max(heights * ((low < turns) & (turns < high)), axis=(0, 2))
         return _OF_A_CELL * found / np.sqrt(np.count_nonzero(found, axis=0).clip(1))
 
+    def passed(self, values: Float[np.ndarray, "1+s size m"]) -> Bool[np.ndarray, "size m"]:
+        """Where a field has passed a threshold."""
+        found = np.zeros(values.shape[1:], bool)
+        for number, turns in self.turns.items():
+            found[:, number] = np.ptp(np.searchsorted(turns, values[..., number]), axis=0) > 0
+        return found
+
     def longest(self, nodes: np.ndarray, values: Float[np.ndarray, "1+s size m"]) -> float | None:
         """None if no node passes a whole band from one stage to the next.
 

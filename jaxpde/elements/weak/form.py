@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from jaxpde.elements.weak.divergence import Divergence, by_parts
 from jaxpde.elements.weak.edges import DEPENDENT, EdgeFlux
 from jaxpde.elements.weak.integrands import Conditions, Integrand, Interior, Multipliers, PointEquations
 from jaxpde.elements.weak.kernels import KernelData, PointBatch
+from jaxpde.elements.weak.latent import LatentHeat
 from jaxpde.elements.weak.pairing import Unsuited, check_orders, is_start, pairing_of
 from jaxpde.elements.weak.points import Pointwise
 from jaxpde.geometry.pointset import TIME
@@ -102,7 +103,7 @@ class WeakForm:
             raise Unsuited("Elements take a condition on the unknowns alone only on an edge or at a point.")
         self.terms = [t for t in self.problem.stated if t not in self.spare]
         self.order = max(along.count(TIME) for term in self.terms for _, along in term.reads)
-        function = self.pointwise(self.problem.equation)
+        function = replace(self.pointwise(self.problem.equation), latent=self._latent_heat())
         slots = by_parts(function.recording, [self.problem.fields[number] for number in self.pressures])
         if slots is None:
             raise Unsuited(
@@ -130,6 +131,11 @@ class WeakForm:
     @cached_property
     def stops(self) -> Stops:
         return stops_of(self.survey)
+
+    @property
+    def stores(self) -> bool:
+        """Whether its equation has the rate of an amount, which is then conserved."""
+        return bool(self.interior.equation.function.stored)
 
     @property
     def has_clamps(self) -> bool:
@@ -179,7 +185,7 @@ class WeakForm:
 
     @cached_property
     def thresholded(self) -> list[int]:
-        """The fields whose values alone decide some switch or ramp, as a temperature does a change of phase."""
+        """The fields whose values alone decide a switch or a ramp, as in a change of phase."""
         read = [own.switch.sources.fields for own in Watched.all(self.survey)]
         return [number for number, name in enumerate(self.problem.fields) if {name} in read]
 
@@ -346,6 +352,13 @@ class WeakForm:
     def _generic_shift(self) -> float:
         return float(np.pi / np.ptp(self.problem.domain.bounds[TIME])) if self.order else 0.0
 
+    def _latent_heat(self) -> LatentHeat | None:
+        reads_time = partial(_reads_time, self.problem)
+        each = (
+            LatentHeat.of(self.survey, n, self.pairing.equations[n], reads_time) for n in self.thresholded
+        )
+        return next(filter(None, each), None) if self.order == 1 else None
+
     def _of_lumped_fields(self, term: Term) -> PointEquations | None:
         rows = sorted(
             (own.number, name) for name, own in self.problem.lumped.items() if own.condition == term.name
@@ -477,14 +490,15 @@ class WeakForm:
 
 
 def _is_invariant(recording: Recording, problem: Formulation) -> bool:
-    def reads_time(key: Input) -> bool:
-        if not isinstance(key, str):
-            return key == Axis(TIME, False)
-        parts = problem.scope.lookups[key].parts or [problem.scope.lookups[key]]
-        unknowns = [problem.unknowns[own.name] for own in parts if own.name in problem.unknowns]
-        axes = [problem.names.coordinates[axis] for own in parts for axis in own.axes]
-        return TIME in axes or any(TIME in own.of for own in unknowns)
-
     return recording.is_linear(problem.fields) and not any(
-        map(reads_time, recording.in_front_of(problem.fields))
+        _reads_time(problem, key) for key in recording.in_front_of(problem.fields)
     )
+
+
+def _reads_time(problem: Formulation, key: Input) -> bool:
+    if not isinstance(key, str):
+        return key == Axis(TIME, False)
+    parts = problem.scope.lookups[key].parts or [problem.scope.lookups[key]]
+    unknowns = [problem.unknowns[own.name] for own in parts if own.name in problem.unknowns]
+    axes = [problem.names.coordinates[axis] for own in parts for axis in own.axes]
+    return TIME in axes or any(TIME in own.of for own in unknowns)

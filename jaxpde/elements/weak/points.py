@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxpde.elements.weak.latent import LatentHeat
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.at import Names
 from jaxpde.physics.derivatives import NORMAL
@@ -17,6 +18,9 @@ from jaxpde.physics.recorded.recording import Axis, Derived, Fetch, Input, Recor
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.lookups import Lookup
 from jaxpde.physics.terms.scope import Scope
+
+# It stands for the integral of a capacity among what is stored.
+_LATENT = Derived(-2, (TIME,))
 
 
 class Point(NamedTuple):
@@ -47,6 +51,7 @@ class Pointwise:
     names: Names
     recording: Recording = field(compare=False)
     lookups: Mapping[str, Lookup] = field(compare=False)
+    latent: LatentHeat | None = None
 
     @classmethod
     def of(cls, term: Term, scope: Scope) -> "Pointwise":
@@ -59,7 +64,9 @@ class Pointwise:
         """Each `at.d(expression, "t")` that stands in no other `at.d`. Its expression is conserved."""
         derived = [key for key in self.recording.inputs if isinstance(key, Derived)]
         inner = {own for key in derived for own in self.recording.needs(key.number)}
-        return [key for key in derived if key.directions == (TIME,) and key not in inner]
+        return [key for key in derived if key.directions == (TIME,) and key not in inner] + [_LATENT] * bool(
+            self.latent
+        )
 
     @property
     def unknown_fields(self) -> set[str]:
@@ -75,6 +82,17 @@ class Pointwise:
         A jump with a field is blurred over the space between nodes. Otherwise the residual would jump
         whenever the field passed it at one quadrature point, and might have no zero.
         """
+        latent, fetch = self.latent, self.fetcher(point, given)
+        if not latent or number >= 0:
+            return self._blurred(point, number, given)
+        if number == _LATENT.number:
+            return latent.stored(self.recording, fetch)
+        if (gain := point.given.get((self.digest, _LATENT))) is None:
+            gain = latent.capacity(self.recording, fetch, fetch((latent.field, ()))) * fetch(latent.rate)
+        still = self._blurred(point, number, {**(given or {}), latent.rate: 0.0})[latent.row]
+        return self._blurred(point, number, given).at[latent.row].set(still + gain)
+
+    def _blurred(self, point: Point, number: int, given: Mapping[Input, Any] | None) -> Array:
         jumps = any(own.jumps and own.sources.fields for own in self.recording.switches)
         nearby = [
             point._replace(values=[*map(jnp.add, point.values, own), *point.values[len(own) :]])
