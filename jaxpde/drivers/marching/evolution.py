@@ -19,7 +19,7 @@ _AIM = 0.4  # the share of the tolerance that a further march aims for
 # a small gain may yet finish in time.
 _MOST_TIGHTENING, _MOST_AFTER_HURRY = 1e-5, 0.1
 _MOST_ON_THE_WAY = 30.0  # the same within one march, beyond which it is cheaper to begin again
-_EASING = 2.0
+_EASING = 1.4
 _AT_SHOCKS = 1e-2, 1e-1  # the default tolerances, on a line and beyond
 _TIGHTEST = 1e-13  # rounding allows no step less error
 # A march with steps this tight, and an error this small that is no less than the last's, is at that limit.

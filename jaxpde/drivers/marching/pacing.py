@@ -1,5 +1,6 @@
 """The tolerance at which a march will just reach its end before the deadline."""
 
+import math
 import time
 from bisect import bisect_left
 
@@ -8,27 +9,33 @@ from jaxpde.drivers.budget import Budget
 # The work grows as this power of one over the tolerance.
 _POWER = 0.5
 # The share of the time left that the rest should take, and the most that a tolerance may become.
-_AIM, _LOOSEST = 0.8, 0.3
-# It may grow tenfold while the time left falls by this share. A pace often mends after a rough start.
-_SHARE_FOR_A_DIGIT = 0.15
+_AIM, _LOOSEST = 0.7, 0.3
+# The pace is first judged after this share of the time left. In each further such share, it may lose a digit.
+_SHARE = 0.12
 
 
 class Pace:
-    """`work` has the seconds up to each of the `times`, as they would be at a tolerance of one."""
+    """`work` has the seconds until each of the `ages` was reached, as they would be at a tolerance of one.
+
+    The first step is left out, since it compiles and makes every factor.
+    """
 
     def __init__(self, budget: Budget, start: float, end: float) -> None:
-        self.budget, self.end, self.clock = budget, end, time.monotonic()
-        self.times, self.work = [start], [0.0]
+        self.budget, self.start, self.end = budget, start, end
+        self.ages, self.work, self.began, self.clock = list[float](), list[float](), 0.0, 0.0
 
     def affordable(self, reached: float, tolerance: float) -> float:
-        """After a step at that tolerance. The first is no guide, since it compiles and makes every factor."""
-        spent, self.clock = time.monotonic() - self.clock, time.monotonic()
-        left = max(self.budget.seconds_left, 1e-9)
-        self.times.append(reached)
-        self.work.append(self.work[-1] + spent * tolerance**_POWER)
-        if len(self.times) == 2:
+        """After a step at that tolerance."""
+        now, left = time.monotonic(), max(self.budget.seconds_left, 1e-9)
+        spent, self.clock, self.began = now - self.clock, now, self.began or now
+        self.ages.append(age := reached - self.start)
+        self.work.append(self.work[-1] + spent * tolerance**_POWER if self.work else 0.0)
+        if not now - self.began > _SHARE * left:
             return 0.0
-        since = max(bisect_left(self.work, self.work[-1] / 2) - 1, 1)
-        rate = (self.work[-1] - self.work[since]) / (reached - self.times[since])
-        needed = (rate * (self.end - reached) / (_AIM * left)) ** (1 / _POWER)
-        return min(needed, tolerance * (1 + spent / left) ** (2.3 / _SHARE_FOR_A_DIGIT), _LOOSEST)
+        # Work grows as a power of the age, which is one unless the steps grow, as after a rough start.
+        since = bisect_left(self.work, self.work[-1] / 2) - 1
+        earlier, recent = self.ages[since], self.work[-1] - self.work[since]
+        power = min(math.log(self.work[-1] / max(self.work[since], recent / 2)) / math.log(age / earlier), 1)
+        rest = recent * ((self.end - self.start) ** power - age**power) / (age**power - earlier**power)
+        needed = (rest / (_AIM * left)) ** (1 / _POWER)
+        return min(needed, tolerance * 10 ** min(spent / (_SHARE * left), 3), _LOOSEST)

@@ -95,6 +95,18 @@ class RadauSteps:
             )
         return accelerated(correction, guess, allowed, _MOST[self.form.dimension])
 
+    def consistent(self, step: Step) -> MarchState:
+        """Its start, moved the least that meets the pressures' equations, so that they need no impulse."""
+        values, nodes = step.start.values, self.system.space.nodes
+        self.linearise(step, np.zeros((len(self.tableau), *values.shape[1:])))
+        assert self.pencil
+        instant = Instant(step.start.time, 0.0, np.concatenate(0 * values[:, nodes], axis=-1))
+        missed = self.system.residual(values[0], replace(step.parameters, instant=instant))
+        is_pressure = np.isin(range(self.form.fields), self.form.pressures)
+        shifted = self.pencil.shifted(self.tableau, step.span.length)[0]
+        change = shifted.step(0j + missed.vector * is_pressure, missed.misses, 0 * missed.totals, None).real
+        return MarchState(step.start.time, np.array([values[0] + change * ~is_pressure, *values[1:]]))
+
     def follow(
         self, step: Step, changes: np.ndarray, allowed: Callable[[np.ndarray], Sizes], less: Any
     ) -> np.ndarray:

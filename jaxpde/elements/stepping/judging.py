@@ -30,13 +30,10 @@ class Course(NamedTuple):
     lag: Float[np.ndarray, "size m"]
 
     @classmethod
-    def of(cls, step: Step, changes: np.ndarray, is_fresh: bool) -> "Course":
-        """A field that jumps at the start, as one does to meet a new condition, is given by its stages alone.
-
-        The step `is_fresh` if it follows the start, a switch or a change of mesh.
-        """
+    def of(cls, step: Step, changes: np.ndarray) -> "Course":
+        """A field that jumps at the start, as to meet a new condition, is given by its stages alone."""
         system, tableau, count = step.system, step.tableau, len(step.tableau)
-        stages = step.start.values[0] + (changes := without_impulse(step, changes) if is_fresh else changes)
+        stages = step.start.values[0] + (changes := without_impulse(step, changes))
         whole, alone = mixed(tableau.to_series[:, 1:], changes), mixed(tableau.to_modes, changes)
         last, (before, third) = _sizes(system, whole[-1:])[0], _sizes(system, alone[:-3:-1])
         is_smooth = last <= before
@@ -50,9 +47,10 @@ class Course(NamedTuple):
         variation = np.linalg.norm(_sizes(system, np.concatenate([series[:1] - mean, series[1:]])), axis=0)
         lag = np.where(is_smooth, whole[-1], alone[-1]) * share * math.sqrt(2 * count + 1)
         error = np.minimum(last, before) * tail(ratios)
-        if is_fresh and (pressures := list(step.form.pressures)):  # whose last mode went with the impulse
-            lost = third if step.follows_break else before * tail(before / (third + 1e-300))
-            error[pressures] = lost[pressures]
+        if step.follows_break and (
+            pressures := list(step.form.pressures)
+        ):  # whose last mode went with the impulse
+            error[pressures] = third[pressures] * min(np.delete(ratios, pressures).max(), 1)
         return cls(step.span, series, stages, Norms(mean, variation), error, lag)
 
     def at(self, times: np.ndarray, order: int = 0) -> Float[np.ndarray, "n size m"]:
@@ -75,10 +73,9 @@ class Course(NamedTuple):
 
 def without_impulse(step: Step, changes: np.ndarray) -> np.ndarray:
     """A pressure forces a start onto its constraint by an impulse, which is no part of any later value."""
-    if not (pressures := list(step.form.pressures)):
+    if not (step.follows_break and (pressures := list(step.form.pressures))):
         return changes
-    shape, changes = step.tableau.slopes.sum(axis=1), changes.copy()
-    top = step.tableau.to_modes[-1] if step.follows_break else step.tableau.to_series[-1, 1:]
+    shape, top, changes = step.tableau.slopes.sum(axis=1), step.tableau.to_modes[-1], changes.copy()
     changes[..., pressures] -= shape[:, None, None] * mixed(top / (top @ shape), changes[..., pressures])
     return changes
 

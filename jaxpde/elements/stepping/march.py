@@ -37,7 +37,8 @@ _IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.05, 0.05
 # how large the fields will be.
 _FIRST_STEP = 1 / 8
 # Diffusion soon forgets a rough start, so for this share of the time after one, errors may be greater.
-_YOUTH = 1 / 4
+# The very first step, which holds all the finer scales of that start, has so many times the share.
+_YOUTH, _AT_BIRTH = 1 / 4, 6.0
 # So early a layer is still thin, and the variation is yet to grow to about this share of the range.
 _THIN, _OF_RANGE = 1e-2, 0.2
 # For this share of that time, the error of a field without a rate counts in proportion to the time since.
@@ -276,7 +277,8 @@ class Lines(March):
             sizes = np.maximum(
                 sizes, _OF_RANGE * np.ptp(course.stages, axis=(0, 1)) * (self.form.pairing.orders > 0)
             )
-        leniency = math.sqrt(max(_YOUTH / self._age(span), 1)) if self.form.forgets else 1
+        youth = _YOUTH * (_AT_BIRTH if span.begin in self.stops.breaks else 1)
+        leniency = math.sqrt(max(youth / self._age(span), 1)) if self.form.forgets else 1
         allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
         shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error
         if self.has_shocks:
@@ -398,6 +400,8 @@ class Lines(March):
         self.pair = self.pair.moved(
             GalerkinSystem(self.setup, remeshing.hierarchy.mesh, old.degree, old.time), remeshing
         )
+        if self.form.pressures and self.time not in self.stops.breaks:
+            self.pair = self.pair.consistent(self._span())
         self.hierarchy, self.wanted, self.steps_on_mesh = remeshing.hierarchy, remeshing.least(self.wanted), 0
         is_later = self.strengths is not None and self.time not in self.stops.breaks
         self.strengths = -remeshing.least(-self.strengths) if is_later else None  # type: ignore[operator]

@@ -95,6 +95,11 @@ class Pair:
             fresh, latest=self.latest._replace(series=np.array(list(map(system.admissible, series))))
         )
 
+    def consistent(self, span: Span) -> "Pair":
+        each = zip((self.own, self.poorer), self.states, strict=True)
+        states = [steps.consistent(steps.step(state, span, self.parameters)) for steps, state in each]
+        return replace(self, states=tuple(states))  # type: ignore[arg-type]
+
     def smear(self, strengths: Strengths | None) -> None:
         """The poorer solution is smeared more, so that the gap shows what the smearing does."""
         self.own.smear(strengths)
@@ -111,7 +116,7 @@ class Pair:
                 found = self.own.solve(step, 0 * guess, allowed)
         if not found.has_converged:
             return None
-        return TrialStep(step, found.stages, Course.of(step, found.stages, self.is_fresh), found.iterations)
+        return TrialStep(step, found.stages, Course.of(step, found.stages), found.iterations)
 
     def flaw(self, span: Span) -> Finding | None:
         """A term that has no value even for the fields as they are, just after the beginning of the span."""
@@ -139,7 +144,7 @@ class Pair:
     ) -> tuple["Pair", np.ndarray]:
         """Past the trial and the poorer solution's step; and the gap between them at each stage."""
         system, lower, course = self.system, step.system, trial.course
-        stages = step.start.values[0] + (without_impulse(step, changes) if self.is_fresh else changes)
+        stages = step.start.values[0] + without_impulse(step, changes)
         gaps = course.stages - np.array([system.space.converted(own, lower.space) for own in stages])
         states = trial.step.end(trial.changes), step.end(changes)
         states[0].values[0], states[1].values[0] = course.stages[-1], stages[-1]

@@ -21,7 +21,7 @@ _REACH_OF_FACTORS, _REACH_OF_CYCLES = 300.0, 3.0
 # Steps whose lengths differ by less than this share have the same factors. Those of so many lengths are kept.
 _SAME_LENGTH, _LENGTHS_KEPT = 1e-9, {1: 32, 2: 2, 3: 1}
 # The least and the greatest share of its residual that an iterative solve leaves.
-_SHARES, _SHARE_FOR_MODES = (1e-7, 0.1), 1e-3
+_SHARES, _ROUGHLY = (1e-7, 0.1), 1e-3
 
 
 class StepMatrices:
@@ -155,8 +155,9 @@ class Shifted:
         if np.isrealobj(self.shares):
             vector, misses, totals = vector.real, misses.real, totals.real
         lifted = reference.reduction.lift @ (self.on_misses * misses)
-        is_felt = lifted.any() and np.any(
-            np.abs(lifted).reshape(vector.shape).max(axis=0) > 1e-3 * negligible
+        is_felt = np.any(
+            np.abs(lifted).reshape(vector.shape).max(axis=0)
+            > (0 if negligible is None else 1e-3 * negligible)
         )
         rest = vector.ravel() + (self._times(lifted) if is_felt else 0)
         totals = (totals + reference.rows @ lifted) / reference.row_sizes
@@ -191,7 +192,7 @@ class Shifted:
         found = self._bordered[1](vector) if vector.any() else vector
         if self.factor or not vector.any():
             return found
-        system, share = self.reference.system, _SHARE_FOR_MODES
+        system, share = self.reference.system, _ROUGHLY
         if negligible is not None:
             share = np.min(negligible / (system.rms(np.abs(self.reference.expanded(found))) + 1e-300))
         if share > 1:

@@ -108,7 +108,7 @@ class Replay:
                     raise NotConverged.of(Cause.BLOW_UP, place={TIME: begin})
                 ends.append((begin + span.end) / 2)
                 continue
-            series = [Course.of(step, found.stages, is_fresh).series]
+            series = [Course.of(step, found.stages).series]
             residual = steps.residual(step, found.stages) if nudged else None
             for number, own in enumerate(nudged):
                 other = steps.step(states[number + 1], span, own)
@@ -116,7 +116,7 @@ class Replay:
                 changes = steps.follow(other, found.stages, allowed, residual)
                 # As the difference itself is smooth or not, since it may jump where the fields do not.
                 gap = replace(step, start=MarchState(begin, other.start.values - step.start.values))
-                series.append(Course.of(gap, changes - found.stages, is_fresh).series)
+                series.append(Course.of(gap, changes - found.stages).series)
                 moves[number] = max(moves[number], np.max(system.rms(series[-1][0]) / self.sizes))
                 states[number + 1] = other.end(changes)
             states[0], begin = step.end(found.stages), ends.pop()
