@@ -83,7 +83,7 @@ def _gaps(problem: Formulation, fit: Ansatz | None) -> Iterator[Finding]:
         if order > 1 and not edge.given:
             yield Finding.of(Cause.BARE_BOUNDARY, boundary=edge.title)
         elif equation.size == len(problem.fields) and edge.given < equation.size * max(order // 2, order > 0):
-            needed = edge.needed_by_order() if order > 1 else edge.needed_by_inflow(fit) if fit else 0
+            needed = (edge.needed_by_order() if order > 1 else 0) + (edge.needed_by_inflow(fit) if fit else 0)
             if edge.given < needed:
                 yield edge.lacking(edge.given, needed)
 
@@ -132,15 +132,17 @@ class _Edge:
         return sum(_rank(self.problem, symbol * (orders >= order)) for order in range(2, orders.max() + 1, 2))
 
     def needed_by_inflow(self, fit: Ansatz) -> int:
-        """One for each characteristic of a first-order evolution that enters there."""
+        """One for each characteristic that enters there, of the fields that evolve at first order."""
         bounds, (in_space, factors), in_time = (
             self.problem.domain.bounds,
             self._across(),
             _in_time(self.problem),
         )
-        if in_space.max() != 1 or in_time.max() != 1 or TIME in self.crossed:
+        names = np.array([name for name, _ in self.problem.equation.reads])
+        is_carried = np.array([(in_space + in_time)[names == own].max() == 1 for own in names])
+        if not (is_carried & (in_time > 0)).any() or TIME in self.crossed:
             return 0
-        slopes = self.slopes(fit) * factors[:, None]
+        slopes = self.slopes(fit) * factors[:, None] * is_carried
         transport, storage = (
             _by_field(self.problem, slopes * own) for own in (in_space > in_time, in_time > in_space)
         )

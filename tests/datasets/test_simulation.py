@@ -36,6 +36,27 @@ data = jp.datasets.simulate(problems, points=3, frames=2, workers=2)
 assert np.allclose(data.values[:, :, 0, 0], [[1, 2], [2, 3], [2, 5]]), data.values
 assert solved_here == problems[:1], solved_here
 """
+# The first worker that begins a run dies in it.
+ON_A_CLUSTER = """
+import os, signal, jax.numpy as jnp, numpy as np, jaxpde as jp
+from dask.distributed import Client
+
+def residual(at, c, parent=os.getpid()):
+    if os.getpid() != parent and not os.path.exists("killed"):
+        os.mkdir("killed")
+        os.kill(os.getpid(), signal.SIGKILL)
+    return at.u_t - c["D"] * at.u_xx
+
+if __name__ == "__main__":
+    given = jp.Condition(["t_min", "x_min", "x_max"], lambda at, c: at.u - jnp.sin(np.pi * at.x))
+    rod = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, coefficients={"D": 1}, conditions={"all": given})
+    rates, jp.datasets.workers.Request.run = np.array([0.05, 0.1, 0.2, 0.3]), None
+    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        runs = [rod.with_coefficients(D=own) for own in rates]
+        data = jp.datasets.simulate(runs, points=3, frames=2, executor=client.get_executor())
+    assert os.path.exists("killed")
+    assert np.allclose(data.values[:, 1, 1, 0], np.exp(-np.pi**2 * rates), atol=1e-4), data.values
+"""
 
 
 def test_runs_match_the_exact_ones_and_are_solved_once(tmp_path, monkeypatch):
@@ -135,6 +156,13 @@ def test_a_run_that_fails_is_nan_and_named():
 def test_bad_input_is_refused(problems, options, message):
     with pytest.raises(ValueError, match=message):
         jp.datasets.simulate(problems, **options)
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_finishes_although_a_worker_is_killed(tmp_path, python, monkeypatch):
+    (tmp_path / "program.py").write_text(ON_A_CLUSTER, encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    python("program.py")
 
 
 @pytest.mark.slow

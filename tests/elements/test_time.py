@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
+from scipy.optimize import brentq
 from scipy.special import erfc
 
 import jaxpde as jp
@@ -179,7 +180,28 @@ def test_latent_heat_is_not_skipped(gain):
     }
     domain = jp.Box(x=(0, 0.01), t=(0, 3000))
     problem = jp.Problem(domain, "T", lambda at, c: gain(at) - 2.5e-4 * at.T_xx - 100, conditions=conditions)
-    assert solve(problem, tolerance=1e-4)(x=0.005, t=3000)["T"] == pytest.approx(350, abs=0.03)
+    assert solve(problem, tolerance=1e-4)(x=0.005, t=3000)["T"] == pytest.approx(350, abs=0.003)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["capacity", "enthalpy"])
+def test_a_front_melts_its_way_as_neumanns_does(form):
+    def residual(at, c):
+        if form == "capacity":
+            return (1 + jnp.where(abs(at.T) < 0.1, 250.0, 0.0)) * at.T_t - at.T_xx
+        return at.d(at.T + 25 * jnp.tanh(at.T / 0.05), "t") - at.T_xx
+
+    conditions = {
+        "solid": Condition(["t_min", "x_max"], lambda at, c: at.T + 10),
+        "hot": Condition("x_min", lambda at, c: at.T - 20),
+    }
+    solution = solve(
+        jp.Problem(jp.Box(x=(0, 6), t=(0, 1)), "T", residual, conditions=conditions), tolerance=1e-3
+    )
+    pace = brentq(lambda s: 20 / (1 - erfc(s)) - 10 / erfc(s) - 50 * s * np.pi**0.5 * np.exp(s**2), 0.01, 2)
+    rest = erfc(X / T**0.5)
+    exact = np.where(rest > erfc(pace), 20 - 20 * (1 - rest) / (1 - erfc(pace)), 10 * rest / erfc(pace) - 10)
+    assert solution(x=2 * X, t=T)["T"] == pytest.approx(exact, abs=0.15)
 
 
 def test_a_drum_keeps_its_phase():
@@ -198,6 +220,7 @@ def test_a_drum_keeps_its_phase():
     )
 
 
+@pytest.mark.slow
 def test_long_steps_do_not_damp_a_mode_that_grows_from_a_trace():
     def gains(a, b, t):
         growth = 1 - a**2 - b**2
@@ -245,7 +268,8 @@ def test_a_shock_forms_and_moves_at_the_speed_that_conserves():
     }
     domain = jp.Box(x=(0, 1), t=(0, 0.75))
     solution = solve(
-        jp.Problem(domain, "u", lambda at, c: at.u_t + at.d(at.u**2 / 2, "x"), conditions=conditions)
+        jp.Problem(domain, "u", lambda at, c: at.u_t + at.d(at.u**2 / 2, "x"), conditions=conditions),
+        tolerance=1e-2,
     )
     assert Cause.SMEARED in [finding.cause for finding in solution.report.findings]
     assert solution.integral(lambda at, c: at.u, t=0.75) == pytest.approx(0.75, rel=1e-4)

@@ -28,6 +28,7 @@ from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.scales.balance import natural_sizes
+from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.findings import Cause, NotConverged
 
 # Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
@@ -157,6 +158,10 @@ class Lines(March):
             lag = lag * ~self.bands.passed(values)
         self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes, lag)
         self._record(trial, verdict, gaps)
+        if self.form.carried.any() and (self.steps.bit_count() == 1 or self.time == self.end):
+            gap = missing_information(self.form.problem, self.ansatz())
+            if gap and gap.cause is Cause.MISSING_CONDITION:  # where something flows in
+                raise NotConverged(gap)
         self._prepare(trial, verdict, has_failed=failures > 0)
 
     def ansatz(self) -> ElementHistory:
