@@ -1,4 +1,4 @@
-"""Ten modes of a steel bracket that is clamped at its top. Pass a STEP file in millimetres, or take this L."""
+"""Ten modes of a steel bracket, clamped at its top. Pass a STEP file in millimetres, or take this L."""
 
 import sys
 

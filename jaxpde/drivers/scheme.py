@@ -196,7 +196,7 @@ class MarchingScheme(Scheme):
         """One at the first time. Only a problem that `survey.evolves` asks."""
 
 
-class Replay(Protocol):
+class FixedMarch(Protocol):
     """A march's steps and mesh, on which the fields are a smooth function of the parameters."""
 
     tolerance: float
@@ -216,7 +216,7 @@ class ReplayingScheme(MarchingScheme):
     """A method that fits readings by marching again and again."""
 
     @abstractmethod
-    def replay(self, march: Any, tolerance: float) -> Replay:
+    def replay(self, march: Any, tolerance: float) -> FixedMarch:
         """Of one that has reached the end."""
 
     @abstractmethod

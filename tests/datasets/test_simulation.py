@@ -49,7 +49,8 @@ def residual(at, c, parent=os.getpid()):
 
 if __name__ == "__main__":
     given = jp.Condition(["t_min", "x_min", "x_max"], lambda at, c: at.u - jnp.sin(np.pi * at.x))
-    rod = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, coefficients={"D": 1}, conditions={"all": given})
+    box = jp.Box(x=(0, 1), t=(0, 1))
+    rod = jp.Problem(box, "u", residual, coefficients={"D": 1}, conditions={"all": given})
     rates, jp.datasets.workers.Request.run = np.array([0.05, 0.1, 0.2, 0.3]), None
     with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
         runs = [rod.with_coefficients(D=own) for own in rates]

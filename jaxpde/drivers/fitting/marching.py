@@ -14,7 +14,7 @@ from jaxpde.drivers.fitting.readings import Sensors
 from jaxpde.drivers.marching.evolution import Evolution
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import NO_GAIN
-from jaxpde.drivers.scheme import March, Outcome, Replay, ReplayingScheme
+from jaxpde.drivers.scheme import FixedMarch, March, Outcome, ReplayingScheme
 from jaxpde.physics.scales.survey import Survey
 from jaxpde.solution.ansatz import Ansatz
 from jaxpde.solution.findings import Cause, NotConverged
@@ -52,7 +52,7 @@ class MarchedExperiment(Experiment):
     tolerance: float
     asked: float
     latest: March
-    replay: Replay
+    replay: FixedMarch
     errors: list[float] = field(default_factory=list)
     stop: NotConverged | None = None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxpde.drivers.accuracy import DefaultTolerance, Goal
-from jaxpde.drivers.marching.pacing import Pace
+from jaxpde.drivers.marching.pacing import Pacing
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.drivers.refinement import NO_GAIN
 from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome, ShockFound
@@ -94,7 +94,7 @@ class Evolution:
     def _paced(self, march: March) -> Iterator[None]:
         """A march that would miss the deadline gives up accuracy, so that there is an answer at all times."""
         asked = wanted = march.goal.tolerance
-        pace = Pace(self.scheme.budget, march.time, self.end)
+        pace = Pacing(self.scheme.budget, march.time, self.end)
         while march.time < self.end:
             self.scheme.history.reached = f"{self.coordinate} = {march.time:.4g}"
             march.advance()

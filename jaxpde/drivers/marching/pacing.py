@@ -14,7 +14,7 @@ _AIM, _LOOSEST = 0.7, 0.3
 _SHARE = 0.12
 
 
-class Pace:
+class Pacing:
     """`work` has the seconds until each of the `ages` was reached, as they would be at a tolerance of one.
 
     The first step is left out, since it compiles and makes every factor.
