@@ -8,9 +8,8 @@ neck = jp.Polygon(
     {"r": [BORE, SHOULDER, 1, 1, BORE], "z": [0.7, 0.7, 1.39, 1.79, 1.79]},
     name=["skin", "skin", "skin", "top", "skin"],
 )
-below = jp.Polygon({"r": [-2, -2, 2, 2], "z": [0, -2, -2, 0]}, name=["skin", "skin", "skin", "base"])
-beyond = jp.Polygon({"r": [-2, 0, 0, 2, 2, -2], "z": [-1, -1, 0.7, 0.7, 2, 2]}, name="skin")
-bowl = jp.Disk(ORIGIN, 1.4, name="skin") - beyond - below
+foot = jp.Polygon({"r": [BORE, 1.5, 1.5, BORE], "z": [0, 0, 0.7, 0.7]}, name=["base", "skin", "skin", "skin"])
+bowl = foot - (jp.Box(r=(0, 2), z=(-1, 1), name="skin") - jp.Disk(ORIGIN, 1.4, name="skin"))
 
 problem = jp.equations.elasticity(
     (bowl | neck) - jp.Disk(ORIGIN, 1.0, name="skin"),
@@ -27,7 +26,7 @@ def axial_stress(at, c):
 
 
 if __name__ == "__main__":
-    solution = jp.solve(problem, tolerance=1e-5)
+    solution = jp.solve(problem, tolerance=1e-7)
     print(solution.report)
     print(f"At the inside of the base it is {solution.evaluate(axial_stress, r=1, z=0) / 1e6:.1f} MPa.")
     solution.plot("hot_vessel.png", axial_stress)

@@ -73,7 +73,7 @@ def hot_vessel() -> Case:
     score = parts.against(
         stress=(lambda solution: solution.evaluate(own["axial_stress"], r=1, z=0), -105.6e6)
     )
-    return Case("NAFEMS LE11", own["problem"], 1e-5, score, 15, 5e-3)
+    return Case("NAFEMS LE11", own["problem"], 1e-7, score, 15, 5e-3)
 
 
 def muffler() -> Case:

@@ -41,7 +41,7 @@ def _frequencies(shape: Any, size: float, order: int, count: int, metres: float)
     masses = sparse.csr_array(mass.CSR())[free][:, free]
     operator = linalg.LinearOperator(masses.shape, solve, dtype=float)
     values = np.sort(linalg.eigsh(masses, count, masses, -shift, OPinv=operator, tol=1e-9)[0])
-    return np.sqrt(values * (values > 1e-6 * shift) * YOUNG / DENSITY) / (2 * np.pi * metres)
+    return np.sqrt(np.where(values > 1e-6 * shift, values, 0) * YOUNG / DENSITY) / (2 * np.pi * metres)
 
 
 def bracket_modes(order: int) -> np.ndarray:

@@ -88,7 +88,7 @@ class RadauSteps:
         """With the present Jacobian, until the residual is the one that is given as `less`, or none."""
         assert self.pencil
         correction = partial(self._correction, step, _LEFT_BY_A_SOLVE * allowed(guess), less)
-        if self.form.is_invariant and self.pencil.is_direct and not self.form.pressures:
+        if self.form.is_invariant and not self.form.pressures:
             found = guess + correction(guess)
             return (
                 Iterate(found, True, 1, 0.0) if np.isfinite(found.sum()) else Iterate(guess, False, 1, np.inf)

@@ -151,6 +151,8 @@ class Lines(March):
             self._shorten(span, 0.5, failures)
         if (worst := max(verdict.in_time, verdict.in_space)) > 1:
             self.loosen(worst * self.goal.tolerance)
+        if self.form.forgets and self.form.has_fronts:  # as what is misplaced in a layer leaves by its wall
+            self.unseen = self.unseen * math.sqrt((span.begin - self.start) / (span.end - self.start))
         if not poorer.has_converged:
             self.unseen = self.unseen + self._lasting(step.start.values[0], trial)
         lag = trial.course.lag + self._kink(trial)
@@ -282,7 +284,7 @@ class Lines(March):
             sizes = np.maximum(
                 sizes, _OF_RANGE * np.ptp(course.stages, axis=(0, 1)) * (self.form.pairing.orders > 0)
             )
-        youth = _YOUTH * (_AT_BIRTH if span.begin in self.stops.breaks else 1)
+        youth = _YOUTH * (_AT_BIRTH if trial.step.follows_break and self._age(span) < 2 * _THIN else 1)
         leniency = math.sqrt(max(youth / self._age(span), 1)) if self.form.forgets else 1
         allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
         shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error

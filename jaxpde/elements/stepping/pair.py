@@ -88,7 +88,7 @@ class Pair:
             states = map(remeshing.moved, self.states, old, new) if remeshing else self.states
             fresh = Pair.at(system, self.own.tableau, states, self.parameters)
             fresh = replace(fresh, degree=self.degree)
-        if not (self.latest and remeshing) or system.form.is_invariant:
+        if not (self.latest and remeshing) or not self._needs_guess:
             return fresh
         series = remeshing.moved(MarchState(0, self.latest.series), self.system.space, system.space).values
         return replace(
@@ -152,9 +152,14 @@ class Pair:
         if states[1].local is not None:
             states[1].local[0] += lag[lower.space.nodes]
         degree = self.degree
-        if self.latest and self.latest.span.end == course.span.begin and not system.form.is_invariant:
+        if self.latest and self.latest.span.end == course.span.begin and self._needs_guess:
             degree = self.latest.best_degree(step.times, trial.changes, sizes)
         return replace(self, states=states, taken=course, latest=course, degree=degree, is_fresh=False), gaps
+
+    @property
+    def _needs_guess(self) -> bool:
+        """One solve with a factor is exact from any."""
+        return not self.system.form.is_invariant or self.system.form.dimension == 3
 
     def _guess(self, step: Step) -> np.ndarray:
         latest, start = self.latest, step.start.values[0]

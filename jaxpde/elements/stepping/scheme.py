@@ -29,6 +29,7 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.solution.findings import Cause, NotConverged
 
 _MOST_STAGES, _MODEST = 6, 5e-4
+_HIGHER = {1: 0, 2: 1, 3: 5}
 _DEGREE_AT_SHOCKS, _STAGES_AT_SHOCKS = 4, 3
 
 
@@ -51,8 +52,8 @@ class SteppingScheme(ReplayingScheme):
         if (is_backward := pairing.inertias < 0).any():
             raise NotConverged.of(Cause.ILL_POSED, form.problem.fields[is_backward.argmax()])
         mesh, floor = first_mesh(form, goal.tolerance, self.budget)
-        # The degree cannot rise on the way, as a steady solve's does, so in a plane it begins higher.
-        finest = goal.tolerance * (min(goal.tolerance / _MODEST, 1) if form.dimension == 2 else 1)
+        # The degree cannot rise on the way, as a steady solve's does, so it begins higher.
+        finest = goal.tolerance * min(goal.tolerance / _MODEST, 1) ** _HIGHER[form.dimension]
         degree = first_degree(form.dimension, finest, bool(form.pressures))
         mesh, degree = self.steady.fine_enough(mesh, degree)
         # The lags of waves add up, so they get a higher order. A flow's steps are limited by the iteration.
