@@ -109,6 +109,7 @@ FOLDERS = {
     """,
     "elements": """
         *
+        stages
         adapt
         algebra
         weak

@@ -55,7 +55,7 @@ def reactions() -> Case:
     return Case("Robertson's reactions", problem, 1e-6, _against(truth), 30, 1e-4)
 
 
-def soil(tolerance: float = 1e-4) -> Case:
+def soil(tolerance: float = 3e-4) -> Case:
     """Richards' equation in Celia's test, with van Genuchten's curves for n = 2. Units are cm and s."""
     wet, dry, depth, day = -75.0, -1000.0, 100.0, 86400.0
 

@@ -20,7 +20,7 @@ from jaxpde.elements.ansatz import ElementFields
 from jaxpde.elements.discretisation import ElementDiscretisation, transferred
 from jaxpde.elements.poles import Poles
 from jaxpde.elements.relaxation import relaxed
-from jaxpde.elements.stepping.start import InitialValues
+from jaxpde.elements.stages.start import InitialValues
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.pairing import Unsuited
 from jaxpde.geometry.mesh import Mesh

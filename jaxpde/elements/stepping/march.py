@@ -4,12 +4,11 @@ import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
 
-from jaxpde.drivers.accuracy import Goal, Sizes, references
+from jaxpde.drivers.accuracy import Goal, Norms, Sizes
 from jaxpde.drivers.history import History
 from jaxpde.drivers.marching.radau import Tableau, mixed, radau
 from jaxpde.drivers.parameters import Parameters
@@ -17,33 +16,25 @@ from jaxpde.drivers.scheme import March, ShockFound
 from jaxpde.elements.algebra.system import GalerkinSystem, Setup
 from jaxpde.elements.history.ansatz import ElementHistory
 from jaxpde.elements.history.epochs import Epochs, Recorder
-from jaxpde.elements.stepping import following
-from jaxpde.elements.stepping.following import Remeshing, Ripples
-from jaxpde.elements.stepping.growth import GrowthLimit
-from jaxpde.elements.stepping.pair import TAIL_OF_DRIFT, Pair, TrialStep
-from jaxpde.elements.stepping.smearing import Strengths, crossings, smeared, strengths_for
-from jaxpde.elements.stepping.stages import MarchState, Span
-from jaxpde.elements.stepping.watching import PeakBands, Spots
+from jaxpde.elements.stages import following
+from jaxpde.elements.stages.equations import MarchState, Span
+from jaxpde.elements.stages.following import Remeshing
+from jaxpde.elements.stages.growth import GrowthLimit
+from jaxpde.elements.stages.smearing import strengths_for
+from jaxpde.elements.stepping.assessing import SHOCK_WIDTH, Assessor, Verdict
+from jaxpde.elements.stepping.pair import Pair, TrialStep
+from jaxpde.elements.stepping.watching import Spots
 from jaxpde.geometry.mesh import Mesh
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
 from jaxpde.geometry.pointset import TIME
-from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.findings import Cause, NotConverged
 
-# Shares of a step's tolerance: for its error in time, for what a new mesh aims at, for the iteration, and for
-# what is lost in storing it.
-_IN_TIME, _AIM, _FOR_ITERATION, _FOR_STORING = 0.7, 0.45, 0.05, 0.05
+# Shares of a step's tolerance: for the iteration, and for what is lost in storing it.
+_FOR_ITERATION, _FOR_STORING = 0.05, 0.05
 # The first step that is tried, as a share of the span, unless one Jacobian serves all. It is long, to show
 # how large the fields will be.
 _FIRST_STEP = 1 / 8
-# Diffusion soon forgets a rough start, so for this share of the time after one, errors may be greater.
-# The very first step, which holds all the finer scales of that start, has so many times the share.
-_YOUTH, _AT_BIRTH = 1 / 4, 6.0
-# So early a layer is still thin, and the variation is yet to grow to about this share of the range.
-_THIN, _OF_RANGE = 1e-2, 0.2
-# For this share of that time, the error of a field without a rate counts in proportion to the time since.
-_INFANCY = 1e-3
 # The factors on a step's length: at least, at most, the least that is worth new factors, and after a failure.
 _SHORTEST, _LONGEST, _WORTHWHILE, _AFTER_FAILURE, _SAFETY = 0.05, 4.0, 1.35, 0.3, 0.85
 # After a failure, steps grow by no more than these factors, the greater if so few iterations were enough.
@@ -57,34 +48,14 @@ _WORTH_COARSENING, _FEW_CELLS = 0.55, 100
 # Coordinates and times have too few digits below these shares of them.
 _SMALLEST_CELL, _SHORTEST_STEP = 1e-12, 1e-13
 _MOST_MESHES_IN_A_STEP, _MOST_FAILURES = 30, 25
-# A field that is smaller than this beside the others is measured by it.
-_SHARE_OF_NATURAL = 1e-3
 # Of the time left, for one step.
 _SHARE_OF_TIME = 0.2
-# A cell that is smeared this strongly holds a shock. It is made so many tolerances of the domain wide.
-_AT_A_SHOCK, _CELL_AT_A_SHOCK = 0.15, 1.0
-# By dimension: a front is a shock if cells of this share of the domain cannot hold it.
-_SHOCK_WIDTH = {1: 5e-4, 2: 5e-3, 3: 3e-2}
-
-
-class Verdict(NamedTuple):
-    """A trial's errors in time and in each cell, squared, in units of what is allowed."""
-
-    sizes: Sizes
-    in_time: float
-    shares: Float[np.ndarray, " cells"]
-    ripples: Ripples
-
-    @property
-    def in_space(self) -> float:
-        return math.sqrt(self.shares.sum())
 
 
 class Lines(March):
     """`length` is the next step's. `wanted` has the logarithm of the volume that each cell has lately needed.
 
-    `foreseen` has the latest time that any trial has reached, and the fields' variation up to then. `unseen`
-    is the error of steps that the poorer solution could not take.
+    `unseen` is the error of steps that the poorer solution could not take, and `floor` the first mesh's own.
     """
 
     def __init__(
@@ -99,18 +70,17 @@ class Lines(March):
     ) -> None:
         super().__init__(setup.form.survey, goal)
         self.setup, self.form, self.history, self.parameters = setup, setup.form, history, parameters
-        self.stops, self.bands, self.spots = self.form.stops, PeakBands(self.form), Spots(self.form)
+        self.stops, self.spots, self.unseen = self.form.stops, Spots(self.form), np.zeros(self.form.fields)
         self.hierarchy, self.end = Hierarchy.of(mesh), self.stops.breaks[-1]
         self.length = (self.end - self.start) * (1 if self.form.is_invariant else _FIRST_STEP)
         self.wanted = np.log2(mesh.volumes)
         system = GalerkinSystem(setup, mesh, degree, (self.start + self.stops.landings[1]) / 2)
         self.pair = Pair.on(system, tableau, parameters)
-        self.foreseen, self.unseen = (self.start, np.zeros(self.form.fields)), np.zeros(self.form.fields)
+        self.assessor = Assessor(setup, self.start, np.zeros(self.form.fields))
         self.recorder = Recorder.empty(system.space, self.start, 2 * self.form.fields)
         self.steps_on_mesh, self.meshed_for, self.floor = 0, goal.tolerance, 0.0
-        self.strengths: Strengths | None = None
         self.ceiling, self.growth = math.inf, GrowthLimit()
-        if self.has_shocks and goal.tolerance < (least := _SHOCK_WIDTH[mesh.dimension] / _CELL_AT_A_SHOCK):
+        if self.has_shocks and goal.tolerance < (least := SHOCK_WIDTH[mesh.dimension]):
             self.goal, self.stalled = goal._replace(tolerance=least), NotConverged.of(Cause.SHOCK_TOO_WIDE)
 
     def advance(self) -> None:
@@ -119,19 +89,23 @@ class Lines(March):
             span = self._span()
             if self._looks_ahead(span) and (meshes := meshes + 1) < _MOST_MESHES_IN_A_STEP:
                 continue
-            sizes, accuracy = self._sizes(self.foreseen[1]), _FOR_ITERATION * self.goal.tolerance
+            sizes, accuracy = (
+                self.assessor.sizes(self.assessor.foreseen, self.goal),
+                _FOR_ITERATION * self.goal.tolerance,
+            )
             self._smear()
             if not (trial := self.pair.attempt(span, sizes, accuracy)):
-                self.setup.smears |= self.form.has_fronts and self.length < _FIRST_STEP * (
-                    self.end - self.start
-                )
+                is_short = self.length < _FIRST_STEP * (self.end - self.start)
+                self.setup.smears |= self.form.has_fronts and is_short
                 is_routine = not failures and self.time not in self.stops.breaks
                 self._shorten(span, 0.5 if is_routine else _AFTER_FAILURE, failures := failures + 1)
                 self.ceiling = self.length if is_routine else math.inf
                 continue
-            values = np.concatenate([trial.step.start.values[:1], trial.course.stages])
-            reach = self.bands.longest(trial.step.tableau.nodes, values)
-            verdict, is_late = self._judged(trial), self._is_late(began)
+            reach = self.assessor.bands.longest(trial.step.tableau.nodes, trial.values)
+            verdict, is_late = (
+                self.assessor.verdict(self.pair, trial, self.norms, self.goal),
+                self._is_late(began),
+            )
             # At a shock that is there from the start, no step is short enough for cells that are too wide.
             is_too_coarse = self.has_shocks and self.time == self.start and verdict.in_space > 1
             if reach is not None or (verdict.in_time > 1 and not is_late and not is_too_coarse):
@@ -155,9 +129,7 @@ class Lines(March):
             self.unseen = self.unseen * math.sqrt((span.begin - self.start) / (span.end - self.start))
         if not poorer.has_converged:
             self.unseen = self.unseen + self._lasting(step.start.values[0], trial)
-        lag = trial.course.lag + self._kink(trial)
-        if self.form.stores:  # whose amount is right even where the field's course has a kink
-            lag = lag * ~self.bands.passed(values)
+        lag = self.assessor.lag(self.pair, trial)
         self.pair, gaps = self.pair.advanced(trial, step, poorer.stages, verdict.sizes, lag)
         self._record(trial, verdict, gaps)
         if self.form.carried.any() and (self.steps.bit_count() == 1 or self.time == self.end):
@@ -171,14 +143,8 @@ class Lines(March):
         return ElementHistory(parameters.problem.names, epochs, parameters.unknowns, parameters.vector)
 
     def to_arrays(self) -> dict[str, Any]:
-        numbers = [
-            self.goal.tolerance,
-            self.time,
-            self.length,
-            self.steps,
-            self.pair.system.degree,
-            len(self.pair.own.tableau),
-        ]
+        orders = self.pair.system.degree, len(self.pair.own.tableau)
+        numbers = [self.goal.tolerance, self.time, self.length, self.steps, *orders]
         sums = [np.broadcast_to(self.goal.least, self.squares.shape), self.squares, *self.norms, self.unseen]
         return {
             "numbers": np.array([*numbers, self.pair.states[0].time]),
@@ -196,15 +162,9 @@ class Lines(March):
     def restore(self, arrays: Mapping[str, Any]) -> None:
         tolerance, self.time, self.length, steps, degree, stages, last = arrays["numbers"].tolist()
         least, self.squares, mean, variation, self.unseen = arrays["sums"]
-        self.goal, self.steps, self.norms = (
-            Goal(tolerance, least),
-            int(steps),
-            type(self.norms)(mean, variation),
-        )
-        self.couplings, self.foreseen = (
-            (self.time - self.start) * self.form.survey.couplings,
-            (self.time, variation),
-        )
+        self.goal, self.steps, self.norms = Goal(tolerance, least), int(steps), Norms(mean, variation)
+        self.couplings = (self.time - self.start) * self.form.survey.couplings
+        self.assessor = Assessor(self.setup, self.time, variation)
         boundaries = self.hierarchy.mesh.boundaries
         self.hierarchy, self.wanted = Hierarchy.from_arrays(arrays["hierarchy"], boundaries), arrays["wanted"]
         self.recorder = Recorder.of(Epochs.from_arrays(arrays["epochs"], boundaries))
@@ -213,27 +173,24 @@ class Lines(March):
         states = tuple(MarchState(last, own["values"], own.get("local")) for own in arrays["states"].values())
         self.pair = Pair.at(system, radau(int(stages)), states, self.parameters)
 
-    def errors_of(self, trial: TrialStep, verdict: Verdict, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
-        """Over a step, from its gaps to the poorer solution."""
-        each = (in_the_mean if self.has_shocks else estimated)(trial, verdict.ripples, gaps)
-        return np.hypot(each * self._weights(trial.step.span), self.floor * verdict.sizes)
-
     @property
     def has_shocks(self) -> bool:
         return self.setup.has_shocks
 
     def _outruns_growth(self, trial: TrialStep, verdict: Verdict) -> bool:
-        if self.growth.is_due(span := trial.step.span, self.end - self.start) and self.strengths is None:
+        if self.growth.is_due(span := trial.step.span, self.end - self.start) and self.pair.strengths is None:
             seen = self.pair.own, span, trial.course.series[-1], verdict.sizes
             self.growth = self.growth.renewed(*seen, self.end - span.begin, self.goal.tolerance)
         return span.length > 1.5 * self.growth.longest
 
     def _smear(self) -> None:
-        if self.setup.smears and self.strengths is None:
+        if self.setup.smears and self.pair.strengths is None:
             is_later = self.time not in self.stops.breaks
             none = np.zeros(len(self.wanted)) if is_later else None
-            self.strengths = strengths_for(self.pair.system, self.pair.states[0].values[:1], none)
-        self.pair.smear(self.strengths)
+            self.pair = replace(
+                self.pair, strengths=strengths_for(self.pair.system, self.pair.states[0].values[:1], none)
+            )
+        self.pair.smear()
 
     def _lasting(self, poorer: np.ndarray, trial: TrialStep) -> Sizes:
         """Of the gap that is lost when the poorer solution has to begin anew."""
@@ -261,74 +218,10 @@ class Lines(March):
             self._remesh(Remeshing.towards(self.hierarchy, self.wanted))
         return bool(hiding.any())
 
-    def _sizes(self, variation: Sizes) -> Sizes:
-        sizes = np.maximum(variation, self.goal.least)
-        return np.maximum(sizes, _SHARE_OF_NATURAL * natural_sizes(self.form.survey.couplings, sizes))
-
-    def _judged(self, trial: TrialStep) -> Verdict:
-        system, span, course = self.pair.system, trial.step.span, trial.course
-        norms = self.norms.joined(course.norms, span.length / (span.end - self.start))
-        if span.end >= self.foreseen[0]:
-            self.foreseen = span.end, norms.variation
-        ripples = Ripples.of(system, course.stages, trial.step.tableau.weights)
-        if self.strengths is not None:
-            ripples = smeared(ripples, system, course.stages, self.strengths)
-        if self.form.thresholded:
-            further = self.bands.unresolved(course.stages[:, system.space.nodes]) ** 2
-            ripples = ripples.plus(further * system.mesh.volumes.sum())
-        local = np.sqrt(ripples.squares.sum(axis=0) / (volume := system.mesh.volumes.sum())) + course.error
-        seen = norms._replace(variation=self.foreseen[1])
-        sizes = self._sizes(references(seen, local, self.form.survey.couplings))
-        sizes = np.maximum(sizes, 1e-14 * norms.rms / self.goal.tolerance)
-        if self.form.forgets and self._age(span) < _THIN and self.time < self.stops.breaks[1]:
-            sizes = np.maximum(
-                sizes, _OF_RANGE * np.ptp(course.stages, axis=(0, 1)) * (self.form.pairing.orders > 0)
-            )
-        youth = _YOUTH * (_AT_BIRTH if trial.step.follows_break and self._age(span) < 2 * _THIN else 1)
-        leniency = math.sqrt(max(youth / self._age(span), 1)) if self.form.forgets else 1
-        allowed = self.goal.tolerance * leniency * sizes / self._weights(span)
-        shares, error = (ripples.squares / allowed**2).max(axis=1) / volume, course.error
-        if self.has_shocks:
-            shares = np.sqrt(shares * system.mesh.volumes / volume)
-            if self.strengths is not None:
-                shares = np.maximum(shares, 2.0 * (self.strengths > _AT_A_SHOCK))
-            shares *= np.log2(system.mesh.volumes) > self._finest + 1e-6
-            error = mean_size(system, course.series[-1])
-        elif not self.form.forgets:  # so that the lags of all steps add up to no more
-            steps = (self.end - self.start) / span.length
-            # What is too quick to follow is lost only once, and such losses add up as squares.
-            lost = system.rms(course.series[-1]) * math.sqrt(steps)
-            error = np.maximum(error, np.minimum(system.rms(course.lag) * steps / 2, lost))
-        in_time = float(np.max((error + system.rms(self._kink(trial))) / allowed)) / _IN_TIME
-        if self.strengths is not None:
-            in_time = max(in_time, crossings(system, course, self.strengths) ** len(course.stages))
-        return Verdict(sizes, in_time, shares, ripples)
-
-    def _age(self, span: Span) -> float:
-        """The time since the start or a switch, as a share of that between such."""
-        breaks, number = self.stops.breaks, np.searchsorted(self.stops.breaks, span.begin, "right")
-        between = max(breaks[number] - breaks[number - 1], (self.end - self.start) / (len(breaks) - 1))
-        return (span.end - breaks[number - 1]) / between
-
-    def _weights(self, span: Span) -> Sizes:
-        """A field with no rate, such as a pressure, may be unbounded at first, and passes nothing on."""
-        return np.where(self.form.pairing.orders > 0, 1, min(self._age(span) / _INFANCY, 1))
-
-    def _kink(self, trial: TrialStep) -> Float[np.ndarray, "size m"]:
-        """The error that a change of rate before the first stage would leave, which no mode shows."""
-        latest, span = self.pair.taken, trial.step.span
-        if self.pair.is_fresh or not latest or not self.form.thresholded or self.form.stores:
-            return np.zeros(trial.changes.shape[1:])
-        jump = (latest.at(np.array([span.begin]), 1) - trial.course.at(np.array([span.begin]), 1))[0]
-        return jump * (self.form.pairing.orders > 0) * span.length * trial.step.tableau.nodes[0] / 2
-
     def _factor(self, error: float) -> float:
         """After a rough start the error falls far more slowly than the order says."""
-        order = (
-            1.5
-            if self.pair.is_fresh and self.time in self.stops.breaks and error > 1
-            else len(self.pair.own.tableau)
-        )
+        is_rough = self.pair.is_fresh and self.time in self.stops.breaks and error > 1
+        order = 1.5 if is_rough else len(self.pair.own.tableau)
         return float(np.clip(_SAFETY * (error + 1e-300) ** (-1 / order), _SHORTEST, _LONGEST))
 
     def _shorten(self, span: Span, factor: float, failures: int) -> None:
@@ -342,43 +235,18 @@ class Lines(March):
     def _is_late(self, began: float) -> bool:
         return self.hurries and time.monotonic() - began > _SHARE_OF_TIME * self.setup.budget.seconds_left
 
-    def _needed(self, verdict: Verdict) -> np.ndarray:
-        system, ripples = self.pair.system, verdict.ripples
-        worst = (ripples.squares / verdict.sizes**2).argmax(axis=1)
-        ratios = ripples.ratios[np.arange(len(worst)), worst]
-        wanted = following.wanted_volumes(system.mesh, system.degree, verdict.shares, ratios, _AIM**2)
-        if self.strengths is None:
-            return wanted
-        own = np.log2(system.mesh.volumes)
-        if not self.has_shocks:
-            return np.maximum(wanted, own - system.mesh.dimension)
-        is_finest = own <= self._finest + 1e-6
-        wanted = np.where(
-            is_finest, np.where(self.strengths > _AT_A_SHOCK / 2, self._finest, own + 1), wanted
-        )
-        return np.maximum(wanted, self._finest)
-
-    @property
-    def _finest(self) -> float:
-        """The logarithm of the volume of a cell at a shock."""
-        width = max(_CELL_AT_A_SHOCK * self.goal.tolerance, _SHOCK_WIDTH[self.form.dimension])
-        return math.log2(self.hierarchy.mesh.volumes.sum()) + self.form.dimension * math.floor(
-            math.log2(width)
-        )
-
     def _refined(self, trial: TrialStep, verdict: Verdict, meshes: int) -> bool:
         """False if no finer mesh can be had."""
-        mesh, needed = self.pair.system.mesh, self._needed(verdict)
-        place = self.form.place(mesh.corners[worst := verdict.shares.argmax()].mean(axis=0)) | {
-            TIME: self.time
-        }
+        mesh, needed = self.pair.system.mesh, self.assessor.needed(self.pair, verdict, self.goal)
+        worst = verdict.shares.argmax()
+        place = self.form.place(mesh.corners[worst].mean(axis=0)) | {TIME: self.time}
         widths = np.ptp(mesh.corners[worst], axis=0)
         field = (verdict.ripples.squares[worst] / verdict.sizes**2).argmax()
         is_jump = self.form.carried[field] and verdict.ripples.ratios[worst, field] > following.SLOW
         if (
             is_jump
             and not self.has_shocks
-            and (widths < _SHOCK_WIDTH[mesh.dimension] * self.form.lengths).all()
+            and (widths < SHOCK_WIDTH[mesh.dimension] * self.form.lengths).all()
         ):
             if not self.form.is_conservative:
                 raise NotConverged.of(Cause.SHOCK, place=place)
@@ -403,19 +271,19 @@ class Lines(March):
         return True
 
     def _remesh(self, remeshing: Remeshing) -> None:
-        old = self.pair.system
+        old, strengths = self.pair.system, self.pair.strengths
         self.pair = self.pair.moved(
             GalerkinSystem(self.setup, remeshing.hierarchy.mesh, old.degree, old.time), remeshing
         )
         if self.form.pressures and self.time not in self.stops.breaks:
             self.pair = self.pair.consistent(self._span())
         self.hierarchy, self.wanted, self.steps_on_mesh = remeshing.hierarchy, remeshing.least(self.wanted), 0
-        is_later = self.strengths is not None and self.time not in self.stops.breaks
-        self.strengths = -remeshing.least(-self.strengths) if is_later else None  # type: ignore[operator]
+        if strengths is not None and self.time not in self.stops.breaks:
+            self.pair = replace(self.pair, strengths=-remeshing.least(-strengths))
 
     def _record(self, trial: TrialStep, verdict: Verdict, gaps: np.ndarray) -> None:
         system, course, span = self.pair.system, trial.course, trial.step.span
-        error = self.errors_of(trial, verdict, gaps) + self.unseen
+        error = np.hypot(self.assessor.errors(trial, verdict, gaps), self.floor * verdict.sizes) + self.unseen
         self.record(span.end, course.norms, error, self.form.survey.couplings)
         self.history.note(
             len(system.mesh), system.degree, trial.iterations, float(np.max(self.absolute / verdict.sizes))
@@ -442,45 +310,23 @@ class Lines(March):
             self.length = span.length * (1 if _SAFETY < factor < _WORTHWHILE else factor)
         self.ceiling *= _RECOVERY[sum(trial.iterations <= own for own in _EASY)]
         self.length = min(self.length, self.ceiling, self.growth.longest)
-        if self.strengths is not None:
-            self.strengths = strengths_for(self.pair.system, trial.course.stages[-2:], self.strengths)
+        if (earlier := self.pair.strengths) is not None:
+            self.pair = replace(
+                self.pair, strengths=strengths_for(self.pair.system, trial.course.stages[-2:], earlier)
+            )
         if self.time in self.stops.breaks:
-            self.pair, self.strengths = replace(self.pair, is_fresh=True, latest=None), None
+            self.pair = replace(self.pair, is_fresh=True, latest=None, strengths=None)
         fading = mesh.dimension * max(
             math.log2((span.end - self.start) / max(span.begin - self.start, span.length)), 1 / _STEPS_KEPT
         )
         if self.goal.tolerance > _HURRIED * self.meshed_for:
             self.wanted, self.steps_on_mesh, self.meshed_for = self.wanted + np.inf, 0, self.goal.tolerance
         self.meshed_for = min(self.meshed_for, self.goal.tolerance)
-        self.wanted, self.steps_on_mesh = (
-            np.minimum(self.wanted + fading, self._needed(verdict)),
-            self.steps_on_mesh + 1,
-        )
+        self.wanted = np.minimum(self.wanted + fading, self.assessor.needed(self.pair, verdict, self.goal))
+        self.steps_on_mesh += 1
         cells = np.sum(2.0 ** np.maximum(following.halvings_to(mesh, self.wanted), -self.hierarchy.depths))
         is_due = self.steps_on_mesh.bit_count() == 1 and self.time < self.end and len(mesh) > _FEW_CELLS
         if (is_due or not self.steps_on_mesh % _STEPS_KEPT) and cells < _WORTH_COARSENING * len(mesh):
             remeshing = Remeshing.towards(self.hierarchy, self.wanted)
             if len(remeshing.hierarchy.mesh) < (1 + _WORTH_COARSENING) / 2 * len(mesh):
                 self._remesh(remeshing)
-
-
-def estimated(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
-    """The root mean square error over a step. Within cells it falls with the degree as their modes do."""
-    system, weights = trial.step.system, trial.step.tableau.weights
-    columns, volumes = np.concatenate(gaps, axis=1), system.mesh.volumes[:, None]
-    whole, drift = (
-        weights @ own.reshape(len(volumes), len(gaps), -1)
-        for own in (system.squares(columns), volumes * system.means(columns) ** 2)
-    )
-    squares = (whole - drift).clip(0) * following.tail(ripples.ratios) ** 2 + drift * TAIL_OF_DRIFT**2
-    return np.hypot(np.sqrt(squares.sum(axis=0) / volumes.sum()), trial.course.error)
-
-
-def in_the_mean(trial: TrialStep, ripples: Ripples, gaps: Float[np.ndarray, "s size m"]) -> Sizes:
-    """The mean size of the error over a step, which unlike its square falls in step with a shock's width."""
-    system = trial.step.system
-    return trial.step.tableau.weights @ [mean_size(system, own) for own in gaps]
-
-
-def mean_size(system: GalerkinSystem, weights: np.ndarray) -> Sizes:
-    return np.sqrt(system.mesh.volumes) @ np.sqrt(system.squares(weights)) / system.mesh.volumes.sum()

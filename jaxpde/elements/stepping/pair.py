@@ -15,12 +15,12 @@ from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.marching.radau import Iterate, Tableau, mixed
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.following import Remeshing
-from jaxpde.elements.stepping.integrator import RadauSteps
-from jaxpde.elements.stepping.judging import Course, without_impulse
-from jaxpde.elements.stepping.smearing import Strengths
-from jaxpde.elements.stepping.stages import MarchState, Span, Step
-from jaxpde.elements.stepping.start import InitialValues
+from jaxpde.elements.stages.equations import MarchState, Span, Step
+from jaxpde.elements.stages.following import Remeshing
+from jaxpde.elements.stages.integrator import RadauSteps
+from jaxpde.elements.stages.judging import Course, without_impulse
+from jaxpde.elements.stages.smearing import Strengths
+from jaxpde.elements.stages.start import InitialValues
 from jaxpde.geometry.pointset import TIME
 from jaxpde.physics.scales.balance import natural_sizes
 from jaxpde.solution.findings import Cause, Finding
@@ -42,13 +42,17 @@ class TrialStep(NamedTuple):
     course: Course
     iterations: int
 
+    @property
+    def values(self) -> Float[np.ndarray, "1+s size m"]:
+        return np.concatenate([self.step.start.values[:1], self.course.stages])
+
 
 @dataclass(frozen=True, eq=False)
 class Pair:
     """`taken` is the last step, and `latest` the last that was tried, whose series up to `degree` foretells
     the next.
 
-    It `is_fresh` after the start, a switch or a change of mesh.
+    It `is_fresh` after the start, a switch or a change of mesh. `strengths` are those of any smearing.
     """
 
     own: RadauSteps
@@ -59,6 +63,7 @@ class Pair:
     latest: Course | None = None
     degree: int = 2
     is_fresh: bool = True
+    strengths: Strengths | None = None
 
     @classmethod
     def at(cls, system: GalerkinSystem, tableau: Tableau, states: Any, parameters: Parameters) -> "Pair":
@@ -100,9 +105,9 @@ class Pair:
         states = [steps.consistent(steps.step(state, span, self.parameters)) for steps, state in each]
         return replace(self, states=tuple(states))  # type: ignore[arg-type]
 
-    def smear(self, strengths: Strengths | None) -> None:
+    def smear(self) -> None:
         """The poorer solution is smeared more, so that the gap shows what the smearing does."""
-        self.own.smear(strengths)
+        self.own.smear(strengths := self.strengths)
         self.poorer.smear(None if strengths is None else _MORE_SMEARED * strengths)
 
     def attempt(self, span: Span, sizes: Sizes, accuracy: float) -> TrialStep | None:

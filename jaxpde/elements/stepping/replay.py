@@ -18,12 +18,12 @@ from jaxpde.elements.algebra.system import GalerkinSystem, Setup
 from jaxpde.elements.history.ansatz import ElementHistory
 from jaxpde.elements.history.epochs import Recorder
 from jaxpde.elements.history.schedule import Schedule
-from jaxpde.elements.stepping.integrator import RadauSteps
-from jaxpde.elements.stepping.judging import Course
+from jaxpde.elements.stages.equations import MarchState, Span, Step
+from jaxpde.elements.stages.integrator import RadauSteps
+from jaxpde.elements.stages.judging import Course
+from jaxpde.elements.stages.smearing import strengths_for
+from jaxpde.elements.stages.start import InitialValues
 from jaxpde.elements.stepping.pair import admissible, allowance
-from jaxpde.elements.stepping.smearing import strengths_for
-from jaxpde.elements.stepping.stages import MarchState, Span, Step
-from jaxpde.elements.stepping.start import InitialValues
 from jaxpde.geometry.pointset import TIME
 from jaxpde.solution.findings import Cause, NotConverged
 

@@ -56,8 +56,9 @@ class SteppingScheme(ReplayingScheme):
         finest = goal.tolerance * min(goal.tolerance / _MODEST, 1) ** _HIGHER[form.dimension]
         degree = first_degree(form.dimension, finest, bool(form.pressures))
         mesh, degree = self.steady.fine_enough(mesh, degree)
-        # The lags of waves add up, so they get a higher order. A flow's steps are limited by the iteration.
-        stages = int(3 - np.log10(goal.tolerance) / (4 if form.pressures else 3)) + (not form.forgets)
+        # The lags of waves add up, so they get a higher order. Where the iteration is dear, a lower one pays.
+        is_iterated = bool(form.pressures) or form.dimension == 3
+        stages = int(3 - np.log10(goal.tolerance) / (4.5 if is_iterated else 3)) + (not form.forgets)
         stages = min(stages, _MOST_STAGES)
         if self.steady.setup.has_shocks:
             degree, stages = min(degree, _DEGREE_AT_SHOCKS), _STAGES_AT_SHOCKS

@@ -14,7 +14,7 @@ from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra import linear
 from jaxpde.elements.algebra.stabilisation import stabilisation
 from jaxpde.elements.algebra.system import GalerkinJacobian, GalerkinSystem, Solver
-from jaxpde.elements.stepping.stages import StageResidual
+from jaxpde.elements.stages.equations import StageResidual
 
 # How far the shifts of a step may lie from the pencil's own: for a factor, and for a cycle made there.
 _REACH_OF_FACTORS, _REACH_OF_CYCLES = 300.0, 3.0

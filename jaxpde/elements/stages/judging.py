@@ -9,8 +9,8 @@ from jaxtyping import Float
 from jaxpde.drivers.accuracy import Norms, Sizes
 from jaxpde.drivers.marching.radau import mixed, series_at
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.following import tail
-from jaxpde.elements.stepping.stages import Span, Step
+from jaxpde.elements.stages.equations import Span, Step
+from jaxpde.elements.stages.following import tail
 
 # Nodes at which forecasts of each degree are compared.
 _WITNESSES = 500

@@ -12,8 +12,8 @@ from jaxtyping import Float
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.assembly import facets_of, summed
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.following import Ripples
-from jaxpde.elements.stepping.judging import Course
+from jaxpde.elements.stages.following import Ripples
+from jaxpde.elements.stages.judging import Course
 
 Strengths = Float[np.ndarray, " cells"]
 

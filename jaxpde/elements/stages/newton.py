@@ -14,8 +14,8 @@ from scipy import linalg
 from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.marching.radau import Iterate, mixed
 from jaxpde.drivers.parameters import Instant
-from jaxpde.elements.stepping.pencil import StepMatrices
-from jaxpde.elements.stepping.stages import StageResidual, Step
+from jaxpde.elements.stages.equations import StageResidual, Step
+from jaxpde.elements.stages.pencil import StepMatrices
 
 _MOST_STEPS, _MOST_SEARCHES = 14, 8
 # A search along a step ends where this share of the first slope is left.

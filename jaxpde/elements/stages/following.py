@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments, shapes
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.stages import MarchState
+from jaxpde.elements.stages.equations import MarchState
 from jaxpde.geometry.mesh import Mesh, simplex
 from jaxpde.geometry.mesh.hierarchy import Hierarchy
 from jaxpde.geometry.mesh.refinement import Refined

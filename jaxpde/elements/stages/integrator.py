@@ -11,10 +11,10 @@ from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.marching.radau import Iterate, Tableau, accelerated, mixed
 from jaxpde.drivers.parameters import Instant, Parameters
 from jaxpde.elements.algebra.system import GalerkinSystem
-from jaxpde.elements.stepping.newton import StageNewton
-from jaxpde.elements.stepping.pencil import StepMatrices
-from jaxpde.elements.stepping.smearing import Strengths, viscosity
-from jaxpde.elements.stepping.stages import MarchState, Span, StageEquations, StageResidual, Step
+from jaxpde.elements.stages.equations import MarchState, Span, StageEquations, StageResidual, Step
+from jaxpde.elements.stages.newton import StageNewton
+from jaxpde.elements.stages.pencil import StepMatrices
+from jaxpde.elements.stages.smearing import Strengths, viscosity
 from jaxpde.solution.findings import Cause, NotConverged
 
 # By dimension: the iterations beyond which the next step gets a new Jacobian, and the most with one Jacobian.

@@ -7,9 +7,9 @@ import numpy as np
 from jaxtyping import Complex, Float
 
 from jaxpde.drivers.accuracy import Sizes
-from jaxpde.elements.stepping.integrator import RadauSteps
-from jaxpde.elements.stepping.pencil import StepMatrices
-from jaxpde.elements.stepping.stages import Span
+from jaxpde.elements.stages.equations import Span
+from jaxpde.elements.stages.integrator import RadauSteps
+from jaxpde.elements.stages.pencil import StepMatrices
 
 # As shares of the whole time: the shortest step that is looked at, and the time between looks.
 _SHORTEST, _BETWEEN = 1 / 400, 1 / 12

@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float
 
 from jaxpde.drivers.parameters import Parameters
 from jaxpde.elements.algebra.spaces import LagrangeSpace, moments, shapes
-from jaxpde.elements.stepping.stages import MarchState
+from jaxpde.elements.stages.equations import MarchState
 from jaxpde.elements.weak.form import WeakForm
 from jaxpde.elements.weak.pairing import Unsuited, is_start
 from jaxpde.geometry.mesh import simplex
