@@ -104,7 +104,7 @@ class Approximation:
                     None,
                     regions[rows] if home else None,
                 )
-                found[np.ix_(rows, columns)] = self.ansatz.values(*own)
+                found[rows[:, None], columns] = self.ansatz.values(*own)
         return found
 
     def fields_at(self, nodes: Nodes) -> Float[np.ndarray, "n fields"]:

@@ -70,7 +70,7 @@ class FourierSeries:
 
     def boxes(self) -> tuple[np.ndarray, np.ndarray]:
         """It is smooth all over each slab, but a rule of few points can follow only a few waves."""
-        corners = []
+        corners: list[Any] = []
         for number, slab in enumerate(self.slabs):
             cuts = {TIME: np.array(self.ends[number : number + 2])}
             each = zip(
@@ -106,7 +106,7 @@ class FourierSeries:
                 for field, slab in enumerate(self.slabs[number]):
                     if wanted := [n for n, (read, _) in enumerate(expansion.plains) if read == field]:
                         orders = np.array([expansion.plains[n][1] for n in wanted])
-                        plain[np.ix_(wanted, rows)] = self._summed(
+                        plain[np.array(wanted)[:, None], rows] = self._summed(
                             number, slab, [*range(slab.ndim)], own[rows], orders
                         )
         return expansion.to_reads(plain, None if normals is None else np.asarray(normals)[:, self._columns]).T
@@ -188,7 +188,7 @@ class FourierSeries:
         return factors * library.exp((places - self.origin[axis])[..., None] * rates)
 
     def _table(
-        self, number: int, axis: int, places: np.ndarray, orders: Sequence[int]
+        self, number: int, axis: int, places: np.ndarray, orders: Sequence[int] | np.ndarray
     ) -> Complex[np.ndarray, "orders n size"]:
         """Some derivatives of a slab's basis along time, which is axis 0, or along an axis of space."""
         _, degrees, *modes = self.slabs[number].shape

@@ -46,7 +46,7 @@ def frames_of(
     with SpectralScheme.context(), suppress(NotConverged):
         for march in range(_MARCHES):
             members = np.resize(waiting, size)
-            features = Features([problems[number] for number in members])
+            features = Features([problems[number] for number in members.tolist()])
             if not march and (unfit_values(features) or not is_smooth_enough(features, tolerance)):
                 break
             frames, errors, sizes = _marched(features, goal, least[members], times, points, dtype)

@@ -119,7 +119,7 @@ class Features:
         for name in self.names.space:
             waves = self.ramp_pace(self.system.formula, name) / np.pi
             if (beyond := self._tails.get(name)) is not None:
-                waves = max(waves, np.sum(beyond > share**2))
+                waves = max(waves, int(np.sum(beyond > share**2)))
             found.append(waves if waves < _POINTS / 4 else math.inf)
         return found
 

@@ -6,7 +6,7 @@ computed at the grid's points, from the lower modes alone, so that products do n
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -53,7 +53,7 @@ class Rates:
         found, made = _Evaluation(self, self._with_auxiliary(w, time), time), copy.copy(self)
         typical = {}
         for number, key in self._inputs(is_local=True):
-            slopes = found.at_points(number, lambda fetch, own=(number, key): self._slope(*own, fetch))  # type: ignore[misc]
+            slopes = found.at_points(number, partial(self._slope, number, key))
             slopes = jnp.nan_to_num(slopes, posinf=0, neginf=0).reshape(-1, slopes.shape[-1])
             typical[number, key] = (
                 (slopes.min(axis=0) + slopes.max(axis=0)) / 2 if key[1] else slopes.mean(axis=0)
@@ -196,7 +196,8 @@ class _Evaluation:
         self.spectrum, self.values = cache(self._spectrum), cache(self._values)
 
     def row(self, number: int, row: int) -> Any:
-        rates, own, total = self.rates, self.system.dependences[number][row], 0.0
+        rates, own = self.rates, self.system.dependences[number][row]
+        total: Any = 0.0
         for key in self.system.of_fields(own.reads):
             slopes = (rates.typical if key in own.local else rates.uniform).get((number, key))
             if slopes is not None and (spectrum := self.spectrum(key)) is not None:

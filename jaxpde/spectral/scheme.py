@@ -216,7 +216,7 @@ def _stored(slab: Slab) -> tuple[np.ndarray, np.ndarray]:
     allowed = _TRIMMED * slab.allowed[0]
     # A first cut, by the tails that are known, spares most of the work on a large grid.
     waves = [max(np.sum(own[0] > (allowed[:, None] / 4) ** 2, axis=1).max(), 1) for own in slab.tails]
-    shape = np.minimum([*(2 * own - 1 for own in waves[:-1]), waves[-1]], slab.grid.modes)
+    shape = np.minimum([*(2 * own - 1 for own in waves[:-1]), waves[-1]], slab.grid.modes).tolist()
     series = np.tensordot(TO_LEGENDRE, resized(np.asarray(slab.fields)[0], shape), 1).swapaxes(0, 1)
     kept = trimmed(series, allowed)
     lost = series.copy()

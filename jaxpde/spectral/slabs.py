@@ -36,11 +36,11 @@ _SMALL = 2**8
 class Steps(NamedTuple):
     """`substeps` from each node to the next, for some `intervals`. The equation is read only `within`."""
 
-    time: float
+    time: Any
     size: float
     substeps: int
     intervals: int
-    within: tuple[float, float]
+    within: tuple[Any, Any]
 
 
 class Stepped(NamedTuple):
@@ -94,7 +94,7 @@ def measure(
     means, along, *errors = jax.device_get(compiled(system, fine, twin.fields, finer.fields, interval))
     beyond, mean = tails(along), _SIMPSON @ means
     variance = _SIMPSON @ (beyond[0][..., 0] + (means - mean[:, None]) ** 2)
-    return Measures(
+    return Measures(  # type: ignore[call-arg]
         mean, np.sqrt(variance), *errors, [own.max(axis=1) for own in beyond], np.asarray(fine.contradiction)
     )
 
@@ -143,7 +143,7 @@ def _run(
 
         blank = jnp.zeros((DEGREE + 1, len(system.names.fields), *grid.modes), first.dtype)
         nodes = jax.lax.fori_loop(0, steps.intervals + 1, to_node, (blank, first, first))
-        return Stepped(
+        return Stepped(  # type: ignore[call-arg]
             *nodes, change(first, steps.time), linear, rates.contradiction(first, read_at(steps.time))
         )
 
@@ -159,7 +159,7 @@ def _measure(
         """Over the modes, and over the nodes that it has."""
         return jnp.sqrt(powers(spectra).sum(axis=(1, *range(3, spectra.ndim))) / spectra.shape[1])
 
-    def combined(weights: np.ndarray) -> Array:
+    def combined(weights: np.ndarray) -> Any:
         return sum(weight * nodes[:, node] for node, weight in enumerate(weights))
 
     # Exact steps may pass over whole periods of a wave, or over its decay. Only its true slope tells.

@@ -301,7 +301,7 @@ def _above(points: int) -> int:
 
 def _holding(waves: float) -> int:
     """The fewest points whose twin takes all the modes with fewer waves than this into its products."""
-    return int(_LADDER[min(np.searchsorted(np.ceil(DEALIASED * _LADDER), waves) + 1, len(_LADDER) - 1)])
+    return int(_LADDER[min(int(np.searchsorted(np.ceil(DEALIASED * _LADDER), waves)) + 1, len(_LADDER) - 1)])
 
 
 def _regridded(state: Any, grid: FourierGrid) -> Array:

@@ -66,13 +66,13 @@ def read_meshes(files: Sequence[Path], variable: Any, join: str | None) -> Traje
             raise ValueError(
                 f"A series among {', '.join(map(str, files[:3]))} lists no frames. Leave it out."
             )
-        own = np.array([] if None in when else when, float)
-        if not np.isfinite(own).all():
+        times = np.array([] if None in when else when, float)
+        if not np.isfinite(times).all():
             raise ValueError(f"The series of {frame.where} has a time that is not finite. Correct that.")
         # Times that start again are left in the files' order, as they are for a grid.
-        order = np.argsort(own) if len(set(own)) == len(frames) else np.arange(len(frames))
+        order = np.argsort(times) if len(set(times)) == len(frames) else np.arange(len(frames))
         values.append(np.stack([frames[at] for at in order]))
-        stamps.append(own[order] if len(own) else own)
+        stamps.append(times[order] if len(times) else times)
     assert first is not None
     whole, lengths = ragged.padded(values), np.array([len(run) for run in values])
     whole, quantities = _quantities(whole, first, names)

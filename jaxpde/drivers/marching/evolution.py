@@ -14,7 +14,8 @@ from jaxpde.drivers.scheme import Guess, March, MarchingScheme, Outcome, ShockFo
 from jaxpde.solution.findings import Cause, Finding, NotConverged
 
 _FIRST_SHARE = 0.5  # of the tolerance, for each step, since most errors fade rather than add up
-_AIM = 0.4  # the share of the tolerance that a further march aims for
+# The share of the tolerance that a further march aims for. At a shock the error follows it closely.
+_AIM, _AIM_AT_SHOCKS = 0.4, 0.8
 # The least factor on the steps' tolerance from one march to the next. After a hurried one it is milder, since
 # a small gain may yet finish in time.
 _MOST_TIGHTENING, _MOST_AFTER_HURRY = 1e-5, 0.1
@@ -81,7 +82,10 @@ class Evolution:
                 raise NotConverged.of(Cause.CHAOS)
             reached = march.goal.tolerance
             least = _MOST_AFTER_HURRY if reached > asked else _MOST_TIGHTENING
-            tighter = max(reached, asked) * np.clip(_AIM * self.tolerance / outcome.worst, least, _AIM)
+            aim = _AIM_AT_SHOCKS if march.has_shocks else _AIM
+            tighter = max(reached, asked) * np.clip(
+                aim * self.tolerance / outcome.worst, least, min(aim, 0.5)
+            )
             goal = Goal(max(tighter, _TIGHTEST), march.references)
             march = self.scheme.march(self.parameters, goal, self.guess)
 

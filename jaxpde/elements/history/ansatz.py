@@ -84,7 +84,7 @@ class ElementHistory:
 
     def mixed(self, matrix: Float[np.ndarray, "columns fields"]) -> "ElementHistory":
         """Each field as a sum of the columns."""
-        shares = [{n: own[n] for n in np.flatnonzero(own)} or {0: 0.0} for own in matrix.T]
+        shares = [{n: own[n] for n in np.flatnonzero(own).tolist()} or {0: 0.0} for own in matrix.T]
         return replace(self, epochs=Epochs([epoch.blended(shares) for epoch in self.epochs.each]))
 
     def alike(

@@ -76,7 +76,9 @@ class Recorder:
 
     @property
     def numbers(self) -> int:
-        return sum(own.size for each in (self, *self.earlier) for own in each.shapes)
+        return sum(
+            own.size for shapes in (self.shapes, *(each.shapes for each in self.earlier)) for own in shapes
+        )
 
     @property
     def epochs(self) -> "Epochs":

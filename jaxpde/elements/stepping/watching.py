@@ -40,9 +40,7 @@ class PeakBands:
         found, lows, highs = np.zeros(local.shape[1::2]), local.min(axis=2), local.max(axis=2)
         for number, turns in self.turns.items():
             if len(turns) > 1:
-                gaps = np.minimum(
-                    *(np.diff(turns, **{end: s * np.inf}) for end, s in (("prepend", -1), ("append", 1)))
-                )
+                gaps = np.minimum(np.diff(turns, prepend=-np.inf), np.diff(turns, append=np.inf))
                 low, high = lows[..., number, None], highs[..., number, None]
                 heights = (high - low) * np.minimum((high - low) / (_BANDS_IN_A_CELL * gaps), 1) ** 4
                 found[:, number] = np.max(heights * ((low < turns) & (turns < high)), axis=(0, 2))

@@ -173,7 +173,7 @@ class WeakForm:
         if self.order != 1 or self.pressures:
             return False
         at, data = self.survey.samples[self.problem.equation][:_LOOKS], self.coefficients(self._first)
-        still, each = data._replace(scales=data.scales._replace(shift=np.zeros(()))), []
+        still, each = data._replace(scales=data.scales._replace(shift=0 * data.scales.shift)), []
         for jets in self._generic, 1.1 * self._generic:
             batch = self.batch_at(at.points, None, at.regions[None], jets)
             whole, steady = (
@@ -181,7 +181,7 @@ class WeakForm:
             )
             whole[:, 0, :, 0] -= steady[:, 0, :, 0]
             each.append(whole)
-        return not np.allclose(*each, 1e-6, 0)
+        return not np.allclose(each[0], each[1], 1e-6, 0)
 
     @cached_property
     def thresholded(self) -> list[int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import combinations, compress
+from itertools import combinations
 from typing import Any
 
 import jax
@@ -36,7 +36,9 @@ def smooth_joint(equation: Term, scope: Scope, sides: Sides, among: Sequence[int
     orders = _orders(equation, scope.names, _on_joint(scope, sides)[1])
     reads = [
         (field, (NORMAL,) * order)
-        for field in compress(scope.names.fields, scope.presence[list(among or sides)].all(axis=0))
+        for field in np.compress(
+            scope.presence[list(among or sides)].all(axis=0), scope.names.fields
+        ).tolist()
         for order in range(
             max([0, *(k for (name, _), k in zip(equation.reads, orders, strict=True) if name == field)])
         )
@@ -71,7 +73,7 @@ def check_no_jump(
         )
     ]
     # Each row of an equation that is given by region is one field's.
-    shared = scope.presence[list(sides)].all(axis=0)[:, None] if REGION in pairs else np.ones(1, bool)
+    shared = scope.presence[list(sides)].all(axis=0).reshape(-1, 1) if REGION in pairs else np.ones(1, bool)
     if not ((differing or REGION in pairs) and shared.any()):
         return
     points, crossed = seam or _on_joint(scope, sides)

@@ -131,7 +131,7 @@ class Lumping:
             return []
         constants = self.scope.known | dict.fromkeys(self.scope.sought, 1.0)
         points = term.draw(statement, 16, np.random.default_rng(0))  # type: ignore[arg-type]
-        is_read = generic_slopes(term, constants, points).any(axis=0)
+        is_read: Any = generic_slopes(term, constants, points).any(axis=0)
         return [_Row(term, n, [term.reads[k] for k in np.flatnonzero(own)]) for n, own in enumerate(is_read)]
 
     def _equation(self, field: str, rows: list[_Row]) -> _Row:
