@@ -16,6 +16,6 @@ def vibration(path=None):
 
 
 if __name__ == "__main__":
-    modes = jp.modes(vibration(*sys.argv[1:]), count=10, tolerance=2e-3)
+    modes = jp.modes(vibration(*sys.argv[1:]), count=10, tolerance=1e-2)
     print(*(f"{mode.coefficients['frequency']:.0f} Hz" for mode in modes), sep="\n")
     modes[1].plot("bracket_modes.png", {"stress": jp.equations.von_mises})
