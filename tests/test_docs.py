@@ -63,6 +63,16 @@ def test_the_guide_to_real_problems_prints_what_it_says():
     assert names["heat"] == pytest.approx(2 * np.pi * 15 * 100 / np.log(5), rel=1e-4)
 
 
+@pytest.mark.slow
+def test_the_guide_to_more_physics_prints_what_it_says():
+    names, damped = run("docs/more-physics.md"), np.pi / 2 * np.sqrt(1 - 0.02j)
+    assert [mode.coefficients["load"] for mode in names["buckled"]] == pytest.approx(
+        [20.19, 59.68], abs=0.005
+    )
+    assert names["sweep"](x=1.0, k=np.pi / 2)["p"] == pytest.approx(1 / np.cos(damped), rel=1e-3)
+    assert names["power"] == pytest.approx(2, rel=1e-4) and names["expanded"].report.converged
+
+
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")
 def test_the_forecasting_guide_beats_persistence(small_budgets):
     names = run("docs/forecasting.md")

@@ -1,6 +1,7 @@
 """Error, time and memory of problems that evolve, with nothing set but the tolerance."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -64,9 +65,17 @@ def shedding_cylinder(tolerance: float = 1e-2) -> Case:
     return Case("A cylinder that sheds, 2D-3", problem, tolerance, score, 180, facts={"bounds": bounds})
 
 
+def holes() -> Case:
+    """Its reference begins after the first thin layers, which most of a tighter tolerance would go to."""
+    from benchmarks.pinnacle import unsteady
+
+    return replace(unsteady.holes(), title="PINNacle 9", tolerance=5e-4, seconds=15, target=1e-4)
+
+
 CASES: dict[str, Callable[[], Case]] = {
     "t3": driven_bar,
     "die": pulsed_die,
+    "holes": holes,
     "cylinder": shedding_cylinder,
     **{case.__name__: case for case in stiff.CASES},
 }

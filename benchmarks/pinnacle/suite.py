@@ -1,4 +1,4 @@
-"""`jp.solve` on every case of PINNacle, by its number, with at most five minutes for each.
+"""`jp.solve` on every case of PINNacle, by its number.
 
 Cases 3, 4, 6, 10, 11, 12 and 22 read PINNacle's files from the folder JAXPDE_REFERENCE_DATA.
 """
@@ -52,6 +52,8 @@ def report(results: Mapping[str, Figures]) -> str:
         error, *rest = outcome(found)
         if error and "file" in found.get("errors", {}):
             error = f"{digits(found['errors']['file'])} (own: {digits(found['errors']['own'])})"
+        if error and "inverse" in found["title"]:
+            rest[0] = digits(found["estimates"].get("a"))
         return [f"{name} {found.get('title', '')}", reference, digits(found.get("published")), error, *rest]
 
     rows = [row(name, found) for name, found in results.items()]

@@ -93,7 +93,7 @@ def arguments(description: str | None, names: Iterable[str]) -> argparse.Argumen
     add = parser.add_argument
     add("names", nargs="*", help=f"by default all of: {', '.join(names)}")
     add("--max-seconds", type=float, help="given to each solve")
-    add("--method", default="auto", choices=("auto", "elements", "patches", "network"))
+    add("--method", default="auto", choices=("auto", "elements", "patches", "spectral", "network"))
     add("--progress", action="store_true", help="show the solver's progress")
     add("--again", action="store_true", help="also run the cases that have a result")
     add("--here", action="store_true", help="run in this process, with any compilation cache: not cold")

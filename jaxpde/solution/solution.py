@@ -155,7 +155,7 @@ class Solution:
         return integrals.integral(self.approximation, quantity, on, fixed, self.report.error, with_error)
 
     def sensitivity(self, quantity: Residual, /, on: On = None, **fixed: ArrayLike) -> dict[str, Any]:
-        """The derivative of `integral(quantity, on, **fixed)` in every coefficient, by one adjoint solve.
+        """The derivative of `integral(quantity, on, **fixed)` in every coefficient.
 
         An array or a table gets an array shaped as its values were, and a `ByRegion` a dict by region.
         For a complex coefficient, a real quantity gives its derivatives in the two parts as one complex

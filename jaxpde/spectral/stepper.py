@@ -27,7 +27,7 @@ Sizes = Float[np.ndarray, "members fields"]
 
 # The points that an axis may have, and by the number of axes the least and the most. Each grid is compiled.
 _LADDER = np.sort([factor * 2**power for factor in (2, 3) for power in range(2, 14)])
-_LEAST_POINTS, _MOST_POINTS = {1: 64, 2: 32, 3: 16}, {1: 2**13, 2: 2**11, 3: 2**8}
+_LEAST_POINTS, _MOST_POINTS = {1: 128, 2: 32, 3: 16}, {1: 2**13, 2: 2**11, 3: 2**8}
 # A march with fewer points in all spends more on compiling a grid than on using it, so it skips every other.
 _CHEAP_POINTS = 2**15
 # The march's own error is taken as this share of the gap. Halved steps alone would leave a fifteenth. Near
