@@ -13,6 +13,7 @@ from jaxpde.drivers.adjoint import Leaves
 from jaxpde.drivers.scheme import Scheme
 from jaxpde.drivers.solving import solve
 from jaxpde.family.space import MemberSpace
+from jaxpde.geometry.domain import is_box
 from jaxpde.geometry.meshing.csg import meshes_in
 from jaxpde.geometry.pointset import TIME
 from jaxpde.geometry.quadrature.tracing import plain_shapes
@@ -80,6 +81,8 @@ _MARGIN = 5.0
 # A method is wrong if it is off by this many times the errors that were estimated.
 _MISLED = 10.0
 _LEAST_SECONDS, _SHARE_OF_FIT = 30.0, 0.3
+# The ratio of the rates of diffusion across a domain's two axes, beyond which it is layered.
+_LAYERED = 1e5
 
 
 def preferred(problems: Sequence[Formulation]) -> list[str]:
@@ -194,6 +197,26 @@ def _is_plain(problem: Formulation) -> bool:
     return _is_drawn(problem) and is_smooth(problem)
 
 
+def _is_layered(problem: Formulation) -> bool:
+    """A smooth problem in a rectangle and time, which diffuses far less along one axis.
+
+    Patches are cut along that axis alone, where triangles shrink along both.
+    """
+    if (
+        len(problem.names.space) != 2
+        or not is_box(problem.domain)
+        or problem.regions
+        or not is_smooth(problem)
+    ):
+        return False
+    with Scheme.context():
+        survey = survey_of(problem, 0)
+        rates, is_space = np.zeros(3), np.not_equal(problem.domain.coordinates, TIME)
+        for (_, orders), slopes in survey.slopes.items():
+            rates += np.equal(orders, 2) * np.abs(slopes).mean() / (survey.high - survey.low) ** 2
+    return bool(0 < _LAYERED * rates[is_space].min() < rates[is_space].max()) and is_linear(problem)
+
+
 def _may_be_singular(problem: Formulation) -> bool:
     """Where materials or straight edges meet, the patches' estimate can be ten times too low."""
     cornered = [shape for shape, _ in plain_shapes(problem.domain) if not isinstance(shape, Disk)]
@@ -206,7 +229,7 @@ def _suits_patches(problem: Formulation) -> bool:
     Elements are quicker for a linear system, and only they find the stable one among several solutions.
     """
     diffusing = {name for name, along in problem.equation.reads if along == LAPLACIAN or len(along) > 1}
-    if TIME in problem.domain.bounds and _is_plain(problem):
+    if TIME in problem.domain.bounds and (_is_plain(problem) or _is_layered(problem)):
         with Scheme.context():
             survey = survey_of(problem, 0)
             may_shock = not diffusing and survey.has_nonlinear_transport
