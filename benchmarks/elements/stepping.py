@@ -45,7 +45,7 @@ def pulsed_die() -> Case:
     return Case("A pulsed die", problem, 1e-3, score, 10, 1e-3)
 
 
-def shedding_cylinder(tolerance: float = 4e-3) -> Case:
+def shedding_cylinder(tolerance: float = 2e-3) -> Case:
     """Schäfer and Turek's 2D-3, against John's values."""
 
     def inflow(at: Any, c: Mapping) -> tuple:

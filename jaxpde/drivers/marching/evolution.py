@@ -1,6 +1,7 @@
 """An initial value problem, marched again with less error in each step if the errors add up to too much."""
 
 import copy
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -69,7 +70,7 @@ class Evolution:
     def _marches(self) -> Iterator[None]:
         march = copy.copy(self.latest) or self.first_march()
         while True:
-            asked, march.hurries = march.goal.tolerance, self.best is None
+            asked, march.hurries, began = march.goal.tolerance, self.best is None, time.monotonic()
             yield from self._paced(march)
             outcome, before = self._outcome(march), self.best
             self.best = min(outcome, before or outcome, key=lambda each: each.worst)
@@ -80,6 +81,7 @@ class Evolution:
             gained_nothing = before and NO_GAIN * before.worst < outcome.worst < _SETTLED
             if asked <= 2 * _TIGHTEST or (gained_nothing and asked < _NEARLY_TIGHTEST):
                 raise NotConverged.of(Cause.CHAOS)
+            self.scheme.budget.check_time(time.monotonic() - began)  # which a tighter march takes at least
             reached = march.goal.tolerance
             least = _MOST_AFTER_HURRY if reached > asked else _MOST_TIGHTENING
             aim = _AIM_AT_SHOCKS if march.has_shocks else _AIM

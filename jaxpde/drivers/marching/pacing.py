@@ -10,6 +10,8 @@ from jaxpde.drivers.budget import Budget
 _POWER = 0.5
 # The share of the time left that the rest should take, and the most that a tolerance may become.
 _AIM, _LOOSEST = 0.7, 0.3
+# Beyond this a looser one saves little and spoils much, so it waits until half of the time is gone.
+_ROUGH = 1e-2
 # The pace is first judged after this share of the time left. In each further such share, it may lose a digit.
 _SHARE = 0.12
 
@@ -38,4 +40,7 @@ class Pacing:
         power = min(math.log(self.work[-1] / max(self.work[since], recent / 2)) / math.log(age / earlier), 1)
         rest = recent * ((self.end - self.start) ** power - age**power) / (age**power - earlier**power)
         needed = (rest / (_AIM * left)) ** (1 / _POWER)
-        return min(needed, tolerance * 10 ** min(spent / (_SHARE * left), 3), _LOOSEST)
+        is_desperate = now - self.began > left and rest > left * tolerance**_POWER
+        return min(
+            needed, tolerance * 10 ** min(spent / (_SHARE * left), 3), _LOOSEST if is_desperate else _ROUGH
+        )
