@@ -46,6 +46,9 @@ class Course(NamedTuple):
         mean = system.mesh.volumes @ system.means(series[0]) / system.mesh.volumes.sum()
         variation = np.linalg.norm(_sizes(system, np.concatenate([series[:1] - mean, series[1:]])), axis=0)
         lag = np.where(is_smooth, whole[-1], alone[-1]) * share * math.sqrt(2 * count + 1)
+        if step.follows_break and not is_smooth[moving := step.form.pairing.orders > 0].all():
+            # One share for all, or the lag would make some of what the fields conserve between them.
+            lag = alone[-1] * share[moving].max() * math.sqrt(2 * count + 1)
         error = np.minimum(last, before) * tail(ratios)
         if step.follows_break and (
             pressures := list(step.form.pressures)

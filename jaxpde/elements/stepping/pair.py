@@ -14,6 +14,7 @@ from jaxtyping import Float
 from jaxpde.drivers.accuracy import Sizes
 from jaxpde.drivers.marching.radau import Iterate, Tableau, mixed
 from jaxpde.drivers.parameters import Parameters
+from jaxpde.elements.algebra.spaces import conversion, moments
 from jaxpde.elements.algebra.system import GalerkinSystem
 from jaxpde.elements.stages.equations import MarchState, Span, Step
 from jaxpde.elements.stages.following import Remeshing
@@ -153,9 +154,17 @@ class Pair:
         gaps = course.stages - np.array([system.space.converted(own, lower.space) for own in stages])
         states = trial.step.end(trial.changes), step.end(changes)
         states[0].values[0], states[1].values[0] = course.stages[-1], stages[-1]
-        states[1].values[0] += (lag := system.lowered(lag) / TAIL_OF_DRIFT)
-        if states[1].local is not None:
-            states[1].local[0] += lag[lower.space.nodes]
+        if step.follows_break and states[1].local is None and not system.form.pressures:
+            states = states[0], states[1]._replace(local=states[1].values[:, lower.space.nodes])
+        states[1].values[0] += system.lowered(lag) / TAIL_OF_DRIFT
+        if (
+            states[1].local is not None
+        ):  # by the best fit, since to interpolate a thin layer changes its amount
+            up = conversion(system.mesh.dimension, lower.degree, system.degree)
+            tested = up.T @ moments(system.mesh.dimension, system.degree)[0, :, 0]
+            states[1].local[0] += (
+                np.linalg.solve(tested @ up, tested) @ lag[system.space.nodes] / TAIL_OF_DRIFT
+            )
         degree = self.degree
         if self.latest and self.latest.span.end == course.span.begin and self._needs_guess:
             degree = self.latest.best_degree(step.times, trial.changes, sizes)
