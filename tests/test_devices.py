@@ -54,6 +54,7 @@ def test_a_checkpoint_moves_between_device_counts(before, after, tmp_path):
     assert_as_alone("adam", resumed)
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_result_of_one_and_leave_checkpoints_for_it(tmp_path):
     if not ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
         pytest.skip("JAX's collectives listen at the address of the host's name, which is not loopback here")

@@ -74,6 +74,7 @@ def test_the_guide_to_more_physics_prints_what_it_says():
 
 
 @pytest.mark.filterwarnings("ignore:.*unlike the training data")
+@pytest.mark.slow
 def test_the_forecasting_guide_beats_persistence(small_budgets):
     names = run("docs/forecasting.md")
     values, forecast = names["data"].values[500:], names["forecast"]
@@ -99,6 +100,7 @@ def test_the_guide_to_laws_prints_what_it_says():
     assert str(run("docs/laws.md")["law"]) == "u_t = -0.5 u_x + 0.1 u_xx"
 
 
+@pytest.mark.slow
 def test_the_guides_commands_forecast_the_day_after_a_file(small_budgets):
     hours, phase = (
         pd.date_range("2019-03-01", periods=744, freq="h"),

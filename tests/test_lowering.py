@@ -59,6 +59,7 @@ class Whichever:
 
 
 @pytest.mark.parametrize(("backbone", "stages"), [("gated", 3), ("fno", 2)])
+@pytest.mark.slow
 def test_the_stages_of_a_fit(lowered, backbone, stages):
     data, recipe = (
         jp.datasets.generate("e1", n=6, frames=12, points=16),

@@ -39,6 +39,7 @@ STOPS = {
 
 
 @pytest.mark.parametrize("name", STOPS)
+@pytest.mark.slow
 def test_a_process_stopped_in_a_save_resumes_bit_for_bit(name, python, tmp_path, monkeypatch):
     monkeypatch.chdir(TESTS)
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path / "compiled"))

@@ -49,6 +49,7 @@ def test_a_sheet_soaks_up_a_stirred_tank_as_in_cranks_series():
     assert solution(x=[[0.0], [0.7]], t=times)["tank"] == pytest.approx(np.tile(exact, (2, 1)), abs=2e-5)
 
 
+@pytest.mark.slow
 def test_a_disk_in_a_tank_loses_nothing():
     solution = solve(soaking(jp.Disk({"x": 0, "y": 0}, 1, name="rim"), "rim", None))
     q = roots(lambda q: q * j0(q) + 2 * j1(q))

@@ -240,6 +240,7 @@ def test_long_steps_do_not_damp_a_mode_that_grows_from_a_trace():
     assert [found["a"] - 25, found["b"] - 25] == pytest.approx(exact, abs=0.03)
 
 
+@pytest.mark.slow
 def test_a_flow_that_a_pressure_drives_starts_up_as_the_series_says():
     def residual(at, c):
         forces = [
@@ -261,6 +262,7 @@ def test_a_flow_that_a_pressure_drives_starts_up_as_the_series_says():
     assert found(x=X, y=Y, t=T)["p"] == pytest.approx(1 - X, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_shock_forms_and_moves_at_the_speed_that_conserves():
     conditions = {
         "start": Condition("t_min", lambda at, c: at.u - jnp.clip(2 - 4 * at.x, 0, 1)),

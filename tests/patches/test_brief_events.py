@@ -26,6 +26,7 @@ def test_a_brief_load_leaves_its_heat(power):
     assert solution(x=0.05, t=86400)["T"] == pytest.approx(310, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_latent_heat_is_not_stepped_over():
     def residual(at, c):
         latent = 2e6 / np.sqrt(np.pi) * jnp.exp(-100 * (at.T - 330) ** 2)

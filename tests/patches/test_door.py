@@ -44,6 +44,7 @@ def test_bad_options_are_refused(corner, options, message):
         jp.solve(corner, **options)
 
 
+@pytest.mark.slow
 def test_what_patches_cannot_take_goes_to_the_network_or_is_refused(stated):
     x = np.linspace(0, 1, 20)
     unheld = stated(LINE, lambda at, c: at.u_xx + 2, {}, observations={"x": x, "u": x * (1 - x)})

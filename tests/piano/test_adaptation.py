@@ -20,6 +20,7 @@ def error(model, data):
         return jp.metrics.rmse(model.forecast(data[:, :4], 13)[..., 0], data.values[:, 4:, :, 0])
 
 
+@pytest.mark.slow
 def test_novelty_flags_other_physics_and_other_units_and_forecast_warns(model, waves, faster):
     assert (model.novelty(waves[48:, :4]) < 1).all()
     with warnings.catch_warnings(action="error"):

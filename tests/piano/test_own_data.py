@@ -45,6 +45,7 @@ def tiled(sea):
     return fit_in_tiles(sea)
 
 
+@pytest.mark.slow
 def test_streamed_tiles_forecast_the_whole_sea_and_land_stays_nan(tiled, sea, tmp_path):
     tiled.save(tmp_path / "model")
     later, model = jp.read_trajectories(sea)[:, 96:], jp.load(tmp_path / "model")

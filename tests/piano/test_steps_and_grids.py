@@ -116,6 +116,7 @@ def test_every_sample_of_ragged_runs_is_frames_in_a_row_that_validation_does_not
     assert (np.diff(pairs, axis=1) == 1).all()
 
 
+@pytest.mark.slow
 def test_a_list_of_runs_trains_is_scored_and_is_forecast_from_each_end():
     phases = np.arange(20.0)
     runs = [wave(np.arange(8.0 + run), phases=phase).values[0] for run, phase in enumerate(phases)]

@@ -45,6 +45,7 @@ def test_fast_convection_does_not_collapse_and_a_distant_start_is_no_trap():
         assert error(solution, lambda x, t: np.sin(x - 80 * t)) < 1e-4
 
 
+@pytest.mark.slow
 def test_helmholtz_finds_its_own_frequencies():
     solution = solve(jp.equations.helmholtz(a1=6, a2=6))
     assert error(solution, lambda x, y: np.sin(6 * np.pi * x) * np.sin(6 * np.pi * y)) < 1e-4

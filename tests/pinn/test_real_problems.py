@@ -12,6 +12,7 @@ LAYERS = {"chip": WALL, "sink": jp.Box(x=(0.002, 0.005))}
 SMALL = Recipe(hidden=(6,), steps=40, points=64)
 
 
+@pytest.mark.slow
 def test_a_contact_between_materials_is_resolved_and_survives_a_save(tmp_path):
     problem = jp.equations.conduction(
         WALL,
