@@ -135,7 +135,8 @@ def patches_misled(family: Formulation, tolerance: float, deadline: float) -> st
 def gap_between(problem: Formulation, right: Solution, other: Solution, tolerance: float) -> float:
     """Zero, unless it is far more than their errors explain."""
     gap = max(_differences(problem, right, other, dict.fromkeys(problem.fields, 0.0)).values())
-    return gap * (gap > _MISLED * max(tolerance, *other.report.error.values(), *right.report.error.values()))
+    explained = _MISLED * max(tolerance, *other.report.error.values(), *right.report.error.values())
+    return gap if gap > explained else 0.0
 
 
 def obstacle(method: str, problems: Sequence[Formulation]) -> str | None:
