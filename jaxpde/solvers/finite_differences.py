@@ -1,5 +1,8 @@
 """Burgers' equation by central differences on cell centres."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -61,20 +64,26 @@ def _fluxes(u: Array, diffusivity: Array, h: float) -> Array:
     return left * right / 2 - (diffusivity * jump + lacking * (jump - sign * shared)) / h
 
 
+def runge_kutta(rate: Callable[[Any], Any], dt: Any, state: Any) -> Any:
+    """One classical step, of any pytree."""
+
+    def moved(size: Any, slope: Any) -> Any:
+        return jax.tree.map(lambda u, k: u + size * k, state, slope)
+
+    k1 = rate(state)
+    k2 = rate(moved(dt / 2, k1))
+    k3 = rate(moved(dt / 2, k2))
+    return moved(dt / 6, jax.tree.map(lambda a, b, c, d: a + 2 * b + 2 * c + d, k1, k2, k3, rate(moved(dt, k3))))
+
+
 @jax.jit
 def _integrate(u0: Array, steps: Array, counts: Array, diffusivity: Array, force: Array, h: float) -> Array:
     def rate(u: Array) -> Array:
         return force - jnp.diff(_fluxes(u, diffusivity, h)) / h
 
-    def runge_kutta(u: Array, dt: Array) -> Array:
-        k1 = rate(u)
-        k2 = rate(u + dt / 2 * k1)
-        k3 = rate(u + dt / 2 * k2)
-        return u + dt / 6 * (k1 + 2 * k2 + 2 * k3 + rate(u + dt * k3))
-
     def frame(u: Array, interval: tuple[Array, Array]) -> tuple[Array, Array]:
         dt, count = interval
-        u = jax.lax.fori_loop(0, count, lambda _, u: runge_kutta(u, dt), u)
+        u = jax.lax.fori_loop(0, count, lambda _, u: runge_kutta(rate, dt, u), u)
         return u, u
 
     return jax.lax.scan(frame, u0, (steps, counts))[1]
