@@ -4,9 +4,7 @@ All train at 16 x 16 on the same samples, and the same held-out sixth picks thei
 FNO whose validation error is least. It needs the extra `peers`, and files/darcy_*.pt in the reference data.
 """
 
-import copy
 import os
-import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -28,7 +26,6 @@ FNOS = {
     "fno-padded": {"modes": 12, "width": 24, "batch": 16, "rate": 8e-3, "h1": True, "padding": 0.25},
 }
 CASES = ["jaxpde", *FNOS]
-WEIGHT_DECAY, VALIDATIONS = 1e-4, 20
 
 
 def read(name: str) -> tuple[np.ndarray, ...]:
@@ -63,20 +60,17 @@ def measure(case: str, options: Mapping[str, Any]) -> Iterator[Figures]:
 
 
 def train_fno(given: np.ndarray, wanted: np.ndarray, seconds: float, **own: Any) -> tuple[Callable, Figures]:
-    """AdamW, with a rate that warms up and falls to zero as the time runs out."""
     import torch
     from neuralop import H1Loss, LpLoss
     from neuralop.models import FNO
 
     torch.manual_seed(0)
-    torch.set_num_threads(1)
     held, clock = held_out(len(given)), running.Clock()
     (x_mean, x_size), (y_mean, y_size) = (
         (float(a[~held].mean()), float(a[~held].std())) for a in (given, wanted)
     )
     x, y = (torch.from_numpy(np.moveaxis(a[~held], -1, 1)) for a in (given, wanted))
     model = FNO((own["modes"],) * 2, 1, 1, own["width"], domain_padding=own["padding"])
-    optimizer = torch.optim.AdamW(model.parameters(), weight_decay=WEIGHT_DECAY)
     loss = H1Loss(d=2, periodic_in_x=False, periodic_in_y=False) if own["h1"] else LpLoss(d=2, p=2)
 
     def forward(network: Any, inputs: Any) -> Any:
@@ -86,17 +80,14 @@ def train_fno(given: np.ndarray, wanted: np.ndarray, seconds: float, **own: Any)
         with torch.no_grad():
             return np.moveaxis(forward(network, torch.from_numpy(np.moveaxis(inputs, -1, 1))).numpy(), 1, -1)
 
-    best, least, updates = model, np.inf, 0
-    for part in range(1, VALIDATIONS + 1):
-        while (passed := (time.process_time() - clock.cpu) / seconds) < part / VALIDATIONS:
-            optimizer.param_groups[0]["lr"] = own["rate"] * min(20 * passed, (1 + np.cos(np.pi * passed)) / 2)
-            rows = torch.randint(len(x), (own["batch"],))
-            optimizer.zero_grad()
-            loss(forward(model, x[rows]), y[rows]).backward()
-            optimizer.step()
-            updates += 1
-        if (error := relative_l2(answers(model, given[held]), wanted[held])) < least:
-            best, least = copy.deepcopy(model), error
+    def of_a_batch(updates: int) -> Any:
+        rows = torch.randint(len(x), (own["batch"],))
+        return loss(forward(model, x[rows]), y[rows])
+
+    def error(network: Any) -> float:
+        return relative_l2(answers(network, given[held]), wanted[held])
+
+    best, updates = operators.trained_in_torch(model, of_a_batch, error, own["rate"], seconds, clock)
     return lambda inputs: answers(best, inputs), clock.read() | {"updates": updates}
 
 

@@ -13,13 +13,14 @@ from experiments.piano.scores import forecast_errors
 
 SMOKE = {name: value for name, value in asdict(PRESETS["smoke"]["e1"].recipe).items() if value is not None}
 del SMOKE["equation"]
+GATED = {"backbone": "gated"}
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
     """With `told`, the model gets the hidden values in place of an embedding. `plain` has neither.
 
-    These are studies of the network, so no equation is sought.
+    These are studies of the gated network, so no equation is sought.
     """
 
     job: Job
@@ -28,7 +29,6 @@ class Fit:
     changes: Mapping[str, Any] = field(default_factory=dict)
     told: bool = False
     plain: bool = False
-    paper: bool = False
 
     @property
     def name(self) -> str:
@@ -42,7 +42,7 @@ class Fit:
 
     def trained(self) -> jp.piano.Model:
         changes, training = (
-            {**self.changes, **(SMOKE if self.job.preset == "smoke" else {})},
+            {**GATED, **self.changes, **(SMOKE if self.job.preset == "smoke" else {})},
             self.data(TRAINING),
         )
         return jp.piano.fit(
@@ -51,7 +51,7 @@ class Fit:
             invariant=None if self.told or self.plain else INVARIANTS[self.data_set],
             parameters=list(training.parameters) if self.told else (),
             validation=self.data(VALIDATION),
-            recipe=(jp.piano.Recipe.paper if self.paper else jp.piano.Recipe)(**changes, equation=False),
+            recipe=jp.piano.Recipe(**changes, equation=False),
             checkpoint_dir=self.job.checkpoints(f"defaults/{self.name}"),
             progress=True,
         )

@@ -1,4 +1,4 @@
-"""Trajectories to learn from: the PIANO paper's data sets, three more, and the solutions of your own problems."""
+"""Trajectories to learn from: ready-made data sets, and the solutions of your own problems."""
 
 from jaxpde.datasets.generation import generate
 from jaxpde.datasets.intervals import E1_FORCES, E2_DIFFUSIVITIES, E3_WALLS

@@ -39,6 +39,8 @@ class Distribution:
         k = np.abs(np.meshgrid(*[np.fft.fftfreq(points, 1 / points)] * len(grid)))
         # A mode that dealiasing leaves out would stand still, and give its viscosity away as it faded.
         present = k.any(axis=0) & (3 * k.max(axis=0) < points if self.dealiased else True)
-        noise = generator.standard_normal((n, *[self.fields] * (self.fields > 1), *grid, 2)) @ np.array([1, 1j])
+        noise = generator.standard_normal((n, *[self.fields] * (self.fields > 1), *grid, 2)) @ np.array(
+            [1, 1j]
+        )
         coefficients = present * self.spectrum(np.sum(k**2, axis=0)) * noise
         return np.fft.ifftn(coefficients, axes=range(-len(grid), 0), norm="forward").real

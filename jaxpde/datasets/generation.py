@@ -76,7 +76,9 @@ def generate(
         raise ValueError(f"{name} has no unseen physics. Use e1 or e4.")
     kept, solved = n * points**family.dimensions, min(n, family.batch) * fine**family.dimensions
     remedy = "Lower n, frames or points, or make several sets with different seeds."
-    check_fits(f"{name} with n={n} and frames={frames}", frames * family.channels * (4 * kept + 8 * solved), remedy)
+    check_fits(
+        f"{name} with n={n} and frames={frames}", frames * family.channels * (4 * kept + 8 * solved), remedy
+    )
     label = f"{name}{'-unseen' * bool(unseen)}-seed{seed}-{frames}frames-{points}of{fine}-v{_EDITION}"
     folder = None if cache_dir is None else as_path(cache_dir).expanduser() / label
     if folder:

@@ -67,7 +67,9 @@ def _walled(on_faces: Any, axis: int) -> Array:
 
 
 def _between(values: Array, axis: int) -> Array:
-    return (jax.lax.slice_in_dim(values, 1, None, axis=axis) + jax.lax.slice_in_dim(values, 0, -1, axis=axis)) / 2
+    return (
+        jax.lax.slice_in_dim(values, 1, None, axis=axis) + jax.lax.slice_in_dim(values, 0, -1, axis=axis)
+    ) / 2
 
 
 def _frames(
@@ -80,7 +82,9 @@ def _frames(
 
 
 @partial(jax.jit, static_argnums=(0, 1))
-def _integrate(rates: Callable[..., Any], frames: int, starts: Any, hidden: Array, dt: float, count: int) -> Any:
+def _integrate(
+    rates: Callable[..., Any], frames: int, starts: Any, hidden: Array, dt: float, count: int
+) -> Any:
     def run(member: tuple[Any, Array]) -> Any:
         def frame(state: Any, _: None) -> tuple[Any, Any]:
             step = partial(runge_kutta, lambda own: rates(own, member[1]), dt)

@@ -120,6 +120,7 @@ def adapted(start: Trained, data: Trajectories, part: str, options: TrainingOpti
             persistence_error=judge.persistence_error(),
             plain_error=None,
             method=law.method if law else "network",
+            backbone="" if law else shape.backbone,
             network_error=finite(error),
             equation_error=finite(found.error),
             candidates={},

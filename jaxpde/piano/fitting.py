@@ -17,18 +17,21 @@ from jaxpde.piano.data.pools import Pieces
 from jaxpde.piano.data.scaling import ChangeSizes
 from jaxpde.piano.data.splitting import LONGEST_ROLLOUT, VALUES_IN_ROLLOUTS
 from jaxpde.piano.data.stretches import evenly_stepped, time_step
+from jaxpde.piano.entering import marching_plan
 from jaxpde.piano.migrations import FitCall, as_begun, places_as_begun
 from jaxpde.piano.model import Model
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.forecaster import NetworkWeights, Operator, Params
+from jaxpde.piano.networks.marching import MARCHING
 from jaxpde.piano.planning import check_memory, for_the_clock, make_plan, warn_of_unused
 from jaxpde.piano.predict.intervals import with_later_starts
 from jaxpde.piano.predict.novelty import Novelty
 from jaxpde.piano.predict.predictor import Predictor
 from jaxpde.piano.preparation import Choices, Prepared, prepared, runs_of
-from jaxpde.piano.recipe import Recipe, check_is_recipe
+from jaxpde.piano.recipe import Recipe, check_is_recipe, with_a_backbone
 from jaxpde.piano.report import Report, finite
 from jaxpde.piano.steppers.dmd import DISTURBANCE, linear_maps
+from jaxpde.piano.train.race import Race
 from jaxpde.piano.train.search import METHODS, Found, Trial, best_of, methods_to_try, search
 from jaxpde.piano.train.stages import Outcome, Stages
 from jaxpde.piano.trained import Trained
@@ -122,10 +125,13 @@ def fit(
     how = Choices(window, sides, names, given, stated, recipe.standardize, seed, resumes, not places.count)
     found = prepared(data, validation, how)
     reads = found.periodic, found.masked, found.known, given
-    plan = make_plan(recipe, found.parts, window, invariants, *reads, max_seconds is not None, places)
+    general = with_a_backbone(recipe)
+    plan = make_plan(general, found.parts, window, invariants, *reads, max_seconds is not None, places)
     shortest = found.parts.pool.stretches.lengths.min()
     rivals = methods_to_try(method, recipe.equation, plan.architecture, shortest, found.may_wrap)
-    warn_of_unused(recipe, plan)
+    marching = marching_plan(recipe, plan, cell_widths(data), max_seconds is not None)
+    if recipe.backbone != MARCHING:
+        warn_of_unused(general, plan)
     check_memory(plan, devices)
     work, end = plan.work(), None
     if max_seconds is not None:
@@ -147,6 +153,11 @@ def fit(
         )
         if settled := settled and recipe.contrastive:  # otherwise the operator's stage trains the encoders
             stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
+        enters = marching and not (settled and marching.races)
+        if marching and enters and (won := Race(marching, stages, step_key).run()):
+            return trainer.delivered(assembly.final(marching.architecture, (), [won], validation is None))
+        if not settled:
+            stages.compile_operators(init_key)
         encoders = [stages.encoder(number, encoder_key) for number in range(len(plan.encoders))]
         outcomes = [stages.untrained(init_key)] if settled else stages.operators(encoders, init_key, step_key)
         return trainer.delivered(assembly.final(plan.architecture, encoders, outcomes, validation is None))
@@ -165,7 +176,7 @@ class _Assembly:
 
     def search(self, methods: list[str], seed: int, progress: bool, has_time: Callable[[], bool]) -> bool:
         """Whether that settles what forecasts, so that no operator need be trained."""
-        (values, _, lengths), trial = self.found.draw(0), self._trial()
+        (values, _, lengths), trial = self.found.draw(0), self._trial(self.stages.plan.architecture)
         pieces = Pieces(np.asarray(values), self.found.parts.runs, lengths)
         runs = runs_of(self.data, self.found, trial.validation.window, held_out=False)
         self.rivals = search(methods, pieces, runs, cell_widths(self.data), trial, seed, progress, has_time)
@@ -187,7 +198,7 @@ class _Assembly:
         """If the data was `split`, a linear map learns from all of it once its intervals are calibrated."""
         found, (best, _), winner, scores = self.found, outcomes[-1], best_of(self.rivals), dict[str, float]()
         if self.rivals:
-            trial = self._trial()
+            trial = self._trial(shape)
             scores = {"persistence": trial.longest.persistence_error()}
             scores |= {name: own.score for name, own in self.rivals.items()}
             if self.method == "auto" and np.isfinite(best.error):
@@ -212,8 +223,8 @@ class _Assembly:
             trained = replace(trained, predictor=replace(trained.predictor, law=law), report=report)
         return Model(trained)
 
-    def _trial(self) -> Trial:
-        found, validation = self.found, self.stages.validation(self.stages.plan.architecture, ())
+    def _trial(self, shape: Architecture) -> Trial:
+        found, validation = self.found, self.stages.validation(shape, ())
         cases, disturbed = found.parts.longest.values, replace(validation, disturbance=DISTURBANCE)
         longest = replace(
             disturbed, cases=found.units.to_standard(cases), known=found.known_of_longest, by_octave=True
@@ -236,13 +247,14 @@ class _Assembly:
         weights = NetworkWeights(operator, encoders, jnp.zeros(shape.embedding_size, jnp.float32))
         predictor = Predictor(self.stages.forecaster(shape), weights, law, found.conserved)
         report = Report(
-            parameters=sum(leaf.size for leaf in jax.tree.leaves((encoders, operator))),
+            parameters=sum({id(leaf): leaf.size for leaf in jax.tree.leaves((encoders, operator))}.values()),
             steps=steps,
             best_step=int(best.step),
             validation_error=winner.error if law else float(best.error),
             persistence_error=self.stages.validation(shape, encoders).persistence_error(),
             plain_error=float(plain[0][0].error) if plain else None,
             method=law.method if law else "network",
+            backbone="" if law else shape.backbone,
             network_error=finite(best.error),
             equation_error=finite(best_of(self.rivals).error),
             equation=law.described(self.data.channels) if law else (),

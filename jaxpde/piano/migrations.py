@@ -10,7 +10,7 @@ import numpy as np
 from jaxpde.data.trajectories import Trajectories
 from jaxpde.piano.data.periodicity import Stated
 from jaxpde.piano.data.places import Places
-from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.recipe import Recipe, with_a_backbone
 from jaxpde.training.checkpoints import stored_settings
 from jaxpde.training.storage import Stored
 
@@ -45,6 +45,8 @@ def as_begun(call: FitCall, folder: str | os.PathLike[str] | None) -> tuple[FitC
     if not (earlier := _fits_in(folder)):
         return call, {"recipe": _settings_of(call.recipe), "method": call.method}
     begun, recipe = earlier[0], call.recipe
+    if begun.get("recipe", {}).get("backbone") != "auto" == recipe.backbone:  # the default had no race
+        call = call._replace(recipe=(recipe := with_a_backbone(recipe)))
     shape = begun["architecture"]
     if len(guessed := shape.get("periodic", ())) == len(call.periodic):  # the guess may have changed since
         stated = zip(guessed, call.periodic, strict=True)
@@ -54,7 +56,7 @@ def as_begun(call: FitCall, folder: str | os.PathLike[str] | None) -> tuple[FitC
 
     # The first release held all the data in memory, and its default backbone was an FNO.
     if first := begun.get("first_release", "plain_first" not in begun):
-        recipe = replace(recipe, backbone="fno") if recipe.backbone == Recipe.backbone else recipe
+        recipe = replace(recipe, backbone="fno") if recipe.backbone == "gated" else recipe
         call = call._replace(data=_held(call.data), validation=call.validation and _held(call.validation))
     settings = {"recipe": _settings_of(recipe), "first_release": first}
     # Any setting in a recipe used to switch off the search for an equation, and the regression encoder.

@@ -15,7 +15,7 @@ from jaxpde.piano.data.splitting import Split
 from jaxpde.piano.networks.architecture import REGRESSION, Architecture, EncoderShape
 from jaxpde.piano.networks.backbones import BACKBONES, OWN, Backbone
 from jaxpde.piano.networks.own import OwnModule
-from jaxpde.piano.recipe import Recipe
+from jaxpde.piano.recipe import Recipe, changes_from
 from jaxpde.piano.train.contrastive import ContrastiveSettings
 from jaxpde.piano.train.losses import microbatch
 from jaxpde.piano.train.optimizer import OptimizerSettings
@@ -109,7 +109,7 @@ def make_plan(
     def first_stage(encoder: EncoderShape) -> ContrastiveSettings:
         patch = encoder.computed
         fewest, decay = (4, 0.0) if encoder.kind == REGRESSION else (16, 0.01)
-        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), fewest, 64) * _breadth())
+        batch = sizes.get("encoder_batch", _clip(2048 // math.prod(patch), fewest, 64) * breadth())
         updates = sizes.get("encoder_steps", budget(backbone.points[1], patch, batch, most_samples))
         rate, updates = recipe.encoder_learning_rate, updates if recipe.contrastive else 0
         descent = OptimizerSettings(recipe.schedule, rate, updates, 0.5, 4000, b2, decay, method)
@@ -219,13 +219,7 @@ def warn_of_unused(recipe: Recipe, plan: TrainingPlan) -> None:
     for name in "unroll", "gradient_calls":
         if getattr(recipe, name) != (taken := getattr(operator, name)):
             why[name] = f"it is {taken} here, for gradient_calls <= unroll < the windows in a trajectory"
-    changed = min(
-        (
-            {name: value for name, value in vars(recipe).items() if value != getattr(preset, name)}
-            for preset in (Recipe(), Recipe.paper())
-        ),
-        key=len,
-    )
+    changed = min((changes_from(preset, recipe) for preset in (Recipe(), Recipe.paper())), key=len)
     if unused := [f"{name}={value!r} ({why[name]})" for name, value in changed.items() if name in why]:
         warnings.warn(f"The fit ignores the recipe's {'; '.join(unused)}. Leave that out.", stacklevel=3)
 
@@ -269,7 +263,7 @@ def _auto_sizes(backbone: Backbone, grid: Shape) -> dict[str, Any]:
     return {
         "width": _entry(backbone.widths, len(grid) - 1),
         "modes": _entry((16, 8, 4), len(grid) - 1),
-        "batch": _clip(1024 // math.prod(grid), 4, 16) * _breadth(),
+        "batch": _clip(1024 // math.prod(grid), 4, 16) * breadth(),
         "unroll": 2,
         "learning_rate": 2e-3,
         "patience": 0,
@@ -277,7 +271,7 @@ def _auto_sizes(backbone: Backbone, grid: Shape) -> dict[str, Any]:
     }
 
 
-def _breadth() -> int:
+def breadth() -> int:
     """An accelerator takes larger batches in the same time, and so as many updates of them."""
     return 1 if on_cpu() else 8
 
@@ -288,7 +282,7 @@ def _entry(table: tuple[Any, ...], index: int) -> Any:
 
 def budget(points: int, grid: Shape, batch: int, most_samples: int) -> int:
     """Updates, in hundreds: what the time allows, or fewer if that would repeat the data too often."""
-    samples = min(_breadth() * points / math.prod(grid), most_samples)
+    samples = min(breadth() * points / math.prod(grid), most_samples)
     return 100 * _clip(round(samples / batch / 100), 10, 400)
 
 

@@ -1,7 +1,7 @@
 """How a forecasting model is built and trained."""
 
 import numbers
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from flax import linen
@@ -18,9 +18,11 @@ class Recipe:
     `fit` warns of a setting that its backbone or its stages do not read.
 
     Attributes:
-        backbone: The operator: "gated", "fno", "unet" or "ffno"; or, without an encoder, "mwt" or "lordnet".
-            Only "gated" serves points. Or your own Flax module, from inputs (batch, *space, inputs) and an
-            embedding (batch, d) to (batch, *space, features).
+        backbone: The operator: "gated", "marching", "fno", "unet" or "ffno"; or, without an encoder, "mwt"
+            or "lordnet". Only "gated" serves points, and "marching" serves only whole periodic grids. "auto"
+            races those two, or is "gated" if the recipe sets a size, a rate or a part. Or your own Flax
+            module, from inputs (batch, *space, inputs) and an embedding (batch, d) to (batch, *space,
+            features).
         sizes: What a field left at None becomes: "auto" fits it to the data and to minutes on a CPU;
             "paper" takes the published value for data of that dimension.
         steps, batch, learning_rate: Updates in each of the operator's stages, windows per update, and
@@ -29,7 +31,7 @@ class Recipe:
             the parts fit a CPU's cache.
         width, modes: The operator's channels (polynomials, for "mwt"), and its
             Fourier modes per axis (fewer on a small grid), or its slices on points.
-        unroll: The most calls in a training rollout.
+        unroll: The most calls in a training rollout, or its frames for "marching".
         gradient_calls: How many of them, at its end, get a gradient. By default the last.
         optimizer: "soap" or "adam".
         loss: "relative" weighs each frame's error by the frame's size; "absolute" does not.
@@ -54,7 +56,7 @@ class Recipe:
         equation: Whether `method="auto"` also tries an equation, a stencil and a linear map.
     """
 
-    backbone: str | linen.Module = "gated"
+    backbone: str | linen.Module = "auto"
     sizes: Literal["auto", "paper"] = "auto"
     steps: int | None = None
     batch: int | None = None
@@ -122,8 +124,17 @@ class Recipe:
             # NumPy's scalars would not go into a saved description.
             if isinstance(value, numbers.Real) and not isinstance(value, bool):
                 object.__setattr__(self, name, round(float(value)) if name in _LEAST_COUNTS else float(value))
-        if self.plain_first and self.backbone != "gated":
+        if self.plain_first and self.backbone not in ("auto", "gated"):
             raise ValueError(f'plain_first needs the backbone "gated", not {self.backbone!r}. Leave it out.')
+
+
+def changes_from(preset: Recipe, recipe: Recipe) -> dict[str, Any]:
+    return {name: value for name, value in vars(recipe).items() if value != getattr(preset, name)}
+
+
+def with_a_backbone(recipe: Recipe) -> Recipe:
+    """With the backbone that serves any data in place of "auto" or "marching"."""
+    return replace(recipe, backbone="gated") if recipe.backbone in ("auto", "marching") else recipe
 
 
 def check_is_recipe(recipe: Any) -> Recipe:
@@ -133,7 +144,7 @@ def check_is_recipe(recipe: Any) -> Recipe:
 
 
 _CHOICES = {
-    "backbone": tuple(BACKBONES),
+    "backbone": ("auto", "marching", *BACKBONES),
     "sizes": ("auto", "paper"),
     "optimizer": ("soap", "adam"),
     "loss": ("relative", "absolute"),

@@ -14,6 +14,7 @@ class Report:
 
     Attributes:
         method: What forecasts: the "network", an "equation", a "stencil" or a "linear" map.
+        backbone: That of the network, if a network forecasts.
         network_error, equation_error: The validation error of the network, and of the best of the others.
         equation: The terms or parts of any but a network. "(own)" marks what is fitted to each history.
         periodic: Whether each axis of space was taken to wrap round.
@@ -35,9 +36,13 @@ class Report:
     periodic: tuple[bool, ...] = ()
     conserved: tuple[str, ...] = ()
     candidates: dict[str, float | None] = field(default_factory=dict)
+    backbone: str = ""
 
     def __str__(self) -> str:
-        lines = [f"Method: {self.method}", *(f"  {line}" for line in self.equation)]
+        lines = [
+            f"Method: {self.method}" + f" ({self.backbone})" * bool(self.backbone),
+            *(f"  {line}" for line in self.equation),
+        ]
         lines += ["Errors of the longest held-out rollouts:"] * bool(self.candidates)
         for name, error in self.candidates.items():
             lines.append(f"  {name:<12} {'grew beyond the data' if error is None else format(error, '.3g')}")

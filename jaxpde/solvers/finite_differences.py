@@ -73,7 +73,9 @@ def runge_kutta(rate: Callable[[Any], Any], dt: Any, state: Any) -> Any:
     k1 = rate(state)
     k2 = rate(moved(dt / 2, k1))
     k3 = rate(moved(dt / 2, k2))
-    return moved(dt / 6, jax.tree.map(lambda a, b, c, d: a + 2 * b + 2 * c + d, k1, k2, k3, rate(moved(dt, k3))))
+    return moved(
+        dt / 6, jax.tree.map(lambda a, b, c, d: a + 2 * b + 2 * c + d, k1, k2, k3, rate(moved(dt, k3)))
+    )
 
 
 @jax.jit

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, Generic, Protocol, TypeVar
 
 import jax
@@ -15,7 +16,7 @@ from jaxtyping import Array, PRNGKeyArray
 from jaxpde.training.checkpoints import Checkpoints, Result, Snapshot
 from jaxpde.training.devices import Devices
 from jaxpde.training.interruptions import postponed
-from jaxpde.training.machine import check_fits, on_cpu, release_memory
+from jaxpde.training.machine import check_fits, cores, on_cpu, release_memory
 from jaxpde.training.progress import progress_bar
 
 State = TypeVar("State")
@@ -140,6 +141,19 @@ def train(
         finally:
             keeper.save(run)
     return run
+
+
+def compile_ahead(algorithm: Algorithm[State], state: State, devices: Devices, chunk: int = 100) -> None:
+    """Start compiling a later stage on a spare core. Only the shapes of its arrays matter."""
+    if cores() > 1:
+        state, key = jax.device_put(jax.tree.map(_strongly_typed, state)), jax.random.key(0)
+        lowered = run_chunk.lower(devices.replicated(algorithm), state, key, 0, 1, _length(chunk), devices)
+        _compiler().submit(lowered.compile)
+
+
+@cache
+def _compiler() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, "jaxpde-compiler")
 
 
 @partial(jax.jit, static_argnames=("length", "devices"))

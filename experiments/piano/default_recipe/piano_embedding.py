@@ -1,4 +1,4 @@
-"""What each encoder takes off the plain backbone's error, when both fits have the same time."""
+"""What each encoder takes off the gated backbone's error, when both fits have the same time."""
 
 import time
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxpde as jp
 from experiments.cells import Cell, Figures, Job, main, table
-from experiments.piano.defaults import SMOKE, Fit
+from experiments.piano.defaults import GATED, SMOKE, Fit
 from experiments.piano.presets import INVARIANTS, PRESETS, WINDOW
 from experiments.piano.runs import TEST, TRAINING, VALIDATION, Run
 from experiments.piano.scores import rollout_errors
@@ -59,7 +59,7 @@ class Trial:
         return data
 
     def fit(self, sets: list[jp.Trajectories], changes: dict[str, Any], **options: Any) -> jp.piano.Model:
-        recipe = jp.piano.Recipe(**(SMOKE if self.job.preset == "smoke" else {}) | changes, equation=False)
+        recipe = jp.piano.Recipe(**(SMOKE if self.job.preset == "smoke" else GATED) | changes, equation=False)
         return jp.piano.fit(sets[TRAINING], validation=sets[VALIDATION], recipe=recipe, **options)
 
     def measure(self) -> Figures:

@@ -13,17 +13,24 @@ from jaxpde.nn.regression import SPANS, RegressionEncoder
 from jaxpde.nn.slices import SliceEncoder, SliceOperator
 from jaxpde.piano.data.cropping import Shape
 from jaxpde.piano.data.known import KnownParameter
+from jaxpde.piano.networks.marching import MARCHING, MarchingEncoder, MarchingOperator
 from jaxpde.piano.networks.own import OwnModule, Shapes, check_is_module
+from jaxpde.piano.networks.rates import RateShape
 from jaxpde.training.storage import with_tuples
 
 REGRESSION = "regression"
+
+
+def rate_shape(grid: Shape, cells: tuple[float, ...], channels: int, width: int, personal: bool) -> RateShape:
+    return RateShape(grid, cells, channels, width, personal * (channels + 2))
 
 
 @dataclass(frozen=True)
 class EncoderShape:
     """One encoder, and the corners of the tiles whose codes make up its embedding.
 
-    On points, it also reads their coordinates, of which there are `dimensions`.
+    On points, it also reads their coordinates, of which there are `dimensions`. `cells` are the widths of a
+    cell, where they matter.
     """
 
     invariant: str
@@ -37,6 +44,7 @@ class EncoderShape:
     channels: int = 1
     periodic: tuple[bool, ...] = ()
     dimensions: int = 0
+    cells: tuple[float, ...] = ()
 
     @property
     def stage(self) -> str:
@@ -50,6 +58,10 @@ class EncoderShape:
     def network(self) -> linen.Module:
         if self.dimensions:
             return SliceEncoder(self.width, self.channels, self.dimensions, self.modes[0], self.features)
+        if self.kind == MARCHING:
+            return MarchingEncoder(
+                rate_shape(self.patch, self.cells, self.channels, self.width, personal=True)
+            )
         if self.kind == REGRESSION:
             return RegressionEncoder(self.width, self.channels, self.modes, self.periodic, self.features)
         if self.kind == "gated":
@@ -92,6 +104,7 @@ class Architecture:
     moving: bool = False
     steady: bool = False
     module: OwnModule | None = None
+    cells: tuple[float, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(replace(self, module=None))
@@ -148,6 +161,10 @@ class Architecture:
     def features_written(self) -> int:
         return self.window * (self.channels - len(self.inputs))
 
+    @property
+    def rates(self) -> RateShape:
+        return rate_shape(self.grid, self.cells, self.channels, self.width, bool(self.encoders))
+
     def plain(self) -> "Architecture":
         return replace(self, encoders=(), known=(), kernels=1)
 
@@ -179,6 +196,8 @@ class Architecture:
                     personal=self.embedding_size > 0,
                     **shared,
                 )
+            case "marching":
+                return MarchingOperator(self.rates)
             case "fno":
                 return FNO(modes=self.modes, padding=self.padding, head=self.head, **mixed)
             case "unet":

@@ -23,7 +23,7 @@ from jaxpde.piano.data.splitting import FEWEST_TO_SPLIT_BY_TRAJECTORY, held_out
 from jaxpde.piano.networks.architecture import Architecture
 from jaxpde.piano.networks.forecaster import NetworkWeights
 from jaxpde.piano.predict import intervals
-from jaxpde.piano.recipe import Recipe, check_is_recipe
+from jaxpde.piano.recipe import Recipe, check_is_recipe, with_a_backbone
 from jaxpde.piano.steady.mapping import SteadyMap, outputs
 from jaxpde.piano.steady.operator import LearnedOperator, Report, Seen, signs_of
 from jaxpde.piano.steady.refining import has_quiet_ends, walls_of
@@ -179,6 +179,8 @@ class Supervised:
 
 def _checked(recipe: Recipe) -> Recipe:
     """A setting counts as chosen if it differs from both presets."""
+    if recipe.backbone == "marching":
+        raise ValueError('The backbone "marching" steps in time, which a steady map lacks. Use "gated".')
     unused = [name for name in vars(recipe) if name not in _SETTINGS]
     unused += ["width", "modes"] * (not isinstance(recipe.backbone, str))
     unused += ["modes"] * (recipe.backbone in ("unet", "lordnet"))
@@ -188,7 +190,7 @@ def _checked(recipe: Recipe) -> Recipe:
             f"A steady operator with this backbone has no use for the recipe's {', '.join(refused)}. "
             "Leave that out."
         )
-    return recipe
+    return with_a_backbone(recipe)
 
 
 def _mapping(

@@ -15,19 +15,22 @@ _VALIDATION_SHARE = 0.1
 
 @dataclass
 class TimedSchedule:
-    """A stage ends at `end` on the clock `now`, or after `steps`. Its schedule starts once it compiled."""
+    """A stage ends after `steps`, or after its `part` of the time that its compiling leaves until `end`."""
 
     now: Callable[[], float]
     end: float
     steps: int
+    part: float = 1.0
     _began: float | None = None
     _next_validation: float = 1 / _VALIDATIONS
 
     def share(self, step: int) -> float:
-        passed = (
-            0.0 if self._began is None else (self.now() - self._began) / max(self.end - self._began, 1e-9)
-        )
-        return min(max(step / self.steps, passed), 1.0)
+        return min(max(step / self.steps, self._passed()), 1.0)
+
+    def _passed(self) -> float:
+        if self._began is None:
+            return 0.0
+        return (self.now() - self._began) / max(self.part * (self.end - self._began), 1e-9)
 
     def rounds(self, data: Streaming[Any]) -> Streaming[Any]:
         def algorithm(number: int) -> Any:
@@ -43,6 +46,6 @@ class TimedSchedule:
                 state, stop = validate(step, state)
                 cost = self.share(step) - before
                 self._next_validation = before + max(1 / _VALIDATIONS, cost / _VALIDATION_SHARE)
-            return state, stop or self.now() >= self.end
+            return state, stop or self._passed() >= 1
 
         return Callback(_STEPS_BETWEEN_LOOKS, look)

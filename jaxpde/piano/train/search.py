@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +130,7 @@ def search(
 
     def offer(law: Rival | None) -> None:
         """A wrong equation shows on the first cases, and a forecast by it can be slow."""
-        first = _on_the_first(validation, 2)
+        first = validation.on_the_first(2)
         if law and first.error_of(law) < first.persistence_error():
             found[law.method] = min(
                 trial.judged(law), found.get(law.method, Found()), key=lambda own: own.score
@@ -153,7 +153,7 @@ def search(
                 break
     if "stencil" in methods and has_time() and not trial.is_convincing(best_of(found)):
         groups = stencils(values, lengths, shape.inputs, shape.window, seed)
-        offer(_best_stencil(groups, _on_the_first(validation, _CASES_TO_CHOOSE_BY), has_time))
+        offer(_best_stencil(groups, validation.on_the_first(_CASES_TO_CHOOSE_BY), has_time))
     for name in methods if progress else ():
         print(
             f"{name}: " + (f"validation error {found[name].error:.3g}" if name in found else "none"),
@@ -171,7 +171,3 @@ def _best_stencil(
         if best.error < _CONVINCING["stencil"] * judge.persistence_error() or not has_time():
             break
     return best.law
-
-
-def _on_the_first(validation: Validation, count: int) -> Validation:
-    return replace(validation, cases=validation.cases[:count], known=validation.known[:count])

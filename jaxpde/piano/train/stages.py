@@ -24,7 +24,7 @@ from jaxpde.piano.train.predictive import Predictive
 from jaxpde.piano.train.pushforward import Best, Pushforward, PushforwardSettings
 from jaxpde.piano.train.validation import Validation
 from jaxpde.training.checkpoints import Result, Snapshot
-from jaxpde.training.loop import Callback, SoFar, Streaming
+from jaxpde.training.loop import Callback, SoFar, Streaming, compile_ahead
 from jaxpde.training.trainer import Trainer
 
 # An operator's stage: its best weights, and the steps that it took.
@@ -103,7 +103,7 @@ class Stages:
         init_key, key = jax.random.split(jax.random.fold_in(key, number))
         name, steps = shape.stage, settings.descent.steps
         rounds = Streaming(self.pool.steps_per_round(settings.window, settings.batch, steps), algorithm)
-        return self._train(name, rounds, algorithm(0).init(init_key), key, steps).state.weights["encoder"]
+        return self.train(name, rounds, algorithm(0).init(init_key), key, steps).state.weights["encoder"]
 
     def operators(
         self, encoders: Sequence[Params], init_key: PRNGKeyArray, key: PRNGKeyArray
@@ -115,15 +115,40 @@ class Stages:
         key = jax.random.fold_in(key, self.plan.operator.descent.steps)
         return [plain, self._operator(shape, encoders, plain, init_key, key, "operator")]
 
+    def plain_trial(self, key: PRNGKeyArray, share: float) -> Best:
+        """What the plain operator reaches in this share of the time that is left, or else of its steps."""
+        plan, descent = self.plan, self.plan.operator.descent
+        if self.end is None:
+            descent = replace(descent, steps=math.ceil(share * descent.steps))
+        short = replace(self, plan=replace(plan, operator=replace(plan.operator, descent=descent)))
+        return short._operator(plan.architecture.plain(), (), None, key, key, "plain trial", share)[0]
+
     def untrained(self, key: PRNGKeyArray) -> Outcome:
         """An operator that repeats the last frame, for a model that forecasts by an equation."""
-        shape = self.plan.architecture
-        embeddings = jnp.zeros((1, 1, shape.embedding_size), jnp.float32)
-        stage = Pushforward(self.draw(0)[0], embeddings, self.forecaster(shape), self.plan.operator)
-        return stage.init(key).best, 0
+        return self._blank(self.plan.architecture).init(key).best, 0
+
+    def compile_operators(self, key: PRNGKeyArray) -> None:
+        """While the encoders train, unless the operators' programs depend on those."""
+        plan, shape = self.plan, self.plan.architecture
+        for own in [shape.plain()] * plan.plain_first + [shape] if plan.contrastive and plan.encoders else []:
+            self.compile_ahead(stage := self._blank(own), stage.init(key))
+
+    def compile_ahead(self, algorithm: Any, state: Any) -> None:
+        timed = algorithm if self.end is None else replace(algorithm, share=jnp.float32(0))
+        compile_ahead(timed, state, self.trainer.devices)
+
+    def _blank(self, shape: Architecture) -> Pushforward:
+        """An operator's stage with zeros for its embeddings."""
+        values, _, lengths = self.draw(0)
+        count = _windows_embedded(shape, values, self.plan.embed_from == "start")
+        embeddings = jnp.zeros((len(values), count, shape.embedding_size), jnp.float32)
+        ends = None if lengths is None else jnp.asarray(lengths)
+        return Pushforward(values, embeddings, self.forecaster(shape), self.plan.operator, lengths=ends)
 
     def forecaster(self, shape: Architecture) -> Forecaster:
-        return Forecaster(shape, self.changes, jax.device_put(self.places.features))
+        return Forecaster(
+            shape, self.changes if shape.differences else None, jax.device_put(self.places.features)
+        )
 
     def validation(self, shape: Architecture, encoders: Sequence[Params]) -> Validation:
         forecaster, fixed = self.forecaster(shape), NetworkWeights(None, encoders)
@@ -139,6 +164,7 @@ class Stages:
         init_key: PRNGKeyArray,
         key: PRNGKeyArray,
         name: str,
+        share: float | None = None,
     ) -> Outcome:
         plan, forecaster = self.plan, self.forecaster(shape)
 
@@ -166,27 +192,33 @@ class Stages:
         def so_far(run: Snapshot[Any]) -> Result:
             return self.model(shape, encoders, [plain, outcome(run)] if plain else [outcome(run)])
 
-        return outcome(self._train(name, rounds, validate(0, state)[0], key, steps, validate, so_far))
+        return outcome(self.train(name, rounds, validate(0, state)[0], key, steps, validate, so_far, share))
 
-    def _train(
+    def train(
         self,
         name: str,
         rounds: Streaming[Any],
         state: Any,
         key: PRNGKeyArray,
         steps: int,
-        validate: Validation | None = None,
+        validate: Callable[[int, Any], tuple[Any, bool]] | None = None,
         so_far: SoFar | None = None,
+        share: float | None = None,
     ) -> Snapshot[Any]:
+        """A stage that is not among those `left` says what `share` of the time it may take."""
         work, now = self.left.pop(name, 0), self.trainer.devices.now
-        later = sum(self.left.values()) / max(work, 1)
+        later = 1 / share - 1 if share else sum(self.left.values()) / max(work, 1)
         callbacks = [Callback(self.plan.validate_every, validate)] if validate else []
         if self.end is not None:
-            pace = TimedSchedule(now, now() + (self.end - now()) / (1 + later), max(steps, 1))
+            pace = TimedSchedule(now, self.end, max(steps, 1), 1 / (1 + later))
             rounds, callbacks = pace.rounds(rounds), [pace.callback(validate)]
         return self.trainer.train(
             rounds, state, key=key, steps=steps, stage=name, callbacks=callbacks, so_far=so_far, later=later
         )
+
+
+def _windows_embedded(shape: Architecture, values: Any, first: bool) -> int:
+    return 1 if first or not shape.encoders else values.shape[1] // shape.window - 1
 
 
 def window_embeddings(
@@ -194,7 +226,7 @@ def window_embeddings(
 ) -> Array:
     """Of the `first` window, or else of all but the last, counted without overlap, as (n, windows, d)."""
     shape = forecaster.architecture
-    count = 1 if first or not shape.encoders else values.shape[1] // shape.window - 1
+    count = _windows_embedded(shape, values, first)
     found = []
     for rows in np.array_split(np.arange(len(values)), min(values.size // _VALUES_AT_ONCE + 1, len(values))):
         windows = np.asarray(values)[rows, : count * shape.window].reshape(

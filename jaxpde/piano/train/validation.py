@@ -1,7 +1,7 @@
 """Validation by rollout: keep the best weights, and stop when they no longer improve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -52,6 +52,9 @@ class Validation:
             return 0.0
         weights = 1 / np.concatenate(leads) if self.by_octave else None
         return float(np.average(error / np.maximum(size, 0.01 * size.mean() or 1), weights=weights))
+
+    def on_the_first(self, count: int) -> "Validation":
+        return replace(self, cases=self.cases[:count], known=self.known[:count])
 
     def persistence_error(self) -> float:
         return self.error(latest(self.cases[:, : self.window]))
