@@ -23,8 +23,8 @@ from jaxpde.training.drafts import replacing
 
 CASES = ["wakes"]
 TRAINING, VALIDATION, TEST = np.linspace(80, 200, 7), [130.0], [90.0, 110.0, 150.0, 190.0]
-# A period takes about 3.3. A history has one, and a forecast five.
-TIMES, WINDOW, FRAMES = np.linspace(12, 36, 61), 8, 42
+# A period takes about 3. A history has one, and a forecast five.
+TIMES, WINDOW, FRAMES = np.linspace(12, 36, 61), 8, 38
 TOLERANCE, POINTS = 0.6, 48
 
 
