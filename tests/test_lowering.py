@@ -71,6 +71,19 @@ def test_the_stages_of_a_fit(lowered, backbone, stages):
         check(program)
 
 
+@pytest.mark.slow
+def test_the_stages_of_the_marching_network(lowered):
+    data, recipe = (
+        jp.datasets.generate("reaction", n=6, frames=9, points=8),
+        jp.piano.Recipe(backbone="marching"),
+    )
+    options = {"method": "network", "window": 3, "periodic": True, "recipe": recipe}
+    programs = lowered(lambda: jp.piano.fit(data, **options), last=["marching trial"])
+    assert len(programs) == 2
+    for program in programs.values():
+        check(program)
+
+
 def test_adam_and_maml(lowered):
     problem, recipe = (
         jp.equations.convection(1),

@@ -24,8 +24,9 @@ def ratios(folder: Path) -> str:
             first = [race["title"], _time(ours["seconds"])] if not number else ["", ""]
             rows.append([*first, name.replace(f"{OURS}, fft", "our own, by FFT"), ratio])
     waits = [
-        f"A default `fit` of E1 compiles for {own['compiling']:.0f} s on one core. `jaxpde forecast` takes "
-        f"{own['first forecast']:.1f} s the first time, and {own['later forecast']:.1f} s after that."
+        f"A default `fit` of E1 waits {own['compiling']:.0f} s for the compiler, on two cores. "
+        f"`jaxpde forecast` takes {own['first forecast']:.1f} s the first time, and "
+        f"{own['later forecast']:.1f} s after that."
         for own in _read(folder, ["start-up"])
     ]
     return "\n\n".join([table(["Work", "Our time", "Compared with", "Its time over ours"], rows), *waits])

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import current_thread
 from typing import Any
 
 from benchmarks.speed.arena import OURS, own_process
@@ -26,9 +27,9 @@ def on_cores(count: int, job: Callable[..., Any], *arguments: Any, **environment
 
 
 def start_up() -> dict[str, Any]:
-    """A default fit's compiling on one core, and `jaxpde forecast` with a cache that starts empty."""
+    """A default fit's wait for compiling on two cores, and `jaxpde forecast` with a cache that starts empty."""
     with TemporaryDirectory() as folder:
-        compiling, seconds = on_cores(1, _fit_and_save, folder), []
+        compiling, seconds = on_cores(2, _fit_and_save, folder), []
         command = [sys.executable, "-m", "jaxpde", "forecast", f"{folder}/model", f"{folder}/runs.nc"]
         for _ in range(4):
             began = time.perf_counter()
@@ -55,18 +56,16 @@ def second_core(work: str) -> dict[str, Any]:
 
 
 def _fit_and_save(folder: str) -> float:
-    """The number of steps has no bearing on what is compiled."""
+    """Of the compiling that no spare core takes over. The operators' steps have no bearing on it."""
     import jax
 
     import jaxpde as jp
 
     data, seconds = jp.datasets.generate("e1", n=50), Counter[str]()
     jax.monitoring.register_event_duration_secs_listener(
-        lambda event, took, **_: seconds.update({event: took})
+        lambda event, took, **_: seconds.update({event: took * (current_thread().name[:6] != "jaxpde")})
     )
-    jp.piano.fit(data, recipe=jp.piano.Recipe(equation=False, steps=200, encoder_steps=200)).save(
-        Path(folder, "model")
-    )
+    jp.piano.fit(data, recipe=jp.piano.Recipe(equation=False, steps=200)).save(Path(folder, "model"))
     data[:1].to_xarray().to_netcdf(Path(folder, "runs.nc"))
     return seconds["/jax/core/compile/backend_compile_duration"]
 

@@ -104,7 +104,8 @@ def train(
     ] = "auto",
     recipe: Annotated[str, Option(help="default, or paper for the published method.")] = "default",
     backbone: Annotated[
-        str | None, Option(help="gated, fno, unet or ffno; or, with --invariant none, mwt or lordnet.")
+        str | None,
+        Option(help="gated, marching, fno, unet or ffno; or, with --invariant none, mwt or lordnet."),
     ] = None,
     steps: Annotated[
         int | None, Option(help="Updates in each stage of the operator. By default, chosen from the data.")

@@ -20,7 +20,7 @@ from jaxpde.piano.data.pools import VALUES_PER_POOL, Pieces, Pool
 from jaxpde.piano.data.scaling import separated
 from jaxpde.piano.data.splitting import FEWEST_TO_SPLIT_BY_TRAJECTORY, VALIDATION_SHARE, Cut, cases_of
 from jaxpde.piano.networks.forecaster import NetworkWeights
-from jaxpde.piano.recipe import Recipe, check_is_recipe
+from jaxpde.piano.recipe import Recipe, changes_from, check_is_recipe
 from jaxpde.piano.report import finite
 from jaxpde.piano.train import adaptation
 from jaxpde.piano.train.pushforward import Best, Pushforward
@@ -54,8 +54,8 @@ class TrainingOptions(Generic[Made]):
         """The recipe's own settings. One that this call cannot honour is refused."""
         check_count("steps", 1 if self.steps is None else self.steps)
         check_count("seed", self.seed, minimum=0)
-        recipe, usual = check_is_recipe(Recipe() if self.recipe is None else self.recipe), vars(Recipe())
-        chosen = {name: value for name, value in vars(recipe).items() if value != usual[name]}
+        recipe = check_is_recipe(Recipe() if self.recipe is None else self.recipe)
+        chosen = changes_from(Recipe(backbone="gated") if recipe.backbone == "gated" else Recipe(), recipe)
         if refused := [name for name in chosen if name not in allowed]:
             raise ValueError(
                 f"This call trains a model that is already built, and cannot honour the recipe's "

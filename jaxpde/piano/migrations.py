@@ -45,7 +45,9 @@ def as_begun(call: FitCall, folder: str | os.PathLike[str] | None) -> tuple[FitC
     if not (earlier := _fits_in(folder)):
         return call, {"recipe": _settings_of(call.recipe), "method": call.method}
     begun, recipe = earlier[0], call.recipe
-    if begun.get("recipe", {}).get("backbone") != "auto" == recipe.backbone:  # the default had no race
+    if (
+        recipe.backbone == "auto" and begun.get("recipe", {}).get("backbone") != "auto"
+    ):  # it began with no race
         call = call._replace(recipe=(recipe := with_a_backbone(recipe)))
     shape = begun["architecture"]
     if len(guessed := shape.get("periodic", ())) == len(call.periodic):  # the guess may have changed since

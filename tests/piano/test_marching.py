@@ -124,3 +124,21 @@ def test_what_it_cannot_serve_is_refused(options, cause):
 def test_a_steady_map_refuses_it():
     with pytest.raises(ValueError, match="steps in time"):
         jp.learn_operator(np.ones((9, 8, 1)), np.ones((9, 8, 1)), recipe=jp.piano.Recipe(backbone="marching"))
+
+
+@pytest.mark.slow
+def test_it_takes_two_channels_on_an_odd_grid_in_three_dimensions_on_several_devices(x64):
+    """Each run fades at its own rate. Three devices give the result of one."""
+    generator = np.random.default_rng(0)
+    fading = np.exp(-np.outer(generator.uniform(0.02, 0.1, 12), np.arange(9)))
+    phases = np.tensordot(2 * np.pi / np.array([5, 4, 6]), np.indices((5, 4, 6)), 1)[..., None]
+    values = np.einsum("nt,nxyzc->ntxyzc", fading, np.sin(phases + generator.uniform(0, 6, (12, 1, 1, 1, 2))))
+    recipe = jp.piano.Recipe(
+        backbone="marching", width=2, encoder_steps=200, steps=1, batch=4, encoder_batch=4, optimizer="adam"
+    )
+    options = {"method": "network", "window": 3, "periodic": True, "recipe": recipe}
+    one, three = (
+        jp.piano.fit(jp.Trajectories(values, "ntxyzc"), devices=n, **options).report for n in (1, 3)
+    )
+    assert one.validation_error == pytest.approx(three.validation_error, rel=0.02)
+    assert one.validation_error < 0.8 * one.persistence_error

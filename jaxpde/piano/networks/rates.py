@@ -203,8 +203,8 @@ class Rates:
         rows = _real(jnp.concatenate([left[None], terms]) * trust * (1 - self._spread(share)))
         products = (rows := rows.reshape(len(rows), -1)) @ rows.T
         gram = products[1:, 1:]
-        ridge = 1e-4 * jnp.exp(5 * own["ridge"]) + 1e-5 * jnp.diag(gram)
-        found = jnp.linalg.solve(gram + jnp.diag(ridge), products[1:, 0])
+        ridge = (1e-4 * jnp.exp(5 * own["ridge"]) + 1e-5 * gram) * np.eye(len(gram), dtype=np.float32)
+        found = jnp.linalg.solve(gram + ridge, products[1:, 0])
         force = share * (left - _mixed(found, terms)).reshape(shape.channels, -1)[:, shape.forced]
         return jnp.concatenate([found, 2 * _real(force).ravel()])
 

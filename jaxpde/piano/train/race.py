@@ -19,6 +19,8 @@ from jaxpde.piano.train.validation import Validation
 from jaxpde.training.checkpoints import Snapshot
 from jaxpde.training.loop import Streaming
 
+# With less time than this, compiling two networks would leave too little for either.
+_FEWEST_SECONDS = 90
 # Of the time that is left, the most for each stage but the last.
 _RATES_SHARE, _TRIAL_SHARE, _GATED_SHARE = 0.35, 0.2, 0.12
 # Shares of persistence's error. Rates that leave more than the first lack some state, such as a hidden
@@ -49,33 +51,48 @@ class Race:
 
     def run(self) -> Outcome | None:
         """That of the marching network, unless it loses."""
-        plan, stages, shape = self.plan, self.stages, self.plan.architecture
-        whole = stages.validation(shape, ())
-        judge = whole.on_the_first(_CASES_JUDGED)
-        weights = self._first_weights()
-        stages.compile_ahead(
-            self._algorithm(plan.rollouts, 0), OperatorState.at_start(weights, plan.rollouts.descent)
-        )
-        run = self._train("rates", plan.rates, weights, _RATES_SHARE)
-        if plan.races and not self._last(run, "loss") < _HOPELESS * self._last(run, "persistence"):
+        plan, trainer = self.plan, self.stages.trainer
+        if plan.races and trainer.seconds_left < _FEWEST_SECONDS and not trainer.has_saved("rates"):
             return None
-        run = self._train("marching trial", plan.rollouts, run.state.weights, _TRIAL_SHARE, judge)
-        began = stages.trainer.devices.now()
-        best, steps = self._judged(judge)(run.step, run.state)[0].best, run.step
-        reserve = (
-            _FINAL_FORECASTS * len(whole.cases) / len(judge.cases) * (stages.trainer.devices.now() - began)
+        weights, whole = self._first_weights(), self.stages.validation(plan.architecture, ())
+        later = self._algorithm(plan.rollouts, 0), OperatorState.at_start(weights, plan.rollouts.descent)
+        self.stages.compile_ahead(*later)
+        run = self._train("rates", plan.rates, weights, _RATES_SHARE)
+        if plan.races and not _lately(run, "loss") < _HOPELESS * _lately(run, "persistence"):
+            return None
+
+        judge = whole.on_the_first(_CASES_JUDGED)
+        trial = self._train("marching trial", plan.rollouts, run.state.weights, _TRIAL_SHARE, judge)
+        began = trainer.devices.now()
+        best = self._best(trial, judge)
+        seconds_per_case = (trainer.devices.now() - began) / len(judge.cases)
+        if plan.races and not self._leads(best.error, judge):
+            return None
+
+        last = self._keeping_back(_FINAL_FORECASTS * len(whole.cases) * seconds_per_case)
+        weights = NetworkWeights(best.weights.operator)
+        run = last._train("marching operator", plan.rollouts, weights, 1.0, judge, best.error)
+        best = self._best(run, judge)
+        error = jnp.float32(whole.error_with(best.weights))
+        return Best(best.weights, error, trial.step + best.step), trial.step + run.step
+
+    def _leads(self, error: Any, judge: Validation) -> bool:
+        if error < _CONVINCING * judge.persistence_error():
+            return True
+        gated = self.stages.plain_trial(self.key, _GATED_SHARE).weights
+        plain = self.stages.validation(self.stages.plan.architecture.plain(), ())
+        return bool(error < _HANDICAP * plain.on_the_first(_CASES_JUDGED).error_with(gated))
+
+    def _keeping_back(self, seconds: float) -> "Race":
+        if (end := self.stages.end) is None:
+            return self
+        return replace(
+            self, stages=replace(self.stages, end=min(end, self.stages.trainer.deadline - seconds))
         )
-        if plan.races and not best.error < _CONVINCING * judge.persistence_error():
-            gated = stages.plain_trial(self.key, _GATED_SHARE).weights
-            plain = stages.validation(stages.plan.architecture.plain(), ()).on_the_first(_CASES_JUDGED)
-            if not best.error < _HANDICAP * plain.error_with(gated):
-                return None
-        if stages.end is not None and (deadline := stages.trainer.deadline) - reserve < stages.end:
-            self = replace(self, stages=replace(stages, end=deadline - reserve))
-        run = self._train("marching operator", plan.rollouts, best.weights, 1.0, judge, best.error)
+
+    def _best(self, run: Snapshot[OperatorState], judge: Validation) -> Best:
         best = self._judged(judge)(run.step, run.state)[0].best
-        weights = self._tied(best.weights)
-        return Best(weights, jnp.float32(whole.error_with(weights)), best.step + steps), run.step + steps
+        return best._replace(weights=self._tied(best.weights))
 
     def _train(
         self,
@@ -89,10 +106,6 @@ class Race:
         """`error` is that of the `weights`, if it is known."""
         stages, shape, steps = self.stages, self.plan.architecture, settings.descent.steps
 
-        def so_far(run: Snapshot[OperatorState]) -> Any:
-            best = self._judged(judge)(run.step, run.state)[0].best  # type: ignore[arg-type]
-            return stages.model(shape, (), [(best._replace(weights=self._tied(best.weights)), run.step)])
-
         state = OperatorState.at_start(weights, settings.descent)
         state = state._replace(best=state.best._replace(error=jnp.float32(error)))
         rounds = Streaming(
@@ -100,9 +113,13 @@ class Race:
             partial(self._algorithm, settings),
         )
         key = jax.random.fold_in(self.key, sum(name.encode()))
-        return stages.train(
-            name, rounds, state, key, steps, judge and self._judged(judge), judge and so_far, share
-        )
+        if judge is None:
+            return stages.train(name, rounds, state, key, steps, share=share)
+
+        def so_far(run: Snapshot[OperatorState]) -> Any:
+            return stages.model(shape, (), [(self._best(run, judge), run.step)])
+
+        return stages.train(name, rounds, state, key, steps, self._judged(judge), so_far, share)
 
     def _algorithm(self, settings: ShootingSettings, round_: int) -> Shooting:
         values, _, lengths = self.stages.draw(round_)
@@ -126,7 +143,7 @@ class Race:
         pairs = np.asarray(values)[runs[:, None], starts[:, None] + np.arange(2)]
         return NetworkWeights(self.plan.architecture.rates.first_weights(self.key, np.moveaxis(pairs, -1, 2)))
 
-    @staticmethod
-    def _last(run: Snapshot[OperatorState], name: str) -> float:
-        """The mean over the stage's last tenth."""
-        return float(np.mean(run.history.get(name, np.ones(1))[-max(run.step // 10, 1) :]))
+
+def _lately(run: Snapshot[OperatorState], name: str) -> float:
+    """The mean over the stage's last tenth."""
+    return float(np.mean(run.history.get(name, np.ones(1))[-max(run.step // 10, 1) :]))

@@ -62,7 +62,7 @@ class Shooting:
             errors = jax.value_and_grad(self._errors, has_aux=True)
             (error, still), gradient = errors(state.weights, jax.random.fold_in(key, number))
             length = optax.tree.norm(gradient)
-            share = (number < batch) / batch
+            share = (number < batch).astype(error.dtype) / batch
             usable = share / jnp.maximum(length / _LONGEST_GRADIENT, 1)
             gradient = jax.tree.map(lambda own: jnp.where(jnp.isfinite(length), usable * own, 0), gradient)
             return {"loss": share * jnp.fmin(error, 2 * still), "persistence": share * still}, gradient

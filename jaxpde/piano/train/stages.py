@@ -192,7 +192,8 @@ class Stages:
         def so_far(run: Snapshot[Any]) -> Result:
             return self.model(shape, encoders, [plain, outcome(run)] if plain else [outcome(run)])
 
-        return outcome(self.train(name, rounds, validate(0, state)[0], key, steps, validate, so_far, share))
+        saved = None if share else so_far  # a trial would replace its rival's better result
+        return outcome(self.train(name, rounds, validate(0, state)[0], key, steps, validate, saved, share))
 
     def train(
         self,
