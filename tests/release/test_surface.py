@@ -8,6 +8,8 @@ import pytest
 from release import surface
 
 RELEASED = json.loads(Path(__file__).with_name("0.1.0.json").read_text())
+# Defaults that changed on purpose. The changelog has the upgrade step of each.
+CHANGED = {"jaxpde.piano:Recipe": ["backbone defaults to 'auto', not 'gated'"]}
 BY_POSITION = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -59,7 +61,7 @@ def test_a_released_name_keeps_its_arguments_and_members(path):
         "jaxpde.pinn:Solution",
         "jaxpde.piano:Model",
     ):  # no user builds these
-        assert not [*broken_calls(then.get("arguments", []), now.get("arguments", []))]
+        assert [*broken_calls(then.get("arguments", []), now.get("arguments", []))] == CHANGED.get(path, [])
     for name, arguments in then.get("members", {}).items():
         assert name in now["members"] or hasattr(thing, name)
         assert not [*broken_calls(arguments, now["members"].get(name, arguments))], name
