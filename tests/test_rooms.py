@@ -52,7 +52,7 @@ FOLDERS = {
         __init__
         fitting analysis steady
         model
-        adapting forecasting
+        adapting forecasting entering
         trained planning preparation
         predict
         train report migrations

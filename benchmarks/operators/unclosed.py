@@ -23,7 +23,7 @@ from jaxpde.piano.data.splitting import held_out
 SETS = {"turbulence": (48, 12, 40), "reaction": (240, 48, 80), "shallow-water": (240, 48, 80)}
 OURS, STRIDES = "jaxpde", {"fno-4": 4, "fno-20": 20}
 CASES = [f"{name}-{who}" for name in SETS for who in (OURS, *STRIDES)]
-WINDOW, FRAMES, TEST_SEED, VALIDATED = 20, 100, 2, 8
+WINDOW, FRAMES, TEST_SEED, VALIDATED, POINTS = 20, 100, 2, 8, 32
 
 
 def error(forecast: Callable[[np.ndarray, int], np.ndarray], runs: np.ndarray, frames: int) -> float:
@@ -36,7 +36,7 @@ def measure(case: str, options: Mapping[str, Any]) -> Iterator[Figures]:
     name = next(own for own in SETS if case.startswith(own))
     (given, scored, frames), who = SETS[name], case.removeprefix(f"{name}-")
     data, test = (
-        jp.datasets.generate(name, n=n, frames=FRAMES, seed=seed, cache_dir=options["work"])
+        jp.datasets.generate(name, n=n, frames=FRAMES, seed=seed, points=POINTS, cache_dir=options["work"])
         for n, seed in ((given, 0), (scored, TEST_SEED))
     )
     warnings.simplefilter("ignore", UserWarning)

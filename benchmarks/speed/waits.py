@@ -27,7 +27,7 @@ def on_cores(count: int, job: Callable[..., Any], *arguments: Any, **environment
 
 
 def start_up() -> dict[str, Any]:
-    """A default fit's wait for compiling on two cores, and `jaxpde forecast` with a cache that starts empty."""
+    """A default fit's wait for compiling on two cores, and `jaxpde forecast` from an empty cache."""
     with TemporaryDirectory() as folder:
         compiling, seconds = on_cores(2, _fit_and_save, folder), []
         command = [sys.executable, "-m", "jaxpde", "forecast", f"{folder}/model", f"{folder}/runs.nc"]

@@ -30,7 +30,7 @@ Frames = Annotated[int | None, Option(help="Frames to forecast. By default, one 
 
 @app.command()
 def generate(
-    name: Annotated[str, Argument(help="The data set: e1 to e6.")],
+    name: Annotated[str, Argument(help="The data set: e1 to e6, turbulence, reaction or shallow-water.")],
     out: Annotated[Path, Option(help="The .nc file to write.")],
     n: Annotated[int, Option(help="Trajectories.")] = 1000,
     frames: Annotated[int, Option(help="Frames in each.")] = 200,
@@ -44,7 +44,7 @@ def generate(
     ] = None,
     progress: Progress = True,
 ) -> None:
-    """Simulate one of the PIANO paper's data sets, with its hidden parameters."""
+    """Simulate a ready-made data set, with its hidden parameters."""
     from jaxpde.data.readers import write_netcdf
 
     files.check_output_file(out, ".nc")

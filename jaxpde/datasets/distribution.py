@@ -28,7 +28,6 @@ class Distribution:
     solve: Callable[..., np.ndarray]
     draw_unseen: Draw | None = None
     dealiased: bool = False
-    points: int = 64
     fields: int = 1
     channels: int = 1
     averaged: bool = False

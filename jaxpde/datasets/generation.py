@@ -26,7 +26,7 @@ def generate(
     n: int = 1000,
     frames: int = 200,
     seed: int = 0,
-    points: int | None = None,
+    points: int = 64,
     solver_points: int | None = None,
     unseen: bool = False,
     cache_dir: str | os.PathLike[str] | None = None,
@@ -52,7 +52,7 @@ def generate(
     A larger `n` or `frames` extends the data that the same seed gave.
 
     Args:
-        points: Grid points kept on each axis: by default 64, or 32 in the last three sets.
+        points: Grid points kept on each axis.
         solver_points: Those that are solved on, a multiple of `points`. By default twice as many, four
             times for e4 to e6 as in the paper, and eight for turbulence. A CPU is much faster with fewer.
         unseen: Draw physics from outside the usual set: for e1 the forces cos 4x and sin 4x, numbered 14
@@ -64,7 +64,6 @@ def generate(
 
     check_choice("data set", name, _FAMILIES)
     family = _FAMILIES[name]
-    points = family.points if points is None else points
     for what, count, least in ("n", n, 1), ("frames", frames, 1), ("seed", seed, 0), ("points", points, 4):
         check_count(what, count, least)
     fine = family.refinement * points if solver_points is None else solver_points

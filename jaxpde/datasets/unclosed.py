@@ -100,7 +100,7 @@ def _uniform(**ranges: tuple[float, float]) -> Draw:
     return lambda generator, n: dict(zip(ranges, generator.uniform(low, high, (n, len(low))).T, strict=True))
 
 
-_family = partial(Distribution, dimensions=2, points=32, refinement=2, batch=8, averaged=True)
+_family = partial(Distribution, dimensions=2, refinement=2, batch=8, averaged=True)
 FAMILIES = {
     "turbulence": _family(
         frame_interval=0.05,

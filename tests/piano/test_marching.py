@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 import jaxpde as jp
 from jaxpde.piano import planning
 from jaxpde.piano.networks.marching import marched
-from jaxpde.piano.networks.rates import Law, Rates, RateShape
+from jaxpde.piano.networks.rates import RateLaw, RateNetwork, RateShape
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(unlike the training data|calibrated up to)")
 
@@ -57,8 +57,10 @@ def test_a_law_that_is_set_by_hand_marches_as_burgers_equation_does():
     weights["params"]["products"] = np.float32([[1, 0, 0, 0, 0]] * 2)  # u^2 / 2 is the sixth feature
     sizes, head = weights["params"]["sizes"], np.zeros((2, 8), np.float32)
     head[1, 5] = -0.2 * 32 / (sizes["change"][0] * sizes["flux"])
-    law = Law(head, np.zeros((1, 33), np.complex64), np.float32(-0.2 * viscosity * np.arange(33)[None] ** 2))
-    found = marched(Rates(shape, weights), law, np.float32([exact(0)]), 10)
+    law = RateLaw(
+        head, np.zeros((1, 33), np.complex64), np.float32(-0.2 * viscosity * np.arange(33)[None] ** 2)
+    )
+    found = marched(RateNetwork(shape, weights), law, np.float32([exact(0)]), 10)
     np.testing.assert_allclose(found[:, 0], [exact(0.2 * frame) for frame in range(1, 11)], atol=2e-5)
 
 

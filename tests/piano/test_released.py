@@ -1,4 +1,4 @@
-"""Each kind of model that commit 5de2fdd could save gives the answers that it gave then."""
+"""Each kind of model that version 0.2 can save gives the answers that it gave then."""
 
 import json
 import shutil
@@ -23,6 +23,13 @@ def test_a_model_with_a_regression_encoder_opens_and_can_be_saved_again(method, 
         np.testing.assert_allclose(model.forecast(then["history"], 6), then["forecast"], atol=1e-4)
         np.testing.assert_allclose(model.interval(then["history"], 6)[1], then["high"], atol=1e-3)
         np.testing.assert_allclose(model.embed(then["history"]), then["embedding"], atol=1e-4)
+
+
+def test_a_marching_model_opens():
+    folder = FOLDER.with_name("marching-0.2")
+    model, then = jp.load(folder / "model"), json.loads((folder / "answers.json").read_text())
+    np.testing.assert_allclose(model.forecast(then["history"], 6), then["forecast"], atol=1e-4)
+    np.testing.assert_allclose(model.embed(then["history"]), then["embedding"], atol=1e-4)
 
 
 def test_a_run_that_sought_no_equation_resumes_without_one(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from flax import linen
 from jaxtyping import Array, Float
 
-from jaxpde.piano.networks.rates import Law, Rates, RateShape, Spectra
+from jaxpde.piano.networks.rates import RateLaw, RateNetwork, RateShape, Spectra
 from jaxpde.spectral.etdrk import etdrk4
 
 MARCHING = "marching"
@@ -31,7 +31,7 @@ class MarchingOperator(linen.Module):
     shape: RateShape
 
     def __call__(self, window: Array, embedding: Float[Array, "batch d"]) -> Array:
-        rates, frames = Rates(self.shape, self.variables), _frames(window, self.shape)
+        rates, frames = RateNetwork(self.shape, self.variables), _frames(window, self.shape)
         codes = jnp.sinh(_ANCHOR * embedding[:, :-1] / embedding[:, -1:]) / _GAIN
         ahead = jax.vmap(lambda own, code: marched(rates, rates.law(code), own[-1], len(own)))(frames, codes)
         return jnp.moveaxis(ahead, (1, 2), (-2, -1)).reshape(window.shape)
@@ -43,12 +43,12 @@ class MarchingEncoder(linen.Module):
     shape: RateShape
 
     def __call__(self, window: Array) -> Float[Array, "batch d"]:
-        rates, frames = Rates(self.shape, self.variables), _frames(window, self.shape)[:, -MOST_READ:]
+        rates, frames = RateNetwork(self.shape, self.variables), _frames(window, self.shape)[:, -MOST_READ:]
         codes = jax.vmap(lambda own: rates.code(rates.motion(own)))(frames)
         return jnp.concatenate([jnp.arcsinh(_GAIN * codes), jnp.full_like(codes[:, :1], _ANCHOR)], axis=1)
 
 
-def marched(rates: Rates, law: Law, start: Float[Array, "c *space"], frames: int) -> Array:
+def marched(rates: RateNetwork, law: RateLaw, start: Float[Array, "c *space"], frames: int) -> Array:
     """The frames after `start`."""
 
     kept = np.exp(-(rates.shape.squares**6))

@@ -38,7 +38,7 @@ class Motion(NamedTuple):
     state: Spectra
 
 
-class Law(NamedTuple):
+class RateLaw(NamedTuple):
     """One run's rate of change is `linear * state + force`, and what the `head` makes of the features."""
 
     head: Float[Array, "outputs features"]
@@ -139,7 +139,7 @@ class RateShape:
         return {"values": values, "gradients": gradients, "change": np.maximum(change, 1e-6), "flux": flux}
 
 
-class Rates:
+class RateNetwork:
     """The network with its weights. Times are in frames."""
 
     def __init__(self, shape: RateShape, weights: Any) -> None:
@@ -208,11 +208,11 @@ class Rates:
         force = share * (left - _mixed(found, terms)).reshape(shape.channels, -1)[:, shape.forced]
         return jnp.concatenate([found, 2 * _real(force).ravel()])
 
-    def law(self, code: Float[Array, " code"]) -> Law:
+    def law(self, code: Float[Array, " code"]) -> RateLaw:
         terms = self.shape.terms
         coefficients = jnp.concatenate([jnp.ones(1, code.dtype), code[:terms]])
         force = self._force(self.weights["force"] + (code[terms:] if terms else 0))
-        return Law(_mixed(coefficients, self._heads), force, _mixed(coefficients, self._linear))
+        return RateLaw(_mixed(coefficients, self._heads), force, _mixed(coefficients, self._linear))
 
     @property
     def resolved(self) -> Float[np.ndarray, "*waves"]:

@@ -30,7 +30,7 @@ _HOPELESS, _CONVINCING = 0.2, 0.05
 _HANDICAP = 0.75
 _CASES_JUDGED, _PAIRS_SAMPLED = 8, 128
 # Scoring and calibrating the result take about so many forecasts of each validation case.
-_FINAL_FORECASTS = 3
+_FINAL_FORECASTS = 5
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxpde.piano.data.cropping import cut, random_starts
 from jaxpde.piano.networks.forecaster import NetworkWeights
 from jaxpde.piano.networks.marching import FEWEST_READ, MOST_READ, marched
-from jaxpde.piano.networks.rates import Rates, RateShape
+from jaxpde.piano.networks.rates import RateNetwork, RateShape
 from jaxpde.piano.train.optimizer import OptimizerSettings
 from jaxpde.piano.train.pushforward import OperatorState
 from jaxpde.training.devices import sharing, summed
@@ -78,7 +78,7 @@ class Shooting:
 
     def _errors(self, weights: NetworkWeights, key: PRNGKeyArray) -> tuple[Array, Array]:
         """Of the network and of persistence, in typical changes of a frame, relative to the frame's size."""
-        rates, (history, frames) = Rates(self.shape, weights.operator), self._sample(key)
+        rates, (history, frames) = RateNetwork(self.shape, weights.operator), self._sample(key)
         law = rates.law(rates.code(rates.motion(history)) if self.shape.terms else jnp.zeros(0, frames.dtype))
         if self.settings.frames:
             found, wanted = (
