@@ -1,8 +1,9 @@
 """Whether the marching network enters a fit, and with what settings."""
 
 from dataclasses import replace
+from typing import Any
 
-from jaxpde.piano.networks.architecture import EncoderShape, rate_shape
+from jaxpde.piano.networks.architecture import Architecture, EncoderShape
 from jaxpde.piano.networks.marching import FEWEST_READ, MARCHING
 from jaxpde.piano.planning import STRETCH, breadth
 from jaxpde.piano.recipe import Recipe, changes_from
@@ -59,12 +60,21 @@ def marching_plan(
         return None
 
     grid, width, operator = shape.grid, recipe.width or _WIDTH, gated.operator
-    size = rate_shape(grid, cells, shape.channels, width, personal=True).code_size + 1
-    encoder = EncoderShape(
-        "global", grid, ((0,) * len(grid),), width, (), 1, size, MARCHING, shape.channels, cells=cells
-    )
-    encoders = (encoder,) * bool(shape.encoders)
-    shape = replace(shape, backbone=MARCHING, width=width, cells=cells, encoders=encoders, differences=False)
+
+    def architecture(memory: bool) -> Architecture:
+        own: dict[str, Any] = {"width": width, "cells": cells, "memory": memory}
+        encoder = EncoderShape(
+            "global",
+            grid,
+            ((0,) * len(grid),),
+            modes=(),
+            stride=1,
+            kind=MARCHING,
+            channels=shape.channels,
+            **own,
+        )
+        encoders = (replace(encoder, features=encoder.rates.code_size + 1),) * bool(shape.encoders)
+        return replace(shape, backbone=MARCHING, encoders=encoders, differences=False, **own)
 
     def stage(steps: int, batch: int, rate: float, frames: int) -> ShootingSettings:
         part = recipe.microbatch or microbatch(grid, free=True, in_cache=2**10)
@@ -85,4 +95,5 @@ def marching_plan(
         recipe.learning_rate or _ROLLOUT_RATE,
         frames=recipe.unroll or _FRAMES,
     )
-    return MarchingPlan(shape, rates, rollouts, races)
+    memories = (False, True) if shape.window > FEWEST_READ else (False,)
+    return MarchingPlan(tuple(map(architecture, memories)), rates, rollouts, races)

@@ -31,7 +31,7 @@ from jaxpde.piano.preparation import Choices, Prepared, prepared, runs_of
 from jaxpde.piano.recipe import Recipe, check_is_recipe, with_a_backbone
 from jaxpde.piano.report import Report, finite
 from jaxpde.piano.steppers.dmd import DISTURBANCE, linear_maps
-from jaxpde.piano.train.race import Race
+from jaxpde.piano.train.race import marching_network
 from jaxpde.piano.train.search import METHODS, Found, Trial, best_of, methods_to_try, search
 from jaxpde.piano.train.stages import Outcome, Stages
 from jaxpde.piano.trained import Trained
@@ -154,8 +154,8 @@ def fit(
         if settled := settled and recipe.contrastive:  # otherwise the operator's stage trains the encoders
             stages.left = {name: own for name, own in work.items() if name.endswith("encoder")}
         enters = marching and not (settled and marching.races)
-        if marching and enters and (won := Race(marching, stages, step_key).run()):
-            return trainer.delivered(assembly.final(marching.architecture, (), [won], validation is None))
+        if marching and enters and (won := marching_network(marching, stages, step_key)):
+            return trainer.delivered(assembly.final(won[0], (), [won[1]], validation is None))
         if not settled:
             stages.compile_operators(init_key)
         encoders = [stages.encoder(number, encoder_key) for number in range(len(plan.encoders))]

@@ -97,15 +97,43 @@ def test_adapting_does_no_harm_and_a_wild_history_stays_finite(trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hidden", [False, True])
-def test_the_default_marches_unless_a_part_of_the_state_is_hidden(hidden, monkeypatch):
-    """Waves that run both ways have no rate of change that one frame could tell."""
+def test_the_default_marches_with_memory_where_waves_run_both_ways():
+    """One frame cannot tell their rate of change."""
+    phases = np.random.default_rng(0).uniform(0, 7, (2, 36, 1, 1, len(K)))
+    values = sum(
+        np.sin(K * (X[:, None] + way * 0.1 * TIMES[:, None, None]) + own)
+        for way, own in zip((1, -1), phases, strict=True)
+    )
+    report = jp.piano.fit(
+        jp.Trajectories(values.sum(-1), "n t x"), method="network", window=5, periodic=True
+    ).report
+    assert report.backbone == "marching" and report.validation_error < 0.05 * report.persistence_error
+
+
+@pytest.mark.slow
+def test_the_default_is_gated_where_frames_lie_too_far_apart_for_a_rate(monkeypatch):
+    """Each frame is the one before, shifted by a third of the line."""
     monkeypatch.setattr(planning, "budget", lambda *_: 200)
-    values = driven(36, 0).values
-    data = jp.Trajectories(values + hidden * driven(36, 1).values[:, :, ::-1], axes="n t x c")
-    report = jp.piano.fit(data, method="network", window=5, periodic=True).report
-    assert report.backbone == ("gated" if hidden else "marching")
-    assert report.validation_error < (0.5 if hidden else 0.02) * report.persistence_error
+    starts = driven(36, 0).values[:, 0]
+    data = jp.Trajectories(np.stack([np.roll(starts, 8 * t, axis=1) for t in TIMES], axis=1), "n t x c")
+    report = jp.piano.fit(data, method="network", window=5, periodic=True, invariant=None).report
+    assert report.backbone == "gated" and report.validation_error < 0.2 * report.persistence_error
+
+
+@pytest.mark.slow
+def test_a_stiff_diffusion_in_the_head_is_integrated_exactly():
+    """An explicit step would multiply the shortest waves by thousands."""
+    shape, start = RateShape((24,), (1.0,), 1, 2, 0), np.float32([np.sin(X) + 1e-3 * np.sin(9 * X)])
+    weights, head = (
+        shape.first_weights(jax.random.key(0), np.array([[start, 0.9 * start]])),
+        np.zeros((2, 8), np.float32),
+    )
+    own, sizes = weights["params"], weights["params"]["sizes"]
+    own["values"] = np.float32(np.eye(2, 9, 2) / sizes["values"])  # the second feature is -u_xx / 12^2
+    head[0, 1] = -0.5 * 144 / sizes["change"][0]
+    law = RateLaw(head, np.zeros((1, 13), np.complex64), np.zeros((1, 13), np.float32))
+    found = marched(RateNetwork(shape, weights), law, start, 2)
+    np.testing.assert_allclose(found[-1, 0], np.exp(-1) * np.sin(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -21,16 +21,12 @@ from jaxpde.training.storage import with_tuples
 REGRESSION = "regression"
 
 
-def rate_shape(grid: Shape, cells: tuple[float, ...], channels: int, width: int, personal: bool) -> RateShape:
-    return RateShape(grid, cells, channels, width, personal * (channels + 2))
-
-
 @dataclass(frozen=True)
 class EncoderShape:
     """One encoder, and the corners of the tiles whose codes make up its embedding.
 
-    On points, it also reads their coordinates, of which there are `dimensions`. `cells` are the widths of a
-    cell, where they matter.
+    On points, it also reads their coordinates, of which there are `dimensions`. The marching network has
+    `cells` and `memory`, as in `RateShape`.
     """
 
     invariant: str
@@ -45,6 +41,12 @@ class EncoderShape:
     periodic: tuple[bool, ...] = ()
     dimensions: int = 0
     cells: tuple[float, ...] = ()
+    memory: bool = False
+
+    @property
+    def rates(self) -> RateShape:
+        terms = 2 + self.channels * (1 + self.memory)
+        return RateShape(self.patch, self.cells, self.channels, self.width, terms, self.memory)
 
     @property
     def stage(self) -> str:
@@ -59,9 +61,7 @@ class EncoderShape:
         if self.dimensions:
             return SliceEncoder(self.width, self.channels, self.dimensions, self.modes[0], self.features)
         if self.kind == MARCHING:
-            return MarchingEncoder(
-                rate_shape(self.patch, self.cells, self.channels, self.width, personal=True)
-            )
+            return MarchingEncoder(self.rates)
         if self.kind == REGRESSION:
             return RegressionEncoder(self.width, self.channels, self.modes, self.periodic, self.features)
         if self.kind == "gated":
@@ -105,6 +105,7 @@ class Architecture:
     steady: bool = False
     module: OwnModule | None = None
     cells: tuple[float, ...] = ()
+    memory: bool = False
 
     def to_json(self) -> dict[str, Any]:
         return asdict(replace(self, module=None))
@@ -163,7 +164,9 @@ class Architecture:
 
     @property
     def rates(self) -> RateShape:
-        return rate_shape(self.grid, self.cells, self.channels, self.width, bool(self.encoders))
+        """Of the marching network. Without an encoder, a run has no terms of its own."""
+        plain = RateShape(self.grid, self.cells, self.channels, self.width, 0, self.memory)
+        return self.encoders[0].rates if self.encoders else plain
 
     def plain(self) -> "Architecture":
         return replace(self, encoders=(), known=(), kernels=1)

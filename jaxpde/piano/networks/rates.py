@@ -48,13 +48,22 @@ class RateLaw(NamedTuple):
 
 @dataclass(frozen=True)
 class RateShape:
-    """`cells` are the widths of a cell. A run has so many `terms`, and with any also a force of its own."""
+    """`cells` are the widths of a cell. A run has so many `terms`, and with any also a force of its own.
+
+    The state has the channels that are `seen`. With `memory` it has their last changes too, which stand
+    in for what is hidden, as a velocity does beside a position.
+    """
 
     grid: tuple[int, ...]
     cells: tuple[float, ...]
-    channels: int
+    seen: int
     width: int
     terms: int
+    memory: bool = False
+
+    @property
+    def channels(self) -> int:
+        return self.seen * (1 + self.memory)
 
     @cached_property
     def cycles(self) -> Float[np.ndarray, "axes *waves"]:
@@ -98,8 +107,8 @@ class RateShape:
     def to_fields(self, spectra: Array) -> Array:
         return jnp.fft.irfftn(spectra, self.grid, axes=range(-len(self.grid), 0))
 
-    def first_weights(self, key: PRNGKeyArray, pairs: Float[np.ndarray, "n 2 c *space"]) -> dict[str, Any]:
-        """`pairs` of successive frames give the "sizes", which are not trained."""
+    def first_weights(self, key: PRNGKeyArray, frames: Float[np.ndarray, "n 3 c *space"]) -> dict[str, Any]:
+        """Some successive `frames` give the "sizes", which are not trained."""
         c, filters, half = self.channels, len(self.filters), max(self.width // 2, 1)
         read, outputs = c + (c + 1) * (1 + len(self.grid)), c * (1 + len(self.grid))
         shapes_and_sizes = {
@@ -118,17 +127,21 @@ class RateShape:
         }
         weights["damping"][:c] = 0
         weights["own_force"] = np.full(c * len(self.forced), 0.5)
-        zeros = {
-            "force": 2 * c * len(self.forced),
-            "ridge": self.terms or 1,
-        }
+        zeros = {"force": 2 * c * len(self.forced), "ridge": self.terms or 1}
         zeros |= {"smoothing": c * len(_BANDS), "trust": len(_BANDS)}
-        weights |= {name: np.zeros(size) for name, size in zeros.items()} | {"sizes": self._sizes(pairs)}
+        weights |= {name: np.zeros(size) for name, size in zeros.items()} | {"sizes": self._sizes(frames)}
         return {"params": jax.tree.map(lambda own: jnp.asarray(own, jnp.float32), weights)}
 
-    def _sizes(self, pairs: np.ndarray) -> dict[str, np.ndarray]:
+    def _sizes(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """Those that bring each filtered field, its gradient and a frame's change to about 1."""
-        space = tuple(range(-len(self.grid), 0))
+        space, remembered = tuple(range(-len(self.grid), 0)), {}
+        if self.memory:
+            remembered["lag"] = (
+                np.sqrt(np.mean(np.diff(frames, axis=1) ** 2, (0, 1, *space), keepdims=True))[0, 0] + 1e-6
+            )
+        pairs = (
+            np.array([_with_changes(own, remembered["lag"], np) for own in frames]) if self.memory else frames
+        )
         power = np.mean(np.abs(np.fft.rfftn(pairs[:, 0], axes=space, norm="ortho")) ** 2, 0) + _LEAST_POWER
         values, gradients = (
             _FIRST_SIZES / np.sqrt(np.mean(own[:, None] * self.filters**2, space) + 1e-30)
@@ -136,7 +149,12 @@ class RateShape:
         )
         change = np.sqrt(np.mean(np.diff(pairs, axis=1) ** 2, (0, 1, *space)))
         flux = np.sqrt(power.sum() / (power * self.squares).sum())
-        return {"values": values, "gradients": gradients, "change": np.maximum(change, 1e-6), "flux": flux}
+        return {
+            "values": values,
+            "gradients": gradients,
+            "change": np.maximum(change, 1e-6),
+            "flux": flux,
+        } | remembered
 
 
 class RateNetwork:
@@ -160,6 +178,12 @@ class RateNetwork:
         damping = own["damping"].reshape(1 + shape.terms, c, -1) * jnp.delete(sizes["values"], 1, axis=1)
         self._linear = -self.change * _mixed(damping, np.delete(shape.filters, 1, axis=0))
 
+    def states(self, frames: Float[Array, "frames seen *space"]) -> Float[Array, "frames c *space"]:
+        """With memory, the first frame has none."""
+        if not self.shape.memory:
+            return frames
+        return _with_changes(frames, jax.lax.stop_gradient(self.weights["sizes"]["lag"]), jnp)
+
     def features(self, state: Spectra) -> Float[Array, "features points"]:
         read = self.shape.to_fields(sum(self._read[:, c] * own for c, own in enumerate(state)))  # type: ignore[arg-type]
         read = jnp.clip(read.reshape(len(read), -1), -_LARGEST, _LARGEST)
@@ -176,6 +200,13 @@ class RateNetwork:
         )
         total: Any = sum(parts[:, number] * own for number, own in enumerate(self._write))
         return total.reshape(*heads.shape[:-2], *total.shape[1:])
+
+    def response(self, head: Float[Array, "outputs features"]) -> Spectra:
+        """The factor of each wave in its own rate, through the features that are only filtered."""
+        c = self.shape.channels
+        direct = head[:, : len(self._read)].reshape(len(self._write), c, -1)
+        parts = jnp.stack([_mixed(direct[:, own], self._read[:, own]) for own in range(c)], axis=1)
+        return sum(part * own for part, own in zip(parts, self._write, strict=True))  # type: ignore[return-value]
 
     def motion(self, frames: Float[Array, "frames c *space"]) -> Motion:
         """By Simpson's rule on each three frames in a row."""
@@ -228,6 +259,10 @@ class RateNetwork:
     def _spread(self, forced: Array) -> Array:
         flat = jnp.zeros((len(forced), self.shape.squares.size), forced.dtype)
         return flat.at[:, self.shape.forced].set(forced).reshape(len(forced), *self.shape.squares.shape)
+
+
+def _with_changes(frames: Any, size: Any, library: Any) -> Any:
+    return library.concatenate([frames[1:], library.diff(frames, axis=0) / size], axis=1)
 
 
 def _mixed(weights: Any, parts: Any) -> Array:

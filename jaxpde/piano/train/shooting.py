@@ -78,38 +78,31 @@ class Shooting:
 
     def _errors(self, weights: NetworkWeights, key: PRNGKeyArray) -> tuple[Array, Array]:
         """Of the network and of persistence, in typical changes of a frame, relative to the frame's size."""
-        rates, (history, frames) = RateNetwork(self.shape, weights.operator), self._sample(key)
+        rates = RateNetwork(self.shape, weights.operator)
+        history, frames = map(rates.states, self._sample(key))
         law = rates.law(rates.code(rates.motion(history)) if self.shape.terms else jnp.zeros(0, frames.dtype))
         if self.settings.frames:
-            found, wanted = (
-                marched(rates, law, frames[0], self.settings.frames) - frames[0],
-                frames[1:] - frames[0],
-            )
+            ahead = marched(rates, law, frames[0], self.settings.frames)
+            found, wanted = ahead - frames[0], frames[1:] - frames[0]
         else:
             change, features, state = rates.motion(frames)
             rate = rates.written(law.head, features) + law.force + law.linear * state
             found, wanted = self.shape.to_fields(jnp.stack([rate, change]) * rates.resolved)[:, None]
-        squares = (jnp.stack([found - wanted, wanted]) / rates.change) ** 2
-        errors = jnp.sqrt(squares.reshape(2, len(found), -1).mean(axis=-1) + 1e-12) / jnp.arange(
-            1, len(found) + 1
-        )
+        squares = ((jnp.stack([found - wanted, wanted]) / rates.change) ** 2).reshape(2, len(found), -1)
+        errors = jnp.sqrt(squares.mean(axis=-1) + 1e-12) / jnp.arange(1, len(found) + 1)
         error, still = errors.mean(axis=1) / jnp.sqrt(jnp.mean(frames[0] ** 2) + _LEAST_SQUARE)
         return error, still
 
     def _sample(self, key: PRNGKeyArray) -> tuple[Array, Array]:
         """The end of a window, and some frames from its last one or later, as (frames, c, *space)."""
         settings, keys, (n, frames) = self.settings, jax.random.split(key, 3), self.values.shape[:2]
-        read, count = min(settings.window, MOST_READ), settings.frames + 1 if settings.frames else FEWEST_READ
-        choices = (
-            jnp.broadcast_to(frames if self.lengths is None else self.lengths, n)
-            - count
-            - settings.window
-            + 2
-        )
+        window, lag, ahead = settings.window, int(self.shape.memory), settings.frames or FEWEST_READ - 1
+        choices = jnp.broadcast_to(frames if self.lengths is None else self.lengths, n) - window - ahead + 1
         run = jax.random.categorical(keys[0], jnp.log(choices), shape=(1,))
         later = random_starts(keys[1], (1,), choices[run], False)
-        earliest = jnp.maximum(later - settings.span + settings.window, 0)
+        earliest = jnp.maximum(later - settings.span + window, 0)
         earlier = earliest + random_starts(keys[2], (1,), later - earliest + 1, settings.favor_early)
-        history = cut(self.values, run, earlier + settings.window - read, read)
-        following = cut(self.values, run, later + settings.window - 1, count)
+        read = min(window, MOST_READ + lag)
+        history = cut(self.values, run, earlier + window - read, read)
+        following = cut(self.values, run, later + window - 1 - lag, lag + 1 + ahead)
         return jnp.moveaxis(history[0], -1, 1), jnp.moveaxis(following[0], -1, 1)
