@@ -33,12 +33,26 @@ class GaussNewtonState(NamedTuple):
     damping: Float[Array, ""] | float = 1e-2
 
 
+class LinearModel(NamedTuple):
+    """Residuals r with their Jacobian J, at some weights.
+
+    `after(step)` gives the true residuals, and `gradient(r)` is J^T r. `largest` is the largest entry of
+    J^T J. `factorised(shift)(r, step)` solves (J^T J + shift) x = J^T r + shift * step.
+    """
+
+    residuals: Any
+    after: Callable[[Any], Any]
+    gradient: Callable[[Any], Any]
+    largest: Any
+    factorised: Callable[[Any], Callable[[Any, Any], Any]]
+
+
 class _Attempt(NamedTuple):
     """A step at one damping. The damping rises until a step lowers the loss."""
 
     damping: Array
     step: Array
-    accepted: Any = False
+    accepted: Any
     number: Any = 0
 
 
@@ -46,7 +60,7 @@ class _Passes(NamedTuple):
     """The latest step with its residuals, the best with its loss, and the fall that the first predicted."""
 
     step: Array
-    residuals: dict[str, Array]
+    residuals: Any
     best: Array
     least: Any = np.inf
     predicted: Any = 0.0
@@ -68,45 +82,67 @@ def gauss_newton_step(blocks: Blocks, state: GaussNewtonState) -> tuple[GaussNew
         return {name: by_rows(jax.vmap(partial(f, params)), rows) for name, (f, rows) in blocks.items()}
 
     start, pull_back = jax.vjp(residuals, weights)
-    shares = {name: jnp.sum(part**2) for name, part in start.items()}
-    loss = _sum_of_squares(start)
     matrix = gauss_newton_matrix(blocks, state.params)
-    largest, zero = jnp.max(jnp.diag(matrix)), jnp.zeros_like(weights)
+
+    def factorised(shift: Array) -> Callable[[Any, Array], Array]:
+        factor = jax.lax.linalg.cholesky(matrix + shift * jnp.eye(len(weights)), symmetrize_input=False)
+        return lambda r, step: jax.scipy.linalg.cho_solve((factor, True), pull_back(r)[0] + shift * step)
+
+    model = LinearModel(
+        start,
+        lambda step: residuals(weights + step),
+        lambda r: pull_back(r)[0],
+        jnp.diag(matrix).max(),
+        factorised,
+    )
+    step, damping = damped_step(model, jnp.asarray(state.damping, weights.dtype))
+    shares = {name: jnp.sum(part**2) for name, part in start.items()}
+    loss = jnp.where(jnp.isfinite(model.largest), _sum_of_squares(start), jnp.nan)
+    return GaussNewtonState(unravel(weights + step), damping), {"loss": loss, **shares}
+
+
+def damped_step(model: LinearModel, damping: Any, library: Any = jnp) -> tuple[Any, Any]:
+    """A step that lowers the sum of squares, or else zero, and the next damping. `library` may be NumPy."""
+    loop = jax.lax.while_loop if library is jnp else _while_loop
+    loss, gradient = _sum_of_squares(model.residuals), model.gradient(model.residuals)
+    zero = library.zeros_like(gradient)
 
     def attempt(last: _Attempt) -> _Attempt:
-        shift = last.damping * largest
-        factor = jax.lax.linalg.cholesky(matrix + shift * jnp.eye(len(weights)), symmetrize_input=False)
+        shift = last.damping * model.largest
+        solve = model.factorised(shift)
 
         # The first pass is the classical step. Each further one reuses the factor to bend the step
         # along the valley that the residuals' curvature makes, at a small part of a Jacobian's cost.
         def refine(so_far: _Passes) -> _Passes:
-            gradient, first = pull_back(so_far.residuals)[0], so_far.number == 0
-            step = so_far.step - jax.scipy.linalg.cho_solve((factor, True), gradient + shift * so_far.step)
-            current = residuals(weights + step)
+            step, first = so_far.step - solve(so_far.residuals, so_far.step), so_far.number == 0
+            current = model.after(step)
             reached = _sum_of_squares(current)
             lower = reached < so_far.least
             return _Passes(
                 step=step,
                 residuals=current,
-                best=jnp.where(lower, step, so_far.best),
-                least=jnp.fmin(reached, so_far.least),
-                predicted=jnp.where(first, shift * step @ step - gradient @ step, so_far.predicted),
+                best=library.where(lower, step, so_far.best),
+                least=library.fmin(reached, so_far.least),
+                predicted=library.where(first, shift * step @ step - gradient @ step, so_far.predicted),
                 go_on=lower & (first | (so_far.least - reached > _WORTH_A_PASS * (loss - reached))),
                 number=so_far.number + 1,
             )
 
-        passes = jax.lax.while_loop(
-            lambda p: on_all(p.go_on & (p.number <= _CORRECTIONS)), refine, _Passes(zero, start, zero)
-        )
+        begun = _Passes(zero, model.residuals, zero)
+        passes = loop(lambda p: on_all(p.go_on & (p.number <= _CORRECTIONS)), refine, begun)
         gain, accepted = (loss - passes.least) / passes.predicted, on_all(passes.least < loss)
-        change = jnp.select([~accepted, gain > 0.6, gain > 0.3], [4.0, 1 / 3, 1.0], 2.0)
-        damping = jnp.clip(last.damping * change, _LEAST_DAMPING, 1e4)
-        return _Attempt(damping, jnp.where(accepted, passes.best, 0), accepted, last.number + 1)
+        change = library.select([~accepted, gain > 0.6, gain > 0.3], [4.0, 1 / 3, 1.0], 2.0)
+        damping = library.clip(last.damping * change, _LEAST_DAMPING, 1e4)
+        return _Attempt(damping, library.where(accepted, passes.best, 0), accepted, last.number + 1)
 
-    first_attempt = _Attempt(jnp.asarray(state.damping, weights.dtype), zero)
-    final = jax.lax.while_loop(lambda a: ~a.accepted & (a.number < _ATTEMPTS), attempt, first_attempt)
-    loss = jnp.where(jnp.isfinite(largest), loss, jnp.nan)
-    return GaussNewtonState(unravel(weights + final.step), final.damping), {"loss": loss, **shares}
+    final = loop(lambda a: ~a.accepted & (a.number < _ATTEMPTS), attempt, _Attempt(damping, zero, np.False_))
+    return final.step, final.damping
+
+
+def _while_loop(goes_on: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    while goes_on(state):
+        state = body(state)
+    return state
 
 
 def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights weights"]:
@@ -145,5 +181,5 @@ def gauss_newton_matrix(blocks: Blocks, params: PyTree) -> Float[Array, "weights
     return jnp.concatenate([jnp.pad(strip, ((0, 0), (0, count - strip.shape[1]))) for strip in strips])
 
 
-def _sum_of_squares(parts: Mapping[str, Array]) -> Array:
-    return jnp.stack([jnp.sum(part**2) for part in parts.values()]).sum()
+def _sum_of_squares(parts: Any) -> Any:
+    return sum((part**2).sum() for part in jax.tree.leaves(parts))

@@ -7,12 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
-from itertools import combinations
+from itertools import combinations, compress, product
 from math import comb
-from operator import add, mul
+from operator import add, mul, not_
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpde.physics.trigonometry import sine_and_cosine
@@ -61,13 +63,7 @@ def fused(
     Points may come as columns, and the directions then do too.
     """
     wanted = list(wanted)
-    carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
-    if LAPLACIAN in carried:
-        carried |= {(name,) for name in space}
-    seeds: dict[Derivative, Array] = {
-        d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN
-    }
-    result = function(Jet({(): point, **seeds}, tuple(sorted(carried)), tuple(space)))
+    result = function(Jet.at(point, wanted, directions, space))
     value = result.parts[()]
     return {d: jnp.broadcast_to(result.parts.get(d, 0.0), value.shape) for d in wanted}
 
@@ -97,11 +93,29 @@ class Jet:
 
     The Laplacian travels as one vector, however many coordinates it sums over. A batch lies along a
     second axis: a CPU multiplies long rows much faster than rows as short as a layer.
+    `library` is `jax.numpy`, or NumPy for a batch that is not worth compiling for.
     """
 
-    parts: dict[Derivative, Array]
+    parts: dict[Derivative, Any]
     carried: tuple[Derivative, ...]
     space: tuple[str, ...]
+    library: Any = jnp
+
+    @classmethod
+    def at(
+        cls,
+        point: Any,
+        wanted: Iterable[Derivative],
+        directions: Mapping[str, Any],
+        space: Sequence[str],
+        library: Any = jnp,
+    ) -> "Jet":
+        """The point itself, carrying the `wanted` derivatives and those that they need."""
+        carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
+        if LAPLACIAN in carried:
+            carried |= {(name,) for name in space}
+        seeds = {d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN}
+        return cls({(): point, **seeds}, tuple(sorted(carried)), tuple(space), library)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -112,11 +126,11 @@ class Jet:
         return self.parts[()].dtype
 
     def __matmul__(self, matrix: Array) -> "Jet":
-        def product(part: Array) -> Array:
+        def times(part: Array) -> Any:
             factors = (part, matrix) if part.ndim == 1 else (matrix.T, part)
-            return jnp.matmul(*factors, precision="highest")
+            return np.matmul(*factors) if self.library is np else jnp.matmul(*factors, precision="highest")
 
-        return self._with({d: product(part) for d, part in self.parts.items()})
+        return self._with({d: times(part) for d, part in self.parts.items()})
 
     def __mul__(self, factor: Array) -> "Jet":
         return self._with({d: part * self._aligned(factor) for d, part in self.parts.items()})
@@ -127,33 +141,54 @@ class Jet:
             self.parts | {d: self.parts[d] + p if d in self.parts else p for d, p in added.items()}
         )
 
-    def tanh(self) -> "Jet":
-        value = jnp.tanh(self.parts[()])
-        slope = 1 - value * value
+    def tanh(self, differentiated: int = 0) -> "Jet":
+        value = self.library.tanh(self.parts[()])
 
+        @cache
         def derivative(order: int) -> Array:
-            if order == 1:
-                return slope
+            if order < 2:
+                return 1 - value * value if order else value
             # Leibniz's rule on tanh' = 1 - tanh^2.
-            lower = [value, *map(derivative, range(1, order))]
+            lower = list(map(derivative, range(order)))
             n = order - 1
             counts = {k: comb(n, k) * (1 if 2 * k == n else 2) for k in range(n // 2 + 1)}
             return reduce(add, (-count * lower[k] * lower[n - k] for k, count in counts.items()))
 
-        return self._chain(value, derivative)
+        result = self._chain(lambda order: derivative(order + differentiated))
+        derivative.cache_clear()  # it refers to itself, and would hold its arrays until a collection
+        return result
 
-    def sin(self) -> "Jet":
-        sine, cosine = sine_and_cosine(self.parts[()])
-        return self._chain(sine, lambda order: (sine, cosine, -sine, -cosine)[order % 4])
+    def sin(self, differentiated: int = 0) -> "Jet":
+        x = self.parts[()]
+        both: Any = (np.sin(x), np.cos(x)) if self.library is np else sine_and_cosine(x)
+
+        def derivative(order: int) -> Array:
+            turns, which = divmod(order + differentiated, 2)
+            return -both[which] if turns % 2 else both[which]
+
+        return self._chain(derivative)
 
     def exp(self) -> "Jet":
-        value = jnp.exp(self.parts[()])
-        return self._chain(value, lambda order: value)
+        value = self.library.exp(self.parts[()])
+        return self._chain(lambda order: value)
 
-    def _chain(self, value: Array, derivative: Callable[[int], Array]) -> "Jet":
-        """Faa di Bruno's formula, given the outer function's value and its derivative of each order."""
+    def pull_back(self, cotangents: Mapping[Derivative, Any]) -> dict[Derivative, Any]:
+        """The transpose of the product with this jet, by Leibniz's rule.
+
+        A change in f(z) is f'(z) times the change in z, so this is also the backward pass through f.
+        """
+        terms: dict[Derivative, list[Any]] = {}
+        for target, cotangent in cotangents.items():
+            for (own, other), count in _splits(target, self.space).items():
+                if own in self.parts:
+                    factor = self.parts[own] if count == 1 else count * self.parts[own]
+                    terms.setdefault(other, []).append(factor * cotangent)
+        return {d: reduce(add, parts) for d, parts in terms.items()}
+
+    def _chain(self, derivative: Callable[[int], Array]) -> "Jet":
+        """Faa di Bruno's formula, given the outer function's derivative of each order from zero."""
         derivative = cache(derivative)
-        parts: dict[Derivative, Array] = {(): value}
+        parts: dict[Derivative, Array] = {(): derivative(0)}
         for target in self.carried:
             groupings = _groupings(target)
             if target == LAPLACIAN:
@@ -170,10 +205,21 @@ class Jet:
         return self._with(parts)
 
     def _aligned(self, vector: Array) -> Array:
-        return vector if self.parts[()].ndim == 1 else jnp.reshape(vector, (-1, 1))
+        return vector if self.parts[()].ndim == 1 else self.library.reshape(vector, (-1, 1))
 
     def _with(self, parts: dict[Derivative, Array]) -> "Jet":
-        return Jet(parts, self.carried, self.space)
+        return Jet(parts, self.carried, self.space, self.library)
+
+
+@cache
+def _splits(derivative: Derivative, space: tuple[str, ...]) -> Counter[tuple[Derivative, Derivative]]:
+    """How often each pair of derivatives of the two factors occurs in that of a product."""
+    if derivative == LAPLACIAN:
+        return Counter({((), LAPLACIAN): 1, (LAPLACIAN, ()): 1, **{((c,), (c,)): 2 for c in space}})
+    sides = product((False, True), repeat=len(derivative))
+    return Counter(
+        (tuple(compress(derivative, own)), tuple(compress(derivative, map(not_, own)))) for own in sides
+    )
 
 
 @cache

@@ -33,6 +33,7 @@ class Algorithm(Protocol[State]):
     """A pytree with a pure step. Its arrays are traced, so new data causes no new compilation.
 
     It may have `callbacks` of its own, for rare work that would be a branch in every step.
+    One that is `on_host` takes its steps in NumPy, and is never compiled.
     """
 
     def step(self, key: PRNGKeyArray, state: State) -> tuple[State, Info]:
@@ -211,6 +212,8 @@ def _check_memory(
     stage: str, algorithm: Algorithm[State], state: State, key: PRNGKeyArray, length: int, devices: Devices
 ) -> None:
     """By the compiler's own count. The first chunk reuses this compilation."""
+    if getattr(algorithm, "on_host", False):
+        return
     plan = run_chunk.lower(algorithm, state, key, 0, 1, length, devices).compile().memory_analysis()
     release_memory()
     if plan:
@@ -227,11 +230,16 @@ def _chunk(
     length: int,
     devices: Devices,
 ) -> tuple[State, dict[str, np.ndarray]]:
-    state, infos, length = run.state, [], _length(length)
+    on_host = getattr(algorithm, "on_host", False)
+    state, infos, length = run.state, [], 1 if on_host else _length(length)
     for done in range(0, count, length):
-        state, info = run_chunk(
-            algorithm, state, key, run.step + done, min(count - done, length), length, devices
-        )
+        if on_host:
+            state, info = algorithm.step(jax.random.fold_in(key, run.step + done), state)
+            info = jax.tree.map(np.atleast_1d, info)
+        else:
+            state, info = run_chunk(
+                algorithm, state, key, run.step + done, min(count - done, length), length, devices
+            )
         infos.append(info)
     state, infos = devices.local((state, infos))
     return state, {name: np.concatenate([info[name] for info in infos])[:count] for name in infos[0]}

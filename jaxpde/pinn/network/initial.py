@@ -10,7 +10,8 @@ from flax import linen as nn
 
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics.formulation import Formulation
-from jaxpde.pinn.network.model import UNKNOWN_FIELD, NetworkAnsatz, NetworkScales, Regions, cast
+from jaxpde.pinn.network.host import UNKNOWN_FIELD
+from jaxpde.pinn.network.model import NetworkAnsatz, NetworkScales, Regions, cast
 from jaxpde.pinn.network.seeding import WIDTHS, seed_weights
 from jaxpde.pinn.network.survey import periodic_axes, survey
 from jaxpde.pinn.recipe import GAUSS_NEWTON

@@ -23,11 +23,12 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.scales.linearised import FieldScales
 from jaxpde.physics.terms import Joint, Seam, Term
 from jaxpde.physics.terms.rows import Row, in_chunks
+from jaxpde.pinn.network import host
+from jaxpde.pinn.network.host import UNKNOWN_FIELD
 from jaxpde.solution.ansatz import UnknownForm
 from jaxpde.solution.examination import Examination, examine
+from jaxpde.training.machine import on_cpu
 from jaxpde.training.storage import with_tuples
-
-UNKNOWN_FIELD = MLP(hidden=(10, 10), outputs=1, waves=True)
 
 
 @struct.dataclass
@@ -90,6 +91,11 @@ class NetworkAnsatz:
         return sum(np.size(leaf) for leaf in jax.tree.leaves(self.params))
 
     @property
+    def suits_host(self) -> bool:
+        """Whether NumPy can stand in for compiled code. On a CPU it is as quick, and starts at once."""
+        return self.fused and type(self.network) is MLP and on_cpu()
+
+    @property
     def periodic(self) -> tuple[str, ...]:
         axes = self.network.periodic if isinstance(self.network, MLP) else ()
         return tuple(self.names.coordinates[axis] for axis in axes)
@@ -138,6 +144,8 @@ class NetworkAnsatz:
             regions = None
         elif regions is None:
             regions = locate(self.regions.parts, points)
+        if self.suits_host:
+            return host.values(self, reads, points, normals, regions)
         with jax.enable_x64():
             model = jax.device_put(cast(self, "float64"))
             return in_chunks(partial(_read_points, tuple(reads), model), (points, normals, regions))

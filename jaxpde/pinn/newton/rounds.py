@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
@@ -17,18 +17,22 @@ from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.rows import Row, Rows
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.newton.dense import DenseSquares
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.sampling.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
 from jaxpde.solution.completeness import missing_information
 from jaxpde.solution.examination import Examination
 from jaxpde.training.checkpoints import Result, Snapshot
 from jaxpde.training.loop import Callback, Info
+from jaxpde.training.machine import memory
 
 STEPS_PER_ROUND = 20
 _REMEMBERED_ROUNDS = 16
 HORIZON_STEP = 1 / 8
 _ROUNDS_OF_A_STALL = 2
 _MISFIT_SHARE = 0.1
+# An entry of a whole Jacobian, which may take a third of the memory.
+_BYTES_PER_ENTRY = 24
 
 
 class Next(Enum):
@@ -71,15 +75,15 @@ class RoundState(NamedTuple):
 
 @struct.dataclass
 class LeastSquares:
-    """One Gauss-Newton step on the state's weighted rows."""
+    """One Gauss-Newton step on the state's weighted rows.
+
+    Compiled, it never holds its whole Jacobian. `on_host` it does, and needs no program for each width.
+    """
 
     model: NetworkAnsatz
     known: Mapping[str, Array]
     terms: tuple[Term, ...] = struct.field(pytree_node=False)
-
-    @classmethod
-    def of(cls, problem: Formulation, model: NetworkAnsatz) -> "LeastSquares":
-        return cls(model, cast(problem.known, "float64"), model.terms_to_fit(problem))
+    on_host: bool = struct.field(pytree_node=False)
 
     def blocks(self, rows: Mapping[str, Rows]) -> Blocks:
         def weighted(term: Term, params: Any, row: Row) -> Array:
@@ -88,10 +92,17 @@ class LeastSquares:
         return {term.name: (jax.jit(partial(weighted, term)), rows[term.name]) for term in self.terms}
 
     def step(self, key: PRNGKeyArray, state: RoundState) -> tuple[RoundState, Info]:
-        optimizer, info = gauss_newton_step(self.blocks(state.rows), state.optimizer)
+        if self.on_host:
+            optimizer, info = self.dense(state.rows).step(cast(state.optimizer, "float64"))
+        else:
+            optimizer, info = gauss_newton_step(self.blocks(state.rows), state.optimizer)
         # The next round's points may have slopes where these have none. If not, the verdict says so.
-        shares = jnp.stack([info[term.name] for term in self.terms])
-        return state._replace(optimizer=optimizer), info | {"loss": shares.sum()}
+        loss = reduce(add, (info[term.name] for term in self.terms))
+        return state._replace(optimizer=optimizer), info | {"loss": loss}
+
+    def dense(self, rows: Mapping[str, Rows]) -> DenseSquares:
+        model, known, own = cast((self.model, self.known, rows), "float64")
+        return DenseSquares(model, known, {term: own[term.name] for term in self.terms})
 
 
 @dataclass(frozen=True)
@@ -128,6 +139,14 @@ class NewtonStage:
     def counts(self) -> dict[str, int]:
         return count_points(self.problem, self.model, self.run.recipe.points, self.run.recipe.boundary_points)
 
+    @cached_property
+    def algorithm(self) -> LeastSquares:
+        terms = self.model.terms_to_fit(self.problem)
+        entries = self.model.size * sum(term.size * self.counts[term.name] for term in terms)
+        alone = self.run.trainer.devices.mesh is None
+        on_host = self.model.suits_host and alone and _BYTES_PER_ENTRY * entries < memory()
+        return LeastSquares(self.model, cast(self.problem.known, "float64"), terms, on_host)
+
     def fit(
         self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2
     ) -> ScoredNetwork:
@@ -151,7 +170,7 @@ class NewtonStage:
         watch = partial(self.run.timer.watch, self.run.trainer.devices)
         final = self.run.train(
             self.name,
-            LeastSquares.of(self.problem, self.model),
+            self.algorithm,
             self.begin(horizon, damping),
             steps,
             chunk=1,

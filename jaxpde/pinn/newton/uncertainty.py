@@ -38,7 +38,7 @@ def standard_errors(problem: Formulation, model: NetworkAnsatz, run: Run) -> dic
     found = stage.examine(model.params, 0, 1)
     rows = stage.rows(found, 0)
     residuals, responses, used = jax.device_get(
-        _responses(LeastSquares.of(problem, model), rows, free, tuple(s.name for s in sought))
+        _responses(stage.algorithm, rows, free, tuple(s.name for s in sought))
     )
     errors, values = {}, {name: abs(float(value)) for name, value in model.constants().items()}
     for number, (name, positive, _) in enumerate(sought):
