@@ -12,6 +12,7 @@ _KINDS = (
     "elements.solution",
     "spectral.solution",
     "family.solution",
+    "pinn.family",
     "pinn.start",
     "piano.model",
     "piano.operator",
@@ -56,7 +57,12 @@ def _solution(stored: storage.Stored, **options: Any) -> Any:
 
         return Solution.from_stored(stored, NetworkAnsatz.from_stored(*parts, **options))
     if options:
-        raise ValueError("This solution holds no network. Leave out network=.")
+        raise ValueError("This solution holds no network of your own. Leave out network=.")
+    if stored.kind == "pinn.family":
+        from jaxpde.family import Family
+        from jaxpde.pinn.ranges.ansatz import NetworkFamily
+
+        return Family.from_stored(stored, NetworkFamily.from_stored(*parts))  # type: ignore[arg-type]
     if stored.kind == "family.solution":
         from jaxpde.elements.members import ElementBasis
         from jaxpde.family import Family

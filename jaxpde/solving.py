@@ -82,7 +82,8 @@ def solve(  # type: ignore[misc]
 
     Args:
         tolerance: The L2 error wanted in each field, relative to its variation. By default it is 1e-6
-            in up to two coordinates, and 1e-3 in more. At a shock it is 1e-2, or 1e-1 beyond a line.
+            in up to two coordinates, and 1e-3 in more or for a family by the network. At a shock it is
+            1e-2, or 1e-1 beyond a line.
         method: "elements", "patches", "spectral", "network" or "auto". That takes patches for a smooth
             problem in up to two coordinates, time included, if it evolves, is a flow or is one linear
             equation. A smooth problem in time that is periodic along every axis takes the spectral method.
@@ -128,7 +129,7 @@ def solve(  # type: ignore[misc]
         if each.ranges:
             _check_family(each, start, method)
     inits = [
-        i.nearest_member(p.known) if isinstance(i, Family) else i
+        i.nearest_member(p.known) if isinstance(i, Family) and not (p.ranges and method == NETWORK) else i
         for p, i in zip(problems, inits, strict=True)
     ]
 
@@ -185,10 +186,10 @@ class _Call:
 
     def solve(self, problems: list[Formulation], inits: list[Any]) -> list[Solution]:
         began, method = time.monotonic(), self._method_for(problems, inits)
-        if problems[0].ranges:
-            return [self._family(method, problems[0], inits[0])]
         if method == NETWORK:
             return [self._by_network(problems[0], inits[0])]
+        if problems[0].ranges:
+            return [self._family(method, problems[0], inits[0])]
         solutions, cause = self._classically(method, problems, inits)
         if (self.method, method) == (AUTO, SPECTRAL) and cause not in _FINAL_FOR_MODES:
             method, solutions, cause = self._after_modes(problems, inits, solutions, cause)
@@ -311,15 +312,18 @@ class _Call:
         # Here, to spare the classical methods the import of Flax.
         from jaxpde.pinn.fitting import FitOptions, fit
         from jaxpde.pinn.lein.start import LearnedStart
+        from jaxpde.pinn.ranges.fitting import fit_family
         from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 
+        seconds = self.max_seconds and max(self.seconds_left, 1e-3)
+        wanted = self.tolerance or _DEFAULT_TOLERANCES[-1] if problem.ranges else self.wanted(problem)
+        options = FitOptions(check_classically, self.checkpoint_dir, self.progress, 1, seconds, wanted)
+        if problem.ranges:
+            found = fit_family(problem, init, self.seed, options)
+            return Family.of(problem, found.ansatz, found.report, history=found.history)
         recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
         if self.tolerance and recipe.optimizer == GAUSS_NEWTON:
             recipe = replace(recipe, tolerance=self.tolerance)
-        seconds = self.max_seconds and max(self.seconds_left, 1e-3)
-        options = FitOptions(
-            check_classically, self.checkpoint_dir, self.progress, 1, seconds, self.wanted(problem)
-        )
         return fit(problem, init, recipe, self.seed, None, options)
 
     def _deserves_a_network(self, problem: Formulation, solution: Solution, cause: Cause | None) -> bool:
@@ -386,10 +390,12 @@ def _check_family(problem: Formulation, init: Any, method: str) -> None:
     if problem.observations is not None:
         problem.refuse_ranges("Observations belong to one member. Solve problem.with_observations(None).")
     why_not = [_obstacle(name, [problem], [init]) for name in CLASSICAL if method in (AUTO, name)]
-    if all(why_not):
+    if all(why_not) and method != NETWORK:
         named = "spectral method" if method == SPECTRAL else method
         cause = why_not[-1] if why_not else f"It cannot be solved by the {named}."
-        problem.refuse_ranges(f"A family is solved by {' or '.join(CLASSICAL)}. {cause}")
+        problem.refuse_ranges(
+            f"A family is solved by {' or '.join(CLASSICAL)}. {cause} " + 'Try method="network".'
+        )
     # A member at an end may have a fault that the middle one hides, such as a jump between regions.
     for name, own in problem.ranges.items():
         problem.member({other: float(problem.known[other]) for other in problem.ranges} | {name: own.low})

@@ -37,9 +37,9 @@ ROOMS = """
 FOLDERS = {
     "pinn": """
         __init__
-        solving
+        solving ranges
         fitting diagnostics
-        lein reconstruction verdict
+        lein deepening verdict
         newton gradient
         sampling
         network

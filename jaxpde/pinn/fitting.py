@@ -13,6 +13,7 @@ import jax
 
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.posedness import hidden_jump
+from jaxpde.pinn.deepening import Deepening
 from jaxpde.pinn.gradient.stages import Training, descend
 from jaxpde.pinn.lein.start import LearnedStart
 from jaxpde.pinn.network.initial import begin_from
@@ -20,7 +21,6 @@ from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.newton.growth import by_gauss_newton
 from jaxpde.pinn.newton.uncertainty import standard_errors
 from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
-from jaxpde.pinn.reconstruction import Reconstruction
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import check_one_family, identity
 from jaxpde.pinn.verdict.estimate import SECONDS_TO_ESTIMATE
@@ -87,12 +87,12 @@ def fit(
 
     with within_memory(), resumable(options.checkpoint_dir), jax.enable_x64():
         training = _training(options, problem, run, init, monitor)
-        reconstruction = Reconstruction(problem, training.run)
+        deepening = Deepening(problem, training.run)
         if recipe.optimizer == GAUSS_NEWTON:
-            model, ending = by_gauss_newton(training.run, reconstruction, problem, training.start)
+            model, ending = by_gauss_newton(training.run, deepening, problem, training.start)
         else:
             (model,), ending = descend([training])
-        return run.trainer.delivered(_judged(options, training, model, ending, reconstruction.moves))
+        return run.trainer.delivered(_judged(options, training, model, ending, deepening.moves))
 
 
 def fit_many(

@@ -88,6 +88,7 @@ class Cause(StrEnum):
     TRAINING_DIVERGED = auto()
     # Families.
     FAMILY_CHECKED = auto()
+    NETWORK_FAMILY_CHECKED = auto()
     MEMBER_FAILED = auto()
     MEMBER_FELL_SHORT = auto()
     BRANCH_JUMP = auto()
@@ -295,6 +296,10 @@ _SENTENCES = {
     Cause.FAMILY_CHECKED: (
         "The family is fitted to {fitted} members. On {checks} more, its worst error is {error:.1e}, at "
         "{place}, against a tolerance of {tolerance:.1e}."
+    ),
+    Cause.NETWORK_FAMILY_CHECKED: (
+        "One network is fitted to the whole family. On {checks} members that were solved as checks, its "
+        "worst error is {error:.1e}, at {place}, against a tolerance of {tolerance:.1e}."
     ),
     Cause.MEMBER_FAILED: "The member with {place} failed, so narrow the Range to leave it out.",
     Cause.MEMBER_FELL_SHORT: "The member with {place} fell short.",

@@ -20,7 +20,7 @@ from jaxpde.physics.derivatives import Derivative
 from jaxpde.physics.recorded.programs import detached, embedded_arrays, simplified
 from jaxpde.physics.recorded.recording import Recording, record
 from jaxpde.physics.terms.chain_rule import ChainRule, Reader
-from jaxpde.physics.terms.rows import Row
+from jaxpde.physics.terms.rows import Row, column_of
 from jaxpde.physics.terms.scope import Scope
 
 
@@ -48,7 +48,8 @@ class Formula:
 
     def __call__(self, values: Float[Array, " reads"], row: Row, constants: Mapping[str, Array]) -> Array:
         point, region = row["point"], [jnp.asarray(row["region"], values.dtype)] if self.regional else []
-        arguments = values, point, row.get("normal", point), *(constants[name] for name in self.constants)
+        own = (row.get(column_of(name), constants[name]) for name in self.constants)
+        arguments = values, point, row.get("normal", point), *own
         return jaxpr_as_fun(self.program(values.dtype.name))(*arguments, *region)[0]
 
     def joined(self, numbers: Iterable[Any]) -> list[Any]:

@@ -1,6 +1,7 @@
 """The loss that the gradient optimisers lower."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from jaxpde.physics.coefficients import Range
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import OBSERVATIONS, Term, share_points
-from jaxpde.physics.terms.rows import Rows, take
+from jaxpde.physics.terms.rows import Rows, column_of, take
 from jaxpde.pinn.gradient.weighting import weights_for
-from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.network.model import MEMBER, NetworkAnsatz, cast
 from jaxpde.pinn.network.survey import survey
 from jaxpde.pinn.run import Run
 
@@ -25,7 +27,8 @@ class Objective:
     """The weighted mean squares of the terms, on `counts` points drawn afresh from `pools`.
 
     Shapes are sampled on the host, where rejection is easy. A step takes a run of a large pool at a
-    random offset, and a run of a Halton sequence is itself a Halton set.
+    random offset, and a run of a Halton sequence is itself a Halton set. If the problem has `ranges`, each
+    row belongs to a member of its own.
     """
 
     model: NetworkAnsatz
@@ -33,6 +36,7 @@ class Objective:
     factors: dict[str, Array]
     terms: tuple[Term, ...] = struct.field(pytree_node=False)
     counts: tuple[int, ...] = struct.field(pytree_node=False)
+    ranges: tuple[tuple[str, Range], ...] = struct.field(pytree_node=False, default=())
 
     @classmethod
     def build(
@@ -56,7 +60,8 @@ class Objective:
                 pools[term.name], counts[term.name] = take(pools[term.name], np.newaxis), 1
         weights = weights_for(recipe, [*others, problem])
         factors = {t.name: np.sqrt(weights.get(t.name, 1.0)) / sizes[t.name] for t in terms}
-        return cast(cls(model, pools, factors, terms, tuple(counts.values())), recipe.precision)
+        ranges = tuple(problem.ranges.items())
+        return cast(cls(model, pools, factors, terms, tuple(counts.values()), ranges), recipe.precision)
 
     def draw(self, key: PRNGKeyArray, fixed: bool = False) -> dict[str, Rows]:
         """A run of each pool. `fixed` takes the first always, except of readings, which all must be seen."""
@@ -65,7 +70,15 @@ class Objective:
         for term, count, offset in zip(self.terms, self.counts, offsets, strict=True):
             pool, first = self.pools[term.name], 0 if fixed and term.name != OBSERVATIONS else offset
             rows[term.name] = take(pool, (first + jnp.arange(count, dtype=jnp.int32)) % len(pool["point"]))
+            if self.ranges:
+                rows[term.name] |= self._members(jax.random.fold_in(key, offset), count, pool["point"].dtype)
         return rows
+
+    def _members(self, key: PRNGKeyArray, count: int, dtype: Any) -> Rows:
+        """One for each row, crowded towards the ends as Chebyshev's points are: a fit fails there first."""
+        unit = jnp.cos(jnp.pi * jax.random.uniform(key, (count, len(self.ranges)), dtype))
+        pairs = zip(self.ranges, unit.T, strict=True)
+        return {MEMBER: unit} | {column_of(name): own.from_unit(column, jnp) for (name, own), column in pairs}
 
     def squares(
         self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]

@@ -78,7 +78,7 @@ def descend(trainings: Sequence[Training]) -> tuple[list[NetworkAnsatz], Finding
 
 
 def descend_stage(
-    stage: str, trainings: Sequence[Training], steps: int
+    stage: str, trainings: Sequence[Training], steps: int, callbacks: Sequence[Callback[Any]] = ()
 ) -> tuple[list[NetworkAnsatz], Snapshot[Any]]:
     starts = [
         adopt(a.start, a.problem, a.run) if a.start else fresh_model(a.problem, a.run) for a in trainings
@@ -112,7 +112,7 @@ def descend_stage(
         results = [training.run.result_at([model], own(snapshot, i)) for i, (training, model) in pairs]
         return results[0] if alone else results
 
-    callbacks = [Callback(max(steps // _LOOKS, 1), look)] if any(a.watch for a in trainings) else []
+    callbacks = [*callbacks, *[Callback(max(steps // _LOOKS, 1), look)] * any(a.watch for a in trainings)]
     if isinstance(descents[0], QuasiNewton):
         callbacks.append(Callback(10, lambda step, state: (state, QuasiNewton.is_stuck(state))))
     with jax.enable_x64(run.recipe.precision == "float64"):

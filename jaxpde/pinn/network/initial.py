@@ -45,7 +45,7 @@ def fresh_model(problem: Formulation, run: Run) -> NetworkAnsatz:
 
 def adopt(start: NetworkAnsatz, problem: Formulation, run: Run) -> NetworkAnsatz:
     """The start's network and scales. Unknowns that it has not sought begin at their guesses."""
-    _check_fit(start, problem)
+    check_fit(start, problem)
     params, scales = start.params, start.scales
     if start.unknowns != _forms(problem):
         params = {"network": params["network"], "unknowns": _unknown_weights(problem, run)}
@@ -90,7 +90,7 @@ def begin_from(starts: Sequence[NetworkAnsatz], problem: Formulation, run: Run) 
     return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
 
 
-def _check_fit(start: NetworkAnsatz, problem: Formulation) -> None:
+def check_fit(start: NetworkAnsatz, problem: Formulation) -> None:
     then, now = start.names, problem.names
     if (then.coordinates, then.fields) != (now.coordinates, now.fields):
         raise ValueError(

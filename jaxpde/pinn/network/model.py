@@ -30,6 +30,9 @@ from jaxpde.solution.examination import Examination, examine
 from jaxpde.training.machine import on_cpu
 from jaxpde.training.storage import with_tuples
 
+# The rows of a family have its ranges in this column, from -1 to 1. They are the network's last inputs.
+MEMBER = "member"
+
 
 @struct.dataclass
 class NetworkScales:
@@ -135,7 +138,15 @@ class NetworkAnsatz:
 
     def residuals(self, term: Term, known: Mapping[str, Array], rows: Row) -> Float[Array, "rows size"]:
         """`residual` for many rows, in the layout that trains fastest."""
-        return term.residuals(self.read, rows, {**known, **self.constants()})
+
+        def of_members(reads: Sequence[Read], point: Array, normal: Array | None, region: Any) -> Array:
+            unit = rows[MEMBER].T
+            padded = None if normal is None else jnp.vstack([normal, 0 * unit])
+            return self.read(reads, jnp.vstack([point, unit]), padded, region)
+
+        return term.residuals(
+            of_members if MEMBER in rows else self.read, rows, {**known, **self.constants()}
+        )
 
     def values(
         self, reads: Sequence[Read], points: np.ndarray, normals: Any = None, regions: Any = None
@@ -174,7 +185,7 @@ class NetworkAnsatz:
             return jax.vmap(partial(self.read, reads), (1, 1, 0), 1)(point, normal, region)
         axes = np.eye(len(point), dtype=point.dtype)
         directions: dict[str, Any] = dict(
-            zip(self.names.coordinates, axes[..., None] if batched else axes, strict=True)
+            zip(self.names.coordinates, axes[..., None] if batched else axes, strict=False)
         )
         if normal is not None:
             directions[derivatives.NORMAL] = normal

@@ -1,10 +1,9 @@
-"""Weighted residuals of the built-in network and their whole Jacobian, in NumPy."""
+"""Weighted residuals of a network and their whole Jacobian, on the host."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import linalg
@@ -13,15 +12,16 @@ from jaxpde.optim.gauss_newton import GaussNewtonState, LinearModel, damped_step
 from jaxpde.physics.scales.linearised import Linearised, linearise
 from jaxpde.physics.terms import Term
 from jaxpde.physics.terms.rows import Rows, take
-from jaxpde.pinn.network import host
 from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.network.slopes import raveled, unraveled, write_slopes
 
 _NUMBERINGS = "region", "other"
+_ROWS_IN_A_PIECE = 512
 
 
 @dataclass(frozen=True)
 class DenseSquares:
-    """Each row has a "weight". Only the terms' own formulas are compiled, and those know no width."""
+    """Each row has a "weight". For the built-in network, only the terms' formulas are compiled."""
 
     model: NetworkAnsatz
     known: Mapping[str, Any]
@@ -32,7 +32,7 @@ class DenseSquares:
         weights = raveled(state.params)
         with np.errstate(all="ignore"):
             shares, jacobian = self.linearised(weights)
-            model = linear_model(
+            model = _linear_model(
                 np.concatenate(list(shares.values())), jacobian, lambda step: self.residuals(weights + step)
             )
             step, damping = damped_step(model, state.damping, np)
@@ -60,13 +60,16 @@ class DenseSquares:
                 self._write(model, part, weight, block.reshape(*part.residuals.shape, -1))
         return shares, jacobian
 
+    def pieces(self, columns: np.ndarray) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        """A term's name, some of its residuals, and these columns of their Jacobian: all, a few at a time."""
+        for term, rows in self.rows.items():
+            for start in range(0, len(rows["weight"]), _ROWS_IN_A_PIECE):
+                some = {term: take(rows, slice(start, start + _ROWS_IN_A_PIECE))}
+                shares, jacobian = replace(self, rows=some).linearised(raveled(self.model.params))
+                yield term.name, shares[term.name], jacobian[:, columns]
+
     def unraveled(self, flat: np.ndarray) -> dict[str, Any]:
-        """Views like the params, of an array whose last axis is the weights."""
-        leaves, tree = jax.tree.flatten(self.model.params)
-        pieces = np.split(flat, np.cumsum([np.size(leaf) for leaf in leaves])[:-1], axis=-1)
-        return tree.unflatten(
-            own.reshape(flat.shape[:-1] + np.shape(leaf)) for own, leaf in zip(pieces, leaves, strict=True)
-        )
+        return unraveled(flat, self.model.params)
 
     def _part(self, model: NetworkAnsatz, term: Term) -> Linearised:
         rows = {
@@ -74,8 +77,8 @@ class DenseSquares:
             for name, column in self.rows[term].items()
             if name != "weight"
         }
-        rows = take(rows, 0) if term.is_global else rows  # type: ignore[arg-type]
-        values = term.read(lambda *place: host.values(model, *place).T, rows).T
+        rows = take(rows, 0) if term.is_global else rows
+        values = term.read(lambda *place: model.values(*place).T, rows).T
         return linearise(term, values, rows, {**self.known, **model.constants()})
 
     def _weighted(self, part: Linearised) -> np.ndarray:
@@ -83,26 +86,15 @@ class DenseSquares:
         return (part.residuals[: len(weight)] * weight).ravel()
 
     def _write(self, model: NetworkAnsatz, part: Linearised, weight: np.ndarray, block: np.ndarray) -> None:
-        slopes = part.slopes * weight[..., None]
-        for number, (place, mixing) in enumerate(_places(part.term, part.rows)):
-            own = np.zeros_like(block) if number else block
-            host.write_slopes(model, place, slopes @ mixing, self.unraveled(own))
-            if number:
-                block += own
+        write_slopes(model, part.term, part.rows, part.slopes * weight[..., None], block)
         constants, views = model.constants(), self.unraveled(block)["unknowns"]
         for name, positive, _ in (own for own in model.unknowns if not own.of):
             unit = float(constants[name] if positive else model.scales.step[name])
             views[name][...] = part.constant_slopes[name] * weight * unit
 
 
-def raveled(params: Any) -> np.ndarray:
-    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
-
-
-def linear_model(residuals: np.ndarray, jacobian: np.ndarray, after: Callable[[Any], Any]) -> LinearModel:
-    """With fewer residuals than weights, the equations are solved in the space of the residuals."""
-    is_dual = len(jacobian) < jacobian.shape[1]
-    matrix = linalg.blas.dsyrk(1.0, jacobian.T, trans=is_dual, lower=True)
+def _linear_model(residuals: np.ndarray, jacobian: np.ndarray, after: Callable[[Any], Any]) -> LinearModel:
+    matrix = linalg.blas.dsyrk(1.0, jacobian.T, lower=True)
 
     def factorised(shift: float) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
         shifted = matrix.copy("F")
@@ -112,27 +104,8 @@ def linear_model(residuals: np.ndarray, jacobian: np.ndarray, after: Callable[[A
         def solve(r: np.ndarray, step: np.ndarray) -> np.ndarray:
             if failed:
                 return np.full_like(step, np.nan)
-            right = r - jacobian @ step if is_dual else r @ jacobian + shift * step
-            found = linalg.cho_solve((factor, True), right, check_finite=False)
-            return step + found @ jacobian if is_dual else found
+            return linalg.cho_solve((factor, True), r @ jacobian + shift * step, check_finite=False)
 
         return solve
 
-    squares = np.einsum("ij,ij->j", jacobian, jacobian) if is_dual else np.diag(matrix)
-    return LinearModel(residuals, after, lambda r: r @ jacobian, squares.max(), factorised)
-
-
-def _places(term: Term, rows: Rows) -> list[tuple[tuple[Any, ...], np.ndarray]]:
-    """Each place where a term reads, with the matrix from what is read there to the term's values."""
-    places: list[tuple[Any, ...]] = []
-
-    def recorded(*place: Any) -> np.ndarray:
-        places.append(place)
-        return np.zeros(len(place[0]))
-
-    def mixing(which: int) -> np.ndarray:
-        factors = iter(np.eye(len(places))[which])
-        return term.read(lambda reads, *_: next(factors) * np.eye(len(reads)), rows)
-
-    term.read(recorded, rows)
-    return [(place, mixing(number)) for number, place in enumerate(places)]
+    return LinearModel(residuals, after, lambda r: r @ jacobian, np.diag(matrix).max(), factorised)

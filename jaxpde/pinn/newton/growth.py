@@ -36,7 +36,7 @@ _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 _ROOM_WHEN_STEADY = 10
 # Where it is the error that must meet a tolerance, the residual is taken this much lower.
 _ERROR_PER_RESIDUAL = 4
-# A wider network has twice the weights and twice the points, and must be compiled.
+# A wider network has twice the weights and twice the points, and off the host it must be compiled.
 _COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
 # A step holds about five matrices of float64.
 _BYTES_PER_PAIR_OF_WEIGHTS = 40
@@ -90,8 +90,8 @@ class _Search:
     def allows(self, stage: str) -> bool:
         return self.steps_left > 0 and (self.run.trainer.seconds_left > 0 or self.saved(stage))
 
-    def first_fit(self, start: NetworkAnsatz | None) -> ScoredNetwork:
-        """A short trial decides how to go on: from the start or afresh, and over all times or marching."""
+    def tried(self, start: NetworkAnsatz | None) -> ScoredNetwork:
+        """A short trial, from the start or afresh."""
         fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
         if (
             start
@@ -101,6 +101,10 @@ class _Search:
         ):
             # A start from far away can be a trap.
             fit = best(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
+        return fit
+
+    def first_fit(self, fit: ScoredNetwork) -> ScoredNetwork:
+        """The trial's `fit` decides how the first network goes on: over all times, or marching."""
         if fit.error < self.effort(fit.model).goal and not (self.problem.observations or self.saved("solve")):
             return fit
         marched = self.march() if fit.error > _MARCH_ABOVE else None
@@ -195,7 +199,8 @@ class _Search:
             return None
         if self.saved(_stage_of(widths)):
             return widths
-        needed = _SECONDS_TO_COMPILE + 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.timer.seconds_per_step
+        needed = 3 * STEPS_PER_ROUND * _COST_OF_WIDER * self.run.timer.seconds_per_step
+        needed += 0 if model.suits_host else _SECONDS_TO_COMPILE
         allowed = self.effort(model).widen_above < math.inf and 2 * model.size < _MOST_WEIGHTS
         allowed &= _BYTES_PER_PAIR_OF_WEIGHTS * (2 * model.size) ** 2 < memory(of_device=True)
         return widths if allowed and self.run.trainer.seconds_left > needed else None
@@ -215,7 +220,14 @@ def _minimise(
     problem: Formulation, start: NetworkAnsatz | None, run: Run, alternative: Alternative | None = None
 ) -> Outcome:
     search = _Search(problem, run)
-    fit = search.first_fit(start)
+    fit = search.tried(start)
+    # Where the alternative suits, a march that this small network could finish is rare.
+    is_far = fit.error > _MARCH_ABOVE and not (
+        problem.observations or search.saved("march") or search.saved("solve")
+    )
+    if alternative and is_far and (outcome := alternative(fit)):
+        return outcome
+    fit = search.first_fit(fit)
     began_to_widen = (widths := next_widths(fit.model)) and search.saved(_stage_of(widths))
     if alternative and not began_to_widen and (outcome := alternative(fit)):
         return outcome

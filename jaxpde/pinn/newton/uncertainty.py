@@ -1,22 +1,18 @@
 """Standard errors of the unknown constants, from the fit's linearisation."""
 
-from collections.abc import Mapping
-from functools import partial
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
-from jax.flatten_util import ravel_pytree
-from jaxtyping import Array
+from scipy import linalg
 
-from jaxpde.optim.gauss_newton import gauss_newton_matrix
 from jaxpde.physics.formulation import Formulation
 from jaxpde.physics.terms import OBSERVATIONS
-from jaxpde.physics.terms.rows import Rows
 from jaxpde.pinn.network.model import NetworkAnsatz
-from jaxpde.pinn.newton.rounds import LeastSquares, NewtonStage
+from jaxpde.pinn.newton.dense import DenseSquares
+from jaxpde.pinn.newton.rounds import NewtonStage
 from jaxpde.pinn.run import Run
 from jaxpde.solution.uncertainty import standard_error
 
@@ -25,21 +21,17 @@ _RIDGE = 1e-15
 # Among more readings than this, those that the fit uses up make little difference to their scatter.
 _FEW_READINGS = 256
 
-Path = tuple[str, ...]
-
 
 def standard_errors(problem: Formulation, model: NetworkAnsatz, run: Run) -> dict[str, float]:
     """How far each unknown would move, with the network following it, under residuals drawn anew."""
     sought = [s for s in model.unknowns if not s.of]
     if not sought:
         return {}
-    free = _free_paths(model)
     stage = NewtonStage(problem, model, run, "standard errors")
     found = stage.examine(model.params, 0, 1)
     rows = stage.rows(found, 0)
-    residuals, responses, used = jax.device_get(
-        _responses(stage.algorithm, rows, free, tuple(s.name for s in sought))
-    )
+    with np.errstate(all="ignore"):
+        residuals, responses, used = _responses(stage.algorithm.dense(rows), [s.name for s in sought])
     errors, values = {}, {name: abs(float(value)) for name, value in model.constants().items()}
     for number, (name, positive, _) in enumerate(sought):
         unit = values[name] if positive else float(model.scales.step[name])
@@ -51,46 +43,41 @@ def standard_errors(problem: Formulation, model: NetworkAnsatz, run: Run) -> dic
     return errors
 
 
-def _free_paths(model: NetworkAnsatz) -> tuple[Path, ...]:
+def _free_weights(places: dict[str, Any]) -> np.ndarray:
     """The unknowns and, from the output back, as much of the network as the memory allows."""
-    room, paths = _MOST_FREE_WEIGHTS, []
-    for path, leaf in sorted(traverse_util.flatten_dict(model.params).items(), reverse=True):
-        if path[0] == "unknowns" or np.size(leaf) <= room:
-            room -= np.size(leaf)
-            paths.append(path)
-    return tuple(paths)
+    room, free = _MOST_FREE_WEIGHTS, []
+    for path, leaf in sorted(traverse_util.flatten_dict(places).items(), reverse=True):
+        if path[0] == "unknowns" or leaf.size <= room:
+            room -= leaf.size
+            free.append(leaf.ravel())
+    return np.concatenate(free)
 
 
-@partial(jax.jit, static_argnums=(2, 3))
 def _responses(
-    fit: LeastSquares, rows: Mapping[str, Rows], free: tuple[Path, ...], names: tuple[str, ...]
-) -> tuple[dict[str, Array], dict[str, Array], Any]:
+    squares: DenseSquares, names: Sequence[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], float]:
     """The weighted residuals, and their change when one unknown moves by one and all else adjusts.
 
     Last is the number of readings that the fit uses up, on its unknowns and on any missing conditions.
     """
-    leaves = traverse_util.flatten_dict(fit.model.params)
-    weights, unravel = ravel_pytree({path: leaves[path] for path in free})
-
-    def of_free(function: Any, weights: Array, row: Any) -> Array:
-        return function(traverse_util.unflatten_dict(leaves | unravel(weights)), row)
-
-    blocks = {name: (partial(of_free, function), own) for name, (function, own) in fit.blocks(rows).items()}
-    index = jnp.arange(len(weights), dtype=weights.dtype)
-    units = jnp.stack([index == unravel(index)["unknowns", name] for name in names]).astype(weights.dtype)
-    matrix = gauss_newton_matrix(blocks, weights)
+    places = squares.unraveled(np.arange(squares.model.size))
+    free = _free_weights(places)
+    units = 1.0 * np.stack([free == places["unknowns"][name] for name in names])
+    matrix = np.zeros((len(free), len(free)), order="F")
+    for _, _, jacobian in squares.pieces(free):
+        matrix = linalg.blas.dsyrk(1.0, jacobian.T, 1.0, matrix, lower=True, overwrite_c=True)
     # An unknown that ends far from its guess has a huge entry, which must not stiffen the rest.
-    diagonal = jnp.diag(matrix)
-    ridge = _RIDGE * jnp.diag(jnp.maximum(diagonal, diagonal @ (1 - units.sum(axis=0))))
-    factor = jax.lax.linalg.cholesky(matrix + ridge, symmetrize_input=False)
-    residuals, respond = jax.linearize(
-        lambda w: {name: jax.vmap(function, (None, 0))(w, own) for name, (function, own) in blocks.items()},
-        weights,
-    )
-    moves = jax.scipy.linalg.cho_solve((factor, True), units.T).T
-    used: Any = 0
-    if OBSERVATIONS in residuals and residuals[OBSERVATIONS].size <= _FEW_READINGS:
-        function, own = blocks[OBSERVATIONS]
-        slopes = jax.vmap(jax.jacrev(function), (None, 0))(weights, own).reshape(-1, len(weights))
-        used = jnp.sum(jax.scipy.linalg.solve_triangular(factor, slopes.T, lower=True) ** 2)
-    return residuals, jax.vmap(respond)(moves / jnp.sum(moves * units, axis=1, keepdims=True)), used
+    diagonal = np.diag(matrix)
+    matrix[np.diag_indices(len(free))] += _RIDGE * np.maximum(diagonal, diagonal @ (1 - units.sum(axis=0)))
+    factor, failed = linalg.lapack.dpotrf(matrix, lower=True, overwrite_a=True)
+    moves = linalg.cho_solve((factor, True), units.T, check_finite=False).T * (np.nan if failed else 1)
+    moves /= np.sum(moves * units, axis=1, keepdims=True)
+    shapes = {term.name: rows["weight"].shape for term, rows in squares.rows.items()}
+    columns: dict[str, list[np.ndarray]] = {name: [] for name in shapes}
+    used = 0.0
+    for name, residuals, jacobian in squares.pieces(free):
+        columns[name].append(np.vstack([residuals, moves @ jacobian.T]))
+        if name == OBSERVATIONS and math.prod(shapes[name]) <= _FEW_READINGS and not failed:
+            used = np.sum(linalg.solve_triangular(factor, jacobian.T, lower=True, check_finite=False) ** 2)
+    both = {name: np.hstack(own).reshape(-1, *shapes[name]) for name, own in columns.items()}
+    return {name: own[0] for name, own in both.items()}, {name: own[1:] for name, own in both.items()}, used

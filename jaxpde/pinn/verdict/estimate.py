@@ -16,10 +16,12 @@ from scipy import linalg
 
 from jaxpde.nn.mlp import MLP
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.terms import OBSERVATIONS, Term, share_points
-from jaxpde.physics.terms.rows import Row, in_chunks
+from jaxpde.physics.scales.linearised import Linearised
+from jaxpde.physics.terms import OBSERVATIONS, share_points
+from jaxpde.physics.terms.rows import Rows, in_chunks
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
 from jaxpde.pinn.network.seeding import WIDTHS, widen
+from jaxpde.pinn.network.slopes import write_slopes
 from jaxpde.pinn.verdict.perturbation import weighted_rows
 from jaxpde.solution.examination import relative_errors
 
@@ -31,7 +33,7 @@ _MORE_UNITS = 12
 _FAINT = 1e-5
 # The share of the rows that the solve never sees, on which the residual that it leaves is measured.
 _HELD_OUT = 0.2
-_ROWS_PER_WEIGHT = 3
+_ROWS_PER_WEIGHT, _ROWS_AT_ONCE = 3, 512
 # Keeps the solve from using functions that differ by little more than rounding.
 _RIDGE = 1e-10
 # A correction that leaves more of the residual than this has not found the error.
@@ -51,8 +53,7 @@ def estimate_error(
     found = model.examine(problem, rng, share_points(problem, terms, inside, inside * 2 // 3, inside))
     fitted, held, readings = [], [], None
     for part in found.parts:
-        changes = in_chunks(partial(_jacobian, part.term, second, free), (part.slopes, part.rows))
-        rows = weighted_rows(part, found, changes, problem.scope.sought)
+        rows = weighted_rows(part, found, _changes(second, part, free), problem.scope.sought)
         if part.term.name == OBSERVATIONS:
             readings = rows
         else:
@@ -98,16 +99,13 @@ def _least_squares(blocks: list[np.ndarray]) -> np.ndarray:
     return -linalg.solve_triangular(factor[:-1, :-1], factor[:-1, -1])
 
 
-@partial(jax.jit, static_argnums=0)
-def _jacobian(
-    term: Term, second: NetworkAnsatz, free: Array, batch: tuple[Array, Row]
-) -> Float[Array, "n size free"]:
-    weights, unravel = ravel_pytree(second.params)
+def _changes(second: NetworkAnsatz, part: Linearised, free: np.ndarray) -> Float[np.ndarray, "n size free"]:
+    def of_some(batch: tuple[np.ndarray, Rows]) -> np.ndarray:
+        slopes, rows = batch
+        write_slopes(second, part.term, rows, slopes, block := np.zeros((*slopes.shape[:2], second.size)))
+        return block[..., free]
 
-    def change(weights: Array, slopes: Array, row: Row) -> Array:
-        return slopes @ term.read(second.with_params(unravel(weights)).read, row)
-
-    return jax.vmap(jax.jacrev(change), (None, 0, 0))(weights, *batch)[..., free]
+    return in_chunks(of_some, (part.slopes, part.rows), _ROWS_AT_ONCE)
 
 
 @jax.jit
