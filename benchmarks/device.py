@@ -1,13 +1,15 @@
-"""Check and time JAX's default device, in minutes on a GPU: python -m benchmarks.device
+"""Check and time JAX's default device. Each command ends within ten minutes.
 
-It needs no extra. Plain PyTorch is the peer, if it is installed. The exit status is 1 unless all checks pass.
+PyTorch and neuraloperator are the peers, if they are installed. The exit status is 1 if a check fails or
+the time runs out.
 """
 
 import argparse
 import math
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,13 +19,20 @@ import jax
 import numpy as np
 
 import jaxpde as jp
+from benchmarks import works
 from benchmarks.forecasting import systems
-from benchmarks.speed import tables
+from benchmarks.speed import paper_scale, tables
 from benchmarks.speed.arena import OURS, own_process, within
 from benchmarks.speed.races import RACES
 from experiments.results import write_result
 
-TIMED = "adam-helmholtz", "meta", "fno-2d", "rollout", "adam-wake", "fno-1d"
+TIMED = {"pinn-steps": ("adam-helmholtz", "meta", "adam-wake"), "fno-steps": ("fno-2d", "fno-1d", "rollout")}
+_SMALL_PINN = replace(works.HELMHOLTZ, widths=(2, 8, 1), count=32)
+SMALL_WORKS = {
+    "adam-helmholtz": _SMALL_PINN,
+    "fno-1d": works.Operator((8,), width=4, modes=2, batch=2, steps=5),
+}
+QUICK = ("spectral layer",)
 
 
 def second_derivatives() -> float:
@@ -47,14 +56,10 @@ def spectral_layer() -> float:
     return float(np.linalg.norm(by_products - by_fft) / np.linalg.norm(by_fft))
 
 
-def convection(beta: float, recipe: jp.pinn.Recipe, learned: bool = False) -> float:
-    """The mean absolute error of a solve on all the devices."""
-    problem, options = jp.equations.convection(beta), {"progress": False, "devices": jax.device_count()}
-    tasks = [{"beta": easy} for easy in (5, 10, 15, 20, 25)]
-    start = jp.pinn.learn_init(problem, tasks, recipe=recipe, **options) if learned else None
-    solution = jp.pinn.solve(problem, init=start, recipe=recipe, **options)
-    x, t = np.meshgrid(np.linspace(0, 2 * np.pi, 256), np.linspace(0, 1, 100))
-    return float(np.abs(solution(x=x, t=t)["u"] - jp.equations.convection_solution(x, t, beta)).mean())
+def default_solve() -> float:
+    """The mean absolute error of convection at a speed of 80, on all the devices."""
+    solution = jp.pinn.solve(jp.equations.convection(80), progress=False, devices=jax.device_count())
+    return paper_scale.convection_error(solution)
 
 
 def forecasts(backbone: str) -> float:
@@ -108,48 +113,65 @@ def family() -> float:
 CHECKS: dict[str, tuple[Callable[[], float], float]] = {
     "second derivatives": (second_derivatives, 1e-4),
     "spectral layer": (spectral_layer, 3e-3),
-    "default solve": (partial(convection, 80, jp.pinn.Recipe()), 1e-6),
+    "default solve": (default_solve, 1e-6),
     "patches and a family": (family, 1e-5),
     "forecasts by an FNO": (partial(forecasts, "fno"), 0.7),
     "forecasts by the default network": (partial(forecasts, "gated"), 0.3),
     "forecasts by an equation": (equation, 1e-3),
     "a forecast's rounding": (forecast_rounding, 2e-5),
 }
-PAPER_RUN = partial(convection, 70, jp.pinn.Recipe.paper(), learned=True)
 
 
 def _checked(check: Callable[[], float], most: float) -> dict[str, Any]:
-    with own_process() as process:
-        began, error = time.monotonic(), process.submit(check).result()
+    began = time.monotonic()
+    error = _in_own_process(check)
     return {"error": error, "passed": error <= most, "seconds": round(time.monotonic() - began, 1)}
 
 
-def main() -> None:
+def _in_own_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    """This process must leave the device's memory to the others."""
+    with own_process() as process:
+        return process.submit(function, *arguments).result()
+
+
+def _race(name: str, small: bool) -> dict[str, Any]:
+    race = RACES[name].among(OURS, "PyTorch", "neuraloperator")
+    return replace(race, work=SMALL_WORKS[name]).run(1) if small else race.run(3)
+
+
+def jobs(command: str, small: bool) -> dict[str, Callable[[], dict[str, Any]]]:
+    if command == "checks":
+        return {
+            name: partial(_checked, *check) for name, check in CHECKS.items() if not small or name in QUICK
+        }
+    if command in TIMED:
+        return {
+            name: partial(_race, name, small) for name in TIMED[command] if not small or name in SMALL_WORKS
+        }
+    return {command: partial(_in_own_process, paper_scale.RUNS[command], small)}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("command", nargs="?", default="checks", choices=["checks", *TIMED, *paper_scale.RUNS])
+    parser.add_argument("--small", action="store_true", help="at a size that only shows that it runs")
     parser.add_argument("--results", type=Path, default=Path("runs"), help="the JSON goes in RESULTS/device")
-    parser.add_argument("--max-seconds", type=float, default=420, help="stop after this long")
-    given = parser.parse_args()
+    parser.add_argument("--max-seconds", type=float, default=570, help="stop after this long")
+    given = parser.parse_args(arguments)
     folder, deadline = given.results / "device", time.monotonic() + given.max_seconds
-    jobs = {
-        **{name: partial(_checked, *check) for name, check in CHECKS.items()},
-        **{name: partial(RACES[name].among(OURS, "PyTorch").run, 3) for name in TIMED},
-        "the paper's convection run": partial(_checked, PAPER_RUN, math.inf),
-    }
     passed = True
-    for name, job in jobs.items():
+    for name, job in jobs(given.command, given.small).items():
         began = time.monotonic()
         if (figures := within(deadline - began, job)) is None:
             print(f"{name}: out of time", flush=True)
-            passed &= name not in CHECKS
+            passed = False
             continue
-        with own_process() as process:  # this process must leave the device's memory to the others
-            path = folder / f"{name.replace(' ', '-')}.json"
-            process.submit(
-                write_result, path, {"benchmark": name}, figures, time.monotonic() - began
-            ).result()
+        path, settings = folder / f"{name.replace(' ', '-')}.json", {"benchmark": name, "small": given.small}
+        _in_own_process(write_result, path, settings, figures, time.monotonic() - began)
         passed &= figures.get("passed", True)
-        print(f"{name}: {figures if 'passed' in figures else 'timed'}", flush=True)
-    print(tables.ratios(folder))
+        print(f"{name}: {'timed' if 'contenders' in figures else figures}", flush=True)
+    if given.command in TIMED:
+        print(tables.ratios(folder))
     sys.exit(not passed)
 
 

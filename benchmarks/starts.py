@@ -1,70 +1,138 @@
-"""Whether a learned start pays under the default recipe: python -m benchmarks.starts --data FOLDER
+"""The time to 1e-4 within a family: from cold, from the nearest solved member, and from a learned start.
 
-Both sides run in one process after compilation, which a family pays once either way. Each is timed
-to the loosest of a ladder of tolerances that reaches the error wanted.
+Eight members are spread evenly over each family's range, and two new ones lie between them. The learned start
+solves those eight roughly. For the nearest member they are solved in full, as `solve_many` does.
 """
 
-import argparse
-import os
 import time
-from pathlib import Path
-from statistics import median
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
 
 import jaxpde as jp
-from benchmarks.problems import CASES, Case
-from experiments.results import write_result
+from benchmarks.solving import running
+from benchmarks.solving.running import Figures, digits
+from benchmarks.solving.scoring import SIDES
 
-TASKS = {
-    "convection": [{"beta": beta} for beta in (5, 10, 15, 20, 25)],
-    "helmholtz": [{"a1": 1, "a2": a2} for a2 in range(1, 6)],
-    "burgers": [{"nu": nu} for nu in (0.1, 0.03, 0.01, 0.005)],
-}
-WANTED_ERROR = 1e-3
-TOLERANCES = (1e-2, 3e-3, 1e-3, 3e-4, 1e-4)
+WANTED, SOLVED, NEW = 1e-4, np.linspace(-1, 1, 8), (-0.35, 0.8)
+RECIPE = jp.pinn.Recipe(tolerance=WANTED / 4)
+WAYS = "cold", "nearest", "learned"
 
 
-def seconds_to_error(case: Case, init: jp.pinn.LearnedStart | None, seed: int) -> float:
-    for tolerance in TOLERANCES:
-        recipe = jp.pinn.Recipe(tolerance=tolerance)
-        solution = jp.pinn.solve(case.problem, init=init, recipe=recipe, seed=seed, progress=False)
-        if max(case.score(solution).values()) <= WANTED_ERROR:
-            return solution.report.seconds
-    return float("inf")
+@dataclass(frozen=True)
+class Family:
+    """The coefficient "p" varies within `values`. `posed` makes a member into the problem that is solved."""
+
+    problem: jp.Problem
+    values: jp.Range
+    posed: Callable[[jp.Problem], jp.Problem] = lambda member: member
+
+    def member(self, unit: float) -> jp.Problem:
+        return self.posed(self.problem.with_coefficients(p=float(self.values.from_unit(unit))))
 
 
-def measure(case: Case, tasks: list[dict], seed: int) -> dict[str, float]:
-    began = time.monotonic()
-    start = jp.pinn.learn_init(case.problem, tasks, seed=seed, progress=False)
-    return {
-        "learning": time.monotonic() - began,
-        "without": seconds_to_error(case, None, seed),
-        "with": seconds_to_error(case, start, seed),
+def front() -> Family:
+    """Fisher's equation, whose rate of growth sets the front's speed and width."""
+    conditions = {
+        "start": jp.Condition("t_min", lambda at, c: at.u - jnp.cos(jnp.pi * at.x / 2) ** 16),
+        "ends": jp.Condition(["x_min", "x_max"], lambda at, c: at.u_x),
     }
 
+    def residual(at, c):
+        return at.u_t - 0.005 * at.u_xx - c["p"] * at.u * (1 - at.u)
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, default=os.environ.get("JAXPDE_REFERENCE_DATA", "."))
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--results", type=Path, default=Path("runs"))
-    arguments = parser.parse_args()
+    problem = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, {"p": 5.0}, conditions)
+    return Family(problem, jp.Range(4, 8))
 
-    print("| Family | Learning, s | Without, s | With, s | Sooner by | Solves to repay |\n|" + " --- |" * 6)
-    for name, tasks in TASKS.items():
-        case, began = CASES[name](arguments.data), time.monotonic()
-        jp.pinn.solve(case.problem, recipe=jp.pinn.Recipe(steps=1), progress=False)
-        runs = [measure(case, tasks, seed) for seed in arguments.seeds]
-        settings = {"tasks": tasks, "seeds": arguments.seeds, "error": WANTED_ERROR}
-        write_result(
-            arguments.results / "starts" / f"{name}.json", settings, {"runs": runs}, time.monotonic() - began
+
+def hot_spot() -> Family:
+    """A radiating plate, under a source that moves across it."""
+
+    def residual(at, c):
+        return (
+            at.laplacian("u") - 5 * at.u**4 + 60 * jnp.exp(-40 * ((at.x - c["p"]) ** 2 + (at.y - 0.5) ** 2))
         )
-        learning, without, with_start = (median(run[key] for run in runs) for key in runs[0])
-        repaid = f"{learning / (without - with_start):.1f}" if with_start < without else "never"
-        figures = " | ".join(
-            f"{value:.1f}" for value in (learning, without, with_start, without / with_start)
+
+    conditions = {"edge": jp.Condition(SIDES, lambda at, c: at.u_n + at.u)}
+    return Family(
+        jp.Problem(jp.Box(x=(0, 1), y=(0, 1)), "u", residual, {"p": 0.5}, conditions), jp.Range(0.3, 0.7)
+    )
+
+
+def tracer() -> Family:
+    """A pulse in a stream. Its speed is unknown, and 200 readings of it are given."""
+    conditions = {
+        "start": jp.Condition("t_min", lambda at, c: at.u - jnp.exp(8 * (jnp.cos(2 * jnp.pi * at.x) - 1))),
+        "seam": jp.Periodic("x"),
+    }
+
+    def residual(at, c):
+        return at.u_t + c["p"] * at.u_x - 0.004 * at.u_xx + at.u**2
+
+    def posed(member: jp.Problem) -> jp.Problem:
+        points = dict(zip("xt", np.random.default_rng(0).random((2, 200)), strict=True))
+        readings = jp.solve(member, tolerance=1e-8, progress=False)(**points)
+        return member.with_coefficients(p=jp.Unknown(0.45)).with_observations(points | readings)
+
+    problem = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, {"p": 0.5}, conditions)
+    return Family(problem, jp.Range(0.3, 0.6), posed)
+
+
+CASES = {"front": front, "hot spot": hot_spot, "tracer": tracer}
+
+
+def measure(name: str, options: running.Options) -> Iterator[Figures]:
+    """Each time has its verdict in it, and no compilation."""
+    family = CASES[name]()
+    known = [family.member(unit) for unit in SOLVED]
+    solved = jp.pinn.solve_many(known, recipe=RECIPE, progress=False)
+    yield {"in turn": [own.report.seconds for own in solved]}
+    began = time.monotonic()
+    learned = jp.pinn.learn_init(family.problem, {"p": family.values}, progress=False)
+    yield {"learning": time.monotonic() - began}
+    runs: dict[str, list[Figures]] = {way: [] for way in WAYS}
+    for unit in NEW:
+        member, starts = family.member(unit), (None, solved[np.abs(SOLVED - unit).argmin()], learned)
+        for way, start in zip(WAYS, starts, strict=True):
+            report = jp.pinn.solve(member, init=start, recipe=RECIPE, progress=False).report
+            runs[way].append(
+                {"seconds": report.seconds, "steps": report.steps, "error": report.error.get("u")}
+            )
+    yield runs
+
+
+def report(results: Mapping[str, Figures]) -> str:
+    from experiments.cells import table
+
+    def row(name: str, found: Figures) -> list[str]:
+        seconds, steps = (
+            {way: np.mean([run[key] for run in found[way]]) for way in WAYS} for key in ("seconds", "steps")
         )
-        print(f"| {name} | {figures} | {repaid} |", flush=True)
+        saved, worst = (
+            seconds["cold"] - seconds["learned"],
+            max(run["error"] for way in WAYS for run in found[way]),
+        )
+        return [
+            name.capitalize(),
+            *(f"{seconds[way]:.1f} ({steps[way]:.0f})" for way in WAYS),
+            f"{found['learning']:.0f}",
+            f"{np.ceil(found['learning'] / saved):.0f}" if saved > 0 else "never",
+            digits(worst),
+        ]
+
+    headings = [
+        "Family",
+        "Cold",
+        "From the nearest",
+        "Learned start",
+        "Learning",
+        "Members to repay it",
+        "Worst error",
+    ]
+    return table(headings, [row(name, found) for name, found in results.items()])
 
 
 if __name__ == "__main__":
-    main()
+    running.main("benchmarks.starts", list(CASES), report, running.arguments(__doc__, CASES))

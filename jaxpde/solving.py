@@ -310,10 +310,9 @@ class _Call:
 
     def _by_network(self, problem: Formulation, init: Any) -> Solution:
         # Here, to spare the classical methods the import of Flax.
-        from jaxpde.pinn.fitting import FitOptions, fit
-        from jaxpde.pinn.lein.start import LearnedStart
+        from jaxpde.pinn.fitting import FitOptions, fit, recipe_for
         from jaxpde.pinn.ranges.fitting import fit_family
-        from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
+        from jaxpde.pinn.recipe import GAUSS_NEWTON
 
         seconds = self.max_seconds and max(self.seconds_left, 1e-3)
         wanted = self.tolerance or _DEFAULT_TOLERANCES[-1] if problem.ranges else self.wanted(problem)
@@ -321,7 +320,7 @@ class _Call:
         if problem.ranges:
             found = fit_family(problem, init, self.seed, options)
             return Family.of(problem, found.ansatz, found.report, history=found.history)
-        recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
+        recipe = recipe_for(init, None)
         if self.tolerance and recipe.optimizer == GAUSS_NEWTON:
             recipe = replace(recipe, tolerance=self.tolerance)
         return fit(problem, init, recipe, self.seed, None, options)

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -22,7 +23,7 @@ from jaxpde.pinn.newton.growth import by_gauss_newton
 from jaxpde.pinn.newton.uncertainty import standard_errors
 from jaxpde.pinn.recipe import GAUSS_NEWTON, LBFGS, Recipe
 from jaxpde.pinn.run import Run
-from jaxpde.pinn.tasks import check_one_family, identity
+from jaxpde.pinn.tasks import check_one_family, identity, nearest_first
 from jaxpde.pinn.verdict.estimate import SECONDS_TO_ESTIMATE
 from jaxpde.pinn.verdict.judging import Check, Judgement
 from jaxpde.solution.examination import ACCEPTED_RESIDUAL
@@ -32,6 +33,7 @@ from jaxpde.solution.verdict import Report, with_findings
 from jaxpde.training.checkpoints import fingerprint
 from jaxpde.training.interruptions import resumable
 from jaxpde.training.machine import within_memory
+from jaxpde.training.storage import RESULT
 from jaxpde.validation import check_positive
 
 Init = LearnedStart | Solution | None
@@ -41,6 +43,8 @@ Monitor = Callable[[int, Solution], object]
 _SECONDS_TO_JUDGE, _SHARE_TO_JUDGE = {False: 3.0, True: 15.0}, 0.15
 # The same for an estimate of the error, which may fall to a second network after a classical check.
 _SECONDS_TO_VERIFY, _SHARE_TO_VERIFY = 3 * SECONDS_TO_ESTIMATE, 0.4
+# So many members that are near by their coefficients are tried by their residuals.
+_NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,12 @@ class FitOptions:
         return replace(run, wanted_error=self.wanted_error)
 
 
+def recipe_for(init: Init, recipe: Recipe | None) -> Recipe:
+    if recipe is None:
+        return init.recipe if isinstance(init, LearnedStart) else Recipe()
+    return recipe
+
+
 def fit(
     problem: Formulation,
     init: Init,
@@ -78,8 +88,7 @@ def fit(
     monitor: Monitor | None,
     options: FitOptions,
 ) -> Solution:
-    if recipe is None:
-        recipe = init.recipe if isinstance(init, LearnedStart) else Recipe()
+    recipe = recipe_for(init, recipe)
     run = options.begin(problem, recipe, seed, init=fingerprint(_start_models(init)))
     recipe._refuse_unused(_start_models(init))
     if monitor and recipe.optimizer == GAUSS_NEWTON:
@@ -95,6 +104,28 @@ def fit(
         return run.trainer.delivered(_judged(options, training, model, ending, deepening.moves))
 
 
+def fit_in_turn(
+    members: Sequence[Formulation],
+    inits: Sequence[Init],
+    recipe: Recipe,
+    seeds: Sequence[int],
+    monitors: Sequence[Monitor | None],
+    options: FitOptions,
+) -> list[Solution]:
+    """Each from the best of its own start and of the nearest members that have converged."""
+    for member, seed in zip(members, seeds, strict=True):
+        Run.begin(member, recipe, seed)
+    check_one_family("problem", members)
+    solutions: list[Solution] = []
+    for number, (member, init, seed, monitor) in enumerate(zip(members, inits, seeds, monitors, strict=True)):
+        near = [solutions[n] for n in nearest_first(members, number) if solutions[n].report.converged]
+        models = tuple(model for own in (init, *near[:_NEIGHBOURS]) for model in _start_models(own))
+        folder = options.checkpoint_dir and Path(options.checkpoint_dir, f"{RESULT}-{number + 1}")
+        own = replace(options, checkpoint_dir=folder, began=time.monotonic())
+        solutions.append(fit(member, LearnedStart(recipe, {}, models), recipe, seed, monitor, own))
+    return solutions
+
+
 def fit_many(
     members: Sequence[Formulation],
     inits: Sequence[Init],
@@ -104,8 +135,8 @@ def fit_many(
     options: FitOptions,
 ) -> list[Solution]:
     runs = [Run.begin(p, recipe, s) for p, s in zip(members, seeds, strict=True)]
-    if recipe.optimizer in (GAUSS_NEWTON, LBFGS):
-        raise ValueError(f'solve_many cannot use {recipe.optimizer}. Call solve, or pass optimizer="adam".')
+    if recipe.optimizer == LBFGS:
+        raise ValueError(f'solve_many cannot use {LBFGS}. Call solve, or pass optimizer="adam".')
     check_one_family("problem", members)
     recipe._refuse_unused([model for each in inits for model in _start_models(each)])
     runs[0] = options.begin(

@@ -6,8 +6,8 @@ from typing import Any
 
 from jaxpde.classical import check_classically
 from jaxpde.physics.problem import Problem, formulation_of
-from jaxpde.pinn.fitting import FitOptions, Init, Monitor, fit, fit_many
-from jaxpde.pinn.recipe import Recipe
+from jaxpde.pinn.fitting import FitOptions, Init, Monitor, fit, fit_in_turn, fit_many, recipe_for
+from jaxpde.pinn.recipe import GAUSS_NEWTON, Recipe
 from jaxpde.sensitivity import with_adjoint
 from jaxpde.solution.solution import Solution
 
@@ -42,7 +42,7 @@ def solve(
 def solve_many(
     problems: Sequence[Problem],
     *,
-    recipe: Recipe,
+    recipe: Recipe | None = None,
     init: Init | Sequence[Init] = None,
     seed: int | Sequence[int] = 0,
     checkpoint_dir: str | os.PathLike[str] | None = None,
@@ -50,10 +50,11 @@ def solve_many(
     monitor: Monitor | Sequence[Monitor | None] | None = None,
     devices: int = 1,
 ) -> list[Solution]:
-    """Solve members of one family at once, by `vmap`, with Adam or an optax optimiser.
+    """Solve members of one family. `init`, `seed` and `monitor` are one for all, or a list with one for each.
 
-    Each solution is the one that `solve` gives, up to rounding. `init`, `seed` and `monitor` are one for
-    all, or a list with one for each. This keeps a GPU busy; on a CPU, run a `solve` on each core instead.
+    With the default optimiser they are solved in turn. Each starts from the nearest that has converged, or
+    from `init` if that fits it better. With Adam or an optax optimiser they are solved at once, by `vmap`,
+    which keeps a GPU busy. Each solution is then the one that `solve` gives, up to rounding.
     """
     if not isinstance(problems, Sequence) or not problems:
         raise ValueError(f"problems must be a list of jp.Problem, not {problems!r}.")
@@ -63,7 +64,9 @@ def solve_many(
         for name, given in {"init": init, "seed": seed, "monitor": monitor}.items()
     )
     options = FitOptions(check_classically, checkpoint_dir, progress, devices)
-    return list(map(with_adjoint, fit_many(members, inits, recipe, seeds, monitors, options)))
+    recipe = recipe_for(inits[0], recipe)
+    many = fit_in_turn if getattr(recipe, "optimizer", None) == GAUSS_NEWTON else fit_many
+    return list(map(with_adjoint, many(members, inits, recipe, seeds, monitors, options)))
 
 
 def _one_each(name: str, given: Any, count: int) -> list[Any]:

@@ -94,6 +94,18 @@ def check_one_family(what: str, members: Sequence[Formulation]) -> None:
             )
 
 
+def nearest_first(members: Sequence[Formulation], number: int) -> list[int]:
+    """The members before this one, by how far their coefficients lie from its own. Of equals, the latest."""
+    distances = np.zeros(number)
+    for name in members[0].known:
+        values = np.stack([np.ravel(member.known[name]) for member in members])
+        spreads = np.ptp(values, axis=0)
+        distances += np.mean(
+            ((values[:number] - values[number]) / np.where(spreads, spreads, 1)) ** 2, axis=1
+        )
+    return sorted(range(number), key=lambda earlier: (distances[earlier], -earlier))
+
+
 def identity(member: Formulation) -> str:
     """A digest of what tells one member of a family from another."""
     guesses = {name: np.asarray(unknown.guess) for name, unknown in member.unknowns.items()}

@@ -164,7 +164,7 @@ def test_a_start_keeps_its_recipes_options_when_stored(tmp_path):
         (lambda: jp.pinn.learn_init(GROWTH, [observed(1.0), {"k": 2}]), "Task 2 .* observed fields"),
         (lambda: jp.pinn.learn_init(GROWTH, [jp.equations.convection()]), "not of the family"),
         (lambda: jp.pinn.solve_many(GROWTH, recipe=SMALL), "a list"),
-        (lambda: jp.pinn.solve_many([GROWTH], recipe=Recipe()), "gauss-newton"),
+        (lambda: jp.pinn.solve_many([GROWTH], recipe=Recipe(optimizer="lbfgs")), "lbfgs"),
         (lambda: jp.pinn.solve_many([GROWTH] * 2, recipe=SMALL, seed=[0, 1, 2]), "seed lists 3 for 2"),
         (lambda: jp.pinn.solve_many([GROWTH, jp.equations.convection()], recipe=SMALL), "Problem 2"),
         (lambda: jp.pinn.solve_many([observed(1, 40), observed(1, 50)], recipe=SMALL), "number of readings"),

@@ -1,10 +1,10 @@
-"""The default solver's descent, where only readings pin down a field of three coordinates."""
+"""The default solver's descent, where a field of three coordinates is too rich for Gauss-Newton."""
 
 import numpy as np
 import pytest
 
 import jaxpde as jp
-from jaxpde.pinn import Recipe, reconstruction
+from jaxpde.pinn import Recipe, deepening
 from jaxpde.pinn.network.initial import fresh_model
 from jaxpde.pinn.newton import growth
 from jaxpde.pinn.newton.rounds import ScoredNetwork
@@ -34,9 +34,10 @@ def after_a_poor_first_network(monkeypatch):
             search.problem, fresh_model(search.problem, search.run), search.run, "trial"
         ).fit(2, None)
 
-    monkeypatch.setattr(growth._Search, "first_fit", two_steps)
-    for name, value in {"_FIRST_STEPS": 2000, "_DEFAULT_STAGES": 3, "_WIDTHS": (16,) * 3}.items():
-        monkeypatch.setattr(reconstruction, name, value)
+    monkeypatch.setattr(growth._Search, "tried", two_steps)
+    monkeypatch.setattr(growth._Search, "first_fit", lambda search, fit: fit)
+    for name, value in {"_FIRST_STEPS": 2000, "_STAGES_FOR_READINGS": 3, "WIDTHS": (16,) * 3}.items():
+        monkeypatch.setattr(deepening, name, value)
 
 
 @pytest.mark.slow
@@ -55,7 +56,7 @@ WALLS = {"all": jp.Condition(["t_min", "x_min", "x_max", "y_min", "y_max"], lamb
 @pytest.mark.parametrize(
     ("conditions", "recipe", "error"),
     [
-        (WALLS, Recipe(), 0.1),
+        (WALLS, Recipe(), 0.01),
         (None, Recipe(), 1e-4),
         (None, Recipe(hidden=(8, 8)), 0.1),
         (None, Recipe(steps=50), 0.1),
@@ -66,8 +67,5 @@ def test_gauss_newton_goes_on_where_it_does_well_or_descent_does_not_fit_the_rec
 ):
     problem = spreading_spot(conditions=conditions).formulation
     assert (
-        reconstruction.Reconstruction(problem, Run.begin(problem, recipe, 0))(
-            ScoredNetwork(None, error, error)
-        )
-        is None
+        deepening.Deepening(problem, Run.begin(problem, recipe, 0))(ScoredNetwork(None, error, error)) is None
     )

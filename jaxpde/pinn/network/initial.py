@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,8 @@ from jaxpde.pinn.run import Run
 from jaxpde.solution.ansatz import UnknownForm
 
 _TANH_WIDTHS = (50,) * 5
-_FAR = 10
+# A ratio of sizes, and a sum of relative residuals.
+_FAR, _NEAR = 10, 0.3
 
 
 def fresh_model(problem: Formulation, run: Run) -> NetworkAnsatz:
@@ -84,10 +86,17 @@ def _at_own_scale(model: NetworkAnsatz, problem: Formulation, run: Run) -> list[
 
 def begin_from(starts: Sequence[NetworkAnsatz], problem: Formulation, run: Run) -> NetworkAnsatz | None:
     """Of the members that a start has solved, the one that comes closest to solving this problem."""
-    models = [own for start in starts for own in _at_own_scale(adopt(start, problem, run), problem, run)]
-    if len(models) < 2:
-        return next(iter(models), None)
-    return min(models, key=lambda model: sum(model.examine(problem, run.rng("nearest")).residuals.values()))
+
+    @cache
+    def distance(number: int) -> float:
+        return sum(models[number].examine(problem, run.rng("nearest")).residuals.values())
+
+    models = [adopt(start, problem, run) for start in starts]
+    # One that is near has the right size, which spares a survey.
+    if not min(map(distance, range(len(models))), default=0) < _NEAR:
+        models += [own for model in models for own in _at_own_scale(model, problem, run)]
+        return models[min(range(len(starts), len(models)), key=distance)]
+    return models[min(range(len(models)), key=distance)] if models else None
 
 
 def check_fit(start: NetworkAnsatz, problem: Formulation) -> None:

@@ -31,11 +31,13 @@ _MOST_STEPS = 100_000
 _ROUNDING = 1e-13
 _ROUGH = 1e-3
 _TRIAL_STEPS = 2 * STEPS_PER_ROUND
+# The damping falls only threefold in a step, but rises as far as it must within one.
+_COLD_DAMPING, _WARM_DAMPING = 1e-2, float(__import__("os").environ.get("W", 1e-8))
 _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 # An evolution accumulates its residual and may amplify it. A steady problem smooths it.
 _ROOM_WHEN_STEADY = 10
 # Where it is the error that must meet a tolerance, the residual is taken this much lower.
-_ERROR_PER_RESIDUAL = 4
+ERROR_PER_RESIDUAL = 4
 # A wider network has twice the weights and twice the points, and off the host it must be compiled.
 _COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
 # A step holds about five matrices of float64.
@@ -69,11 +71,14 @@ _EFFORTS = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Search:
+    """It `is_warm` while it goes on from a start that was given."""
+
     problem: Formulation
     run: Run
     fits: list[ScoredNetwork] = field(default_factory=list)
+    is_warm: bool = False
 
     @property
     def timed(self) -> bool:
@@ -92,6 +97,7 @@ class _Search:
 
     def tried(self, start: NetworkAnsatz | None) -> ScoredNetwork:
         """A short trial, from the start or afresh."""
+        self.is_warm = start is not None
         fit = self.trial(start or fresh_model(self.problem, self.run), "trial")
         if (
             start
@@ -100,6 +106,7 @@ class _Search:
             and self.allows("trial afresh")
         ):
             # A start from far away can be a trap.
+            self.is_warm = False
             fit = best(fit, self.trial(fresh_model(self.problem, self.run), "trial afresh"))
         return fit
 
@@ -148,6 +155,8 @@ class _Search:
         return NewtonStage(self.problem, model, self.run, name, self.fits).fit(
             min(_TRIAL_STEPS, self.steps_left),
             lambda progress: Next.STOP if progress.errors[0] < ACCEPTED_RESIDUAL else Next.REPEAT,
+            damping=_WARM_DAMPING if self.is_warm else _COLD_DAMPING,
+            is_near=self.is_warm,
         )
 
     def train(self, fit: ScoredNetwork, name: str) -> ScoredNetwork:
@@ -170,12 +179,12 @@ class _Search:
 
         steps = min(effort.steps * (1 if fit.horizon == 1 else 2), self.steps_left)
         return NewtonStage(self.problem, fit.model, self.run, name, self.fits).fit(
-            steps, decide, fit.horizon, fit.damping
+            steps, decide, fit.horizon, fit.damping, self.is_warm and name == "solve"
         )
 
     def effort(self, model: NetworkAnsatz) -> _Effort:
         effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
-        margin = _ERROR_PER_RESIDUAL if self.run.wanted_error else 1
+        margin = ERROR_PER_RESIDUAL if self.run.wanted_error else 1
         if recipe.tolerance or self.timed:
             goal = (recipe.tolerance or _ROUNDING) / margin
             return replace(

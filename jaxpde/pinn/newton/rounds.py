@@ -27,6 +27,7 @@ from jaxpde.training.loop import Callback, Info
 from jaxpde.training.machine import memory
 
 STEPS_PER_ROUND = 20
+_SHORT_ROUND = 4
 _REMEMBERED_ROUNDS = 16
 HORIZON_STEP = 1 / 8
 _ROUNDS_OF_A_STALL = 2
@@ -148,9 +149,17 @@ class NewtonStage:
         return LeastSquares(self.model, cast(self.problem.known, "float64"), terms, on_host)
 
     def fit(
-        self, steps: int, decide: Callable[[Progress], Next], horizon: float = 1, damping: float = 1e-2
+        self,
+        steps: int,
+        decide: Callable[[Progress], Next],
+        horizon: float = 1,
+        damping: float = 1e-2,
+        is_near: bool = False,
     ) -> ScoredNetwork:
-        """Train over the share `horizon` of the time span. After each round, `decide` what follows."""
+        """Train over the share `horizon` of the time span. After each round, `decide` what follows.
+
+        A model that `is_near` a solution may need only a few steps, so its first round is short.
+        """
 
         def between_rounds(step: int, state: RoundState) -> tuple[RoundState, bool]:
             params = state.optimizer.params
@@ -174,7 +183,7 @@ class NewtonStage:
             self.begin(horizon, damping),
             steps,
             chunk=1,
-            callbacks=[Callback(1, watch), Callback(STEPS_PER_ROUND, between_rounds)],
+            callbacks=[Callback(1, watch), Callback(STEPS_PER_ROUND, between_rounds, _SHORT_ROUND * is_near)],
             so_far=so_far,
         )
         self.fits.append(self._fit_at(final))
@@ -182,7 +191,8 @@ class NewtonStage:
 
     def _fit_at(self, final: Snapshot[RoundState]) -> ScoredNetwork:
         optimizer, _, progress = cast(final.state, "float64")
-        if final.step % STEPS_PER_ROUND or not np.isfinite(progress.best_score):
+        ends_a_round = final.stopped_early or not final.step % STEPS_PER_ROUND
+        if not (ends_a_round and np.isfinite(progress.best_score)):
             progress = _recorded(
                 progress, optimizer.params, self.examine(optimizer.params, -1, progress.horizon)
             )

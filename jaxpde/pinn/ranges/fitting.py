@@ -14,6 +14,7 @@ from jaxpde.pinn.deepening import WIDTHS, Deepening
 from jaxpde.pinn.fitting import FitOptions
 from jaxpde.pinn.network.initial import check_fit, fresh_model
 from jaxpde.pinn.network.model import NetworkAnsatz
+from jaxpde.pinn.newton.growth import ERROR_PER_RESIDUAL
 from jaxpde.pinn.newton.rounds import scored
 from jaxpde.pinn.ranges.ansatz import NetworkFamily
 from jaxpde.pinn.recipe import Recipe
@@ -39,9 +40,8 @@ def fit_family(problem: Formulation, init: Any, seed: int, options: FitOptions) 
             f"A network cannot take a family with the integral {total.name!r}. Leave the method out."
         )
     given = fingerprint(start and start.whole)
-    run = options.begin(
-        middle, Recipe(tolerance=options.wanted_error), seed, init=given, ranges=str(problem.ranges)
-    )
+    recipe = Recipe(tolerance=options.wanted_error and options.wanted_error / ERROR_PER_RESIDUAL)
+    run = options.begin(middle, recipe, seed, init=given, ranges=str(problem.ranges))
 
     def examine(whole: NetworkAnsatz) -> Examination:
         return _screened(problem, NetworkFamily(whole, problem.ranges), run, _WORST)[0][-1]

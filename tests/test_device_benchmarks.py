@@ -1,5 +1,6 @@
-"""The deadline of `benchmarks.device`."""
+"""The commands of `benchmarks.device`, at a small size, and their deadline."""
 
+import json
 import os
 import time
 from concurrent.futures import BrokenExecutor
@@ -7,12 +8,23 @@ from multiprocessing import active_children
 
 import pytest
 
+from benchmarks import device
 from benchmarks.speed.arena import own_process, within
 
 
 def elsewhere(function, argument):
     with own_process() as process:
         return {"answer": process.submit(function, argument).result()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["checks", *device.TIMED, *device.paper_scale.RUNS])
+def test_each_command_runs_and_records_its_device(command, tmp_path):
+    with pytest.raises(SystemExit) as ended:
+        device.main([command, "--small", "--results", str(tmp_path)])
+    (path,) = (tmp_path / "device").iterdir()
+    record = json.loads(path.read_text())
+    assert not ended.value.code and record["hardware"]["device"] and record["figures"]
 
 
 def test_a_job_in_time_gives_its_figures():
