@@ -7,6 +7,7 @@ solves those eight roughly. For the nearest member they are solved in full, as `
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -43,7 +44,9 @@ def front() -> Family:
     def residual(at, c):
         return at.u_t - 0.005 * at.u_xx - c["p"] * at.u * (1 - at.u)
 
-    problem = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, {"p": 5.0}, conditions)
+    problem = jp.Problem(
+        jp.Box(x=(0, 1), t=(0, 1)), "u", residual, coefficients={"p": 5.0}, conditions=conditions
+    )
     return Family(problem, jp.Range(4, 8))
 
 
@@ -57,7 +60,8 @@ def hot_spot() -> Family:
 
     conditions = {"edge": jp.Condition(SIDES, lambda at, c: at.u_n + at.u)}
     return Family(
-        jp.Problem(jp.Box(x=(0, 1), y=(0, 1)), "u", residual, {"p": 0.5}, conditions), jp.Range(0.3, 0.7)
+        jp.Problem(jp.Box(x=(0, 1), y=(0, 1)), "u", residual, coefficients={"p": 0.5}, conditions=conditions),
+        jp.Range(0.3, 0.7),
     )
 
 
@@ -76,11 +80,26 @@ def tracer() -> Family:
         readings = jp.solve(member, tolerance=1e-8, progress=False)(**points)
         return member.with_coefficients(p=jp.Unknown(0.45)).with_observations(points | readings)
 
-    problem = jp.Problem(jp.Box(x=(0, 1), t=(0, 1)), "u", residual, {"p": 0.5}, conditions)
+    problem = jp.Problem(
+        jp.Box(x=(0, 1), t=(0, 1)), "u", residual, coefficients={"p": 0.5}, conditions=conditions
+    )
     return Family(problem, jp.Range(0.3, 0.6), posed)
 
 
 CASES = {"front": front, "hot spot": hot_spot, "tracer": tracer}
+
+
+def until_accurate(member: jp.Problem, start: Any) -> Figures:
+    """A residual is no error bound, so a fit that the verdict finds too rough goes on to a lower one."""
+    seconds, steps = 0.0, 0
+    for share in 1, 0.1, 0.01:
+        start = jp.pinn.solve(
+            member, init=start, recipe=jp.pinn.Recipe(tolerance=share * RECIPE.tolerance), progress=False
+        )
+        seconds, steps = seconds + start.report.seconds, steps + start.report.steps
+        if (error := start.report.error["u"]) <= WANTED:
+            break
+    return {"seconds": seconds, "steps": steps, "error": error}
 
 
 def measure(name: str, options: running.Options) -> Iterator[Figures]:
@@ -96,10 +115,7 @@ def measure(name: str, options: running.Options) -> Iterator[Figures]:
     for unit in NEW:
         member, starts = family.member(unit), (None, solved[np.abs(SOLVED - unit).argmin()], learned)
         for way, start in zip(WAYS, starts, strict=True):
-            report = jp.pinn.solve(member, init=start, recipe=RECIPE, progress=False).report
-            runs[way].append(
-                {"seconds": report.seconds, "steps": report.steps, "error": report.error.get("u")}
-            )
+            runs[way].append(until_accurate(member, start))
     yield runs
 
 

@@ -17,7 +17,11 @@ def fin(m, root=1.0):
         "tip": jp.Condition("x_max", lambda at, c: at.u_n),
     }
     return jp.Problem(
-        jp.Box(x=(0, 1)), "u", lambda at, c: at.u_xx - c["m"] ** 2 * at.u, {"m": m, "root": root}, conditions
+        jp.Box(x=(0, 1)),
+        "u",
+        lambda at, c: at.u_xx - c["m"] ** 2 * at.u,
+        coefficients={"m": m, "root": root},
+        conditions=conditions,
     )
 
 
@@ -32,7 +36,7 @@ FINS = fin(jp.Range(1, 3, log=True), jp.Range(1, 2))
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkpoints")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(deepening, "_FIRST_STEPS", 1000)
+        patch.setattr(deepening, "_FIRST_STEPS", 4000)
         patch.setattr(deepening, "_POINTS", 32)
         patch.setattr(fitting, "WIDTHS", (12, 12, 12))
         options = {"method": "network", "checkpoint_dir": folder, "progress": False}

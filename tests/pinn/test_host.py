@@ -28,7 +28,9 @@ def flow_with_unknowns():
         "f": jp.Unknown(0.5, of="t"),
     }
     conditions = {"start": jp.Condition("t_min", lambda at, c: (at.u_n, at.v - 1)), "seam": jp.Periodic("x")}
-    problem = jp.Problem(jp.Box(x=(0, 2), t=(0, 1)), ("u", "v"), residual, unknowns, conditions)
+    problem = jp.Problem(
+        jp.Box(x=(0, 2), t=(0, 1)), ("u", "v"), residual, coefficients=unknowns, conditions=conditions
+    )
     return problem.with_observations({"x": [0.5, 1.5], "t": [0.2, 0.7], "u": [1.0, 2.0]})
 
 
@@ -38,8 +40,8 @@ def two_materials():
         jp.Box(x=(0, 2), y=(0, 1), name="edge"),
         "u",
         lambda at, c: c["k"] * at.laplacian("u") + jnp.sin(at.u),
-        {"k": jp.ByRegion(left=1.0, right=5.0)},
-        {
+        coefficients={"k": jp.ByRegion(left=1.0, right=5.0)},
+        conditions={
             "edge": jp.Condition("edge", lambda at, c: at.u_n - at.x),
             "joint": jp.Interface("left", "right", lambda at, c: (at.u, c["k"] * at.u_n)),
             "mean": jp.Integral(lambda at, c: at.u**2, equals=1.0),
