@@ -22,7 +22,8 @@ def settings(job: Job, name: str) -> dict[str, Any]:
         return {"trajectories": (16, 4), "grid": {"points": 8, "solver_points": 8}, "max_seconds": None}
     if name < "e4" or job.preset == "paper":
         return {"trajectories": (1200, 200), "grid": {}, "max_seconds": 600 if name < "e4" else 3600}
-    return {"trajectories": (72, 32), "grid": {"solver_points": 128}, "max_seconds": 300}
+    seconds = 900 if name == "e5" else 300  # E5 hides two quantities, and is still improving fast at 300
+    return {"trajectories": (72, 32), "grid": {"solver_points": 128}, "max_seconds": seconds}
 
 
 def measure(job: Job, name: str, variant: str) -> Figures:

@@ -113,11 +113,14 @@ class Term(ABC):
 
 
 def share_points(
-    problem: Setting, terms: Sequence[Term], inside: int, boundary: int, readings: int
+    problem: Setting, terms: Sequence[Term], inside: int, boundary: int, readings: int, ranges: int = 0
 ) -> dict[str, int]:
-    """How many rows each term gets. The conditions share the `boundary` points equally."""
+    """How many rows each term gets. The conditions share the `boundary` points equally.
+
+    The rows may also spread over so many `ranges`.
+    """
     counts = {EQUATION: inside, OBSERVATIONS: min(readings, problem.readings)}
     each = max(boundary // max(sum(term.name not in counts for term in terms), 1), 1)
-    if len(problem.domain.coordinates) == 1:  # a boundary is then a point or two
+    if len(problem.domain.coordinates) + ranges == 1:  # a boundary is then a point or two
         each = min(each, 8)
     return {term.name: counts.get(term.name, each) for term in terms}

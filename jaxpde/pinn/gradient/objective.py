@@ -51,7 +51,8 @@ class Objective:
         if recipe.auto_scale:
             sizes |= survey(problem, run.seed).sizes
         inside = recipe.points or _DEFAULT_POINTS
-        counts = share_points(problem, terms, inside, recipe.boundary_points or _DEFAULT_POINTS, inside)
+        edges = recipe.boundary_points or _DEFAULT_POINTS
+        counts = share_points(problem, terms, inside, edges, inside, len(problem.ranges))
         pools = {}
         for term in terms:
             size = np.iinfo(int).max if term.name == OBSERVATIONS else max(_POOL, 8 * counts[term.name])

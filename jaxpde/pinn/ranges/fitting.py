@@ -29,8 +29,7 @@ from jaxpde.training.interruptions import resumable
 
 # Members are screened by their residuals. The worst are solved as checks, and so are two others.
 _SCREENED, _POINTS_TO_SCREEN, _WORST = 32, 1024, 4
-# With no time given. Conditions count for more than the equation, whose residual diffusion smooths away.
-_STAGES, _EMPHASIS = 3, 10.0
+_DEFAULT_STAGES = 3
 
 
 def fit_family(problem: Formulation, init: Any, seed: int, options: FitOptions) -> Solution:
@@ -59,9 +58,8 @@ def fit_family(problem: Formulation, init: Any, seed: int, options: FitOptions) 
         if start is None:
             first = fresh_model(middle, replace(run, recipe=Recipe(hidden=WIDTHS)))
             start = NetworkFamily.around(first, problem.ranges, run.rng("ranges"))
-        weights = {term.name: _EMPHASIS for term in problem.terms[1:]}
-        own = replace(run, recipe=replace(run.recipe, weights=weights), unfinished=unfinished)
-        fits, ending = Deepening(problem, own).descend(start.whole, examine, _STAGES)
+        deepening = Deepening(problem, replace(run, unfinished=unfinished))
+        fits, ending = deepening.descend(start.whole, examine, _DEFAULT_STAGES)
         whole = fits[-1].model if fits else start.whole
         report = _judged(problem, NetworkFamily(whole, problem.ranges), run, ending, options)
         return run.trainer.delivered(with_report(whole, run, report))
