@@ -28,8 +28,9 @@ def report(results: Mapping[str, Figures]) -> str:
         if "failure" in found:
             return [*first, found["failure"], "", "", ""]
         error = found["errors"].get("file", found["errors"]["own"])
+        shown = digits(error) + f" (own: {digits(found['errors']['own'])})" * ("file" in found["errors"])
         verdict = "yes" if found["converged"] else "no"
-        return [*first, digits(error), f"{found['published'] / error:.2g}", f"{found['weights']:,}", verdict]
+        return [*first, shown, f"{found['published'] / error:.2g}", f"{found['weights']:,}", verdict]
 
     headings = ["Case", "Best published", "Error", "Theirs over ours", "Weights", "Converged"]
     return table(headings, [row(name, found) for name, found in results.items()])

@@ -63,12 +63,13 @@ def report(results: Mapping[str, Figures]) -> str:
             *(digits(of(own["held out"])) for of in (np.mean, np.max)),
             digits(running.worst(own["estimates"])),
             "yes" if own["converged"] else "no",
-            f"{own['seconds']:.0f}",
+            f"{own['seconds']:.0f} ({own['cpu seconds']:.0f})",
         ]
         for own in results.values()
     ]
     return table(
-        [f"Mean error of {HELD_OUT} members", "Worst", "`report.error`", "Converged", "Seconds"], rows
+        [f"Mean error of {HELD_OUT} members", "Worst", "`report.error`", "Converged", "Seconds (of CPU)"],
+        rows,
     )
 
 

@@ -53,11 +53,15 @@ class Deepening:
     moves: dict[str, float] = field(default_factory=dict)
 
     def __call__(self, first: ScoredNetwork) -> Outcome | None:
-        """The best model and why training ended; or None, to go on with the `first` instead."""
-        if not self._suits(first):
+        """The best model and why training ended; or None, to go on with the `first` instead.
+
+        A `first` that an earlier descent made is trained further.
+        """
+        is_deep = getattr(first.model.network, "hidden", None) == WIDTHS and not self.run.recipe.hidden
+        if not (is_deep or self._suits(first)):
             return None
         fits, ending = self.descend(
-            None,
+            first.model if is_deep else None,
             lambda model: model.examine(self.problem, self.run.rng("reconstruction")),
             _STAGES_FOR_READINGS if self._rests_on_readings else _DEFAULT_STAGES,
         )

@@ -1,5 +1,8 @@
 """The default solver's descent, where a field of three coordinates is too rich for Gauss-Newton."""
 
+from types import SimpleNamespace
+
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -50,6 +53,32 @@ def test_descent_finds_a_diffusivity_within_its_error_and_resumes(after_a_poor_f
     assert (again.coefficients, again.standard_errors) == (solution.coefficients, solution.standard_errors)
 
 
+@pytest.mark.slow
+def test_descent_takes_over_from_a_failed_trial_and_goes_on_from_its_own_solution(monkeypatch):
+    def heat(x, y, t, library=np):
+        return library.sin(np.pi * x) * library.sin(np.pi * y) * library.exp(-0.2 * np.pi**2 * t)
+
+    given = jp.Condition(
+        ["t_min", "x_min", "x_max", "y_min", "y_max"], lambda at, c: at.u - heat(at.x, at.y, at.t, jnp)
+    )
+    problem = jp.Problem(
+        jp.Box(x=(0, 1), y=(0, 1), t=(0, 1)),
+        "u",
+        lambda at, c: at.u_t - 0.1 * at.laplacian("u"),
+        conditions={"given": given},
+    )
+    for name, value in {"_TRIAL_STEPS": 1, "_MOST_WEIGHTS": 620}.items():
+        monkeypatch.setattr(growth, name, value)
+    for name, value in {"_FIRST_STEPS": 1000, "_POINTS": 64, "WIDTHS": (18,) * 3}.items():
+        monkeypatch.setattr(deepening, name, value)
+    first = jp.pinn.solve(problem, progress=False)
+    second = jp.pinn.solve(problem, init=first, progress=False)
+    x, y, t = np.random.default_rng(0).random((3, 500))
+    errors = [np.abs(own(x=x, y=y, t=t)["u"] - heat(x, y, t)).mean() for own in (first, second)]
+    assert (first.report.steps, second.report.steps) == (3001, 3000)
+    assert errors[1] <= errors[0] < 3e-3
+
+
 WALLS = {"all": jp.Condition(["t_min", "x_min", "x_max", "y_min", "y_max"], lambda at, c: at.u)}
 
 
@@ -67,5 +96,8 @@ def test_gauss_newton_goes_on_where_it_does_well_or_descent_does_not_fit_the_rec
 ):
     problem = spreading_spot(conditions=conditions).formulation
     assert (
-        deepening.Deepening(problem, Run.begin(problem, recipe, 0))(ScoredNetwork(None, error, error)) is None
+        deepening.Deepening(problem, Run.begin(problem, recipe, 0))(
+            ScoredNetwork(SimpleNamespace(network=None), error, error)
+        )
+        is None
     )

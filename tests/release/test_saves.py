@@ -29,6 +29,11 @@ def test_a_released_solution(saved_again, tmp_path):
     assert solution.report.steps == len(solution.history["loss"]) == 60
 
 
+def test_a_family_by_one_network():
+    family, then = jp.load(FIXTURES / "network-family-0.2/family"), answers("network-family-0.2")
+    np.testing.assert_allclose(family(**then["arguments"])["u"], then["u"], rtol=1e-12)
+
+
 @pytest.mark.parametrize("path", ["piano-0.1/model", "runs-0.1/gated"])
 def test_a_released_forecaster(path):
     then = answers(Path(path).parent)

@@ -18,6 +18,7 @@ from jaxpde.pinn.newton.rounds import (
     Progress,
     ScoredNetwork,
     best,
+    scored,
 )
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.tasks import members_for
@@ -32,7 +33,7 @@ _ROUNDING = 1e-13
 _ROUGH = 1e-3
 _TRIAL_STEPS = 2 * STEPS_PER_ROUND
 # The damping falls only threefold in a step, but rises as far as it must within one.
-_COLD_DAMPING, _WARM_DAMPING = 1e-2, float(__import__("os").environ.get("W", 1e-8))
+_COLD_DAMPING, _WARM_DAMPING = 1e-2, 1e-8
 _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 # An evolution accumulates its residual and may amplify it. A steady problem smooths it.
 _ROOM_WHEN_STEADY = 10
@@ -229,6 +230,10 @@ def _minimise(
     problem: Formulation, start: NetworkAnsatz | None, run: Run, alternative: Alternative | None = None
 ) -> Outcome:
     search = _Search(problem, run)
+    if alternative and start and start.size > _MOST_WEIGHTS:
+        given = ScoredNetwork(start, *scored(start.examine(problem, run.rng("start"))))
+        if outcome := alternative(given):
+            return outcome
     fit = search.tried(start)
     # Where the alternative suits, a march that this small network could finish is rare.
     is_far = fit.error > _MARCH_ABOVE and not (

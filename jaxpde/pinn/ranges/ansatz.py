@@ -114,7 +114,9 @@ class NetworkFamily:
 def _member(whole: NetworkAnsatz, unit: Any) -> NetworkAnsatz:
     first, count = whole.params["network"][_FIRST], len(whole.names.coordinates)
     scales = replace(whole.scales, center=whole.scales.center[:count], half=whole.scales.half[:count])
-    return _with_first(whole, first["kernel"][:count], first["bias"] + unit @ first["kernel"][count:], scales)
+    # Not a matrix product, which a GPU would round.
+    bias = first["bias"] + (unit[:, None] * first["kernel"][count:]).sum(axis=0)
+    return _with_first(whole, first["kernel"][:count], bias, scales)
 
 
 def _with_first(model: NetworkAnsatz, kernel: Any, bias: Any, scales: Any) -> NetworkAnsatz:
