@@ -20,6 +20,10 @@ def measure(name: str, options: running.Options) -> Iterator[Figures]:
     yield {"errors": case.score(solution)}
 
 
+def _ratio(value: float) -> str:
+    return digits(value) if value >= 100 else f"{value:.2g}"
+
+
 def report(results: Mapping[str, Figures]) -> str:
     from experiments.cells import table
 
@@ -30,7 +34,7 @@ def report(results: Mapping[str, Figures]) -> str:
         error = found["errors"].get("file", found["errors"]["own"])
         shown = digits(error) + f" (own: {digits(found['errors']['own'])})" * ("file" in found["errors"])
         verdict = "yes" if found["converged"] else "no"
-        return [*first, shown, f"{found['published'] / error:.2g}", f"{found['weights']:,}", verdict]
+        return [*first, shown, _ratio(found["published"] / error), f"{found['weights']:,}", verdict]
 
     headings = ["Case", "Best published", "Error", "Theirs over ours", "Weights", "Converged"]
     return table(headings, [row(name, found) for name, found in results.items()])

@@ -71,9 +71,16 @@ class Deepening:
         return fits[-1].model, ending
 
     def descend(
-        self, start: NetworkAnsatz | None, examine: Callable[[NetworkAnsatz], Examination], stages: int
+        self,
+        start: NetworkAnsatz | None,
+        examine: Callable[[NetworkAnsatz], Examination],
+        stages: int,
+        accepts: Callable[[NetworkAnsatz], bool] = lambda model: True,
     ) -> tuple[list[ScoredNetwork], Finding]:
-        """The fit after each stage, and why they ended. With a deadline, time takes the place of `stages`."""
+        """The fit after each stage, and why they ended. With a deadline, time takes the place of `stages`.
+
+        They end early at a model whose residual is small enough, if the caller `accepts` it.
+        """
         fits: list[ScoredNetwork] = []
         trainer, weight, seconds, spare = self.run.trainer, _LEAST_WEIGHT, 0.0, 0.0
         timed = trainer.deadline < math.inf
@@ -97,7 +104,7 @@ class Deepening:
             if not fits or trainer.seconds_left > spare + 1 or best(fits[-1], fit) is fit:
                 fits.append(fit)
             goal = self.run.recipe.tolerance or (0 if timed else _GOAL)
-            if fit.error < goal and len(fits) > 1 and not self._saved(number + 1):
+            if fit.error < goal and len(fits) > 1 and not self._saved(number + 1) and accepts(fits[-1].model):
                 break
             # Each side counts by the inverse of its own scatter, so that noise cannot bend the physics.
             weight = float(np.clip((found.misfit / max(fit.error, 1e-12)) ** 2, _LEAST_WEIGHT, _MOST_WEIGHT))

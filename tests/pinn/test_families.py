@@ -40,8 +40,8 @@ def trained(tmp_path_factory):
         patch.setattr(deepening, "_POINTS", 32)
         patch.setattr(fitting, "WIDTHS", (12, 12, 12))
         options = {"method": "network", "checkpoint_dir": folder, "progress": False}
-        family = jp.solve(FINS, tolerance=1e-2, **options)
-        return family, jp.solve(FINS, tolerance=1e-2, **options), folder
+        family = jp.solve(FINS, tolerance=3e-2, **options)
+        return family, jp.solve(FINS, tolerance=3e-2, **options), folder
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ _MARCH_ABOVE, _ADVANCE_BELOW = 0.1, 0.01
 # An evolution accumulates its residual and may amplify it. A steady problem smooths it.
 _ROOM_WHEN_STEADY = 10
 # Where it is the error that must meet a tolerance, the residual is taken this much lower.
-ERROR_PER_RESIDUAL = 4
+_ERROR_PER_RESIDUAL = 4
 # A wider network has twice the weights and twice the points, and off the host it must be compiled.
 _COST_OF_WIDER, _SECONDS_TO_COMPILE = 7, 15
 # A step holds about five matrices of float64.
@@ -185,7 +185,7 @@ class _Search:
 
     def effort(self, model: NetworkAnsatz) -> _Effort:
         effort, recipe = next(e for e in _EFFORTS if model.size <= e.weights), self.run.recipe
-        margin = ERROR_PER_RESIDUAL if self.run.wanted_error else 1
+        margin = _ERROR_PER_RESIDUAL if self.run.wanted_error else 1
         if recipe.tolerance or self.timed:
             goal = (recipe.tolerance or _ROUNDING) / margin
             return replace(

@@ -14,7 +14,6 @@ from jaxpde.pinn.deepening import WIDTHS, Deepening
 from jaxpde.pinn.fitting import FitOptions
 from jaxpde.pinn.network.initial import check_fit, fresh_model
 from jaxpde.pinn.network.model import NetworkAnsatz
-from jaxpde.pinn.newton.growth import ERROR_PER_RESIDUAL
 from jaxpde.pinn.newton.rounds import scored
 from jaxpde.pinn.ranges.ansatz import NetworkFamily
 from jaxpde.pinn.recipe import Recipe
@@ -39,11 +38,20 @@ def fit_family(problem: Formulation, init: Any, seed: int, options: FitOptions) 
             f"A network cannot take a family with the integral {total.name!r}. Leave the method out."
         )
     given = fingerprint(start and start.whole)
-    recipe = Recipe(tolerance=options.wanted_error and options.wanted_error / ERROR_PER_RESIDUAL)
+    recipe = Recipe(tolerance=options.wanted_error)
     run = options.begin(middle, recipe, seed, init=given, ranges=str(problem.ranges))
+
+    reports: list[Report] = []
 
     def examine(whole: NetworkAnsatz) -> Examination:
         return _screened(problem, NetworkFamily(whole, problem.ranges), run, _WORST)[0][-1]
+
+    def judged(whole: NetworkAnsatz, ending: Finding) -> Report:
+        return _judged(problem, NetworkFamily(whole, problem.ranges), run, ending, options)
+
+    def accepts(whole: NetworkAnsatz) -> bool:
+        reports.append(judged(whole, Finding.of(Cause.UNFINISHED)))
+        return reports[-1].converged
 
     def with_report(whole: NetworkAnsatz, run: Run, report: Report) -> Solution:
         family = NetworkFamily(whole, problem.ranges)
@@ -59,9 +67,9 @@ def fit_family(problem: Formulation, init: Any, seed: int, options: FitOptions) 
             first = fresh_model(middle, replace(run, recipe=Recipe(hidden=WIDTHS)))
             start = NetworkFamily.around(first, problem.ranges, run.rng("ranges"))
         deepening = Deepening(problem, replace(run, unfinished=unfinished))
-        fits, ending = deepening.descend(start.whole, examine, _DEFAULT_STAGES)
+        fits, ending = deepening.descend(start.whole, examine, _DEFAULT_STAGES, accepts)
         whole = fits[-1].model if fits else start.whole
-        report = _judged(problem, NetworkFamily(whole, problem.ranges), run, ending, options)
+        report = reports[-1] if reports and reports[-1].converged else judged(whole, ending)
         return run.trainer.delivered(with_report(whole, run, report))
 
 
