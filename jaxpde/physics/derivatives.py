@@ -114,8 +114,9 @@ class Jet:
         carried = {part for d in wanted for size in range(1, len(d) + 1) for part in combinations(d, size)}
         if LAPLACIAN in carried:
             carried |= {(name,) for name in space}
-        seeds = {d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN}
-        return cls({(): point, **seeds}, tuple(sorted(carried)), tuple(space), library)
+        parts: dict[Derivative, Any] = {(): point}
+        parts |= {d: directions[d[0]] for d in sorted(carried) if len(d) == 1 and d != LAPLACIAN}
+        return cls(parts, tuple(sorted(carried)), tuple(space), library)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -215,7 +216,7 @@ class Jet:
 def _splits(derivative: Derivative, space: tuple[str, ...]) -> Counter[tuple[Derivative, Derivative]]:
     """How often each pair of derivatives of the two factors occurs in that of a product."""
     if derivative == LAPLACIAN:
-        return Counter({((), LAPLACIAN): 1, (LAPLACIAN, ()): 1, **{((c,), (c,)): 2 for c in space}})
+        return Counter([((), LAPLACIAN), (LAPLACIAN, ()), *(((c,), (c,)) for c in 2 * space)])
     sides = product((False, True), repeat=len(derivative))
     return Counter(
         (tuple(compress(derivative, own)), tuple(compress(derivative, map(not_, own)))) for own in sides

@@ -23,7 +23,7 @@ Spectra = Complex[Array, "c *waves"]
 _FORCED_CYCLES = (16, 6, 3)
 # Bands of short waves, as shares of the shortest, in which a filter may depart from the powers of |k|.
 _BANDS, _BAND_WIDTH = (0.4, 0.6, 0.8, 1.0, 1.2), 0.2
-_FIRST_SIZES = np.float32([1, 1, 0.3, 0.1, *[0.05] * len(_BANDS)])
+_FIRST_SIZES = np.array([1, 1, 0.3, 0.1, *[0.05] * len(_BANDS)], np.float32)
 # In standard units. Without this floor, a filter would magnify waves that the data lacks.
 _LEAST_POWER = 1e-4
 # Features are cut off far beyond the data, so that products of products stay finite.
@@ -99,7 +99,7 @@ class RateShape:
     @cached_property
     def derivatives(self) -> Complex[np.ndarray, "axes *waves"]:
         """The shortest wave has no slope at the points."""
-        return np.complex64(1j) * np.float32(self.wavenumbers * (2 * np.abs(self.cycles.T) < self.grid).T)
+        return (1j * self.wavenumbers * (2 * np.abs(self.cycles.T) < self.grid).T).astype(np.complex64)
 
     def to_spectra(self, fields: Any) -> Array:
         return jnp.fft.rfftn(fields, axes=range(-len(self.grid), 0))

@@ -75,7 +75,7 @@ class Objective:
                 rows[term.name] |= self._members(jax.random.fold_in(key, offset), count, pool["point"].dtype)
         return rows
 
-    def _members(self, key: PRNGKeyArray, count: int, dtype: Any) -> Rows:
+    def _members(self, key: PRNGKeyArray, count: int, dtype: Any) -> dict[str, Any]:
         """One for each row, crowded towards the ends as Chebyshev's points are: a fit fails there first."""
         unit = jnp.cos(jnp.pi * jax.random.uniform(key, (count, len(self.ranges)), dtype))
         pairs = zip(self.ranges, unit.T, strict=True)

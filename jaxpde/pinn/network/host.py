@@ -43,7 +43,8 @@ def write_slopes(
     `into` is like the model's params, with the axes (n, size) before each array's own.
     """
     for rows, own in _passes(model, *place):
-        shape, cotangents = own.result.parts[()].shape, {}
+        shape = own.result.parts[()].shape
+        cotangents: dict[Any, np.ndarray] = {}
         for number, (derivative, outputs) in own.reads.items():
             part = cotangents.setdefault(derivative, np.zeros((slopes.shape[1], *shape)))
             part[:, outputs, np.arange(shape[1])] += slopes[rows, :, number].T

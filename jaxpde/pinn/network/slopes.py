@@ -24,8 +24,9 @@ def unraveled(flat: np.ndarray, params: Any) -> dict[str, Any]:
     """Views like the `params`, of an array whose last axis is the weights."""
     leaves, tree = jax.tree.flatten(params)
     pieces = np.split(flat, np.cumsum([np.size(leaf) for leaf in leaves])[:-1], axis=-1)
-    return tree.unflatten(
-        own.reshape(flat.shape[:-1] + np.shape(leaf)) for own, leaf in zip(pieces, leaves, strict=True)
+    return jax.tree.unflatten(
+        tree,
+        [own.reshape(flat.shape[:-1] + np.shape(leaf)) for own, leaf in zip(pieces, leaves, strict=True)],
     )
 
 

@@ -97,7 +97,7 @@ class NetworkFamily:
 
     def _along_ranges(self, reads: Sequence[Read], place: tuple[Any, ...]) -> Array:
         point, given, normal, region = place
-        directions = dict(zip(self.ranges, np.eye(len(given)), strict=True))
+        directions = dict(zip(self.ranges, jnp.eye(len(given), dtype=given.dtype), strict=True))
 
         def one(name: str, derivative: derivatives.Derivative) -> Array:
             across = tuple(d for d in derivative if d in self.ranges)
