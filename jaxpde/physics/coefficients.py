@@ -56,9 +56,10 @@ class Range:
         if self.log and self.low <= 0:
             raise ValueError(f"A Range with log=True must lie above zero, and this begins at {self.low:g}.")
 
-    def from_unit(self, unit: ArrayLike, library: Any = np) -> np.ndarray:
+    def from_unit(self, unit: ArrayLike) -> Any:
         """From -1 and 1 to exactly the ends."""
-        below, above = (1 - library.asarray(unit)) / 2, (1 + library.asarray(unit)) / 2
+        unit = unit if isinstance(unit, jax.Array) else np.asarray(unit)
+        below, above = (1 - unit) / 2, (1 + unit) / 2
         return self.low**below * self.high**above if self.log else self.low * below + self.high * above
 
     def to_unit(self, values: Any, library: Any) -> Any:

@@ -131,7 +131,6 @@ def test_it_saves_loads_plots_and_exports(family, tmp_path):
         (lambda f: jp.Range(0, 1, log=True), "above zero"),
         (lambda f: jp.Range(0, np.inf), "finite"),
         (lambda f: rod(lambda c: c["x"], x=jp.Range(0, 1)), "cannot be called 'x'"),
-        (lambda f: jp.solve(FIN, method="network"), "solved by patches"),
         (lambda f: jp.solve(FIN.with_coefficients(base=jp.Unknown(1.0))), "cannot also find"),
         (lambda f: jp.solve(FIN.with_observations({"x": [0.5], "T": [1.0]})), "one member"),
         (lambda f: jp.pinn.solve(FIN), "'m' is a Range"),

@@ -102,7 +102,7 @@ def test_every_sample_of_ragged_runs_is_frames_in_a_row_that_validation_does_not
     data = jp.Trajectories(runs, "t x")
     parts = split((data.values, Stretches.whole(data.lengths)), 4, None, tile)
     values, _, ends = parts.pool.draw(Units(np.zeros(1), np.ones(1)), 0, 0)
-    plan = make_plan(jp.piano.Recipe(batch=64), parts, 4, ("temporal",))
+    plan = make_plan(jp.piano.Recipe(backbone="gated", batch=64), parts, 4, ("temporal",))
     assert not np.intersect1d(values, parts.cases.values[:, 4:]).size
     ends = None if ends is None else jax.numpy.asarray(ends)
     blank = jax.numpy.zeros((len(values), 1, 1))

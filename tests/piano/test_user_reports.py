@@ -146,7 +146,7 @@ print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
 
 def test_a_gradient_taken_in_parts_equals_the_whole_batchs():
     values = normal(6, 8, 5, 1)
-    plan = make_plan(jp.piano.Recipe(width=3), split(values, 2, None), 2, ())
+    plan = make_plan(jp.piano.Recipe(backbone="gated", width=3), split(values, 2, None), 2, ())
     shape = replace(plan.architecture, depth=1)
     settings = PushforwardSettings(plan.operator.descent, batch=6, span=8, unroll=1)
     whole = Pushforward(jnp.asarray(values), jnp.zeros((6, 1, 0)), Forecaster(shape, None), settings)

@@ -102,17 +102,13 @@ class Linearised:
 
 
 def linearise(term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str, Any]) -> Linearised:
-    constants = {name: np.asarray(value, float) for name, value in constants.items()}
-    residuals, (slopes, constant_slopes) = in_chunks(partial(_linearise, term, constants), (values, rows))
+    residuals, slopes, constant_slopes = _with_slopes(term, values, rows, constants)
     return Linearised(term, rows, values, term.combine(residuals, rows), slopes, constant_slopes)
 
 
 def lacks_slope(part: Linearised, constants: Mapping[str, Any], unknowns: tuple[str, ...]) -> np.ndarray:
     """Whether a backward pass gives no finite slope at each row, as for a root at zero."""
-    arrays = {name: np.asarray(value, float) for name, value in constants.items()}
-    _, (slopes, by_name) = in_chunks(
-        partial(_linearise, part.term, arrays, backward=True), (part.values, part.rows)
-    )
+    _, slopes, by_name = _with_slopes(part.term, part.values, part.rows, constants, backward=True)
     return ~np.isfinite(slopes.sum(axis=2) + sum(by_name[name] for name in unknowns)).all(axis=1)
 
 
@@ -125,18 +121,35 @@ def natural_size(unknown: str, parts: list[Linearised], scales: FieldScales) -> 
     return float(1 / leverage) if leverage > 0 else 1.0
 
 
-@partial(jax.jit, static_argnames=("term", "backward"))
+def _with_slopes(
+    term: Term, values: np.ndarray, rows: Rows, constants: Mapping[str, Any], backward: bool = False
+) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+    """The residuals, and their slopes in the reads and in each constant that is one number.
+
+    Those constants go as one vector, as every output of its own would take its time to compile.
+    """
+    arrays = {name: np.asarray(value, float) for name, value in constants.items()}
+    names = tuple(sorted(name for name, value in arrays.items() if not value.ndim))
+    scalars = np.array([arrays.pop(name) for name in names])
+    program = partial(_linearise, term, names, backward, scalars, arrays)
+    residuals, (slopes, by_scalar) = in_chunks(program, (values, rows))
+    return residuals, slopes, dict(zip(names, np.moveaxis(by_scalar, -1, 0), strict=True))
+
+
+@partial(jax.jit, static_argnums=(0, 1, 2))
 def _linearise(
-    term: Term, constants: dict[str, Array], batch: tuple[Array, Row], backward: bool = False
+    term: Term,
+    names: tuple[str, ...],
+    backward: bool,
+    scalars: Array,
+    arrays: dict[str, Array],
+    batch: tuple[Array, Row],
 ) -> Any:
     def one(values: Array, row: Row) -> Any:
-        scalars = {name: value for name, value in constants.items() if not value.ndim}
+        def residuals(values: Array, scalars: Array) -> Array:
+            return term.evaluate(values, row, arrays | dict(zip(names, scalars, strict=True)))
 
-        def residuals(values: Array, scalars: dict[str, Array]) -> Array:
-            return term.evaluate(values, row, constants | scalars)
-
-        return residuals(values, scalars), (jax.jacrev if backward else jax.jacfwd)(
-            residuals, argnums=(0, 1)
-        )(values, scalars)
+        slopes = (jax.jacrev if backward else jax.jacfwd)(residuals, argnums=(0, 1))
+        return residuals(values, scalars), slopes(values, scalars)
 
     return jax.vmap(one)(*batch)

@@ -79,7 +79,7 @@ class Objective:
         """One for each row, crowded towards the ends as Chebyshev's points are: a fit fails there first."""
         unit = jnp.cos(jnp.pi * jax.random.uniform(key, (count, len(self.ranges)), dtype))
         pairs = zip(self.ranges, unit.T, strict=True)
-        return {MEMBER: unit} | {column_of(name): own.from_unit(column, jnp) for (name, own), column in pairs}
+        return {MEMBER: unit} | {column_of(name): own.from_unit(column) for (name, own), column in pairs}
 
     def squares(
         self, params: dict, known: Mapping[str, Array], rows: Mapping[str, Rows]
