@@ -12,6 +12,7 @@ from jaxtyping import Complex, Float
 
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.scales.balance import SampledProblem
+from jaxpde.physics.scales.linearised import Linearised
 from jaxpde.physics.terms import EQUATION, Term
 
 _ROUNDS = 10
@@ -23,6 +24,8 @@ _HIGHEST = 256.0
 _RIDGE = 1e-9
 # So few waves cannot meet every term. A flat field would meet the equation, and show nothing.
 _EMPHASIS_ON_DATA = 10.0
+# A slope's size is that of a gentle field, so holding it to zero would shut out the very waves that are sought.
+_EMPHASIS_ON_ZERO_SLOPES = 0.01
 
 Frequencies = Float[np.ndarray, "waves d"]
 
@@ -104,7 +107,7 @@ def pursue(
     weights = {}
     for term, reader in readers.items():
         sizes = sampled.typical(term, levels, spreads).sizes(sampled.field_scales(spreads))
-        emphasis = 1 if term.name == EQUATION else _EMPHASIS_ON_DATA
+        emphasis = 1 if term.name == EQUATION else _emphasis(sampled.at(term, sampled.uniform(term, levels)))
         weights[term] = (
             emphasis / np.where(sizes.any(axis=0), sizes.mean(axis=0), np.inf) / np.sqrt(len(reader.points))
         )
@@ -147,6 +150,13 @@ def pursue(
                 shapes = shapes + share * ((inside.waves(tried) @ solved).real - shapes)
                 break
     return Waves(kept, levels + spreads * shapes, values)
+
+
+def _emphasis(flat: Linearised) -> Float[np.ndarray, " size"]:
+    """On each residual of a condition, from that condition at a flat field."""
+    of_values = flat.slopes[..., [not derivative for _, derivative in flat.term.reads]]
+    has_data = of_values.any(axis=(0, 2)) | flat.residuals.any(axis=0)
+    return np.where(has_data, _EMPHASIS_ON_DATA, _EMPHASIS_ON_ZERO_SLOPES)
 
 
 def snap(frequencies: Frequencies, periodic: tuple[int, ...]) -> Frequencies:
