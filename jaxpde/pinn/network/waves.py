@@ -24,7 +24,7 @@ _HIGHEST = 256.0
 _RIDGE = 1e-9
 # So few waves cannot meet every term. A flat field would meet the equation, and show nothing.
 _EMPHASIS_ON_DATA = 10.0
-# A slope's size is that of a gentle field, so holding it to zero would shut out the very waves that are sought.
+# A slope has the size of a gentle field. Held to zero by that size, it would shut out the waves we seek.
 _EMPHASIS_ON_ZERO_SLOPES = 0.01
 
 Frequencies = Float[np.ndarray, "waves d"]
