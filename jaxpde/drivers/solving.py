@@ -213,7 +213,10 @@ def _first_parameters(problem: Formulation, guess: Guess | None) -> Parameters:
         if form.of:
             points = problem.domain.sample(2048, method="uniform")
             table, (found,) = unknowns.table(form.name, points), guess.values([form.name], points)
-            vector[unknowns.places[form.name]] = np.linalg.lstsq(table.T, found, rcond=1e-8)[0]
+            modes = np.linalg.lstsq(table.T, found, rcond=1e-8)[0]
+            # A polynomial rings round a rough field, and no step leads back from below zero.
+            if not form.positive or (modes @ table).min() > found.min() / 2:
+                vector[unknowns.places[form.name]] = modes
         else:
             value = float(guess.ansatz.constants()[form.name])
             vector[unknowns.places[form.name]] = np.log(value) if form.positive else value

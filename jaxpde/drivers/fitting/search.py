@@ -117,9 +117,11 @@ class Search:
 
     def _moved(self, slopes: Sequence[_Slopes], step: np.ndarray) -> list[Experiment] | None:
         """None if the fields cannot be found there."""
-        change = step * self.sizes * min(1, _LONGEST_STEP / np.abs(step).max())
-        while not all(each.allows(change) for each in self.experiments):
-            change /= 2
+        whole = step * self.sizes * min(1, _LONGEST_STEP / np.abs(step).max())
+        halved = (whole / 2**count for count in range(np.finfo(float).nmant))
+        change = next((own for own in halved if all(each.allows(own) for each in self.experiments)), None)
+        if change is None:
+            return None
         try:
             return [
                 each.moved(own.response, change) for each, own in zip(self.experiments, slopes, strict=True)
