@@ -30,13 +30,20 @@ def report(results: Mapping[str, Figures]) -> str:
     def row(name: str, found: Figures) -> list[str]:
         first = [f"{name} {found.get('title', '')}", digits(found.get("published"))]
         if "failure" in found:
-            return [*first, found["failure"], "", "", ""]
+            return [*first, found["failure"], "", "", "", ""]
         error = found["errors"].get("file", found["errors"]["own"])
         shown = digits(error) + f" (own: {digits(found['errors']['own'])})" * ("file" in found["errors"])
         verdict = "yes" if found["converged"] else "no"
-        return [*first, shown, _ratio(found["published"] / error), f"{found['weights']:,}", verdict]
+        return [
+            *first,
+            shown,
+            _ratio(found["published"] / error),
+            f"{found['weights']:,}",
+            verdict,
+            f"{found['seconds']:.0f}",
+        ]
 
-    headings = ["Case", "Best published", "Error", "Theirs over ours", "Weights", "Converged"]
+    headings = ["Case", "Best published", "Error", "Theirs over ours", "Weights", "Converged", "Seconds"]
     return table(headings, [row(name, found) for name, found in results.items()])
 
 

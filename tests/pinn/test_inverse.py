@@ -95,6 +95,39 @@ def test_an_unknown_field_of_x_alone_is_recovered(tmp_path):
     assert not solution.derivative("k", "t", x=x, t=t).any()
 
 
+@pytest.fixture(scope="module")
+def noisy_rod():
+    """Its conductivity is 1 + x."""
+    x = np.linspace(0, 1, 300)
+    return jp.Problem(
+        jp.Box(x=(0, 1)),
+        "u",
+        lambda at, c: c["k"] * at.u_x - 1,
+        coefficients={"k": jp.Unknown(1, positive=True, of="x")},
+        conditions={"end": jp.Condition("x_min", lambda at, c: at.u)},
+        observations={"x": x, "u": np.log(1 + x) + 0.02 * np.random.default_rng(0).normal(size=len(x))},
+    )
+
+
+def error_in_conductivity(solution):
+    x = np.linspace(0, 1, 100)
+    return np.linalg.norm(solution.coefficients["k"](x=x) - 1 - x) / np.linalg.norm(1 + x)
+
+
+@pytest.mark.parametrize("on_host", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_an_unknown_conductivity_does_not_follow_the_noise(noisy_rod, on_host):
+    assert error_in_conductivity(solve(noisy_rod, Recipe(hidden=(10, 8), steps=120, fused=on_host))) < 0.05
+
+
+def test_a_classical_method_recovers_from_a_start_with_a_wild_conductivity(noisy_rod):
+    start = solve(noisy_rod, Recipe(hidden=(10, 8), steps=1))
+    field = start.ansatz.params["unknowns"]["k"]
+    field["layer_0"]["kernel"] = 20 * field["layer_0"]["kernel"]
+    field["layer_2"]["shortcut"] = np.ones((10, 1))
+    assert np.ptp(np.log(start.coefficients["k"](x=np.linspace(0, 1, 100)))) > 5
+    assert error_in_conductivity(jp.solve(noisy_rod, init=start, progress=False)) < 0.05
+
+
 MILLION_ROWS = """
 import re, numpy as np, jaxpde as jp
 rng = np.random.default_rng(0)

@@ -10,10 +10,11 @@ from scipy import linalg
 
 from jaxpde.optim.gauss_newton import GaussNewtonState, LinearModel, damped_step
 from jaxpde.physics.scales.linearised import Linearised, linearise
-from jaxpde.physics.terms import Term
+from jaxpde.physics.terms import OBSERVATIONS, Term
 from jaxpde.physics.terms.rows import Rows, take
 from jaxpde.pinn.network.model import NetworkAnsatz
 from jaxpde.pinn.network.slopes import raveled, unraveled, write_slopes
+from jaxpde.pinn.newton import prior
 
 _NUMBERINGS = "region", "other"
 _ROWS_IN_A_PIECE = 512
@@ -32,8 +33,14 @@ class DenseSquares:
         weights = raveled(state.params)
         with np.errstate(all="ignore"):
             shares, jacobian = self.linearised(weights)
+            held, start = prior.held_weights(self.model, list(self.rows)), raveled(self.model.params)
+            pull = prior.stiffness(shares[OBSERVATIONS]) if len(held) else 0.0
+            if len(held):
+                jacobian = np.vstack([jacobian, pull * (held[:, None] == np.arange(len(weights)))])
             model = _linear_model(
-                np.concatenate(list(shares.values())), jacobian, lambda step: self.residuals(weights + step)
+                np.concatenate([*shares.values(), pull * (weights - start)[held]]),
+                jacobian,
+                lambda step: np.r_[self.residuals(weights + step), pull * (weights + step - start)[held]],
             )
             step, damping = damped_step(model, state.damping, np)
             info = {name: own @ own for name, own in shares.items()}

@@ -8,15 +8,18 @@ from operator import add
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import struct
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from jaxpde.optim.gauss_newton import Blocks, GaussNewtonState, gauss_newton_step
 from jaxpde.physics.formulation import Formulation
-from jaxpde.physics.terms import Term
+from jaxpde.physics.terms import OBSERVATIONS, Term
 from jaxpde.physics.terms.rows import Row, Rows
 from jaxpde.pinn.network.model import NetworkAnsatz, cast
+from jaxpde.pinn.newton import prior
 from jaxpde.pinn.newton.dense import DenseSquares
 from jaxpde.pinn.run import Run
 from jaxpde.pinn.sampling.collocation import CANDIDATES_PER_POINT, choose_rows, count_points
@@ -96,10 +99,26 @@ class LeastSquares:
         if self.on_host:
             optimizer, info = self.dense(state.rows).step(cast(state.optimizer, "float64"))
         else:
-            optimizer, info = gauss_newton_step(self.blocks(state.rows), state.optimizer)
+            blocks = self.blocks(state.rows)
+            held = self._prior(blocks, state.optimizer.params)
+            optimizer, info = gauss_newton_step({**blocks, **held}, state.optimizer)
+            info = {name: info[name] for name in blocks}
         # The next round's points may have slopes where these have none. If not, the verdict says so.
         loss = reduce(add, (info[term.name] for term in self.terms))
         return state._replace(optimizer=optimizer), info | {"loss": loss}
+
+    def _prior(self, blocks: Blocks, now: Any) -> Blocks:
+        if not len(held := prior.held_weights(self.model, self.terms)):
+            return {}
+        misfit, readings = blocks[OBSERVATIONS]
+        pull = prior.stiffness(jax.vmap(partial(misfit, now))(readings))
+        start = ravel_pytree(self.model.params)[0]
+        return {
+            "": (
+                lambda params, place: pull * (ravel_pytree(params)[0] - start)[place, None],
+                jnp.asarray(held),
+            )
+        }
 
     def dense(self, rows: Mapping[str, Rows]) -> DenseSquares:
         model, known, own = cast((self.model, self.known, rows), "float64")
