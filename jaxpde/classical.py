@@ -157,7 +157,10 @@ def check_classically(
     deadline = min(deadline, time.monotonic() + max(_LEAST_SECONDS, _SHARE_OF_FIT * solution.report.seconds))
     reference, tolerance, errors = solution, _FIRST_TOLERANCE, None
     while method and time.monotonic() < deadline:
-        (reference,), cause = method.solve([problem], [reference], tolerance, deadline)
+        try:
+            (reference,), cause = method.solve([problem], [reference], tolerance, deadline)
+        except ValueError:  # a refusal, for want of a mesh or of memory, must not cost the user their fit
+            break
         if cause in NO_SOLUTION | MANY_SOLUTIONS and problem.observations is None:
             raise NotConverged(*reference.report.findings)
         own = reference.report.error

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxpde as jp
+from jaxpde.geometry.meshing import netgen
 from jaxpde.pinn import Recipe, fitting
 from jaxpde.pinn.verdict import estimate, judging
 from jaxpde.solution.findings import Cause
@@ -157,3 +158,17 @@ def test_a_failure_to_allocate_is_a_refusal(solve, pinned, monkeypatch):
     monkeypatch.setattr(fitting, "by_gauss_newton", lambda *_: np.empty(2**58))
     with pytest.raises(ValueError, match="more memory than there is"):
         solve(pinned(0))
+
+
+def test_a_fit_is_delivered_though_its_check_gets_no_mesh(monkeypatch):
+    monkeypatch.setattr(netgen, "_LONGEST_SECONDS", 1e-3)
+    domain = jp.Box(x=(0, 1), y=(0, 1), name="edge") - jp.Disk({"x": 0.5, "y": 0.5}, 0.2, name="edge")
+    problem = jp.Problem(
+        domain,
+        "u",
+        lambda at, c: at.laplacian("u") + at.u**2 - at.x**2,
+        conditions={"edge": jp.Condition("edge", lambda at, c: at.u - at.x)},
+    )
+    solution = jp.pinn.solve(problem, recipe=SMALL, progress=False)
+    assert solution.report.converged and not solution.report.error
+    np.testing.assert_allclose(solution(x=0.9, y=0.1)["u"], 0.9, atol=1e-3)
