@@ -4,15 +4,16 @@ It costs a second or two, and shows the frequencies and the amplitudes that a ne
 Frequencies are in radians per half of the domain.
 """
 
+from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from jaxtyping import Complex, Float
+from jaxtyping import Bool, Complex, Float
 
 from jaxpde.physics.derivatives import LAPLACIAN, NORMAL
 from jaxpde.physics.scales.balance import SampledProblem
-from jaxpde.physics.scales.linearised import Linearised
 from jaxpde.physics.terms import EQUATION, Term
 
 _ROUNDS = 10
@@ -24,8 +25,7 @@ _HIGHEST = 256.0
 _RIDGE = 1e-9
 # So few waves cannot meet every term. A flat field would meet the equation, and show nothing.
 _EMPHASIS_ON_DATA = 10.0
-# A slope has the size of a gentle field. Held to zero by that size, it would shut out the waves we seek.
-_EMPHASIS_ON_ZERO_SLOPES = 0.01
+_EMPHASES_ON_ZERO_SLOPES = 0.01, _EMPHASIS_ON_DATA
 
 Frequencies = Float[np.ndarray, "waves d"]
 
@@ -102,12 +102,34 @@ def pursue(
     periodic: tuple[int, ...],
     rng: np.random.Generator,
 ) -> Waves:
+    """A wall of zero slope can shut out every short wave, and yet may be what gives a long one its size.
+
+    Either mistake leaves too flat a field. So such walls are tried weak and strong, and the livelier wins.
+    """
+    walls = {term: _zero_slopes(sampled, term, levels) for term in sampled.rows if term.name != EQUATION}
+    found, again = [], deepcopy(rng)
+    for emphasis, own in zip(_EMPHASES_ON_ZERO_SLOPES, (rng, again), strict=True):
+        emphases = {term: np.where(is_wall, emphasis, _EMPHASIS_ON_DATA) for term, is_wall in walls.items()}
+        found.append(_pursue(sampled, levels, spreads, periodic, emphases, own))
+        if not any(is_wall.any() for is_wall in walls.values()):
+            break
+    return max(found, key=lambda waves: np.sum(waves.fields.std(axis=0) / spreads))
+
+
+def _pursue(
+    sampled: SampledProblem,
+    levels: np.ndarray,
+    spreads: np.ndarray,
+    periodic: tuple[int, ...],
+    emphases: Mapping[Term, np.ndarray],
+    rng: np.random.Generator,
+) -> Waves:
     """Each round linearises the problem, tries new frequencies, keeps the most useful and refits."""
     readers = {term: _Reader(sampled, term, spreads) for term in sampled.rows}
     weights = {}
     for term, reader in readers.items():
         sizes = sampled.typical(term, levels, spreads).sizes(sampled.field_scales(spreads))
-        emphasis = 1 if term.name == EQUATION else _emphasis(sampled.at(term, sampled.uniform(term, levels)))
+        emphasis = emphases.get(term, 1)
         weights[term] = (
             emphasis / np.where(sizes.any(axis=0), sizes.mean(axis=0), np.inf) / np.sqrt(len(reader.points))
         )
@@ -152,11 +174,11 @@ def pursue(
     return Waves(kept, levels + spreads * shapes, values)
 
 
-def _emphasis(flat: Linearised) -> Float[np.ndarray, " size"]:
-    """On each residual of a condition, from that condition at a flat field."""
-    of_values = flat.slopes[..., [not derivative for _, derivative in flat.term.reads]]
-    has_data = of_values.any(axis=(0, 2)) | flat.residuals.any(axis=0)
-    return np.where(has_data, _EMPHASIS_ON_DATA, _EMPHASIS_ON_ZERO_SLOPES)
+def _zero_slopes(sampled: SampledProblem, term: Term, levels: np.ndarray) -> Bool[np.ndarray, " size"]:
+    """Which residuals of a condition only hold derivatives to zero."""
+    flat = sampled.at(term, sampled.uniform(term, levels))
+    of_values = flat.slopes[..., [not derivative for _, derivative in term.reads]]
+    return ~(of_values.any(axis=(0, 2)) | flat.residuals.any(axis=0))
 
 
 def snap(frequencies: Frequencies, periodic: tuple[int, ...]) -> Frequencies:
