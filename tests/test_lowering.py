@@ -79,7 +79,7 @@ def test_the_stages_of_the_marching_network(lowered):
     )
     options = {"method": "network", "window": 3, "periodic": True, "recipe": recipe}
     programs = lowered(lambda: jp.piano.fit(data, **options), last=["marching trial"])
-    assert len(programs) == 2
+    assert list(programs) == ["probe", "rates", "marching trial"]
     for program in programs.values():
         check(program)
 
