@@ -41,7 +41,11 @@ def test_a_contact_between_materials_is_resolved_and_survives_a_save(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("recipe", "error"), [(SMALL, 1e-4), (Recipe(optimizer="lbfgs", hidden=(6,), steps=300, points=64), 2e-3)]
+    ("recipe", "error"),
+    [
+        (Recipe(steps=40), 1e-6),
+        (Recipe(optimizer="lbfgs", hidden=(6,), steps=300, points=64), 2e-3),
+    ],
 )
 @pytest.mark.parametrize(
     ("level", "offset"),
