@@ -178,7 +178,7 @@ def _zero_slopes(sampled: SampledProblem, term: Term, levels: np.ndarray) -> Boo
     """Which residuals of a condition only hold derivatives to zero."""
     flat = sampled.at(term, sampled.uniform(term, levels))
     of_values = flat.slopes[..., [not derivative for _, derivative in term.reads]]
-    return ~(of_values.any(axis=(0, 2)) | flat.residuals.any(axis=0))
+    return np.logical_not(of_values.any(axis=(0, 2)) | flat.residuals.any(axis=0))
 
 
 def snap(frequencies: Frequencies, periodic: tuple[int, ...]) -> Frequencies:
